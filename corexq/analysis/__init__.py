@@ -1,0 +1,1 @@
+"""Questions asked of a fit: its size, stability, short forms and coherence."""

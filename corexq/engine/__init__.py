@@ -1,0 +1,1 @@
+"""The fitting algorithms, on tensors alone: no pandas, scikit-learn or files."""

@@ -1,0 +1,1 @@
+"""Reading tables and corpora, and writing results and model files."""

@@ -1,0 +1,1 @@
+"""Drawings, plots and reports, made from plain values."""
