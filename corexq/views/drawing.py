@@ -1,0 +1,226 @@
+"""A latent tree as a Graphviz drawing, from its roots on the left to its columns on the right."""
+
+from numbers import Integral
+
+from corexq.tree import Node, Tree
+from corexq.views import dot
+from corexq.views.naming import Labels, Names, Wording, factor_names, renamed
+from corexq.views.palette import ALERT, FAINT, INK, MUTED, branch_colours, tint
+from corexq.views.picture import Drawing
+from corexq.views.ranks import Ranks, Run
+from corexq.views.text import clean, clip, count, length, wrap
+
+_ROWS = 80  # a tree with more columns than this shows only each factor's strongest
+_WORDS = 7
+_LINE = 80  # letters
+_THINNEST, _THICKEST = 0.6, 5.0  # points
+_SHAKY = 0.5  # support below this is flagged
+_ANCHOR = "★"
+_BARE = {"color": "transparent", "margin": "0.06,0"}
+
+
+def draw_tree(
+    tree: Tree, labels: Labels | None = None, names: Names | None = None, top: int | None = None
+) -> Drawing:
+    """Draw `tree`, with a colour per branch and edges as wide as their mutual information.
+
+    Parameters
+    ----------
+    labels : mapping, Series, or DataFrame with `column` and `label`
+        The wording to show for columns.
+    names : list or mapping
+        Names for the first layer's factors in order, or for any factors by id.
+    top : int
+        The most columns or words to show for each factor. By default, all of them in a
+        small tree and the strongest few in a large one.
+    """
+    if top is not None and (not isinstance(top, Integral) or top < 1):
+        raise ValueError(f"top must be a whole number of 1 or more, not {top!r}.")
+    tree = renamed(tree, names)
+    return Drawing(_Sketch(tree, labels, top).source(), tree.edges())
+
+
+def node_id(level: int, position: int) -> str:
+    """The id of a node in the DOT source and in the SVG."""
+    return f"n{level}_{position}"
+
+
+class _Sketch:
+    """One drawing in the making."""
+
+    def __init__(self, tree: Tree, labels: Labels | None, top: int | None) -> None:
+        self.tree = tree
+        self.words = tree.leaves == "words"
+        self.wording = Wording((node.name for node in tree.levels[0]), labels)
+        self.names = factor_names(tree, self.wording)
+        self.colours = branch_colours(tree)
+        self.children = {level: tree.children(level) for level in range(1, len(tree.levels))}
+        self.shown = self._strongest(self.children.get(1, []), top)
+        self.leaves = [tree.levels[0][position] for group in self.shown for position in group]
+        self.factors = [node for level in tree.levels[1:] for node in level]
+        drawn = self.factors if self.words else self.leaves + self.factors
+        self.linked = [node for node in drawn if node.parent >= 0]
+        self.largest_mi = max((node.mi for node in self.linked), default=0.0)
+        self.graph = dot.new_graph("tree", rankdir="LR", nodesep="0.04", ranksep="0.9")
+        self.graph.node_attr.update(shape="box", height="0", width="0")
+        self.graph.edge_attr.update(arrowhead="none")
+        self.ranks = Ranks()
+
+    def _strongest(self, groups: list[list[int]], top: int | None) -> list[list[int]]:
+        if top is not None:
+            return [group[:top] for group in groups]
+        if self.words:
+            return [group[:_WORDS] for group in groups]
+        if sum(map(len, groups)) <= _ROWS:
+            return groups
+        top = min(10, max(3, _ROWS // len(groups) - 1))
+        # "+1 more" would take the room of the column that it hides.
+        return [group if len(group) == top + 1 else group[:top] for group in groups]
+
+    def source(self) -> str:
+        for level in reversed(range(1, len(self.tree.levels))):
+            for position, node in enumerate(self.tree.levels[level]):
+                if node.parent < 0:
+                    self._add_factor(level, position)
+        if not self.factors:
+            self._add_nothing_found()
+        self._add_unattached()
+        self.ranks.write(self.graph)
+        if entries := self._legend():
+            self.graph.attr(label=dot.legend(entries))
+        return self.graph.source
+
+    def _add_factor(self, level: int, position: int) -> None:
+        node, colour = self.tree.levels[level][position], self.colours[level][position]
+        name, here = self.names[level][position], node_id(level, position)
+        children = self.children[level][position]
+        unit = self.tree.leaves[:-1] if level == 1 else "topic" if self.words else "factor"
+        facts = f"TC {node.tc:.2f} · {count(len(children), unit)}"
+        style = {
+            "style": "rounded,filled,dashed" if node.dead else "rounded,filled",
+            "color": colour,
+            "fillcolor": tint(colour, 0.12),
+            "tooltip": dot.tooltip(f"{node.name}: {name} · {facts}"),
+        }
+        if level == 1 and self.words:
+            lines = self._topic_lines(position)
+            self.ranks.add(1, here, lines, node.parent, style | {"margin": "0.1,0.05"})
+            return
+        lines = [[Run(line, size=12, bold=True)] for line in wrap(name, 26)]
+        lines.append([Run(facts, MUTED, 9.5)])
+        self.ranks.add(level, here, lines, here, style | {"margin": "0.12,0.08"})
+        for child in self.shown[position] if level == 1 else children:
+            if level == 1:
+                self._add_column(child)
+            else:
+                self._add_factor(level - 1, child)
+            self._add_edge(here, level - 1, child)
+        if level == 1 and (hidden := len(children) - len(self.shown[position])):
+            more = f"{here}_more"
+            self.ranks.add(0, more, [[Run(f"+{hidden:,} more", MUTED, 10)]], position, _BARE)
+            self.graph.edge(f"{here}:e", f"{more}:w", color=colour, style="dotted")
+
+    def _add_edge(self, parent: str, level: int, position: int) -> None:
+        node = self.tree.levels[level][position]
+        share = max(node.mi, 0) / self.largest_mi if self.largest_mi > 0 else 0
+        self.graph.edge(
+            f"{parent}:e",
+            f"{node_id(level, position)}:w",
+            color=tint(self.colours[level][position], 0.35 if _shaky(node) else 0.85),
+            penwidth=f"{_THINNEST + share * (_THICKEST - _THINNEST):.2f}",
+            style="dashed" if node.sign < 0 else None,
+            tooltip=f"{node.mi:.3f} nats",
+        )
+
+    def _add_column(self, position: int) -> None:
+        node = self.tree.levels[0][position]
+        full = self.wording.full(node.name)
+        lines = [[Run(line)] for line in wrap(_marked(node, self.wording.brief(node.name)), _LINE)]
+        if node.sign < 0:
+            lines[-1].append(Run("(R)", self.colours[0][position], 9))
+        if full != clean(node.name) and length(node.name) <= 16:
+            lines[-1].append(Run(node.name, MUTED, 9))
+        if node.support is not None:
+            lines[-1].append(Run(f"{node.support:.0%}", ALERT if _shaky(node) else MUTED, 9))
+        style = _BARE | {"tooltip": dot.tooltip(full)}
+        self.ranks.add(0, node_id(0, position), lines, node.parent, style)
+
+    def _topic_lines(self, position: int) -> list[list[Run]]:
+        topic = self.tree.levels[1][position]
+        words = [self.tree.levels[0][child] for child in self.shown[position]]
+        listed = [_marked(word, clip(self.wording.full(word.name), 40)) for word in words]
+        colour = MUTED if topic.dead else INK
+        lines = [[Run(line, colour)] for line in _packed(listed or ["no words"], ", ")]
+        if topic.title:
+            lines[0].insert(0, Run(clip(clean(topic.title), 60), colour, bold=True))
+        lines[-1].append(Run(f"TC {topic.tc:.2f}", MUTED, 9))
+        return lines
+
+    def _add_nothing_found(self) -> None:
+        heading = f"No {'topic' if self.words else 'factor'} was found"
+        reason = f"No group of {self.tree.leaves} shares more than chance would give."
+        lines = [[Run(heading, size=14, bold=True)], [Run(reason, MUTED)]]
+        self.ranks.add(0, "nothing", lines, "nothing", _BARE | {"margin": "0.1,0.05"})
+
+    def _add_unattached(self) -> None:
+        loose = [node for node in self.tree.levels[0] if node.parent < 0]
+        if not loose or self.words:
+            return
+        listed: list[str] = []
+        room = 3 * _LINE
+        for node in loose:
+            listed.append(clip(self.wording.brief(node.name, 48), _LINE - 20))
+            room -= length(listed[-1]) + 3
+            if room < 0:
+                break
+        if len(loose) > len(listed):
+            listed.append(f"+{len(loose) - len(listed):,} more")
+        heading = f"Unattached: {count(len(loose), 'column')} that no factor explains"
+        lines = [[Run(heading, MUTED, 10, bold=True)]]
+        lines += [[Run(line, MUTED, 10)] for line in _packed(listed, " · ")]
+        style = {"style": "rounded,dashed", "color": FAINT, "margin": "0.1,0.08"}
+        self.ranks.add(0, "unattached", lines, "unattached", style)
+
+    def _legend(self) -> list[tuple[str, str]]:
+        entries = []
+        if self.largest_mi > 0:
+            meaning = f"Width shows mutual information; the widest is {self.largest_mi:.2f} nats"
+            entries.append((dot.stroke(_THICKEST), meaning))
+        if any(node.sign < 0 for node in self.linked):
+            mark = " (R)" if any(node.sign < 0 for node in self.leaves) and not self.words else ""
+            meaning = f"Reversed{mark}: falls as its factor rises"
+            entries.append((dot.stroke(2, dashed=True), meaning))
+        if any(node.anchor for node in self.leaves):
+            entries.append((dot.span(_ANCHOR), "Anchor: placed here in advance"))
+        if any(node.support is not None for node in self.leaves) and not self.words:
+            meaning = "Support: share of resamples that agree with this placement"
+            if any(map(_shaky, self.leaves)):
+                meaning += f"; red below {_SHAKY:.0%}"
+            entries.append((dot.span("%", MUTED, 9.5, bold=True), meaning))
+        if any(node.dead for node in self.factors):
+            meaning = "Dead topic (grey, dashed): explains next to nothing"
+            entries.append((dot.stroke(1, FAINT, dashed=True), meaning))
+        if self.factors:
+            meaning = "Total correlation explained, in nats"
+            entries.append((dot.span("TC", MUTED, 9.5, bold=True), meaning))
+        return entries
+
+
+def _shaky(node: Node) -> bool:
+    return node.support is not None and node.support < _SHAKY
+
+
+def _marked(node: Node, text: str) -> str:
+    return _ANCHOR + text if node.anchor else text
+
+
+def _packed(items: list[str], separator: str) -> list[str]:
+    """`items` in lines, none of them split."""
+    lines = items[:1]
+    for item in items[1:]:
+        if length(lines[-1] + separator + item) <= _LINE - 8:
+            lines[-1] += separator + item
+        else:
+            lines[-1] += separator.rstrip()
+            lines.append(item)
+    return lines

@@ -1,0 +1,135 @@
+"""What columns and factors are called in drawings, plots and reports."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise, takewhile
+from typing import Any
+
+import pandas as pd
+
+from corexq.tree import Tree
+from corexq.views.text import clean, clip, length
+
+Labels = Mapping[Any, str] | pd.Series | pd.DataFrame
+Names = Mapping[Any, str] | Sequence[str]
+
+_LONG_LABEL = 72
+_SHORTEST_STEM = 30
+_NAME_ROOM = 44
+_STEM = re.compile(r".*(?:[.?:!]| [-–—|]) ")
+
+
+class Wording:
+    """The wording of columns; one that has no label goes by its name.
+
+    The items of a grid question repeat the question, which buries the part that differs.
+    `brief` shortens such a shared stem, and `gist` drops it.
+    """
+
+    def __init__(self, columns: Iterable[Any], labels: Labels | None = None) -> None:
+        given = _as_dict(labels)
+        self._full = {str(name): given.get(str(name)) or clean(name) for name in columns}
+        self._stems = _shared_stems(self._full.values())
+
+    def full(self, column: Any) -> str:
+        """The whole label."""
+        return self._full.get(str(column)) or clean(column)
+
+    def gist(self, column: Any) -> str:
+        """The label without the stem that it shares with other columns."""
+        label = self.full(column)
+        return label[self._stems.get(label, 0) :]
+
+    def brief(self, column: Any, room: int = _LONG_LABEL) -> str:
+        """The label, with a shared stem shortened to fit in `room`."""
+        label, gist = self.full(column), self.gist(column)
+        if label == gist or length(label) <= room:
+            return label
+        stem = label[: len(label) - len(gist)]
+        start = stem[: max(room - length(gist) - 2, 18)].rsplit(" ", 1)[0]
+        return f"{start.rstrip(' ,.:')}… {gist}"
+
+
+def _as_dict(labels: Labels | None) -> dict[str, str]:
+    if labels is None:
+        return {}
+    if isinstance(labels, pd.DataFrame):
+        table = labels if "column" in labels else labels.reset_index()
+        if not {"column", "label"} <= set(table.columns):
+            raise ValueError(
+                f"A table of labels needs the columns 'column' and 'label', not {list(labels)}."
+            )
+        labels = table.set_index("column")["label"]
+    if not isinstance(labels, Mapping | pd.Series):
+        raise TypeError(
+            "labels must be a mapping or Series from column to label, or a DataFrame with "
+            f"'column' and 'label', not {type(labels).__name__}."
+        )
+    return {str(column): clean(label) for column, label in labels.items() if not pd.isna(label)}
+
+
+def _shared_stems(labels: Iterable[str]) -> dict[str, int]:
+    """For each label that opens with the same sentences as another, their length."""
+    stems: dict[str, int] = {}
+    for pair in pairwise(sorted({label for label in labels if len(label) > _SHORTEST_STEM})):
+        shared = takewhile(lambda letters: letters[0] == letters[1], zip(*pair, strict=False))
+        stem = _STEM.match("".join(letter for letter, _ in shared))
+        if stem and stem.end() >= _SHORTEST_STEM:
+            for label in pair:
+                stems[label] = max(stems.get(label, 0), stem.end())
+    return stems
+
+
+def renamed(tree: Tree, names: Names | None) -> Tree:
+    """`tree` with `names` as the titles of its factors.
+
+    A list names the first layer in order. A mapping's keys are factors' ids or present
+    names, or positions in the first layer.
+    """
+    if names is None:
+        return tree
+    if isinstance(names, str):
+        raise TypeError("names must be a list or a mapping, not one string.")
+    wanted = dict(names) if isinstance(names, Mapping | pd.Series) else dict(enumerate(names))
+    levels = [list(level) for level in tree.levels]
+    places: dict[Any, tuple[int, int]] = {}
+    for level in reversed(range(1, len(levels))):
+        for position, node in enumerate(levels[level]):
+            keys = [node.name, node.title or node.name, *([position] if level == 1 else [])]
+            places.update(dict.fromkeys(keys, (level, position)))
+    for key, title in wanted.items():
+        if key not in places:
+            known = clip(", ".join(node.name for level in levels[1:] for node in level), 200)
+            raise ValueError(f"names: there is no factor {key!r}. The factors are: {known}.")
+        level, position = places[key]
+        levels[level][position] = replace(levels[level][position], title=str(title))
+    return replace(tree, levels=tuple(map(tuple, levels)))
+
+
+def factor_names(tree: Tree, wording: Wording) -> list[list[str]]:
+    """What each node of each level is called: its title, or else its strongest columns."""
+    names = [[wording.full(node.name) for node in tree.levels[0]]]
+    leading = [[node.name] for node in tree.levels[0]]
+    for level in range(1, len(tree.levels)):
+        leading = [
+            [column for child in children[:3] for column in leading[child][:1]]
+            for children in tree.children(level)
+        ]
+        names.append(
+            [
+                clean(node.title or "") or _named_after(columns, wording) or clean(node.name)
+                for node, columns in zip(tree.levels[level], leading, strict=True)
+            ]
+        )
+    return names
+
+
+def _named_after(columns: list[str], wording: Wording) -> str:
+    """Two or three labels if they are short, or else the columns' names."""
+    gists = [wording.gist(column) for column in columns]
+    for parts in (gists, gists[:2], columns, columns[:2]):
+        name = clean(", ".join(parts))
+        if length(name) <= _NAME_ROOM and not any(part.endswith(".") for part in parts[:-1]):
+            return name
+    return ", ".join(clip(gist, _NAME_ROOM // 2 + 8) for gist in gists[:2])

@@ -1,0 +1,79 @@
+import html
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from PIL import Image
+
+from corexq.views import dot, picture
+from corexq.views.drawing import draw_tree
+from corexq.views.picture import Drawing
+
+
+@pytest.mark.parametrize(
+    ("ending", "start"),
+    [("svg", b"<?xml"), ("PNG", b"\x89PNG"), ("pdf", b"%PDF"), ("dot", b"digraph")],
+)
+def test_saves_each_format_to_a_path_with_a_space(survey_tree, tmp_path, ending, start):
+    path = tmp_path / f"my tree.{ending}"
+    draw_tree(survey_tree).save(str(path))
+    assert path.read_bytes().startswith(start)
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_an_unknown_ending_is_refused(survey_tree, tmp_path):
+    with pytest.raises(ValueError, match=r"tree\.doc.*\.svg"):
+        draw_tree(survey_tree).save(tmp_path / "tree.doc")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_failed_save_keeps_the_earlier_file(tmp_path):
+    path = tmp_path / "tree.svg"
+    path.write_text("earlier")
+    with pytest.raises(ValueError):
+        Drawing("digraph { broken ->", pd.DataFrame()).save(path)
+    assert path.read_text() == "earlier"
+
+
+def test_drawings_on_one_page_share_no_id(survey_tree):
+    drawing = draw_tree(survey_tree)
+    first, second = (set(re.findall(r' id="(.*?)"', drawing._repr_svg_())) for _ in range(2))
+    assert len(first) > 10
+    assert not first & second
+
+
+def test_a_tall_png_is_scaled_down(survey_tree, tmp_path, monkeypatch):
+    monkeypatch.setattr(picture, "_PNG_LONGEST_SIDE", 288)
+    with Image.open(draw_tree(survey_tree).save(tmp_path / "tree.png")) as image:
+        assert max(image.size) == pytest.approx(288, abs=2)
+
+
+@pytest.mark.parametrize("label", ["a:b", "<b>", "C:\\new", '\\"', "&lt;", "end\\"])
+def test_plain_labels_stay_as_typed(label):
+    graph = dot.new_graph("any")
+    graph.node("n0", dot.plain(label))
+    graph.edge("n0", "n0")
+    svg = Drawing(graph.source, pd.DataFrame()).svg()
+    assert html.unescape(re.search(r"<text.*?>(.*)</text>", svg)[1]) == label
+
+
+def test_chinese_survives_in_a_pdf(survey_tree, tmp_path):
+    if not (shutil.which("pdftotext") and shutil.which("fc-list")):
+        pytest.skip("needs pdftotext and fc-list")
+    if not subprocess.check_output(["fc-list", ":lang=zh"]):
+        pytest.skip("no font has Chinese")
+    path = draw_tree(survey_tree, {"talks": "身高"}).save(tmp_path / "tree.pdf")
+    assert "身高" in subprocess.check_output(["pdftotext", path, "-"]).decode()
+
+
+def test_renders_in_silence_with_no_program_on_the_path():
+    program = "from corexq.views.picture import *; print(Drawing('digraph {a}', None).svg())"
+    result = subprocess.run(
+        [sys.executable, "-c", program], env=os.environ | {"PATH": ""}, capture_output=True
+    )
+    assert result.stdout.startswith(b"<svg")
+    assert result.stderr == b""
