@@ -1,0 +1,171 @@
+"""What all estimators share: clean rows, permutation tests and tables of pairs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from corexq.estimators.columns import Column, Variable, flatten, take
+from corexq.estimators.inputs import RandomState, check_count, generator, read_variables
+from corexq.estimators.repeats import original_rows
+from corexq.estimators.result import Estimate
+from corexq.estimators.shuffles import shuffle_within, similar_rows
+
+
+class TooFewRowsError(ValueError):
+    """There are not enough usable rows for the estimator."""
+
+
+class Estimator(ABC):
+    """A configured estimator. It holds no data, so one object can be used again and again."""
+
+    name: ClassVar[str]
+    can_condition: ClassVar[bool] = False
+    min_rows: ClassVar[int] = 10
+
+    def estimate(
+        self, x: Any, y: Any, given: Any = None, n_shuffles: int = 0, random_state: RandomState = 0
+    ) -> Estimate:
+        """I(x; y | given). See `corexq.mutual_information`."""
+        rng = generator(random_state)
+        variables, condition = self._read({"x": x, "y": y}, given, rng)
+        return self._test(variables, condition, n_shuffles, rng)
+
+    def total_correlation(
+        self, x: Any, given: Any = None, n_shuffles: int = 0, random_state: RandomState = 0
+    ) -> Estimate:
+        """TC(columns of x | given). See `corexq.total_correlation`."""
+        rng = generator(random_state)
+        (columns,), condition = self._read({"x": x}, given, rng)
+        return self._test([[column] for column in columns], condition, n_shuffles, rng)
+
+    def entropy(self, x: Any, given: Any = None, random_state: RandomState = 0) -> Estimate:
+        """H(x | given). See `corexq.entropy`."""
+        rng = generator(random_state)
+        variables, condition = self._read({"x": x}, given, rng)
+        (variable, condition), blank = self._clean([*variables, condition], rng, entropy=True)
+        return _with_counts(self.measure_entropy(variable, condition, rng), blank)
+
+    def pair_scores(self, a: Any, b: Any = None, random_state: RandomState = 0) -> np.ndarray:
+        """I(a_i; b_j) in nats for every column i of `a` and j of `b`, shape (n_a, n_b).
+
+        Each pair uses the rows where both columns are present, and is NaN if those are too few.
+        Without `b` the pairs are those within `a`, and the result is symmetric.
+        """
+        rng = generator(random_state)
+        left, right = read_variables({"a": a, "b": a if b is None else b}, rng)
+        self.require_rows(len(left[0].values))
+        return self.measure_pairs(left, right, b is None, rng)
+
+    @abstractmethod
+    def measure(
+        self, variables: Sequence[Variable], given: Variable, rng: np.random.Generator
+    ) -> Estimate:
+        """The total correlation of two or more variables with clean rows and no constant column."""
+
+    def measure_entropy(self, x: Variable, given: Variable, rng: np.random.Generator) -> Estimate:
+        """The entropy of a variable with clean rows. It has no columns if it was constant."""
+        raise ValueError(
+            f"The {self.name!r} estimator cannot estimate entropy; "
+            "use 'auto', 'plugin', 'gaussian' or 'ksg'"
+        )
+
+    def measure_pairs(
+        self, left: Variable, right: Variable, symmetric: bool, rng: np.random.Generator
+    ) -> np.ndarray:
+        """The table of `pair_scores`, for columns that may have missing values."""
+        for column in (*left, *right):
+            _ = column.scores  # rank now: each pair's rows then inherit the ranks
+        table = np.empty((len(left), len(right)))
+        for i, j in np.ndindex(table.shape):
+            mirrored = symmetric and j < i
+            table[i, j] = table[j, i] if mirrored else self._pair(left[i], right[j], rng)
+        return table
+
+    def keeps_repeats(self, columns: Variable, entropy: bool) -> bool:
+        """Whether copied rows are to be used as they are, for entropy or for dependence."""
+        return False
+
+    def _pair(self, x: Column, y: Column, rng: np.random.Generator) -> float:
+        try:
+            return self._test([[x], [y]], [], 0, rng).value
+        except TooFewRowsError:
+            return np.nan
+
+    def _read(
+        self, inputs: dict[str, Any], given: Any, rng: np.random.Generator
+    ) -> tuple[list[list[Column]], list[Column]]:
+        if given is None:
+            return read_variables(inputs, rng), []
+        if not self.can_condition:
+            raise ValueError(
+                f"The {self.name!r} estimator cannot condition, so it takes no given=; "
+                "use 'auto', 'plugin', 'gaussian' or 'ksg'"
+            )
+        *variables, condition = read_variables({**inputs, "given": given}, rng)
+        return variables, condition
+
+    def _clean(
+        self, variables: Sequence[Variable], rng: np.random.Generator, entropy: bool = False
+    ) -> tuple[list[Variable], Estimate]:
+        """Drop incomplete rows, copied rows and constant columns; count them in a zero estimate."""
+        missing = np.any([np.isnan(column.values) for column in flatten(variables)], axis=0)
+        n_dropped = int(missing.sum())
+        n_rows = n_complete = len(missing) - n_dropped
+        if n_dropped:
+            variables = [take(variable, np.flatnonzero(~missing)) for variable in variables]
+            self.require_rows(n_rows, f" after dropping {n_dropped:,} with missing values")
+        self.require_rows(n_rows)
+        varying: list[Variable] = [[c for c in v if len(c.levels) > 1] for v in variables]
+        columns = flatten(varying)
+        rows = None if self.keeps_repeats(columns, entropy) else original_rows(columns, rng)
+        if rows is not None:
+            varying, n_rows = [take(variable, rows) for variable in varying], len(rows)
+            self.require_rows(n_rows, " after dropping repeated rows")
+        return varying, Estimate(
+            0.0, self.name, 0.0, n_rows=n_rows, n_dropped=n_dropped, n_repeated=n_complete - n_rows
+        )
+
+    def require_rows(self, n_rows: int, reason: str = "") -> None:
+        """Refuse a sample too small for this estimator."""
+        if n_rows < self.min_rows:
+            raise TooFewRowsError(
+                f"Too few rows: the {self.name!r} estimator needs at least {self.min_rows}, "
+                f"and there are {n_rows}{reason}"
+            )
+
+    def _test(
+        self,
+        variables: Sequence[Variable],
+        given: Variable,
+        n_shuffles: int,
+        rng: np.random.Generator,
+    ) -> Estimate:
+        check_count("n_shuffles", n_shuffles, 0)
+        (*variables, given), blank = self._clean([*variables, given], rng)
+        variables = [variable for variable in variables if variable]
+        if len(variables) < 2:
+            return replace(blank, p_value=1.0 if n_shuffles else None)
+        estimate = _with_counts(self.measure(variables, given, rng), blank)
+        if not n_shuffles:
+            return estimate
+        strata = similar_rows(given, blank.n_rows)
+        exceedances = 0
+        for _ in range(n_shuffles):
+            shuffled = [take(variable, shuffle_within(strata, rng)) for variable in variables[1:]]
+            value = self.measure([variables[0], *shuffled], given, rng).value
+            exceedances += value >= estimate.value - 1e-12
+        return replace(estimate, p_value=(1 + exceedances) / (1 + n_shuffles))
+
+
+def standard_error(pointwise: np.ndarray) -> float:
+    """The standard error of the mean of one value per row."""
+    return float(pointwise.std() / np.sqrt(len(pointwise)))
+
+
+def _with_counts(estimate: Estimate, blank: Estimate) -> Estimate:
+    return replace(
+        estimate, n_rows=blank.n_rows, n_dropped=blank.n_dropped, n_repeated=blank.n_repeated
+    )

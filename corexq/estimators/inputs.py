@@ -1,0 +1,91 @@
+"""Turn numpy, pandas and torch input into columns."""
+
+from collections.abc import Hashable, Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from corexq.estimators.columns import Column
+
+RandomState = int | np.random.Generator | np.random.RandomState | None
+
+_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
+
+
+def generator(random_state: RandomState) -> np.random.Generator:
+    """A generator that shares no stream with data made by `default_rng` of the same seed."""
+    if isinstance(random_state, np.random.RandomState):
+        random_state = int(random_state.randint(2**31))
+    return np.random.default_rng(np.random.default_rng(random_state).integers(2**63, size=2))
+
+
+def check_count(name: str, value: Any, minimum: int) -> None:
+    """Refuse an option that is not a whole number of at least `minimum`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        raise ValueError(f"{name} must be a whole number of at least {minimum}, not {value!r}")
+
+
+def read_variables(inputs: Mapping[str, Any], rng: np.random.Generator) -> list[list[Column]]:
+    """The columns of each named input. Rows are matched by position."""
+    variables = [_read_variable(name, data, rng) for name, data in inputs.items()]
+    lengths = {name: len(v[0].values) for name, v in zip(inputs, variables, strict=True)}
+    if len(set(lengths.values())) > 1:
+        found = ", ".join(f"{name} has {length:,}" for name, length in lengths.items())
+        raise ValueError(f"The inputs must have the same length, but of rows {found}")
+    return variables
+
+
+def _read_variable(name: str, data: Any, rng: np.random.Generator) -> list[Column]:
+    frame = _as_frame(name, data)
+    if frame.shape[1] == 0 or frame.shape[0] == 0:
+        raise ValueError(f"{name} is empty: it has {len(frame)} rows, {frame.shape[1]} columns")
+    return [_read_column(name, label, series, rng) for label, series in frame.items()]
+
+
+def _as_frame(name: str, data: Any) -> pd.DataFrame:
+    if hasattr(data, "detach"):
+        tensor = data.detach().cpu().to_dense()
+        data = (tensor.double() if tensor.is_floating_point() else tensor).numpy()
+    elif sparse.issparse(data):
+        data = data.toarray()
+    elif isinstance(data, list | tuple) and any(isinstance(item, pd.Series) for item in data):
+        raise TypeError(f"{name} is a list of Series; pass them as the columns of a DataFrame")
+    if not pd.api.types.is_list_like(data, allow_sets=False):
+        raise TypeError(f"{name} must hold a value or a vector per row, not {type(data).__name__}")
+    if getattr(data, "ndim", 1) > 2:
+        raise ValueError(f"{name} must have one or two dimensions, but its shape is {data.shape}")
+    return pd.DataFrame(data)
+
+
+def _read_column(name: str, label: Hashable, series: pd.Series, rng: np.random.Generator) -> Column:
+    where = f"column {label!r} of {name}"
+    present = series.notna().to_numpy()
+    series = series[present].infer_objects()
+    kind = pd.api.types.infer_dtype(series)
+    nominal = False
+    if kind == "complex":
+        raise TypeError(f"The {where} is complex; pass its real and imaginary parts as columns")
+    if kind == "categorical":
+        numbers, nominal = series.cat.codes.to_numpy(), not series.cat.ordered
+    elif series.dtype.kind in "mM":
+        numbers = series.astype("int64").to_numpy()
+    elif kind in _NUMBERS:
+        numbers = series.to_numpy()
+    else:
+        try:
+            numbers, nominal = pd.factorize(series)[0], True
+        except TypeError as error:
+            raise TypeError(f"The {where} must hold one number or label per row") from error
+    if numbers.dtype.kind in "iu" and len(numbers) and numbers.min() > 2**52:
+        numbers = numbers - numbers.min()  # floats would merge neighbouring integers
+    values = np.full(len(present), np.nan)
+    values[present] = numbers
+    if len(infinite := np.flatnonzero(np.isinf(values))):
+        raise ValueError(
+            f"The {where} is infinite in row {infinite[0]} (counting from 0); "
+            "replace infinities with NaN to drop those rows"
+        )
+    return Column(label, values, nominal, seed=int(rng.integers(2**63)))

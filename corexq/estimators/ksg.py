@@ -1,0 +1,185 @@
+"""The Kraskov-Stögbauer-Grassberger estimator, for continuous, discrete and mixed data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import digamma
+
+from corexq.estimators.base import Estimator, standard_error
+from corexq.estimators.columns import Variable, cell_sizes, flatten, joint_codes
+from corexq.estimators.inputs import check_count
+from corexq.estimators.knn_entropy import differential_entropy
+from corexq.estimators.neighbours import count_within, nearest, require_neighbours, rounding_slack
+from corexq.estimators.plugin import PlugIn
+from corexq.estimators.result import Estimate
+
+# Normal scores lie within a few units of 0. Frequent values are placed at multiples of _APART,
+# so a distance over _SAME_STRATUM means that two rows differ in one of them.
+_APART = 64.0
+_SAME_STRATUM = _APART / 2
+_FREQUENT = 50
+SATURATED_SHARE = 0.35
+
+
+@dataclass(frozen=True)
+class KSG(Estimator):
+    """Mutual information from distances to the k-th neighbour, among the ranks of each column.
+
+    With `given` it is Frenzel and Pompe's estimator, and with a discrete variable it is Ross's.
+    Its entropy is Kozachenko and Leonenko's.
+
+    Args:
+        k: Neighbours per row. More gives less variance and a lower ceiling.
+        algorithm: 1 uses one radius per row, 2 a radius per row and variable.
+    """
+
+    k: int = 4
+    algorithm: int = 1
+
+    name = "ksg"
+    can_condition = True
+
+    def __post_init__(self) -> None:
+        check_count("k", self.k, 1)
+        if self.algorithm not in (1, 2):
+            raise ValueError(f"algorithm must be 1 or 2, not {self.algorithm!r}")
+
+    def measure(
+        self, variables: Sequence[Variable], given: Variable, rng: np.random.Generator
+    ) -> Estimate:
+        columns = flatten([*variables, given])
+        require_neighbours(len(columns[0].values), self.k)
+        points, strata = _place(columns, self.k)
+        *parts, condition = np.split(points, np.cumsum([len(v) for v in variables]), axis=1)
+        hood = _neighbourhoods(points, strata, self.k)
+        if self.algorithm == 1:
+            margins = [_count_in_ball(np.hstack([part, condition]), hood) for part in parts]
+            in_condition = _count_in_ball(condition, hood)
+            pointwise = digamma(hood.size) - digamma(margins).sum(axis=0)
+        else:
+            margins, in_condition, pointwise = _rectangle_terms(parts, condition, hood)
+        pointwise += (len(parts) - 1) * digamma(in_condition)
+        ceiling = (len(parts) - 1) * np.mean(digamma(in_condition) - digamma(hood.size + hood.open))
+        # Where two variables each have no more neighbours than the joint, closer dependence
+        # would change nothing.
+        saturated = hood.open & (np.sum(np.array(margins) <= hood.size + 1, axis=0) >= 2)
+        at_ceiling = bool(saturated.mean() > SATURATED_SHARE)
+        value = float(pointwise.mean())
+        return Estimate(
+            value,
+            self.name,
+            stderr=None if at_ceiling else _standard_error(pointwise, hood.rows),
+            ceiling=max(float(ceiling), value),
+            at_ceiling=at_ceiling,
+        )
+
+    def measure_entropy(self, x: Variable, given: Variable, rng: np.random.Generator) -> Estimate:
+        discrete = [column for column in x if column.discrete]
+        continuous = [column for column in x if not column.discrete]
+        if not x or (not continuous and not given):
+            return PlugIn().measure_entropy(x, given, rng)
+        value, stderr = PlugIn().measure_entropy(discrete, [], rng).value, None
+        if continuous:
+            pointwise = differential_entropy(continuous, self.k)
+            value += float(pointwise.mean())
+            stderr = None if discrete or given else standard_error(pointwise)
+        pairs = [pair for pair in ([discrete, continuous], [x, given]) if all(pair)]
+        shared = [self.measure(pair, [], rng) for pair in pairs]
+        value -= sum(estimate.value for estimate in shared)
+        return Estimate(value, self.name, stderr, at_ceiling=any(e.at_ceiling for e in shared))
+
+
+@dataclass(frozen=True)
+class _Neighbourhoods:
+    """Each row's neighbours inside its stratum.
+
+    Attributes:
+        rows: (n, k) their row numbers, padded with the row's own.
+        size: (n,) their number or, where `open` is False, the size of the stratum.
+        radius: (n,) the distance to the last of them.
+        open: (n,) False where the neighbourhood is the whole stratum.
+    """
+
+    rows: np.ndarray
+    size: np.ndarray
+    radius: np.ndarray
+    open: np.ndarray
+
+
+def _standard_error(pointwise: np.ndarray, neighbours: np.ndarray) -> float:
+    """Like that of a mean, plus the covariance of rows that share a neighbourhood."""
+    centred = pointwise - pointwise.mean()
+    others = neighbours != np.arange(len(centred))[:, None]
+    covariance = centred @ (centred[neighbours] * others).sum(axis=1)
+    return float(np.sqrt(centred @ centred + max(covariance, 0)) / len(centred))
+
+
+def _place(columns: Variable, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Coordinates (n, d) and strata (n,): frequent values match exactly, others by rank.
+
+    Exact matching needs neighbours in every stratum, so "frequent" tightens until it leaves them.
+    """
+    n_rows = len(columns[0].values)
+    points = np.column_stack([column.scores for column in columns])
+    strictness = 1
+    while True:
+        labels = {}
+        for index, column in enumerate(columns):
+            least = 1 if column.nominal else max(2, min(_FREQUENT, n_rows // 10))
+            frequent = column.counts >= least * strictness
+            if frequent.any():
+                labels[index] = (np.cumsum(frequent) * frequent)[column.codes]
+        strata = joint_codes(labels.values(), n_rows)
+        if len(labels) <= 1 or np.mean(cell_sizes(strata) <= k) <= 0.01:
+            break
+        strictness *= 2
+    for index, label in labels.items():
+        points[:, index] = np.where(label > 0, label * _APART, points[:, index])
+    return points, strata
+
+
+def _neighbourhoods(points: np.ndarray, strata: np.ndarray, k: int) -> _Neighbourhoods:
+    n_rows = len(points)
+    size = cell_sizes(strata)
+    is_open = (size > 1) & (points.min(axis=1) < _SAME_STRATUM)
+    rows = np.repeat(np.arange(n_rows)[:, None], k, axis=1)
+    radius = np.full(n_rows, _SAME_STRATUM)
+    if len(searched := np.flatnonzero(is_open)):
+        distances, found = nearest(points[searched], k)
+        size[searched] = np.minimum(k, size[searched] - 1)
+        own = np.arange(len(searched))
+        radius[searched] = distances[own, size[searched] - 1]
+        rows[searched] = searched[np.where(distances < _SAME_STRATUM, found, own[:, None])]
+    return _Neighbourhoods(rows, size, radius, is_open)
+
+
+def _count_in_ball(points: np.ndarray, hood: _Neighbourhoods) -> np.ndarray:
+    """The rows strictly inside the joint radius, the row itself included."""
+    return count_within(points, hood.radius - rounding_slack(points, hood.radius))
+
+
+def count_in_box(points: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The other rows in the smallest cube around each row that holds its neighbours `rows`.
+
+    Also returns that cube's radius.
+    """
+    radius = np.abs(points[rows] - points[:, None]).max(axis=(1, 2), initial=0)
+    return count_within(points, radius + rounding_slack(points, radius)) - 1, radius
+
+
+def _rectangle_terms(
+    parts: Sequence[np.ndarray], condition: np.ndarray, hood: _Neighbourhoods
+) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
+    """Algorithm 2's counts per variable and in the condition, and its terms other than the last."""
+    if condition.shape[1]:
+        raise ValueError("KSG's algorithm 2 cannot condition, so it takes no given=; use 1")
+    margins, n_sides = [], np.zeros(len(condition))
+    for part in parts:
+        others, radius = count_in_box(part, hood.rows)
+        # A side of length 0 spans a whole stratum, and has no neighbour on its edge.
+        margins.append(np.where(radius > 0, others, _count_in_ball(part, hood)))
+        n_sides += radius > 0
+    edges = np.maximum(n_sides - 1, 0) / hood.size
+    pointwise = digamma(hood.size) - edges - digamma(margins).sum(axis=0)
+    return margins, np.full(len(condition), len(condition)), pointwise

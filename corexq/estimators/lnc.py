@@ -1,0 +1,133 @@
+"""KSG with Gao, Ver Steeg and Galstyan's local non-uniformity correction."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy.special import digamma
+
+from corexq.estimators.base import Estimator
+from corexq.estimators.columns import Variable
+from corexq.estimators.gaussian import orthonormal_basis
+from corexq.estimators.inputs import check_count
+from corexq.estimators.ksg import SATURATED_SHARE, count_in_box
+from corexq.estimators.neighbours import nearest, require_neighbours
+from corexq.estimators.result import Estimate
+
+MAX_COLUMNS = 20
+_FALSE_ALARMS = 0.005
+_SIMULATED_BOXES = 20_000
+_BATCH_VALUES = 2**21
+
+
+@dataclass(frozen=True)
+class LNC(Estimator):
+    """For near-deterministic relations, whose information lies above KSG's ceiling.
+
+    Where a row's neighbours fill a thin, tilted box far smaller than the upright one that KSG
+    assumes, the log of the ratio is added. It works on the values, not their ranks, so it is
+    unchanged by rescaling but not by other transformations.
+
+    Args:
+        k: Neighbours per row; must exceed the number of columns d. The default is 2d + 1.
+        alpha: The ratio of volumes below which a row is corrected. The default is simulated
+            by `lnc_threshold`.
+    """
+
+    k: int | None = None
+    alpha: float | None = None
+
+    name = "lnc"
+
+    def __post_init__(self) -> None:
+        if self.k is not None:
+            check_count("k", self.k, 1)
+        if self.alpha is not None and not 0 < self.alpha <= 1:
+            raise ValueError(f"alpha must be above 0 and at most 1, not {self.alpha!r}")
+
+    def measure(
+        self, variables: Sequence[Variable], given: Variable, rng: np.random.Generator
+    ) -> Estimate:
+        n_rows, n_columns = len(variables[0][0].values), sum(map(len, variables))
+        if n_columns > MAX_COLUMNS:
+            raise ValueError(f"LNC takes at most {MAX_COLUMNS} columns, not {n_columns}")
+        if self.k is not None and self.k <= n_columns:
+            raise ValueError(
+                f"LNC needs more neighbours than columns, but k={self.k} with {n_columns} columns"
+            )
+        parts = [_coordinates(variable) for variable in variables]
+        widths = tuple(part.shape[1] for part in parts)
+        k = self.k or 2 * sum(widths) + 1
+        require_neighbours(n_rows, k)
+        points = np.hstack(parts)
+        rows = nearest(points, k)[1]
+        margins, radii = zip(*(count_in_box(part, rows) for part in parts), strict=True)
+        ksg = digamma(k) + (len(parts) - 1) * (digamma(n_rows) - 1 / k)
+        ksg -= digamma(margins).sum(axis=0)
+
+        batches = np.array_split(np.arange(n_rows), 1 + points.size * k // _BATCH_VALUES)
+        sides = np.concatenate(
+            [_tilted_sides(points[rows[batch]] - points[batch, None], widths) for batch in batches]
+        )
+        # A box cannot be seen to be thinner than the rounding error of its coordinates.
+        thinnest = (_rounding_error(variables, points) / np.min(radii, axis=0)).clip(max=1e-3)
+        log_ratio = np.log(np.maximum(sides, thinnest[:, None])).sum(axis=1)
+        thin = log_ratio < np.log(self.alpha or lnc_threshold(k, widths))
+        value = float(np.mean(ksg - thin * log_ratio))
+        ceiling = float(np.mean(ksg - (sum(widths) - max(widths)) * np.log(thinnest)))
+        at_ceiling = bool(np.mean(sides.min(axis=1) <= thinnest) > SATURATED_SHARE)
+        return Estimate(value, self.name, ceiling=max(ceiling, value), at_ceiling=at_ceiling)
+
+
+@cache
+def lnc_threshold(k: int, widths: tuple[int, ...] = (1, 1)) -> float:
+    """The ratio of volumes that 0.5% of neighbourhoods fall below when the density is uniform.
+
+    Args:
+        k: Neighbours per row.
+        widths: The number of columns of each variable.
+    """
+    offsets = np.random.default_rng(0).uniform(-1, 1, (_SIMULATED_BOXES, k, sum(widths)))
+    return float(np.quantile(_tilted_sides(offsets, widths).prod(axis=1), _FALSE_ALARMS))
+
+
+def _coordinates(variable: Variable) -> np.ndarray:
+    """Scaled values. A vector is whitened, which drops its redundant columns."""
+    values = np.column_stack([column.standardised()[0] for column in variable])
+    return values if len(variable) == 1 else orthonormal_basis(values - values.mean(axis=0))
+
+
+def _rounding_error(variables: Sequence[Variable], points: np.ndarray) -> np.ndarray:
+    """For each row, a few units in the last place of its least precise coordinate."""
+    errors = [np.spacing(np.abs(points).max(axis=1) + 1)]
+    for variable in variables:
+        for column in variable:
+            single = not column.whole and np.all(column.values == column.values.astype(np.float32))
+            precision = np.finfo(np.float32 if single else np.float64).eps
+            errors.append(precision * np.abs(column.values) / column.values.std())
+    return 4 * np.max(errors, axis=0)
+
+
+def _tilted_sides(offsets: np.ndarray, widths: Sequence[int]) -> np.ndarray:
+    """The sides (n, d) of the box along the principal axes of each row's neighbours (n, k, d).
+
+    Each variable's own box is first made the unit cube, so the sides multiply to the ratio of
+    volumes, and dependence inside a variable does not count.
+    """
+    parts = [_on_principal_axes(p) for p in np.split(offsets, np.cumsum(widths)[:-1], axis=2)]
+    upright = np.concatenate(parts, axis=2)
+    upright /= np.abs(upright).max(axis=1, keepdims=True).clip(min=np.finfo(float).tiny)
+    return np.abs(_on_principal_axes(upright)).max(axis=1)
+
+
+def _on_principal_axes(offsets: np.ndarray) -> np.ndarray:
+    if offsets.shape[2] == 1:
+        return offsets
+    scatter = offsets.transpose(0, 2, 1) @ offsets
+    if offsets.shape[2] > 2:
+        return offsets @ np.linalg.eigh(scatter)[1]
+    # The plane has a closed form, several times as fast.
+    angle = np.arctan2(2 * scatter[:, 0, 1], scatter[:, 0, 0] - scatter[:, 1, 1]) / 2
+    cos, sin = np.cos(angle), np.sin(angle)
+    return offsets @ np.stack([cos, -sin, sin, cos], axis=1).reshape(-1, 2, 2)

@@ -1,0 +1,61 @@
+"""Batched, threaded neighbour searches in the maximum norm."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from corexq.estimators.base import TooFewRowsError
+
+_ROWS_PER_THREAD = 2000
+
+
+def nearest(points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Distances to, and row numbers of, the k nearest other points: both (n, k)."""
+    tree = cKDTree(points, balanced_tree=False, compact_nodes=False)
+    # Asking in the tree's own order keeps the search in the processor's cache.
+    found = tree.query(points[tree.indices], k + 1, p=np.inf, workers=_n_threads(len(points)))
+    restore = np.empty_like(tree.indices)
+    restore[tree.indices] = np.arange(len(points))
+    return found[0][restore, 1:], found[1][restore, 1:]
+
+
+def count_within(points: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    """How many points, itself included, lie no further from each point than its radius."""
+    n_rows, width = points.shape
+    if width == 0:
+        return np.full(n_rows, n_rows)
+    if width == 1:
+        order = np.argsort(points[:, 0])
+        line, reach = points[order, 0], radii[order]
+        counts = np.empty(n_rows, dtype=np.int64)
+        counts[order] = line.searchsorted(line + reach, "right") - line.searchsorted(line - reach)
+        return counts
+    # Slow to import, but unlike scipy's tree it counts a whole node without visiting its points.
+    from sklearn.neighbors import KDTree
+
+    tree = KDTree(points, metric="chebyshev")
+    chunks = np.array_split(np.arange(n_rows), _n_threads(n_rows))
+    with ThreadPoolExecutor(len(chunks)) as pool:
+        parts = pool.map(lambda r: tree.query_radius(points[r], radii[r], count_only=True), chunks)
+        return np.concatenate(list(parts))
+
+
+def rounding_slack(points: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    """A margin wide enough that a point exactly on the radius falls on the intended side."""
+    return 4 * np.spacing(np.abs(points).max(axis=1, initial=0) + radii)
+
+
+def require_neighbours(n_rows: int, k: int) -> None:
+    """Refuse a sample in which the k neighbours would be all the other rows."""
+    if n_rows < k + 2:
+        raise TooFewRowsError(
+            f"Too few rows: k={k} neighbours need at least {k + 2}, and there are {n_rows}"
+        )
+
+
+def _n_threads(n_rows: int) -> int:
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    available = int(limit) if limit.isdigit() else os.cpu_count() or 1
+    return max(1, min(available, n_rows // _ROWS_PER_THREAD))

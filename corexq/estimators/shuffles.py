@@ -1,0 +1,35 @@
+"""Permutations that keep what is conditioned on."""
+
+import numpy as np
+
+from corexq.estimators.columns import Variable, cell_sizes, joint_codes
+
+_LARGEST_STRATUM = 7
+
+
+def shuffle_within(strata: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Row numbers in a random order that moves rows only inside their own stratum.
+
+    `strata` holds an integer per row, and `strata[shuffle_within(strata, rng)]` equals it.
+    """
+    if strata.min() >= 0 and strata.max() < 2**16:
+        strata = strata.astype(np.uint16)  # numpy sorts these in linear time
+    mixed = rng.permutation(len(strata))
+    rows = np.empty_like(mixed)
+    rows[np.argsort(strata, kind="stable")] = mixed[np.argsort(strata[mixed], kind="stable")]
+    return rows
+
+
+def similar_rows(given: Variable, n_rows: int) -> np.ndarray:
+    """Strata whose rows are equal in the discrete columns and close in the continuous ones."""
+    strata = joint_codes((column.codes for column in given if column.discrete), n_rows)
+    continuous = [column.scores for column in given if not column.discrete]
+    depth = 0
+    while continuous and (sizes := cell_sizes(strata)).max() > _LARGEST_STRATUM:
+        order = np.lexsort((continuous[depth % len(continuous)], strata))
+        place = np.empty(n_rows, dtype=np.int64)
+        place[order] = np.arange(n_rows) - np.searchsorted(strata[order], strata[order])
+        upper_half = (place >= sizes // 2) & (sizes > _LARGEST_STRATUM)
+        strata = joint_codes([strata, upper_half], n_rows)
+        depth += 1
+    return strata
