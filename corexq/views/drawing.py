@@ -1,11 +1,10 @@
 """A latent tree as a Graphviz drawing, from its roots on the left to its columns on the right."""
 
-from numbers import Integral
-
 from corexq.tree import Node, Tree
 from corexq.views import dot
-from corexq.views.naming import Labels, Names, Wording, factor_names, renamed
-from corexq.views.palette import ALERT, FAINT, INK, MUTED, branch_colours, tint
+from corexq.views.naming import Labels, Names
+from corexq.views.outline import ANCHOR, SHAKY, Outline, check_top
+from corexq.views.palette import ALERT, FAINT, INK, MUTED, tint
 from corexq.views.picture import Drawing
 from corexq.views.ranks import Ranks, Run
 from corexq.views.text import clean, clip, count, length, wrap
@@ -14,8 +13,6 @@ _ROWS = 80  # a tree with more columns than this shows only each factor's strong
 _WORDS = 7
 _LINE = 80  # letters
 _THINNEST, _THICKEST = 0.6, 5.0  # points
-_SHAKY = 0.5  # support below this is flagged
-_ANCHOR = "★"
 _BARE = {"color": "transparent", "margin": "0.06,0"}
 
 
@@ -34,10 +31,12 @@ def draw_tree(
         The most columns or words to show for each factor. By default, all of them in a
         small tree and the strongest few in a large one.
     """
-    if top is not None and (not isinstance(top, Integral) or top < 1):
-        raise ValueError(f"top must be a whole number of 1 or more, not {top!r}.")
-    tree = renamed(tree, names)
-    return Drawing(_Sketch(tree, labels, top).source(), tree.edges())
+    return draw_outline(Outline(tree, labels, names), top)
+
+
+def draw_outline(outline: Outline, top: int | None = None) -> Drawing:
+    """`draw_tree`, for a tree that already has its names."""
+    return Drawing(_Sketch(outline, top).source(), outline.tree.edges())
 
 
 def node_id(level: int, position: int) -> str:
@@ -48,14 +47,11 @@ def node_id(level: int, position: int) -> str:
 class _Sketch:
     """One drawing in the making."""
 
-    def __init__(self, tree: Tree, labels: Labels | None, top: int | None) -> None:
-        self.tree = tree
-        self.words = tree.leaves == "words"
-        self.wording = Wording((node.name for node in tree.levels[0]), labels)
-        self.names = factor_names(tree, self.wording)
-        self.colours = branch_colours(tree)
-        self.children = {level: tree.children(level) for level in range(1, len(tree.levels))}
-        self.shown = self._strongest(self.children.get(1, []), top)
+    def __init__(self, outline: Outline, top: int | None) -> None:
+        self.outline = outline
+        self.tree = tree = outline.tree
+        self.words = outline.of_words
+        self.shown = self._strongest(outline.children[1], top)
         self.leaves = [tree.levels[0][position] for group in self.shown for position in group]
         self.factors = [node for level in tree.levels[1:] for node in level]
         drawn = self.factors if self.words else self.leaves + self.factors
@@ -68,6 +64,7 @@ class _Sketch:
 
     def _strongest(self, groups: list[list[int]], top: int | None) -> list[list[int]]:
         if top is not None:
+            check_top(top)
             return [group[:top] for group in groups]
         if self.words:
             return [group[:_WORDS] for group in groups]
@@ -91,11 +88,10 @@ class _Sketch:
         return self.graph.source
 
     def _add_factor(self, level: int, position: int) -> None:
-        node, colour = self.tree.levels[level][position], self.colours[level][position]
-        name, here = self.names[level][position], node_id(level, position)
-        children = self.children[level][position]
-        unit = self.tree.leaves[:-1] if level == 1 else "topic" if self.words else "factor"
-        facts = f"TC {node.tc:.2f} · {count(len(children), unit)}"
+        node, colour = self.tree.levels[level][position], self.outline.colours[level][position]
+        name, here = self.outline.names[level][position], node_id(level, position)
+        children = self.outline.children[level][position]
+        facts = f"TC {node.tc:.2f} · {self.outline.size(level, position)}"
         style = {
             "style": "rounded,filled,dashed" if node.dead else "rounded,filled",
             "color": colour,
@@ -126,7 +122,7 @@ class _Sketch:
         self.graph.edge(
             f"{parent}:e",
             f"{node_id(level, position)}:w",
-            color=tint(self.colours[level][position], 0.35 if _shaky(node) else 0.85),
+            color=tint(self.outline.colours[level][position], 0.35 if _shaky(node) else 0.85),
             penwidth=f"{_THINNEST + share * (_THICKEST - _THINNEST):.2f}",
             style="dashed" if node.sign < 0 else None,
             tooltip=f"{node.mi:.3f} nats",
@@ -134,10 +130,10 @@ class _Sketch:
 
     def _add_column(self, position: int) -> None:
         node = self.tree.levels[0][position]
-        full = self.wording.full(node.name)
-        lines = [[Run(line)] for line in wrap(_marked(node, self.wording.brief(node.name)), _LINE)]
+        full = self.outline.wording.full(node.name)
+        lines = [[Run(line)] for line in wrap(self.outline.caption(node), _LINE)]
         if node.sign < 0:
-            lines[-1].append(Run("(R)", self.colours[0][position], 9))
+            lines[-1].append(Run("(R)", self.outline.colours[0][position], 9))
         if full != clean(node.name) and length(node.name) <= 16:
             lines[-1].append(Run(node.name, MUTED, 9))
         if node.support is not None:
@@ -148,7 +144,7 @@ class _Sketch:
     def _topic_lines(self, position: int) -> list[list[Run]]:
         topic = self.tree.levels[1][position]
         words = [self.tree.levels[0][child] for child in self.shown[position]]
-        listed = [_marked(word, clip(self.wording.full(word.name), 40)) for word in words]
+        listed = [clip(self.outline.caption(word), 40) for word in words]
         colour = MUTED if topic.dead else INK
         lines = [[Run(line, colour)] for line in _packed(listed or ["no words"], ", ")]
         if topic.title:
@@ -157,7 +153,7 @@ class _Sketch:
         return lines
 
     def _add_nothing_found(self) -> None:
-        heading = f"No {'topic' if self.words else 'factor'} was found"
+        heading = f"No {self.outline.noun} was found"
         reason = f"No group of {self.tree.leaves} shares more than chance would give."
         lines = [[Run(heading, size=14, bold=True)], [Run(reason, MUTED)]]
         self.ranks.add(0, "nothing", lines, "nothing", _BARE | {"margin": "0.1,0.05"})
@@ -169,7 +165,7 @@ class _Sketch:
         listed: list[str] = []
         room = 3 * _LINE
         for node in loose:
-            listed.append(clip(self.wording.brief(node.name, 48), _LINE - 20))
+            listed.append(clip(self.outline.wording.brief(node.name, 48), _LINE - 20))
             room -= length(listed[-1]) + 3
             if room < 0:
                 break
@@ -191,11 +187,11 @@ class _Sketch:
             meaning = f"Reversed{mark}: falls as its factor rises"
             entries.append((dot.stroke(2, dashed=True), meaning))
         if any(node.anchor for node in self.leaves):
-            entries.append((dot.span(_ANCHOR), "Anchor: placed here in advance"))
+            entries.append((dot.span(ANCHOR), "Anchor: placed here in advance"))
         if any(node.support is not None for node in self.leaves) and not self.words:
             meaning = "Support: share of resamples that agree with this placement"
             if any(map(_shaky, self.leaves)):
-                meaning += f"; red below {_SHAKY:.0%}"
+                meaning += f"; red below {SHAKY:.0%}"
             entries.append((dot.span("%", MUTED, 9.5, bold=True), meaning))
         if any(node.dead for node in self.factors):
             meaning = "Dead topic (grey, dashed): explains next to nothing"
@@ -207,11 +203,7 @@ class _Sketch:
 
 
 def _shaky(node: Node) -> bool:
-    return node.support is not None and node.support < _SHAKY
-
-
-def _marked(node: Node, text: str) -> str:
-    return _ANCHOR + text if node.anchor else text
+    return node.support is not None and node.support < SHAKY
 
 
 def _packed(items: list[str], separator: str) -> list[str]:

@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise, takewhile
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
 from corexq.tree import Tree
 from corexq.views.text import clean, clip, length
 
-Labels = Mapping[Any, str] | pd.Series | pd.DataFrame
+Labels: TypeAlias = Mapping[Any, str] | pd.Series | pd.DataFrame
 Names = Mapping[Any, str] | Sequence[str]
 
 _LONG_LABEL = 72
@@ -93,18 +93,20 @@ def renamed(tree: Tree, names: Names | None) -> Tree:
         raise TypeError("names must be a list or a mapping, not one string.")
     wanted = dict(names) if isinstance(names, Mapping | pd.Series) else dict(enumerate(names))
     levels = [list(level) for level in tree.levels]
-    places: dict[Any, tuple[int, int]] = {}
-    for level in reversed(range(1, len(levels))):
-        for position, node in enumerate(levels[level]):
-            keys = [node.name, node.title or node.name, *([position] if level == 1 else [])]
-            places.update(dict.fromkeys(keys, (level, position)))
     for key, title in wanted.items():
-        if key not in places:
-            known = clip(", ".join(node.name for level in levels[1:] for node in level), 200)
-            raise ValueError(f"names: there is no factor {key!r}. The factors are: {known}.")
-        level, position = places[key]
+        level, position = locate(tree, key)
         levels[level][position] = replace(levels[level][position], title=str(title))
     return replace(tree, levels=tuple(map(tuple, levels)))
+
+
+def locate(tree: Tree, factor: Any) -> tuple[int, int]:
+    """The level and position of a factor given by id, title or position in the first layer."""
+    for level in range(1, len(tree.levels)):
+        for position, node in enumerate(tree.levels[level]):
+            if factor in (node.name, node.title or node.name) or (level, factor) == (1, position):
+                return level, position
+    known = ", ".join(node.title or node.name for level in tree.levels[1:] for node in level)
+    raise ValueError(f"There is no factor {factor!r}. The model has: {clip(known, 200) or 'none'}.")
 
 
 def factor_names(tree: Tree, wording: Wording) -> list[list[str]]:

@@ -1,5 +1,7 @@
 """The colours that drawings, plots and reports share."""
 
+import numpy as np
+
 from corexq.tree import Tree
 
 INK = "#1f2933"
@@ -33,8 +35,6 @@ def branch_colours(tree: Tree) -> list[list[str]]:
     """
     colours = [[SLATE] * len(level) for level in tree.levels]
     layers = range(1, len(tree.levels))
-    if not layers:
-        return colours
     branches = next((n for n in layers if 1 < len(tree.levels[n]) <= len(COLOURS)), 1)
     colours[branches] = [colour(position) for position in range(len(colours[branches]))]
     for level in reversed(range(branches)):
@@ -46,3 +46,13 @@ def branch_colours(tree: Tree) -> list[list[str]]:
             if node.dead:
                 colours[level][position] = FAINT
     return colours
+
+
+def answer_colours(n_answers: int) -> list[str]:
+    """Colours from orange through grey to blue, all light enough to write on."""
+    stops = np.array(
+        [[232, 142, 60], [247, 205, 160], [228, 230, 233], [168, 201, 234], [92, 148, 208]]
+    )
+    places = np.linspace(0, len(stops) - 1, n_answers)
+    channels = [np.interp(places, range(len(stops)), channel) for channel in stops.T]
+    return ["#" + bytes(map(round, mixed)).hex() for mixed in zip(*channels, strict=True)]

@@ -1,0 +1,75 @@
+"""The values behind the report's clickable tree, small enough for 20,000 columns."""
+
+from typing import Any
+
+from corexq.tree import Node
+from corexq.views.outline import SHAKY, Outline
+from corexq.views.palette import answer_colours
+from corexq.views.profiles import Profile, by_scale, state_names
+from corexq.views.report.findings import Findings, Sample
+from corexq.views.text import clean, clip
+
+_MOST_WORDS = 100  # per topic
+_PROFILES = 10  # per factor
+_EXCERPT = 320  # letters
+
+
+def explorer_data(findings: Findings, sample: Sample | None) -> dict[str, Any]:
+    """The JSON value that report.js reads."""
+    outline = findings.outline
+    kept = outline.leaves
+    if outline.of_words:
+        topics = range(len(outline.factors))
+        kept = tuple(word for j in topics for word in outline.strongest(j, _MOST_WORDS))
+    leaves = [_leaf(outline, node) for node in kept]
+    layers = [
+        [_factor(outline, level, position) for position in range(len(nodes))]
+        for level, nodes in enumerate(outline.tree.levels[1:], 1)
+    ]
+    if findings.profiles is not None:
+        groups = outline.profiles(findings.profiles, _PROFILES)
+        for factor, profiles in zip(layers[0], groups, strict=True):
+            factor["profiles"] = [_scale(group) for group in by_scale(profiles)]
+            factor["states"] = state_names(len(profiles[0][1].shares)) if profiles else []
+    for factor, documents in zip(layers[0], sample.documents if sample else (), strict=False):
+        factor["documents"] = [[clean(row), _excerpt(text)] for row, text in documents]
+    return {"ofWords": outline.of_words, "shaky": SHAKY, "leaves": leaves, "layers": layers}
+
+
+def _leaf(outline: Outline, node: Node) -> list[Any]:
+    """Name, parent, MI, sign, then label, anchor and support unless they are all missing."""
+    name, label = clean(node.name), outline.wording.full(node.name)
+    row = [name, int(node.parent), _rounded(node.mi), int(node.sign)]
+    extra = [None if label == name else label, bool(node.anchor) or None, _rounded(node.support)]
+    return row + extra if any(value is not None for value in extra) else row
+
+
+def _factor(outline: Outline, level: int, position: int) -> dict[str, Any]:
+    node = outline.tree.levels[level][position]
+    facts = [node.name, f"TC {node.tc:.3f} nats", outline.size(level, position)]
+    return {
+        "name": outline.names[level][position],
+        "facts": " · ".join(facts + ["dead: explains next to nothing"] * bool(node.dead)),
+        "colour": outline.colours[level][position],
+        "parent": int(node.parent),
+        "mi": _rounded(node.mi),
+        "sign": int(node.sign),
+    }
+
+
+def _scale(group: list[tuple[str, Profile]]) -> dict[str, Any]:
+    answers = group[0][1].answers
+    return {
+        "answers": [clip(answer, 60) for answer in answers],
+        "colours": answer_colours(len(answers)),
+        "columns": [[label, profile.shares.round(3).tolist()] for label, profile in group],
+    }
+
+
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else float(f"{value:.4g}")
+
+
+def _excerpt(text: str) -> str:
+    text = clean(text)
+    return text if len(text) <= _EXCERPT else text[:_EXCERPT].rstrip() + "…"

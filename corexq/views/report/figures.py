@@ -1,0 +1,73 @@
+"""The report's plots, as images that need no other file."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import matplotlib.style
+import pandas as pd
+from matplotlib.figure import Figure
+
+from corexq.views import plots
+from corexq.views.dot import FONT
+from corexq.views.report.findings import Findings, Sample
+
+_MOST_FACTORS = 50  # in one plot
+_TOPICS_WITH_WORDS = 6
+_STYLE: Any = {
+    "svg.fonttype": "none",  # the reader's browser may have letters that our fonts lack
+    "svg.hashsalt": "corexq",  # the same model gives the same file
+    "font.sans-serif": FONT.split(",")[:-1],
+}
+
+
+class Image(NamedTuple):
+    caption: str
+    address: str
+    shape: str = ""  # "tall" or "wide" in the page's grid
+
+
+def factor_images(findings: Findings, sample: Sample | None) -> Iterator[Image]:
+    """Plots of what the factors are."""
+    outline = findings.outline
+    if not outline.factors:
+        return
+    first = f" (the first {_MOST_FACTORS})" if len(outline.factors) > _MOST_FACTORS else ""
+    tcs, colours = outline.tcs()[:_MOST_FACTORS], outline.colours[1][:_MOST_FACTORS]
+    yield _image(f"How much each {outline.noun} explains{first}", plots.plot_tc, tcs, colours)
+    if len(findings.prevalence):
+        shares = pd.Series(list(findings.prevalence)[:_MOST_FACTORS], tcs.index)
+        yield _image(f"How common each topic is{first}", plots.plot_prevalence, shares, colours)
+    for j in range(min(len(tcs), _TOPICS_WITH_WORDS) if outline.of_words else 0):
+        words = partial(plots.plot_topic_words, colour=colours[j])
+        yield _image(f"Words of {outline.names[1][j]}", words, outline.word_mis(j, 8))
+    if findings.mis is not None and len(outline.factors) <= _MOST_FACTORS:
+        caption = f"What the strongest {outline.tree.leaves} say about each {outline.noun}"
+        heat_map = _image(caption, plots.plot_mi, outline.strongest_mis(findings.mis))
+        yield heat_map._replace(shape="tall" if len(tcs) <= 6 and not outline.of_words else "wide")
+    for j, (answers, scores) in enumerate(sample.examples if sample else ()):
+        caption = f"{outline.names[1][j]} against its strongest column"
+        yield _image(caption, plots.plot_column, answers, scores, colours[j])
+
+
+def evidence_images(findings: Findings) -> Iterator[Image]:
+    """Plots of how the fit went."""
+    if findings.size_curve is not None:
+        caption = f"Why this many {findings.outline.noun}s: more explain no more on unseen rows"
+        yield _image(caption, plots.plot_size_curve, findings.size_curve)
+    if findings.outline.factors and len(findings.history):
+        caption = "Whether the fit settled: the curve should end flat"
+        yield _image(caption, plots.plot_convergence, findings.history)
+
+
+def _image(caption: str, plot: Callable[..., object], *values: object) -> Image:
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure, svg = Figure(), io.BytesIO()
+        plot(*values, ax=figure)
+        figure.savefig(svg, format="svg", dpi=144, metadata={"Date": None, "Creator": None})
+    address = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+    return Image(caption, address)

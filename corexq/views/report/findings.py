@@ -1,0 +1,37 @@
+"""The plain values that a report is made from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from corexq.views.outline import Outline
+
+
+@dataclass(frozen=True)
+class Sample:
+    """All that a report shows of individual rows or documents."""
+
+    n_rows: int
+    anomalies: pd.DataFrame | None = None
+    # For the first few factors: the strongest column's answers, and the factor's scores.
+    examples: Sequence[tuple[pd.Series, pd.Series]] = ()
+    # For each topic: the row label and text of its top documents.
+    documents: Sequence[Sequence[tuple[object, str]]] = ()
+
+
+@dataclass(frozen=True)
+class Findings:
+    """A fitted model's tree and tables. A report leaves out the parts that are missing."""
+
+    outline: Outline
+    # Further columns for the table of factors, with a row for each factor of the first layer.
+    measures: pd.DataFrame | None = None
+    # Further columns for the table of columns, indexed by column.
+    loadings: pd.DataFrame | None = None
+    profiles: pd.DataFrame | None = None
+    mis: pd.DataFrame | None = None  # columns by factors
+    prevalence: Sequence[float] = ()  # each topic's share of documents
+    history: Sequence[float] = ()
+    size_curve: pd.DataFrame | None = None
+    set_aside: Mapping[str, str] = field(default_factory=dict)

@@ -1,0 +1,101 @@
+"""Filling the templates."""
+
+import os
+from functools import cache
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup
+
+from corexq.atomic import replacing
+from corexq.views.drawing import draw_outline
+from corexq.views.outline import Outline
+from corexq.views.report import tables
+from corexq.views.report.explorer import explorer_data
+from corexq.views.report.findings import Findings, Sample
+from corexq.views.text import clean, count
+
+_SUMMARY_ROWS = 10
+
+
+def write_report(
+    path: str | os.PathLike[str],
+    findings: Findings,
+    sample: Sample | None = None,
+    title: str | None = None,
+) -> Path:
+    """Write one HTML file that needs no network. Only `sample` brings in rows or documents."""
+    from corexq.views.report import figures  # matplotlib is slow to load; a summary needs none
+
+    outline = findings.outline
+    anomalies = sample.anomalies if sample else None
+    with replacing(path) as temporary:
+        page = (
+            _templates()
+            .get_template("report.html")
+            .render(
+                title=clean(
+                    title or ("Topic report" if outline.of_words else "Latent tree report")
+                ),
+                outline=outline,
+                sample=sample,
+                headline=_headline(outline),
+                # Graphviz has escaped the text inside it.
+                tree=Markup(draw_outline(outline).svg(id_prefix="")),
+                factors=tables.factor_table(findings),
+                layers=tables.layer_table(outline),
+                columns=tables.column_table(findings) if not outline.of_words else None,
+                left_out=tables.left_out_table(findings),
+                anomalies=None if anomalies is None else tables.as_table(anomalies),
+                factor_images=list(figures.factor_images(findings, sample)),
+                evidence_images=list(figures.evidence_images(findings)),
+                data=explorer_data(findings, sample),
+            )
+        )
+        temporary.write_text(page, encoding="utf-8", errors="replace")
+    return Path(path)
+
+
+def summary_html(model_name: str, findings: Findings) -> str:
+    """A few lines about a model, for a notebook."""
+    table = tables.factor_table(findings)
+    hidden = max(0, len(findings.outline.factors) - _SUMMARY_ROWS)
+    headline = _headline(findings.outline)
+    if findings.set_aside:
+        headline.append((f"{len(findings.set_aside):,}", "set aside"))
+    return (
+        _templates()
+        .get_template("summary.html")
+        .render(
+            name=model_name,
+            headline=headline,
+            noun=findings.outline.noun,
+            table=table._replace(rows=table.rows[:_SUMMARY_ROWS], left_out=hidden),
+        )
+    )
+
+
+def _headline(outline: Outline) -> list[tuple[str, str]]:
+    """The main figures, each with what it counts."""
+    layers = [level for level in outline.tree.levels[1:] if level]
+    attached = len({leaf.name for leaf in outline.leaves if leaf.parent >= 0})
+    total = len({leaf.name for leaf in outline.leaves})
+    number, noun = count(len(outline.factors), outline.noun).split()
+    figures = [(number, noun), (f"{attached:,} of {total:,}", f"{outline.tree.leaves} placed")]
+    if len(layers) > 1:
+        figures.append(("–".join(str(len(level)) for level in layers), "by layer"))
+    tc = sum(node.tc for level in layers for node in level)
+    return [*figures, (f"{tc:.2f}", "nats of total correlation")]
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
+    return environment

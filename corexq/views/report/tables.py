@@ -1,0 +1,127 @@
+"""The report's tables, as rows of text."""
+
+from numbers import Integral, Real
+from typing import NamedTuple
+
+import pandas as pd
+
+from corexq.views.drawing import node_id
+from corexq.views.outline import Outline
+from corexq.views.report.findings import Findings
+from corexq.views.text import clean, clip
+
+MOST_ROWS = 300
+_HEADINGS = {"tc": "TC", "mi": "MI"}
+_PERCENTAGES = ("share", "support")
+
+
+class Row(NamedTuple):
+    cells: list[str]
+    factor: str = ""  # the id of the node that a click selects
+    colour: str = ""
+
+
+class Table(NamedTuple):
+    headings: list[str]
+    numeric: list[bool]
+    rows: list[Row]
+    left_out: int
+
+
+def as_table(frame: pd.DataFrame, links: list[tuple[str, str]] | None = None) -> Table:
+    """The first rows of `frame`, without its empty columns. `links` has each row's factor."""
+    shown = frame.head(MOST_ROWS)
+    shown = shown.loc[:, shown.notna().any()]
+    cells = [[_cell(value, name) for value in column] for name, column in shown.items()]
+    return Table(
+        [_HEADINGS.get(name, name.replace("_", " ").capitalize()) for name in map(str, shown)],
+        [dtype.kind in "iuf" for dtype in shown.dtypes],
+        [
+            Row(list(row), *(links[n] if links else ()))
+            for n, row in enumerate(zip(*cells, strict=True))
+        ],
+        len(frame) - len(shown),
+    )
+
+
+def _cell(value: object, column: object) -> str:
+    if isinstance(value, list | tuple):
+        return "; ".join(_cell(item, column) for item in value)
+    if pd.isna(value):
+        return ""
+    if isinstance(value, Real) and not isinstance(value, Integral):
+        if column in _PERCENTAGES:
+            return f"{value:.0%}" if column == "support" else f"{value:.1%}"
+        return f"{value:.3f}" if column in _HEADINGS else f"{value:.2f}"
+    return clip(clean(value), 600)
+
+
+def factor_table(findings: Findings) -> Table:
+    """A row for each factor of the first layer."""
+    outline = findings.outline
+    places = range(len(outline.factors))
+    top, separator = (8, ", ") if outline.of_words else (3, " · ")
+    strongest = [
+        separator.join(outline.caption(leaf, 60) for leaf in outline.strongest(j, top))
+        for j in places
+    ]
+    frame = pd.DataFrame(
+        {
+            outline.noun: outline.names[1],
+            "id": [node.name for node in outline.factors],
+            "tc": [node.tc for node in outline.factors],
+            outline.tree.leaves: list(map(len, outline.children[1])),
+            "share": list(findings.prevalence) or None,
+            **({} if findings.measures is None else findings.measures.to_dict("list")),
+            f"strongest {outline.tree.leaves}": strongest,
+            "note": ["dead" if node.dead else None for node in outline.factors],
+        }
+    )
+    return as_table(frame, [(node_id(1, j), outline.colours[1][j]) for j in places])
+
+
+def layer_table(outline: Outline) -> Table:
+    """A row for each layer."""
+    layers = outline.tree.levels[1:]
+    rows = [(n, len(nodes), sum(node.tc for node in nodes)) for n, nodes in enumerate(layers, 1)]
+    return as_table(pd.DataFrame(rows, columns=["layer", f"{outline.noun}s", "tc"]))
+
+
+def column_table(findings: Findings) -> Table:
+    """A row for each attached column, or for each factor's strongest if they are too many."""
+    outline = findings.outline
+    attached = sum(map(len, outline.children[1]))
+    top = MOST_ROWS if attached <= MOST_ROWS else max(1, MOST_ROWS // len(outline.factors))
+    leaves = [leaf for j in range(len(outline.factors)) for leaf in outline.strongest(j, top)]
+    wordings = [outline.wording.full(leaf.name) for leaf in leaves]
+    frame = pd.DataFrame(
+        {
+            "factor": [clip(outline.names[1][leaf.parent], 44) for leaf in leaves],
+            "column": [leaf.name for leaf in leaves],
+            "wording": [
+                None if wording == clean(leaf.name) else wording
+                for leaf, wording in zip(leaves, wordings, strict=True)
+            ],
+            "mi": [leaf.mi for leaf in leaves],
+            "direction": [{1: "rises", -1: "reversed"}.get(leaf.sign) for leaf in leaves],
+            "support": [leaf.support for leaf in leaves],
+        }
+    )
+    if findings.loadings is not None:
+        frame = frame.join(findings.loadings.rename(index=str), on="column")
+    links = [(node_id(1, leaf.parent), outline.colours[1][leaf.parent]) for leaf in leaves]
+    return as_table(frame, links)._replace(left_out=attached - min(len(leaves), MOST_ROWS))
+
+
+def left_out_table(findings: Findings) -> Table:
+    """The columns that were set aside, then those that no factor explains, with the reason."""
+    outline = findings.outline
+    reasons = {str(column): f"Set aside: {why}" for column, why in findings.set_aside.items()}
+    for leaf in () if outline.of_words else outline.leaves:
+        if leaf.parent < 0:
+            reasons.setdefault(leaf.name, "Unattached: no factor explains it")
+    rows = [
+        (name, None if (label := outline.wording.full(name)) == clean(name) else label, why)
+        for name, why in reasons.items()
+    ]
+    return as_table(pd.DataFrame(rows, columns=["column", "wording", "reason"]))
