@@ -1,0 +1,125 @@
+"""Documents from a table's column, from JSON Lines, from a file's lines or from a folder."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from corexq.files.notes import Notes, listing
+from corexq.files.roles import find_id_column, find_name
+from corexq.files.tables import JSON_SUFFIXES, TYPED_SUFFIXES, read_grid, read_table
+from corexq.files.text import FilePath, read_text, suffix_of
+
+_TEXT_SUFFIXES = (".txt", ".text", ".md", "")
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Documents in the file's order. A blank or missing document is an empty string."""
+
+    texts: list[str]
+    ids: pd.Series | None  # the ID column, or the names of a folder's files
+    notes: list[str]
+
+
+def read_corpus(
+    path: FilePath,
+    text_column: str | None = None,
+    id_column: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+) -> Corpus:
+    """Read a folder of text files, a .txt file with a document per line, or a table.
+
+    In a table or JSON Lines, the documents are in `text_column`, or else in the column called
+    "text", or else in the column with the most text.
+    """
+    notes = Notes()
+    frame = _read_records(path, text_column, encoding, sheet, notes)
+    if not len(frame):
+        raise ValueError(f"{path} holds no documents.")
+    name = _text_column(frame, text_column, notes)
+    ids = find_name(id_column, frame.columns) if id_column else find_id_column(frame, [name])
+    texts = ["" if pd.isna(text) else str(text) for text in frame[name].tolist()]
+    return Corpus(texts, frame[ids] if ids else None, notes.sentences())
+
+
+def split_lines(text: str) -> list[str]:
+    """A text's lines. Unlike `str.splitlines`, form feeds and the like do not end one."""
+    lines = re.split(r"\r\n?|\n", text)
+    return lines if lines[-1] else lines[:-1]
+
+
+def _read_records(
+    path: FilePath, text_column: str | None, encoding: str | None, sheet: str | None, notes: Notes
+) -> pd.DataFrame:
+    suffix = suffix_of(path)
+    if suffix in TYPED_SUFFIXES:
+        return read_table(path, encoding)
+    if Path(path).expanduser().is_dir():
+        return _read_folder(Path(path).expanduser(), encoding, notes)
+    if suffix in JSON_SUFFIXES:
+        return _read_json(path, encoding, notes)
+    if suffix in _TEXT_SUFFIXES and text_column is None:
+        return pd.DataFrame({"text": split_lines(read_text(path, encoding, notes))}, dtype=object)
+    grid = read_grid(path, notes, encoding, sheet)
+    return pd.DataFrame({name: cells.column().to_pandas() for name, cells in grid.columns.items()})
+
+
+def _read_folder(folder: Path, encoding: str | None, notes: Notes) -> pd.DataFrame:
+    records = []
+    for file in sorted(folder.rglob("*")):
+        name = file.relative_to(folder)
+        if not file.is_file() or any(part.startswith(".") for part in name.parts):
+            continue
+        if suffix_of(file) in _TEXT_SUFFIXES:
+            records.append((name.as_posix(), read_text(file, encoding, notes)))
+        else:
+            notes.add("Skipped files that do not end in .txt or .md", name)
+    if not records:
+        raise ValueError(f"{folder} holds no .txt or .md files. For a table, give the file itself.")
+    return pd.DataFrame(records, columns=["file", "text"], dtype=object)
+
+
+def _read_json(path: FilePath, encoding: str | None, notes: Notes) -> pd.DataFrame:
+    text = read_text(path, encoding, notes)
+    is_array = text.lstrip().startswith("[")
+    records: list[Any] = []
+    for offset, line in enumerate([text] if is_array else split_lines(text)):
+        try:
+            records += json.loads(line) if is_array else [json.loads(line)] if line.strip() else []
+        except json.JSONDecodeError as error:
+            raise ValueError(
+                f"{path}, line {offset + error.lineno}: not valid JSON ({error.msg})."
+            ) from error
+    rows = [record if isinstance(record, dict) else {"text": record} for record in records]
+    # A list of paragraphs is one document.
+    return pd.DataFrame(rows, dtype=object).map(_flatten)
+
+
+def _flatten(value: Any) -> Any:
+    if isinstance(value, list):
+        return "\n".join(str(_flatten(item)) for item in value if item is not None)
+    return _flatten(list(value.values())) if isinstance(value, dict) else value
+
+
+def _text_column(frame: pd.DataFrame, wanted: str | None, notes: Notes) -> str:
+    if wanted is not None or "text" in map(str.casefold, frame.columns):
+        return find_name(wanted or "text", frame.columns)
+    lengths = {
+        name: sum(len(cell) for cell in set(column.iloc[:2000]) if _has_letters(cell))
+        for name, column in frame.items()
+    }
+    if not any(lengths.values()):
+        raise ValueError(f"None of the columns holds text: {listing(list(frame.columns))}.")
+    name = max(lengths, key=lengths.__getitem__)
+    if len(lengths) > 1:
+        notes.add(f'The documents are in "{name}", the column with the most text.')
+    return name
+
+
+def _has_letters(cell: object) -> bool:
+    return isinstance(cell, str) and any(map(str.isalpha, cell))

@@ -1,0 +1,191 @@
+"""CSV and TSV files as grids of text: the separator, the header, and rows of the wrong length."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.csv
+
+from corexq.files.grid import Grid, make_grid, transpose
+from corexq.files.header import SAMPLE_ROWS, Row, find_header, is_filled
+from corexq.files.notes import Notes, counted, listing
+from corexq.files.text import FilePath, read_text
+
+# In order of preference: a comma is the likeliest of them to be part of a cell.
+_SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
+_SAMPLE_CHARACTERS = 500_000
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+
+
+class Record(NamedTuple):
+    """A row, with the line on which it starts and the offsets of its text."""
+
+    cells: Row
+    line: int
+    start: int
+    end: int
+
+
+def read_delimited(path: FilePath, encoding: str | None, notes: Notes) -> Grid:
+    """Read a file of separated values, leaving every cell as text."""
+    text = read_text(path, encoding, notes)
+    with _cells_of_any_length():
+        text, separator = _find_separator(text)
+        sample = _sample(text, separator)
+        if not any(is_filled(record.cells) for record in sample):
+            raise ValueError(f"{path} is empty.")
+        if "\0" in text[: sample[0].end] or text.startswith("PK\x03\x04"):
+            raise ValueError(
+                f"{path} is not a text table. Give it the suffix of its format (.xlsx, .parquet, "
+                ".sav, .gz) or, if it is UTF-16, give the encoding (utf-16-le)."
+            )
+        if separator != ",":
+            notes.add(f"Columns are separated by {_SEPARATORS.get(separator, separator)}.")
+        header = find_header([record.cells for record in sample], notes)
+        offset = sample[header.start - 1].end if header.start else 0
+        body = _parse_regular(text[offset:], separator, len(header.names))
+        if body is None:
+            records = _checked_records(text, separator, offset, path)
+            if _has_row_names(records, header.names):
+                notes.add("The header is one cell short, so the first column names the rows.")
+                header.names.insert(0, "")
+            width = _checked_width(records, header.names, path)
+            body = transpose([(each.cells + [""] * width)[:width] for each in records], width)
+    return replace(make_grid(header, body, notes), separator=separator)
+
+
+@contextmanager
+def _cells_of_any_length() -> Iterator[None]:
+    limit = csv.field_size_limit(2**31 - 1)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(limit)
+
+
+def _records(text: str, separator: str) -> Iterator[Record]:
+    end = 0
+
+    def lines() -> Iterator[str]:
+        nonlocal end
+        for found in _LINE.finditer(text):
+            end = found.end()
+            yield found[0]
+
+    reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True)
+    line, start = 1, 0
+    for cells in reader:
+        yield Record(cells, line, start, end)
+        line, start = reader.line_num + 1, end
+
+
+def _sample(text: str, separator: str) -> list[Record]:
+    sample: list[Record] = []
+    for record in islice(_records(text, separator), SAMPLE_ROWS):
+        sample.append(record)
+        if record.end > _SAMPLE_CHARACTERS and len(sample) >= 20:
+            break
+    return sample
+
+
+def _find_separator(text: str) -> tuple[str, str]:
+    """The text without Excel's `sep=` line, and the separator that splits its rows most evenly."""
+    if declared := re.match(r'"?sep=(.)"?(?=[\r\n])', text, re.IGNORECASE):
+        return text[declared.end() :], declared[1]
+
+    def regularity(separator: str) -> float:
+        if separator not in text[:_SAMPLE_CHARACTERS]:
+            return 0.0
+        widths = [len(each.cells) for each in _sample(text, separator) if is_filled(each.cells)]
+        usual = Counter(width for width in widths if width > 1).most_common(1)
+        return usual[0][1] / len(widths) if usual else 0.0
+
+    shares = {separator: regularity(separator) for separator in _SEPARATORS}
+    best = max(shares, key=shares.__getitem__)
+    return text, best if shares[best] > 0.3 else ","
+
+
+def _parse_regular(text: str, separator: str, width: int) -> list[pa.ChunkedArray] | None:
+    """Parse with Arrow if every line is one row of `width` cells, and otherwise return None."""
+    if width == 1 or ('"' in text and f'{separator} "' in text):
+        return None
+    data = text.rstrip("\r\n").encode()
+    names = [str(position) for position in range(width)]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(data),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=max(1 << 22, width << 12)),
+            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if b'"' in data:  # Arrow lets an open quote swallow the lines that follow it
+        n_lines = 1 + data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
+        if table.num_rows != n_lines:
+            return None
+    return table.columns
+
+
+def _checked_records(text: str, separator: str, offset: int, path: FilePath) -> list[Record]:
+    """The rows from `offset` on. Only a proper pair of quotes may span lines, or rows get lost."""
+    records = [record for record in _records(text, separator) if record.start >= offset]
+    for record in records:
+        source = text[record.start : record.end].rstrip("\r\n")
+        if "\n" in source or "\r" in source:
+            try:
+                next(csv.reader([source], delimiter=separator, skipinitialspace=True, strict=True))
+            except csv.Error as error:
+                raise ValueError(
+                    f"{path}, line {record.line}: a quote opens a cell and does not close it."
+                ) from error
+    return records
+
+
+def _has_row_names(records: list[Record], names: Row) -> bool:
+    """R's write.table leaves the column of row names out of the header."""
+    rows = [record.cells for record in records if is_filled(record.cells)]
+    return (
+        len(names) > 2
+        and all(len(row) == len(names) + 1 for row in rows)
+        and any(row[-1].strip() for row in rows)
+        and len({row[0] for row in rows}) == len(rows) > 2
+    )
+
+
+def _checked_width(records: list[Record], names: Row, path: FilePath) -> int:
+    """The number of cells in a row. Rows that have another number are an error."""
+    rows = [record for record in _without_footnotes(records) if is_filled(record.cells)]
+    widths = Counter(len(record.cells) for record in rows)
+    width = len(names)
+    if rows and width not in widths:
+        usual = widths.most_common(1)[0][0]
+        # Either the header or the rows may end in spare separators.
+        if not any(names[usual:]) and not any(is_filled(each.cells[width:]) for each in rows):
+            width = usual
+    if ragged := [record for record in rows if len(record.cells) != width]:
+        first, *others = ragged
+        more = f" Other such lines: {listing([each.line for each in others])}." if others else ""
+        raise ValueError(
+            f"{path}, line {first.line}: {counted(len(first.cells), 'cell')} where {width} were "
+            f"expected. Fill in missing cells, and quote cells that hold the separator.{more}"
+        )
+    return width
+
+
+def _without_footnotes(records: list[Record]) -> list[Record]:
+    """Lines of prose at the end, below a blank line, need not be as wide as the table."""
+    end = len(records)
+    for position in reversed(range(end)):
+        cells = records[position].cells
+        if not is_filled(cells):
+            end = position
+        elif len(cells) > 1 or " " not in cells[0].strip():
+            break
+    return records[:end]

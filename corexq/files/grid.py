@@ -1,0 +1,148 @@
+"""A table of text cells with its header read: what CSV files and workbooks have in common."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from corexq.files.header import Header, Row
+from corexq.files.notes import Notes, counted
+
+_TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A column as its distinct texts and, for each row, a position among them."""
+
+    texts: pa.Array
+    codes: np.ndarray
+
+    @classmethod
+    def of(cls, column: pa.ChunkedArray | pa.Array) -> "Cells":
+        """Encode a column of strings that has no nulls."""
+        encoded = column.dictionary_encode()
+        if isinstance(encoded, pa.ChunkedArray):
+            encoded = encoded.combine_chunks()
+        return cls(encoded.dictionary, encoded.indices.to_numpy())
+
+    def trimmed(self) -> pa.Array:
+        """The distinct texts without their outer spaces."""
+        return pc.utf8_trim_whitespace(self.texts)
+
+    def holds(self, text: str) -> np.ndarray:
+        """Which rows hold `text`, outer spaces aside."""
+        return pc.equal(self.trimmed(), text).to_numpy(zero_copy_only=False)[self.codes]
+
+    def at(self, row: int) -> str:
+        """One cell, without its outer spaces."""
+        return self.texts[self.codes[row]].as_py().strip()
+
+    def column(self) -> pa.Array:
+        """Every row's text, as typed."""
+        return self.texts.take(self.codes)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The data rows of a table, by unique column name."""
+
+    columns: dict[str, Cells]
+    labels: dict[str, str]
+    questions: list[dict[str, str]]  # for each question of several columns, each column's option
+    qualtrics: bool
+    separator: str | None = None  # None for a workbook
+    usual_mark: str | None = None  # the decimal mark of a workbook's numeric cells
+
+
+def transpose(rows: Sequence[Row], width: int) -> list[pa.Array]:
+    """Rows of `width` cells as columns."""
+    columns = zip(*rows, strict=True) if rows else [()] * width
+    return [pa.array(column, pa.large_string()) for column in columns]
+
+
+def make_grid(header: Header, body: Iterable[pa.Array], notes: Notes) -> Grid:
+    """Name the columns of `body`, and drop the rows and columns that hold no data."""
+    raw = dict(enumerate(body))
+    given = dict(enumerate(header.names))
+    columns = {position: Cells.of(column) for position, column in raw.items()}
+    # In a table of one column, a blank line is a blank cell.
+    if len(columns) > 1:
+        keep = _data_rows(list(columns.values()), header.names, notes)
+        if not keep.all():
+            columns = {position: Cells.of(column.filter(keep)) for position, column in raw.items()}
+    kept = [p for p, cells in columns.items() if given.get(p) or not cells.holds("").all()]
+    wanted = [given.get(position) or f"column {position + 1}" for position in kept]
+    names = dict(zip(kept, unique_names(wanted, notes), strict=True))
+    return Grid(
+        {name: columns[position] for position, name in names.items()},
+        {
+            names[p]: text
+            for p, text in enumerate(header.labels)
+            if text and names.get(p, text) != text
+        },
+        [{names[p]: text for p, text in each.items() if p in names} for each in header.questions],
+        header.qualtrics,
+    )
+
+
+def unique_names(names: Sequence[str], notes: Notes) -> list[str]:
+    """Number the repeats of a name: "age", "age (2)"."""
+    taken = set(names)
+    copies: dict[str, int] = {}
+    unique = []
+    for name in names:
+        chosen = name
+        while name in copies and chosen in taken:
+            copies[name] += 1
+            chosen = f"{name} ({copies[name]})"
+        if chosen != name:
+            notes.add("Repeated column names were numbered", chosen)
+        copies.setdefault(name, 1)
+        taken.add(chosen)
+        unique.append(chosen)
+    return unique
+
+
+def _data_rows(columns: list[Cells], names: Row, notes: Notes) -> np.ndarray:
+    """Which rows are data, rather than blank, a repeat of the header, a total or a footnote."""
+    first, *others = columns
+    bare = _where_all(others, [""] * len(others))
+    blank = bare & first.holds("")
+    keep = ~blank
+    if not keep.any():
+        return keep
+    end = np.flatnonzero(keep)[-1]
+    if n_blank := int(blank[:end].sum()):
+        notes.add(f"Skipped {counted(n_blank, 'blank row')}.")
+    if any(names) and not all(name.isdigit() for name in filter(None, names)):
+        repeats = _where_all(columns, names)
+        # Under check boxes named after their options, this is someone who ticked them all.
+        if repeats.any() and any(len(cells.texts) > 2 for cells in columns):
+            notes.add(f"Skipped {counted(int(repeats.sum()), 'repeat')} of the header row.")
+            keep &= ~repeats
+    if len(columns) > 2 and not bare.all():
+        below = np.flatnonzero(~bare)[-1] + 1
+        footnotes = [row for row in range(below, end + 1) if keep[row]]
+        if footnotes and blank[below] and all(" " in first.at(row) for row in footnotes):
+            notes.add("Skipped the notes under the table", *map(first.at, footnotes))
+            keep[below:] = False
+    if keep.sum() > 1:
+        last = np.flatnonzero(keep)[-1]
+        word = first.at(last)
+        if word.casefold().rstrip(":") in _TOTALS and first.holds(word).sum() == 1:
+            notes.add(f'Skipped the last row, "{word}".')
+            keep[last] = False
+    return keep
+
+
+def _where_all(columns: list[Cells], texts: Row) -> np.ndarray:
+    """The rows in which each column holds its text. Most tables settle this in one column."""
+    found = np.ones(len(columns[0].codes), dtype=bool)
+    for cells, text in zip(columns, texts, strict=False):
+        found &= cells.holds(text)
+        if not found.any():
+            break
+    return found

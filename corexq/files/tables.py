@@ -1,0 +1,131 @@
+"""`read_table`: a file as people save it, as a DataFrame that a model can take."""
+
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
+
+from corexq.files.answers import answer_key, tidy_answers
+from corexq.files.columns import type_columns
+from corexq.files.delimited import read_delimited
+from corexq.files.grid import Grid, unique_names
+from corexq.files.notes import Notes, Wording
+from corexq.files.numbers import rough_number
+from corexq.files.spss import SPSS_SUFFIXES, read_spss
+from corexq.files.text import FilePath, read_bytes, suffix_of
+from corexq.files.workbook import WORKBOOK_SUFFIXES, cell_text, read_workbook
+
+PARQUET_SUFFIXES = (".parquet", ".pq")
+TYPED_SUFFIXES = PARQUET_SUFFIXES + SPSS_SUFFIXES
+JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+_OTHER_FORMATS = (*JSON_SUFFIXES, ".dta", ".rds", ".rdata", ".sas7bdat", ".zip", ".pdf", ".docx")
+
+
+def read_table(
+    path: FilePath,
+    encoding: str | None = None,
+    *,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    missing: str | float | Iterable[str | float] | None = None,
+) -> pd.DataFrame:
+    """Read a CSV, TSV, Excel, OpenDocument, Parquet or SPSS file. Any of them may be gzipped.
+
+    The separator, the decimal mark, titles above the header, and the extra header rows of
+    Qualtrics and SurveyMonkey are inferred. `frame.attrs["notes"]` says what was inferred, in
+    sentences, and `frame.attrs["labels"]` maps column names to the wording that the file holds.
+
+    Parameters
+    ----------
+    path : The file. Its suffix tells the format; an unknown suffix means separated values.
+    encoding : The text's encoding, if it is not UTF-8, UTF-16 or cp1252.
+    sheet : The name of a workbook's sheet.
+    decimal : "." or ",", for a file in which 1,234 could be either.
+    missing : A code, or several, that mean no answer, such as 99 or "Don't know".
+    """
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
+    keys = {answer_key(cell_text(code)) for code in missing_codes(missing)}
+    notes = Notes()
+    suffix = suffix_of(path)
+    if suffix in SPSS_SUFFIXES:
+        frame, labels = read_spss(path, encoding, notes)
+        frame = _tidy_typed(frame, keys, notes)
+    elif suffix in PARQUET_SUFFIXES:
+        frame = _read_parquet(path, notes)
+        labels = frame.attrs.pop("labels", {})
+        frame = _tidy_typed(frame, keys, notes)
+    else:
+        grid = read_grid(path, notes, encoding, sheet, decimal)
+        frame, labels = type_columns(grid, decimal, keys, notes), grid.labels
+    if not len(frame):
+        raise ValueError(f"{path} has a header and no rows.")
+    frame = _blank_numbers(frame, keys)
+    frame.attrs = {"notes": notes.sentences(), "labels": Wording(labels)}
+    return frame
+
+
+def missing_codes(missing: Any) -> list[Any]:
+    """The option `missing`, which is None, a code or several, as a list."""
+    return (
+        [] if missing is None else [missing] if pd.api.types.is_scalar(missing) else list(missing)
+    )
+
+
+def read_grid(
+    path: FilePath,
+    notes: Notes,
+    encoding: str | None,
+    sheet: str | None = None,
+    decimal: str | None = None,
+) -> Grid:
+    """Read a workbook or a file of separated values, leaving every cell as text."""
+    if suffix_of(path) in WORKBOOK_SUFFIXES:
+        return read_workbook(path, sheet, decimal, notes)
+    if suffix_of(path) in _OTHER_FORMATS:
+        raise ValueError(f"Cannot read {path} as a table. Save it as CSV, xlsx, Parquet or SPSS.")
+    if sheet is not None:
+        raise ValueError(f"{path} is not a workbook, so it has no sheet {sheet!r}.")
+    return read_delimited(path, encoding, notes)
+
+
+def _read_parquet(path: FilePath, notes: Notes) -> pd.DataFrame:
+    place = Path(path).expanduser()
+    source = place if place.is_dir() else pa.BufferReader(read_bytes(path))
+    try:
+        table = pyarrow.parquet.read_table(source)
+    except (pa.ArrowException, OSError) as error:
+        raise ValueError(f"Cannot read {path} as Parquet: {error}") from error
+    # With gaps, pandas would turn long integer IDs into floats and round them.
+    frame = table.to_pandas(integer_object_nulls=True)
+    for name in frame.columns[frame.dtypes == "object"]:
+        kind = pd.api.types.infer_dtype(frame[name])
+        if kind in ("integer", "decimal", "boolean"):
+            exact = {"integer": "Int64", "decimal": "float64", "boolean": "boolean"}[kind]
+            frame[name] = frame[name].astype(exact)
+    unnamed = frame.index.names == [None] and pd.api.types.is_integer_dtype(frame.index)
+    frame = frame.reset_index(drop=unnamed, allow_duplicates=True)
+    frame.columns = unique_names([str(name) for name in frame.columns], notes)
+    return frame
+
+
+def _tidy_typed(frame: pd.DataFrame, missing: Collection[str], notes: Notes) -> pd.DataFrame:
+    """Tidy the answers of a format whose columns already have their types."""
+    for name, dtype in frame.dtypes.items():
+        if pd.api.types.is_numeric_dtype(dtype):
+            continue
+        values = dtype.categories if isinstance(dtype, pd.CategoricalDtype) else frame[name]
+        if pd.api.types.infer_dtype(values) == "string":
+            frame[name] = tidy_answers(frame[name], {"", *missing}, notes)
+    return frame
+
+
+def _blank_numbers(frame: pd.DataFrame, missing: Collection[str]) -> pd.DataFrame:
+    codes = [code for key in missing if (code := rough_number(key)) is not None]
+    if not codes:
+        return frame
+    coded = frame.select_dtypes("number").isin(codes)
+    return frame.mask(coded.reindex(columns=frame.columns, fill_value=False))

@@ -1,0 +1,55 @@
+"""A sheet of an Excel or OpenDocument workbook as a grid of text."""
+
+import io
+import re
+from dataclasses import replace
+
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+
+from corexq.files.grid import Grid, make_grid, transpose
+from corexq.files.header import SAMPLE_ROWS, find_header, is_filled
+from corexq.files.notes import Notes, listing
+from corexq.files.text import FilePath, read_bytes
+
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+_DECIMAL_COMMA = re.compile(r"-?[\d.]+,(\d{1,2}|\d{4,})")
+
+
+def read_workbook(path: FilePath, sheet: str | None, decimal: str | None, notes: Notes) -> Grid:
+    """Read the named sheet, or else the first visible one that is not far smaller than another."""
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(path)))
+        if sheet is not None and sheet not in book.sheet_names:
+            raise ValueError(f"{path} has no sheet {sheet!r}, only {listing(book.sheet_names)}.")
+        chosen = _main_sheet(book, notes) if sheet is None else book.get_sheet_by_name(sheet)
+    except CalamineError as error:
+        raise ValueError(f"Cannot read {path} as a workbook: {error}.") from error
+    values = chosen.to_python()
+    sample = [list(map(cell_text, row)) for row in values[:SAMPLE_ROWS]]
+    if not any(map(is_filled, sample)):
+        raise ValueError(f"The sheet {chosen.name!r} of {path} is empty.")
+    header = find_header(sample, notes)
+    # Numeric cells are spelled like the numbers that the sheet holds as text, so both read alike.
+    typed = (
+        cell for row in values[header.start : SAMPLE_ROWS] for cell in row if isinstance(cell, str)
+    )
+    commas = not header.qualtrics and any(map(_DECIMAL_COMMA.fullmatch, typed))
+    mark = decimal or ("," if commas else ".")
+    rows = [[cell_text(cell, mark) for cell in row] for row in values[header.start :]]
+    return replace(make_grid(header, transpose(rows, len(sample[0])), notes), usual_mark=mark)
+
+
+def cell_text(value: object, mark: str = ".") -> str:
+    """A value as a spreadsheet shows it: whole numbers have no decimal point."""
+    text = str(value)
+    return text.removesuffix(".0").replace(".", mark) if isinstance(value, float) else text
+
+
+def _main_sheet(book: CalamineWorkbook, notes: Notes) -> CalamineSheet:
+    visible = [m.name for m in book.sheets_metadata if m.visible == SheetVisibleEnum.Visible]
+    sheets = [book.get_sheet_by_name(name) for name in visible or book.sheet_names]
+    largest = max(sheet.height * sheet.width for sheet in sheets)
+    chosen = next(sheet for sheet in sheets if 2 * sheet.height * sheet.width >= largest)
+    if others := [sheet.name for sheet in sheets if sheet is not chosen and sheet.height]:
+        notes.add(f'Read the sheet "{chosen.name}". Give the sheet to read another', *others)
+    return chosen

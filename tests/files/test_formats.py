@@ -1,0 +1,79 @@
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
+import pyreadstat
+import pytest
+
+from corexq import read_table
+
+
+def test_a_workbook_with_a_cover_sheet_and_a_title(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "id": ["007", "008", "009"],
+            "land": ["NA", "US", "US"],
+            "n": [1, 2, 3],
+            "x": [1.234, np.nan, 2],
+        }
+    )
+    path = tmp_path / "export.xlsx"
+    with pd.ExcelWriter(path) as book:
+        pd.DataFrame({"About": ["Wave 2"]}).to_excel(book, sheet_name="Cover", index=False)
+        frame.to_excel(book, sheet_name="Data", index=False, startrow=2, startcol=1)
+        book.sheets["Data"]["A1"] = "Our survey"
+    pd.testing.assert_frame_equal(read_table(path), frame)
+    assert '"Data"' in read_table(path).attrs["notes"][0]
+    assert list(read_table(path, sheet="Cover")) == ["About"]
+    with pytest.raises(ValueError, match="only Cover, Data"):
+        read_table(path, sheet="Results")
+
+
+def test_a_workbook_mixes_numeric_cells_with_decimal_commas(tmp_path):
+    cells = {"mixed": ["2,5", 1.234], "numeric": [1.234, 2.0], "typed": ["1.234", "950"]}
+    pd.DataFrame(cells).to_excel(tmp_path / "a.xlsx", index=False)
+    expected = {"mixed": [2.5, 1.234], "numeric": [1.234, 2], "typed": [1234, 950]}
+    assert read_table(tmp_path / "a.xlsx").to_dict("list") == expected
+
+
+def test_spss_keeps_order_wording_and_missing_codes(tmp_path):
+    answers = {1: "Never", 2: "Sometimes", 3: "Always", 9: "Refused"}
+    pyreadstat.write_sav(
+        pd.DataFrame(
+            {"often": [3, 1, 9], "scale": [1, 4, 7], "kind": [2, 1, 1], "word": ["a", "A", ""]}
+        ),
+        tmp_path / "a.sav",
+        column_labels={"often": "How often?"},
+        variable_value_labels={
+            "often": answers,
+            "scale": {1: "Low", 7: "High"},
+            "kind": {1: "x", 2: "x"},
+        },
+        missing_ranges={"often": [9]},
+        variable_measure={"kind": "nominal"},
+    )
+    frame = read_table(tmp_path / "a.sav")
+    assert frame["often"].dtype == pd.CategoricalDtype(["Never", "Sometimes", "Always"], True)
+    assert frame["often"].cat.codes.tolist() == [2, 0, -1]
+    assert frame["scale"].tolist() == [1, 4, 7]
+    assert frame["kind"].tolist() == ["x (2)", "x (1)", "x (1)"]
+    assert not frame["kind"].cat.ordered
+    assert frame["word"].value_counts().to_dict() == {"a": 2}
+    assert frame.attrs["labels"] == {"often": "How often?"}
+
+
+def test_parquet_keeps_types_and_the_index(tmp_path):
+    order = pd.CategoricalDtype(["low", "LOW", "high"], ordered=True)
+    frame = pd.DataFrame(
+        {"a": pd.Series(["low", "LOW", "high"], dtype=order), "b": ["Yes", "yes ", None]}
+    )
+    frame.set_axis(pd.Index(["x", "y", "z"], name="who")).to_parquet(tmp_path / "a.parquet")
+    read = read_table(tmp_path / "a.parquet")
+    assert read["who"].tolist() == ["x", "y", "z"]
+    assert read["a"].dtype == pd.CategoricalDtype(["low", "high"], ordered=True)
+    assert read["b"].value_counts().to_dict() == {"Yes": 2}
+
+
+def test_parquet_does_not_round_long_ids(tmp_path):
+    pyarrow.parquet.write_table(pa.table({"id": [2**60 + 1, None]}), tmp_path / "a.parquet")
+    assert int(read_table(tmp_path / "a.parquet")["id"][0]) == 2**60 + 1

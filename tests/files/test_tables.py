@@ -1,0 +1,238 @@
+import csv
+import gzip
+import io
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from corexq import read_table
+
+CLEAN = pd.DataFrame(
+    {
+        "id": [f"{number:03d}" for number in range(12)],
+        "country": ["NA", "US", "DE"] * 4,
+        "drink": ["None", "Café, black", 'Tea "to go"', "None"] * 3,
+        "rating": [1, 5, 3, 2, 4, 4] * 2,
+        "größe": [1.5, np.nan, -2.25, 1234.125] * 3,
+    }
+)
+TEXT = CLEAN.to_csv(index=False, lineterminator="\n")
+HEADER, *ROWS = TEXT.splitlines()
+
+
+def lines(*parts):
+    return "\n".join(parts) + "\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="survey.csv", **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(tmp_path / name, **options)
+
+    return read
+
+
+SAVED_AS = {
+    "clean": TEXT,
+    "tabs": CLEAN.to_csv(index=False, sep="\t"),
+    "semicolons and decimal commas": CLEAN.to_csv(index=False, sep=";", decimal=","),
+    "quoted decimal commas": CLEAN.to_csv(index=False, decimal=","),
+    "sep line": "sep=|\n" + CLEAN.to_csv(index=False, sep="|"),
+    "all quoted": CLEAN.to_csv(index=False, quoting=csv.QUOTE_ALL),
+    "spaces after commas": CLEAN.to_csv(index=False, quoting=csv.QUOTE_ALL).replace('","', '", "'),
+    "byte-order mark": TEXT.encode("utf-8-sig"),
+    "cp1252": TEXT.encode("cp1252"),
+    "utf-16": TEXT.encode("utf-16"),
+    "CR": TEXT.replace("\n", "\r"),
+    "CRLF": TEXT.replace("\n", "\r\n"),
+    "title": lines("Drinks, wave 2", "", TEXT),
+    "padded title": lines("Drinks,,,,", "Exported,2024,,,", ",,,,", TEXT),
+    "group headings": lines("Who,Who,What,What,What", TEXT),
+    "units": lines(HEADER, ",,,points,cm", *ROWS),
+    "blank rows": lines("", HEADER, "", *ROWS[:5], ",,,,", "  ", *ROWS[5:], "", ",,,,"),
+    "header again": lines(HEADER, *ROWS[:5], HEADER, *ROWS[5:]),
+    "total": lines(HEADER, *ROWS, "Total,,,38,3700.125"),
+    "footnote": lines(HEADER, *ROWS, "", "Source: our panel"),
+    "separator after every line": TEXT.replace("\n", ",\n"),
+    "separator after data only": lines(HEADER, *(row + "," for row in ROWS)),
+    "R's NA": CLEAN.to_csv(index=False, na_rep="NA"),
+    "case and spaces": lines(HEADER, *ROWS[:-1], ROWS[-1].replace("None", " NONE ")),
+}
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_a_file_as_people_save_it_reads_like_the_clean_one(read, form):
+    pd.testing.assert_frame_equal(read(SAVED_AS[form]), CLEAN)
+
+
+def test_gzip_and_suffixes_in_capitals(read):
+    pd.testing.assert_frame_equal(read(gzip.compress(TEXT.encode()), "SURVEY.CSV.GZ"), CLEAN)
+
+
+def test_notes_say_what_was_inferred_and_nothing_else(read):
+    assert read(TEXT).attrs["notes"] == []
+    messy = lines("Drinks", "", SAVED_AS["semicolons and decimal commas"]).encode("cp1252")
+    notes = " ".join(read(messy).attrs["notes"])
+    assert all(word in notes for word in ("cp1252", "semicolons", '"Drinks"', "größe"))
+
+
+def test_another_encoding_is_an_option(read):
+    frame = read("имя,ответ\nОля,да\n".encode("cp1251"), encoding="cp1251")
+    assert frame.to_dict("list") == {"имя": ["Оля"], "ответ": ["да"]}
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1,234.5", "12"], [1234.5, 12]),
+        (["1.234,5", "1 200"], [1234.5, 1200]),
+        (["1,234", "950"], [1234, 950]),
+        (["$1,200.50", "($3)", "−4"], [1200.5, -3, -4]),
+        (["12%", "5.5 %"], [12, 5.5]),
+        (["1e-3", "+2", "-inf", "n/a", "#DIV/0!"], [0.001, 2, -np.inf, np.nan, np.nan]),
+        (["12345678901234567890", "2"], ["12345678901234567890", "2"]),
+        (["02134", "10001"], ["02134", "10001"]),
+        (["1,2,3", "1,2"], ["1,2,3", "1,2"]),
+        (["None", "1", "2"], ["None", "1", "2"]),
+        (["TRUE", "false"], [True, False]),
+    ],
+)
+def test_cells(read, cells, expected):
+    frame = read(lines("x,y", *(f'"{cell}",a' for cell in cells)))
+    np.testing.assert_equal(frame["x"].tolist(), expected)
+
+
+def test_a_number_with_two_readings_is_settled_by_the_file_or_the_user(read):
+    assert read("a;b\n1,234;0,5\n2;1\n")["a"][0] == 1.234
+    assert read("a;b\n1,234;0.5\n2;1\n")["a"][0] == 1234
+    with pytest.raises(ValueError, match=r"'a', 1,234 .*decimal"):
+        read("a;b\n1,234;5\n2;1\n")
+    assert read("a;b\n1,234;5\n2;1\n", decimal=",")["a"][0] == 1.234
+
+
+def test_na_among_words_is_missing_where_the_file_uses_it_so(read):
+    frame = read("q1,q2,land\nYes,NA,NA\nNA,No,US\n")
+    assert frame.isna().sum().tolist() == [1, 1, 0]
+    assert read("region,x\nNA,1\nEurope,2\n")["region"][0] == "NA"
+
+
+def test_a_word_among_numbers_is_named_and_can_be_a_missing_code(read):
+    text = lines("a,b", *(f"{number},99" for number in range(9)), "Don't know,1")
+    assert '"Don\'t know" in a' in read(text).attrs["notes"][0]
+    frame = read(text, missing=["don't know", 99])
+    assert (frame["a"].sum(), frame["b"].sum()) == (36, 1)
+
+
+def test_ids_that_differ_in_case_or_zeros_stay_apart(read):
+    frame = read("ResponseId,case_id\nR_aB,1.1\nR_Ab,1.10\n")
+    assert frame.nunique().tolist() == [2, 2]
+
+
+def test_names(read):
+    assert list(read(",a,a,a (2), b \n1,x,x,x,x\n")) == ["column 1", "a", "a (3)", "a (2)", "b"]
+    assert list(read("0,1,2\n0,1,2\n2,1,0\n")) == ["0", "1", "2"]
+    assert read('"a","b","c"\n"r1",1,2,3\n"r2",4,5,6\n"r3",7,8,9\n')["a"].tolist() == [1, 4, 7]
+
+
+def test_a_table_without_a_header_keeps_its_first_row(read):
+    values = np.random.default_rng(0).integers(1, 6, size=(30, 6))
+    frame = read(pd.DataFrame(values).to_csv(index=False, header=False))
+    np.testing.assert_array_equal(frame, values)
+
+
+@pytest.mark.parametrize(
+    ("first", "others"),
+    [
+        ("Refused,Refused,Refused", ["1,2,3", "3,2,1"]),
+        ("rare,rarer,rarest", ["x,y,x", "y,x,y"]),
+        (",Response,1", ["x,Request,1", "y,Response,2"]),
+    ],
+)
+def test_an_unusual_first_respondent_is_not_a_header(read, first, others):
+    assert len(read(lines("a,b,c", first, *others * 9))) == 19
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "is empty"),
+        ("a,b\n", "no rows"),
+        ('Title\n\na,b,c\n1,"x\ny",3\n1,2\n1,2,3\n1,2,3,\n', r"line 6: 2 cells where 3 .* 8\."),
+        ('a,b\n1,"open\n2,x\n3,y\n', "line 2: a quote"),
+        ('a,b\n1,"open\n2,x\n3,"again\n4,z\n', "line 2: a quote"),
+        (b"\x89PNG\x81\x8d\x00", "not text"),
+        (TEXT.encode("utf-16-le"), "UTF-16"),
+    ],
+)
+def test_bad_files_name_the_cause(read, content, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(content)
+
+
+@pytest.mark.parametrize("name", ["a.xlsx", "a.parquet", "a.sav", "a.csv.gz", "a.dta"])
+def test_a_file_that_is_not_what_its_suffix_says(read, name):
+    with pytest.raises(ValueError, match=name):
+        read(TEXT, name)
+
+
+@settings(max_examples=40, deadline=None, derandomize=True, database=None)
+@given(
+    st.lists(st.text('ab ,;\t|"\n\ré', max_size=8), min_size=1, max_size=6),
+    st.sampled_from(",;\t"),
+)
+def test_any_text_cell_survives(texts, separator):
+    cells = [f"<{position}{text}>" for position, text in enumerate(texts)]
+    buffer = io.StringIO()
+    csv.writer(buffer, delimiter=separator).writerows([("n", "text"), *enumerate(cells)])
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "a.csv")
+        path.write_bytes(buffer.getvalue().encode())
+        assert read_table(path)["text"].tolist() == cells
+
+
+def test_surveymonkey(read):
+    frame = read(
+        lines(
+            "Respondent ID,Age,Which pets?,,,How good is...,",
+            ",Response,Cat,Dog,Other (please specify),Food,Service",
+            "11,Young,Cat,,,Good,",
+            "12,Old,,,Newt,Bad,Good",
+            "13,Old,,,,,Good",
+        )
+    )
+    assert list(frame)[:3] == ["Respondent ID", "Age", "Which pets? - Cat"]
+    assert frame["Which pets? - Cat"].tolist() == [True, False, pd.NA]
+    assert frame["Which pets? - Dog"].tolist() == [False, False, pd.NA]
+    assert frame["How good is... - Service"].isna().tolist() == [True, False, False]
+    assert frame.attrs["labels"]["How good is... - Food"] == "Food"
+
+
+@pytest.mark.parametrize("import_ids", [True, False])
+def test_qualtrics(read, import_ids):
+    header = ["ResponseId,Q1,Q2_1,Q2_2,Q3", "Response ID,How old?,Pets - Cat,Pets - Dog,Happy?"]
+    header += [",".join(['"{""ImportId"":""QID1""}"'] * 5)] * import_ids
+    frame = read(lines(*header, *["1,30,Cat,,Yes", "2,41,,Dog,No"] * 5))
+    assert frame.iloc[:2, 1:].to_numpy().tolist() == [
+        [30, True, False, "Yes"],
+        [41, False, True, "No"],
+    ]
+    assert frame[["Q1"]].attrs["labels"]["Q1"] == "How old?"
+    assert frame.attrs["labels"]["Q2_2"] == "Dog (Pets)"
+
+
+def test_the_star_wars_export(data_dir):
+    frame = read_table(data_dir / "surveymonkey_starwars" / "StarWars.csv")
+    assert frame.shape == (1186, 38)
+    assert frame.iloc[:, 3].value_counts().to_dict() == {True: 673, False: 162}
+    assert frame.attrs["labels"][frame.columns[15]] == "Han Solo"
+
+
+def test_real_files_match_pandas(data_dir):
+    for name in ("big5/sample_cr_line_ends.csv", "bfi/data.csv"):
+        pd.testing.assert_frame_equal(read_table(data_dir / name), pd.read_csv(data_dir / name))
