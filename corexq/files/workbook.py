@@ -21,9 +21,12 @@ def read_workbook(path: FilePath, sheet: str | None, decimal: str | None, notes:
         book = CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(path)))
         if sheet is not None and sheet not in book.sheet_names:
             raise ValueError(f"{path} has no sheet {sheet!r}, only {listing(book.sheet_names)}.")
-        chosen = _main_sheet(book, notes) if sheet is None else book.get_sheet_by_name(sheet)
+        visible = [m.name for m in book.sheets_metadata if m.visible == SheetVisibleEnum.Visible]
+        names = [sheet] if sheet else visible or book.sheet_names
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     except CalamineError as error:
         raise ValueError(f"Cannot read {path} as a workbook: {error}.") from error
+    chosen = _main_sheet(sheets, notes)
     values = chosen.to_python()
     sample = [list(map(cell_text, row)) for row in values[:SAMPLE_ROWS]]
     if not any(map(is_filled, sample)):
@@ -45,9 +48,7 @@ def cell_text(value: object, mark: str = ".") -> str:
     return text.removesuffix(".0").replace(".", mark) if isinstance(value, float) else text
 
 
-def _main_sheet(book: CalamineWorkbook, notes: Notes) -> CalamineSheet:
-    visible = [m.name for m in book.sheets_metadata if m.visible == SheetVisibleEnum.Visible]
-    sheets = [book.get_sheet_by_name(name) for name in visible or book.sheet_names]
+def _main_sheet(sheets: list[CalamineSheet], notes: Notes) -> CalamineSheet:
     largest = max(sheet.height * sheet.width for sheet in sheets)
     chosen = next(sheet for sheet in sheets if 2 * sheet.height * sheet.width >= largest)
     if others := [sheet.name for sheet in sheets if sheet is not chosen and sheet.height]:
