@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import Any
 
+from corexq.estimators import qalgebra
 from corexq.estimators.api import (
     entropy,
     mutual_information,
@@ -34,6 +35,7 @@ __all__ = [
     "lnc_threshold",
     "mutual_information",
     "pairwise_mutual_information",
+    "qalgebra",
     "resolve_estimator",
     "shuffle_within",
     "total_correlation",

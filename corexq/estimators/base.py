@@ -79,9 +79,14 @@ class Estimator(ABC):
         for column in (*left, *right):
             _ = column.scores  # rank now: each pair's rows then inherit the ranks
         table = np.empty((len(left), len(right)))
+        plain = [i for i, c in enumerate(left) if not (c.tied or np.isnan(c.values).any())]
         for i, j in np.ndindex(table.shape):
-            mirrored = symmetric and j < i
-            table[i, j] = table[j, i] if mirrored else self._pair(left[i], right[j], rng)
+            if symmetric and j < i:
+                table[i, j] = table[j, i]
+            elif symmetric and j == i and i in plain[1:]:
+                table[i, i] = table[plain[0], plain[0]]  # each is the same line y = x
+            else:
+                table[i, j] = self._pair(left[i], right[j], rng)
         return table
 
     def keeps_repeats(self, columns: Variable, entropy: bool) -> bool:

@@ -4,13 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import digamma
 
 from corexq.estimators.base import Estimator, standard_error
 from corexq.estimators.columns import Variable, cell_sizes, flatten, joint_codes
 from corexq.estimators.inputs import check_count
 from corexq.estimators.knn_entropy import differential_entropy
-from corexq.estimators.neighbours import count_within, nearest, require_neighbours, rounding_slack
+from corexq.estimators.neighbours import (
+    count_within,
+    digamma_of,
+    nearest,
+    require_neighbours,
+    rounding_slack,
+)
 from corexq.estimators.plugin import PlugIn
 from corexq.estimators.result import Estimate
 
@@ -56,11 +61,13 @@ class KSG(Estimator):
         if self.algorithm == 1:
             margins = [_count_in_ball(np.hstack([part, condition]), hood) for part in parts]
             in_condition = _count_in_ball(condition, hood)
-            pointwise = digamma(hood.size) - digamma(margins).sum(axis=0)
+            pointwise = digamma_of(hood.size) - sum(map(digamma_of, margins))
         else:
             margins, in_condition, pointwise = _rectangle_terms(parts, condition, hood)
-        pointwise += (len(parts) - 1) * digamma(in_condition)
-        ceiling = (len(parts) - 1) * np.mean(digamma(in_condition) - digamma(hood.size + hood.open))
+        pointwise += (len(parts) - 1) * digamma_of(in_condition)
+        ceiling = (len(parts) - 1) * np.mean(
+            digamma_of(in_condition) - digamma_of(hood.size + hood.open)
+        )
         # Where two variables each have no more neighbours than the joint, closer dependence
         # would change nothing.
         saturated = hood.open & (np.sum(np.array(margins) <= hood.size + 1, axis=0) >= 2)
@@ -110,9 +117,10 @@ class _Neighbourhoods:
 def _standard_error(pointwise: np.ndarray, neighbours: np.ndarray) -> float:
     """Like that of a mean, plus the covariance of rows that share a neighbourhood."""
     centred = pointwise - pointwise.mean()
-    others = neighbours != np.arange(len(centred))[:, None]
-    covariance = centred @ (centred[neighbours] * others).sum(axis=1)
-    return float(np.sqrt(centred @ centred + max(covariance, 0)) / len(centred))
+    n_rows, k = neighbours.shape
+    covariance = np.sum(centred @ centred[neighbours])
+    # Rows further apart covary negatively. This weight matches the spread over simulated samples.
+    return float(np.sqrt(centred @ centred + max(covariance, 0) / np.sqrt(4 * k)) / n_rows)
 
 
 def _place(columns: Variable, k: int) -> tuple[np.ndarray, np.ndarray]:
@@ -141,6 +149,9 @@ def _place(columns: Variable, k: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _neighbourhoods(points: np.ndarray, strata: np.ndarray, k: int) -> _Neighbourhoods:
     n_rows = len(points)
+    if points.max() < _SAME_STRATUM:
+        distances, rows = nearest(points, k)
+        return _Neighbourhoods(rows, np.full(n_rows, k), distances[:, -1], np.full(n_rows, True))
     size = cell_sizes(strata)
     is_open = (size > 1) & (points.min(axis=1) < _SAME_STRATUM)
     rows = np.repeat(np.arange(n_rows)[:, None], k, axis=1)
@@ -156,6 +167,8 @@ def _neighbourhoods(points: np.ndarray, strata: np.ndarray, k: int) -> _Neighbou
 
 def _count_in_ball(points: np.ndarray, hood: _Neighbourhoods) -> np.ndarray:
     """The rows strictly inside the joint radius, the row itself included."""
+    if points.shape[1] == 0:
+        return np.full(len(points), len(points))
     return count_within(points, hood.radius - rounding_slack(points, hood.radius))
 
 
@@ -181,5 +194,5 @@ def _rectangle_terms(
         margins.append(np.where(radius > 0, others, _count_in_ball(part, hood)))
         n_sides += radius > 0
     edges = np.maximum(n_sides - 1, 0) / hood.size
-    pointwise = digamma(hood.size) - edges - digamma(margins).sum(axis=0)
+    pointwise = digamma_of(hood.size) - edges - sum(map(digamma_of, margins))
     return margins, np.full(len(condition), len(condition)), pointwise

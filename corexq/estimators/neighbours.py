@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from scipy.spatial import cKDTree
+from scipy.special import digamma
 
 from corexq.estimators.base import TooFewRowsError
 
@@ -15,17 +16,16 @@ def nearest(points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """Distances to, and row numbers of, the k nearest other points: both (n, k)."""
     tree = cKDTree(points, balanced_tree=False, compact_nodes=False)
     # Asking in the tree's own order keeps the search in the processor's cache.
-    found = tree.query(points[tree.indices], k + 1, p=np.inf, workers=_n_threads(len(points)))
+    ordered, ranks = points.take(tree.indices, axis=0), range(2, k + 2)
+    found = tree.query(ordered, ranks, p=np.inf, workers=_n_threads(len(points)))
     restore = np.empty_like(tree.indices)
     restore[tree.indices] = np.arange(len(points))
-    return found[0][restore, 1:], found[1][restore, 1:]
+    return found[0].take(restore, axis=0), found[1].take(restore, axis=0)
 
 
 def count_within(points: np.ndarray, radii: np.ndarray) -> np.ndarray:
     """How many points, itself included, lie no further from each point than its radius."""
     n_rows, width = points.shape
-    if width == 0:
-        return np.full(n_rows, n_rows)
     if width == 1:
         order = np.argsort(points[:, 0])
         line, reach = points[order, 0], radii[order]
@@ -42,9 +42,15 @@ def count_within(points: np.ndarray, radii: np.ndarray) -> np.ndarray:
         return np.concatenate(list(parts))
 
 
+def digamma_of(counts: np.ndarray) -> np.ndarray:
+    """The digamma function of counts, evaluated once per value."""
+    low = counts.min()
+    return digamma(np.arange(low, counts.max() + 1))[counts - low]
+
+
 def rounding_slack(points: np.ndarray, radii: np.ndarray) -> np.ndarray:
     """A margin wide enough that a point exactly on the radius falls on the intended side."""
-    return 4 * np.spacing(np.abs(points).max(axis=1, initial=0) + radii)
+    return 4 * np.finfo(float).eps * sum(np.abs(points.T), start=radii)
 
 
 def require_neighbours(n_rows: int, k: int) -> None:

@@ -11,7 +11,7 @@ from corexq.estimators.columns import FEW_LEVELS, Column, Variable, cell_sizes, 
 
 # A row this many times as frequent as is typical is a point mass of the distribution.
 POINT_MASS = 10
-_NEIGHBOURS = 4
+_NEIGHBOURS = 16
 # A row is isolated if a second one would land on it by chance less often than this.
 _RARELY = 0.2
 
@@ -46,7 +46,7 @@ def _originals_per_cell(
     if not fine:
         return sizes
     isolated = np.zeros(len(sizes), dtype=bool)
-    if copied := _ties_are_copies(max(fine, key=lambda c: len(c.levels)), columns, rng):
+    if _ties_are_copies(max(fine, key=lambda c: len(c.levels)), columns, rng):
         for column in fine:
             own_value = cell_sizes(column.codes)[first] == sizes
             isolated |= own_value & (_level_occupancy(column)[column.codes[first]] < _RARELY)
@@ -54,9 +54,9 @@ def _originals_per_cell(
         chance = _cell_occupancy(fine, columns, first)
         sparse = chance < _RARELY
         expected = chance[sparse].sum() / 2
-        copied |= np.sum(sizes[sparse] > 1) > 2 * expected + 3 * np.sqrt(expected) + 1
-        isolated |= sparse
-    if not copied or isolated.sum() < FEW_LEVELS / 2:
+        if np.sum(sizes[sparse] > 1) > 1.25 * expected + 3 * np.sqrt(expected) + 1:
+            isolated |= sparse
+    if isolated.sum() < FEW_LEVELS / 2:
         return sizes
     typical = np.median(sizes[isolated])
     if typical > POINT_MASS and all(column.whole for column in columns):
@@ -85,14 +85,18 @@ def _ties_are_copies(finest: Column, columns: Variable, rng: np.random.Generator
 def _level_occupancy(column: Column) -> np.ndarray:
     """Around each level, the share of the values allowed by the rounding that do occur."""
     places = np.arange(len(column.levels))
-    low = np.clip(places - _NEIGHBOURS, 0, len(places) - 1 - 2 * _NEIGHBOURS)
-    span = column.levels[low + 2 * _NEIGHBOURS] - column.levels[low]
-    return 2 * _NEIGHBOURS * np.diff(column.levels).min() / span
+    low = np.clip(places - _NEIGHBOURS // 2, 0, len(places) - 1 - _NEIGHBOURS)
+    span = column.levels[low + _NEIGHBOURS] - column.levels[low]
+    return _NEIGHBOURS * np.diff(column.levels).min() / span
 
 
 def _cell_occupancy(fine: Variable, columns: Variable, first: np.ndarray) -> np.ndarray:
     """Around each distinct row, the share of the combinations of levels that do occur."""
     n_rows = len(columns[0].values)
     grid = np.column_stack([c.codes[first] * (1 if c in fine else n_rows) for c in columns])
-    radius = cKDTree(grid).query(grid, [_NEIGHBOURS + 1], p=np.inf)[0][:, 0]
-    return _NEIGHBOURS * (2 * radius + 1) ** -len(fine)
+    second, radius = cKDTree(grid).query(grid, [3, _NEIGHBOURS + 1], p=np.inf)[0].T
+    occupancy = np.full(len(first), float(_NEIGHBOURS))
+    for column in fine:
+        below, above = column.codes[first], len(column.levels) - 1 - column.codes[first]
+        occupancy /= 1 + np.minimum(below, radius - 1) + np.minimum(above, radius - 1)
+    return np.where(second > 1, occupancy, 1)  # a thin ridge is crowded, though its box is not

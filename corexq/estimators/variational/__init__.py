@@ -1,0 +1,1 @@
+"""Lower bounds on mutual information, from a critic trained in torch."""

@@ -1,0 +1,105 @@
+"""A critic's scores for true pairs, set against its scores for mismatched ones.
+
+The bounds are written once against `Contrast`, and so work on a batch of rows and on a table
+of counts alike.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
+
+import torch
+from torch import Tensor
+
+
+class Contrast(Protocol):
+    """Scores, and the three averages that bounds are made of."""
+
+    @property
+    def scores(self) -> Tensor:
+        """The score of every x with every y."""
+
+    @property
+    def paired(self) -> Tensor:
+        """The score of each true pair."""
+
+    def with_scores(self, scores: Tensor) -> Self:
+        """The same rows under another critic."""
+
+    def log_mean_all(self) -> Tensor:
+        """For each true pair, the log of the mean of exp(score) of its x with every row's y."""
+
+    def log_mean_others(self) -> Tensor:
+        """The same over the other rows' y only."""
+
+    def mean(self, values: Tensor) -> Tensor:
+        """The mean over true pairs, in a shape that broadcasts against `paired`."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Scores (..., K, K) of K rows against each other, true pairs on the diagonal."""
+
+    scores: Tensor
+
+    def __post_init__(self) -> None:
+        shape = tuple(self.scores.shape)
+        if len(shape) < 2 or shape[-1] != shape[-2] or shape[-1] < 2:
+            raise ValueError(f"Scores must be a square matrix of at least 2 rows, not {shape}")
+
+    @property
+    def paired(self) -> Tensor:
+        return self.scores.diagonal(dim1=-2, dim2=-1)
+
+    def with_scores(self, scores: Tensor) -> Self:
+        return replace(self, scores=scores)
+
+    def log_mean_all(self) -> Tensor:
+        return _log_sum_exp(self.scores) - math.log(self.scores.shape[-1])
+
+    def log_mean_others(self) -> Tensor:
+        hidden = torch.full_like(self.paired, -math.inf)
+        others = self.scores.diagonal_scatter(hidden, dim1=-2, dim2=-1)
+        return _log_sum_exp(others) - math.log(self.scores.shape[-1] - 1)
+
+    def mean(self, values: Tensor) -> Tensor:
+        return values.mean(dim=-1, keepdim=True)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Scores (..., G, G) of bins against bins, and how many true pairs fall in each cell.
+
+    It equals one `Batch` of all those rows, at a cost that does not depend on their number.
+    """
+
+    scores: Tensor
+    counts: Tensor
+
+    @property
+    def paired(self) -> Tensor:
+        return self.scores
+
+    def with_scores(self, scores: Tensor) -> Self:
+        return replace(self, scores=scores)
+
+    def log_mean_all(self) -> Tensor:
+        shares = self.counts.sum(dim=-2, keepdim=True) / self._n_rows()
+        return _log_sum_exp(self.scores + shares.clamp(min=1e-12).log()).unsqueeze(-1)
+
+    def log_mean_others(self) -> Tensor:
+        everyone, n_rows = self.log_mean_all(), self._n_rows()
+        own = (self.scores - everyone).exp()
+        return everyone + ((n_rows - own).clamp(min=1e-4) / (n_rows - 1)).log()
+
+    def mean(self, values: Tensor) -> Tensor:
+        return (self.counts * values).sum(dim=(-2, -1), keepdim=True) / self._n_rows()
+
+    def _n_rows(self) -> Tensor:
+        return self.counts.sum(dim=-2, keepdim=True).sum(dim=-1, keepdim=True).clamp(min=2)
+
+
+def _log_sum_exp(scores: Tensor) -> Tensor:
+    # Terms below exp(-50) change nothing, and subnormal floats are very slow on a CPU.
+    top = scores.detach().amax(dim=-1, keepdim=True)
+    return (scores - top).clamp(min=-50).exp().sum(dim=-1).log() + top.squeeze(-1)

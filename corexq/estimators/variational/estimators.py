@@ -1,0 +1,257 @@
+"""The variational estimators: one training procedure, and a bound each."""
+
+import copy
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from corexq.estimators.base import Estimator, standard_error
+from corexq.estimators.columns import Variable, chain_rule
+from corexq.estimators.inputs import check_count
+from corexq.estimators.result import Estimate
+from corexq.estimators.variational import terms
+from corexq.estimators.variational.bounds import check_alpha, check_q
+from corexq.estimators.variational.critics import JointCritic, SeparableCritic
+from corexq.estimators.variational.objective import Objective
+from corexq.estimators.variational.pairs import score_pairs
+from corexq.estimators.variational.training import (
+    N_FOLDS,
+    HeldOut,
+    Schedule,
+    fit_and_score,
+    folds,
+    random_parts,
+)
+
+_CRITICS = {"separable": SeparableCritic, "joint": JointCritic}
+_MOST_CATEGORIES = 100
+# Bounds with exp(score) in them are at the mercy of one large score. A capped critic is still a
+# critic, so they stay bounds.
+_SCORE_CAP = 12.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Variational(Estimator):
+    """A lower bound from a trained critic, measured on rows that it never saw.
+
+    Args:
+        critic: "separable", "joint", a module, or a function of the widths of x and y that
+            returns one. A module maps x (K, dx) and y (K, dy) to scores (K, K), and is copied
+            before training. It sees each ordered column as normal scores of its ranks and each
+            unordered one as one-hot columns; constant columns are left out.
+        batch_size: Rows per training step.
+        learning_rate: Adam's first step size; it falls as training goes on.
+        max_steps: The most steps per critic. Early stopping usually comes first.
+        n_folds: How many thirds of the rows are held out in turn, each by a critic of its own.
+            1 is three times as fast as 3, with a larger standard error.
+        device: Where to train, as torch names it.
+    """
+
+    critic: str | nn.Module | Callable[[int, int], nn.Module] = "separable"
+    batch_size: int = 256
+    learning_rate: float = 0.02
+    max_steps: int = 2000
+    n_folds: int = N_FOLDS
+    device: str | torch.device = "cpu"
+
+    min_rows = 60
+
+    def __post_init__(self) -> None:
+        if not callable(self.critic) and self.critic not in _CRITICS:
+            raise ValueError(
+                f"critic must be 'separable', 'joint' or a module, not {self.critic!r}"
+            )
+        check_count("batch_size", self.batch_size, 4)
+        check_count("max_steps", self.max_steps, 1)
+        if self.n_folds not in range(1, N_FOLDS + 1):
+            raise ValueError(f"n_folds must be 1, 2 or 3, not {self.n_folds!r}")
+        if not 0 < self.learning_rate < math.inf:
+            raise ValueError(f"learning_rate must be positive, not {self.learning_rate!r}")
+        try:
+            torch.empty(0, device=self.device)
+        except (AssertionError, ImportError, RuntimeError) as error:
+            raise ValueError(
+                f"device={self.device!r} is not available to torch here; use device='cpu'"
+            ) from error
+        self.objective()
+
+    @abstractmethod
+    def objective(self) -> Objective:
+        """The bound that the critic is trained on. Refuses settings that make none."""
+
+    def ceiling(self, batch_size: int) -> float:
+        """The largest value that batches of this size allow."""
+        return math.log(batch_size)
+
+    def measure(
+        self, variables: Sequence[Variable], given: Variable, rng: np.random.Generator
+    ) -> Estimate:
+        links = [self._held_out(x, y, rng) for x, y in chain_rule(variables)]
+        pointwise = [np.concatenate([part.shannon for part in link]) for link in links]
+        values = [float(link.mean(dtype=float)) for link in pointwise]
+        batch_size = max(part.batch_size for part in links[0])
+        single = len(links) == 1
+        objective = float(np.mean([part.objective for part in links[0]]))
+        return Estimate(
+            sum(values),
+            self.name,
+            stderr=standard_error(pointwise[0]) if single else None,
+            ceiling=len(links) * self.ceiling(batch_size),
+            # Past log K, mismatched pairs that look true are too rare to be seen in a batch.
+            at_ceiling=max(values) > math.log(batch_size) - 1,
+            q_value=objective if single and isinstance(self, NES | QNWJ) else None,
+            train_value=float(sum(np.mean([part.trained for part in link]) for link in links)),
+        )
+
+    def measure_pairs(
+        self, left: Variable, right: Variable, symmetric: bool, rng: np.random.Generator
+    ) -> np.ndarray:
+        if self.critic != "separable":
+            return super().measure_pairs(left, right, symmetric, rng)
+        device = torch.device(self.device)
+        with _training(device, rng):
+            table = score_pairs(left, right, self.objective(), self.min_rows, device, rng)
+        return (table + table.T) / 2 if symmetric else table
+
+    def _held_out(self, x: Variable, y: Variable, rng: np.random.Generator) -> list[HeldOut]:
+        device = torch.device(self.device)
+        schedule = Schedule(self.batch_size, self.learning_rate, self.max_steps)
+        results = []
+        with _training(device, rng):
+            data = _features(x).to(device), _features(y).to(device)
+            for masks in islice(folds(random_parts(len(data[0]), rng)), self.n_folds):
+                critic = self._new_critic(data[0].shape[1], data[1].shape[1], rng)
+                critic.to(device, torch.float32).train()
+                results += fit_and_score(critic, self.objective(), data, masks, schedule, rng)
+        return results
+
+    def _new_critic(self, x_width: int, y_width: int, rng: np.random.Generator) -> nn.Module:
+        if isinstance(self.critic, str):
+            return _CRITICS[self.critic](x_width, y_width, rng)
+        if isinstance(self.critic, nn.Module):
+            return copy.deepcopy(self.critic)
+        return self.critic(x_width, y_width)
+
+
+@dataclass(frozen=True)
+class NCE(Variational):
+    """InfoNCE: low variance, and at most the log of the rows in a scored batch."""
+
+    name = "nce"
+
+    def objective(self) -> Objective:
+        return Objective(terms.nce)
+
+
+@dataclass(frozen=True)
+class NWJ(Variational):
+    """Nguyen, Wainwright and Jordan's bound. Its variance grows quickly with the information."""
+
+    name = "nwj"
+
+    def objective(self) -> Objective:
+        return Objective(terms.nwj, lambda scores: _capped(scores) + 1)
+
+    def ceiling(self, batch_size: int) -> float:
+        return _SCORE_CAP + 1
+
+
+@dataclass(frozen=True)
+class MINE(Variational):
+    """Donsker and Varadhan's bound."""
+
+    name = "mine"
+
+    def objective(self) -> Objective:
+        return Objective(terms.mine, _capped)
+
+    def ceiling(self, batch_size: int) -> float:
+        return math.inf
+
+
+@dataclass(frozen=True)
+class Interpolated(Variational):
+    """Poole's I_alpha, between NWJ (alpha = 0) and NCE (alpha = 1)."""
+
+    alpha: float = 0.01
+
+    name = "interpolated"
+
+    def objective(self) -> Objective:
+        check_alpha(self.alpha)
+        return Objective(partial(terms.interpolated, alpha=self.alpha), _capped)
+
+    def ceiling(self, batch_size: int) -> float:
+        return 1 + min(_SCORE_CAP, math.log(batch_size / self.alpha) if self.alpha else math.inf)
+
+
+@dataclass(frozen=True)
+class QNWJ(Variational):
+    """The corrected q-NWJ. `q_value` bounds I_q, and `value` is NCE with the same critic."""
+
+    q: float = 0.8
+
+    name = "qnwj"
+
+    def objective(self) -> Objective:
+        check_q("q", self.q, below=2)
+        return Objective(partial(terms.q_nwj, q=self.q), _capped, temperature=1.0)
+
+
+@dataclass(frozen=True)
+class NES(Variational):
+    """NCE with Tsallis's log_q and exp_q. The critic trains on that objective alone.
+
+    `q_value` is the objective on held-out rows; it bounds neither Shannon's information nor I_q.
+    `value` is a Shannon bound: NCE on the same critic's log-weights times a fitted temperature.
+    """
+
+    q_log: float = 0.6
+    q_exp: float = 2.0
+
+    name = "nes"
+
+    def objective(self) -> Objective:
+        check_q("q_log", self.q_log)
+        check_q("q_exp", self.q_exp)
+        return Objective(
+            partial(terms.nes, q_log=self.q_log),
+            partial(terms.squashed_log_weights, q_exp=self.q_exp),
+            temperature=None if self.q_log == 1 else self.q_log,
+        )
+
+
+def _capped(scores: Tensor) -> Tensor:
+    return scores.clamp(max=_SCORE_CAP)
+
+
+def _features(variable: Variable) -> Tensor:
+    blocks = []
+    for column in variable:
+        if column.nominal:
+            commonest = np.argsort(-column.counts, kind="stable")[:_MOST_CATEGORIES]
+            blocks.append(2.0 * (column.codes[:, None] == commonest))
+        else:
+            blocks.append(column.tied_scores())
+    return torch.tensor(np.column_stack(blocks), dtype=torch.float32)
+
+
+@contextmanager
+def _training(device: torch.device, rng: np.random.Generator) -> Iterator[None]:
+    """Gradients on, and a seeded stand-in for the global generator, for a user's module."""
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        seed = int(rng.integers(2**63))
+        torch.default_generator.manual_seed(seed)
+        if device.type == "cuda":
+            with torch.cuda.device(device):
+                torch.cuda.manual_seed(seed)
+        with torch.inference_mode(False), torch.enable_grad():
+            yield
