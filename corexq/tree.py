@@ -1,6 +1,7 @@
 """The frozen description of a fitted model that drawings and reports read."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import pandas as pd
@@ -41,6 +42,12 @@ class Tree:
             if below[position].parent >= 0:
                 found[below[position].parent].append(position)
         return found
+
+    def with_support(self, support: Mapping[object, float] | pd.Series) -> "Tree":
+        """The same tree with each column's support, as `corexq.stability` measures it."""
+        known = {str(name): float(value) for name, value in support.items()}
+        leaves = tuple(replace(leaf, support=known.get(leaf.name)) for leaf in self.levels[0])
+        return replace(self, levels=(leaves, *self.levels[1:]))
 
     def edges(self) -> pd.DataFrame:
         """A row per edge: layer, parent, child, mi, sign, anchor and support."""

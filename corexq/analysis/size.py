@@ -1,0 +1,101 @@
+"""Choosing the number of factors by the TC that they explain on held-out rows."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+MAX_AUTOMATIC_SIZE = 128
+_FIRST_SIZE = 8
+# A factor's price is this share of the mean factor's TC, or half of its own TC if that is less.
+# Splitting two items off a trait gains too little to pay it; a weak factor of its own does pay.
+_PRICE = 0.1
+
+
+class Trial(NamedTuple):
+    """A fit to training rows, judged on one held-out part."""
+
+    tcs: np.ndarray  # (n_found,) on the training rows
+    pointwise: np.ndarray  # (n_held_out,) each held-out row's TC, over all factors
+    weights: np.ndarray  # (n_held_out,)
+
+
+def choose_size(attempt: Callable[[int], list[Trial]], limit: int) -> tuple[int, pd.DataFrame]:
+    """The smallest size within noise of the best, and the curve of the sizes that were tried.
+
+    `attempt(size)` fits at most `size` factors, once for each held-out part.
+    """
+    limit = min(limit, MAX_AUTOMATIC_SIZE)
+    curve = _Curve(attempt)
+    size = min(_FIRST_SIZE, limit)
+    while curve.add(size) == size < limit and curve.best() == size:
+        size = min(2 * size, limit)
+    while (between := curve.next_size()) is not None:
+        curve.add(between)
+    chosen = curve.smallest_within_noise()
+    return chosen, curve.table(chosen)
+
+
+class _Curve:
+    def __init__(self, attempt: Callable[[int], list[Trial]]) -> None:
+        self._attempt = attempt
+        self._asked = {0}
+        self._trials: dict[int, list[Trial]] = {0: []}
+        self._pointwise: dict[int, np.ndarray] = {0: np.zeros(1)}
+        self._weights = np.ones(1)
+
+    def add(self, size: int) -> int:
+        """Try a size, and return how many factors the fit really used."""
+        trials = self._attempt(size)
+        found = max((len(trial.tcs) for trial in trials), default=0)
+        self._asked |= {size, found}
+        if found:
+            self._weights = np.concatenate([trial.weights for trial in trials])
+            pointwise = np.concatenate([trial.pointwise for trial in trials])
+            if found not in self._trials or self._mean(pointwise - self._pointwise[found]) > 0:
+                self._trials[found], self._pointwise[found] = trials, pointwise
+        return found
+
+    def best(self) -> int:
+        return max(sorted(self._trials), key=self._worth)
+
+    def next_size(self) -> int | None:
+        """A size to try in a gap beside the best, until the gaps are small."""
+        best = self.best()
+        if best == max(self._trials) and best - 1 not in self._asked and best > 0:
+            return best - 1
+        below = max((size for size in self._asked if size < best), default=best)
+        above = min(
+            (size for size in self._asked if best < size <= max(self._trials)), default=best
+        )
+        far = below if best - below >= above - best else above
+        return (best + far) // 2 if abs(far - best) > max(1, best // 8) else None
+
+    def smallest_within_noise(self) -> int:
+        best = self.best()
+        return min(
+            size
+            for size, pointwise in self._pointwise.items()
+            if self._mean(loss := self._pointwise[best] - pointwise) <= self._error(loss)
+        )
+
+    def table(self, chosen: int) -> pd.DataFrame:
+        rows = [
+            (size, self._mean(pointwise), self._error(pointwise), size == chosen)
+            for size, pointwise in sorted(self._pointwise.items())
+        ]
+        return pd.DataFrame(rows, columns=["n_factors", "tc", "error", "chosen"])
+
+    def _worth(self, size: int) -> float:
+        if size == 0:
+            return 0.0
+        price = _PRICE * np.concatenate([t.tcs for t in self._trials[max(self._trials)]]).mean()
+        costs = [np.minimum(trial.tcs / 2, price).sum() for trial in self._trials[size]]
+        return self._mean(self._pointwise[size]) - float(np.mean(costs))
+
+    def _mean(self, values: np.ndarray) -> float:
+        return float((values * self._weights).sum() / self._weights.sum())
+
+    def _error(self, values: np.ndarray) -> float:
+        return float(np.sqrt(self._mean((values - self._mean(values)) ** 2) / self._weights.sum()))

@@ -1,0 +1,40 @@
+"""How often each column keeps its place when the model is fitted to other rows."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+
+def support(
+    refit: Callable[[np.ndarray], np.ndarray],
+    groups: np.ndarray,
+    counts: np.ndarray,
+    n_resamples: int,
+    seed: int,
+) -> np.ndarray:
+    """(n_columns,) the share of resamples that put each column where `groups` does.
+
+    `refit(counts)` gives the groups found when each row is used that many times. Resamples are
+    random halves, in complementary pairs. A half varies as much as a bootstrap sample does, but
+    repeats no row, which would make noise look significant.
+    """
+    rng = np.random.default_rng(seed)
+    agreed = np.zeros(len(groups))
+    half = counts
+    for resample in range(n_resamples):
+        half = counts - half if resample % 2 else rng.binomial(counts, 0.5)
+        agreed += aligned(refit(half), groups) == groups
+    return agreed / n_resamples
+
+
+def aligned(found: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """`found` renumbered to match `reference`. Unattached stays -1; an extra factor becomes -2."""
+    both = (found >= 0) & (reference >= 0)
+    overlap = np.zeros((found.max() + 1, reference.max() + 1))
+    np.add.at(overlap, (found[both], reference[both]), 1)
+    numbers = np.full(len(overlap) + 1, -2)
+    numbers[-1] = -1
+    ours, theirs = linear_sum_assignment(overlap, maximize=True)
+    numbers[ours] = theirs
+    return numbers[found]

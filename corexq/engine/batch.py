@@ -1,0 +1,140 @@
+"""A batch of sparse rows and the two products that every fit is made of."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+# Products add in float32 within a batch, so its length bounds their rounding error.
+MAX_BATCH_ROWS = 32_768
+_MAX_BATCH_ENTRIES = 8_000_000
+
+
+def checked_device(name: str) -> str:
+    """The torch device `name`, or an error that says why it cannot be used."""
+    try:
+        device = torch.device(name)
+    except (RuntimeError, TypeError):
+        device = None
+    if device is None or device.type not in ("cpu", "cuda"):
+        raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {name!r}.")
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise ValueError(f"device={name!r} was asked for, but torch finds no such GPU.")
+    return str(device)
+
+
+class _Bags(NamedTuple):
+    """A CSR matrix as `embedding_bag` takes it, which beats torch's sparse product."""
+
+    indices: Tensor
+    offsets: Tensor
+    values: Tensor | None
+
+    @classmethod
+    def of(cls, matrix: sparse.csr_array, binary: bool, device: str) -> "_Bags":
+        return cls(
+            torch.as_tensor(matrix.indices, device=device),
+            torch.as_tensor(matrix.indptr.astype(matrix.indices.dtype), device=device),
+            None if binary else torch.as_tensor(matrix.data, dtype=torch.float32, device=device),
+        )
+
+    def times(self, dense: Tensor) -> Tensor:
+        dense = dense.to(self.indices.device, torch.float32).contiguous()
+        if dense.numel() == 0:
+            return dense.new_zeros(len(self.offsets) - 1, dense.shape[1])
+        return embedding_bag(
+            self.indices,
+            dense,
+            self.offsets,
+            mode="sum",
+            per_sample_weights=self.values,
+            include_last_offset=True,
+        )
+
+
+class Batch:
+    """Rows of a sparse matrix, with the frequency of each. A boolean matrix stores no values."""
+
+    def __init__(self, matrix: sparse.csr_array, weights: np.ndarray, device: str = "cpu") -> None:
+        self.matrix = matrix
+        self.weights = weights
+        self.device = device
+
+    @classmethod
+    def stack(cls, batches: Sequence["Batch"]) -> "Batch":
+        if len(batches) == 1:
+            return batches[0]
+        matrix = sparse.vstack([batch.matrix for batch in batches], format="csr")
+        return cls(matrix, np.concatenate([b.weights for b in batches]), batches[0].device)
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Batch, (self.matrix, self.weights, self.device)
+
+    @property
+    def nbytes(self) -> int:
+        """Memory held once both products have been used."""
+        return 2 * (self.matrix.indices.nbytes + self.matrix.data.nbytes) + 20 * len(self)
+
+    @cached_property
+    def weight(self) -> Tensor:
+        """(n_rows,) float32, on the batch's device."""
+        return torch.tensor(self.weights, dtype=torch.float32, device=self.device)
+
+    def times(self, dense: Tensor) -> Tensor:
+        """matrix @ dense: (n_rows, width) float32, on the batch's device."""
+        return self._by_row.times(dense)
+
+    def transposed_times(self, dense: Tensor) -> Tensor:
+        """matrix.T @ dense: (n_features, width) float32, on the batch's device."""
+        return self._by_column.times(dense)
+
+    def take(self, rows: np.ndarray | slice, weights: np.ndarray | None = None) -> "Batch":
+        return Batch(
+            self.matrix[rows], self.weights[rows] if weights is None else weights, self.device
+        )
+
+    def reweighted(self, weights: np.ndarray) -> "Batch":
+        """The rows with new weights, without those whose weight is 0."""
+        return self.take(weights > 0, weights[weights > 0])
+
+    def pieces(self) -> list["Batch"]:
+        """The same rows in batches of at most MAX_BATCH_ROWS."""
+        if len(self) <= MAX_BATCH_ROWS:
+            return [self]
+        starts = range(0, len(self), MAX_BATCH_ROWS)
+        return [self.take(slice(start, start + MAX_BATCH_ROWS)) for start in starts]
+
+    @cached_property
+    def _by_row(self) -> _Bags:
+        return _Bags.of(self.matrix, self.matrix.dtype == bool, self.device)
+
+    @cached_property
+    def _by_column(self) -> _Bags:
+        return _Bags.of(self.matrix.T.tocsr(), self.matrix.dtype == bool, self.device)
+
+
+def joined(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Join small batches, since each one costs a table of sums however few rows it has."""
+    waiting: list[Batch] = []
+    rows = entries = 0
+    for batch in batches:
+        rows, entries = rows + len(batch), entries + batch.matrix.nnz
+        if waiting and (rows > MAX_BATCH_ROWS or entries > _MAX_BATCH_ENTRIES):
+            yield Batch.stack(waiting)
+            waiting, rows, entries = [], len(batch), batch.matrix.nnz
+        waiting.append(batch)
+    if waiting:
+        yield Batch.stack(waiting)
+
+
+def summable(statistic: Tensor) -> Tensor:
+    """A batch's statistic as the reducer adds it: float64, on the CPU."""
+    return statistic.to("cpu", torch.float64)

@@ -1,0 +1,34 @@
+"""Seeded hashes of a row's content, which make random choices independent of batching."""
+
+import numpy as np
+from scipy import sparse
+
+
+def scramble(values: np.ndarray) -> np.ndarray:
+    """The SplitMix64 finaliser of an array of uint64."""
+    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return values ^ (values >> np.uint64(31))
+
+
+def _salts(count: int, seed: int) -> np.ndarray:
+    return np.random.default_rng(seed).integers(2**64, size=count, dtype=np.uint64)
+
+
+def hash_sparse_rows(matrix: sparse.csr_array, seed: int) -> np.ndarray:
+    """(n_rows,) uint64, from a CSR matrix of booleans or counts."""
+    salts = _salts(matrix.shape[1] + 1, seed)
+    # The integer product wraps around, so it is exact in any order of addition.
+    return scramble(matrix.astype(np.uint64) @ salts[1:] + salts[0])
+
+
+def hash_dense_rows(values: np.ndarray, seed: int) -> np.ndarray:
+    """(n_rows,) uint64, from an array of numbers and NaN."""
+    canonical = np.where(np.isnan(values), np.inf, values.astype(np.float64) + 0.0)
+    cells = scramble(canonical.view(np.uint64) ^ _salts(values.shape[1], seed))
+    return scramble(cells.sum(axis=1, dtype=np.uint64))
+
+
+def uniform(hashes: np.ndarray) -> np.ndarray:
+    """Each hash as a number in [0, 1)."""
+    return (hashes >> np.uint64(11)) * 2.0**-53

@@ -1,0 +1,161 @@
+"""Repairs that EM cannot make: splitting, merging, seeding, dropping and restarting factors.
+
+Given their columns, factors are independent. So every candidate group is fitted in the same few
+passes, and each move's gain is a difference of TCs.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from corexq.engine.classes import Classes, Wiring
+from corexq.engine.settling import Fit
+from corexq.engine.significance import chance_evidence
+from corexq.engine.spectral import normal
+from corexq.engine.starts import Groups, spectral_starts
+
+_TRIAL_STEPS = 8
+_POWER_STEPS = 10
+_MAX_NEW_FACTORS = 4
+# A merge must gain this share of the smaller part's TC. In closer calls, the factors stay apart.
+MARGIN = 0.1
+_RESTART_MARGIN = 0.01
+# Giving up one factor to make room for another must gain this share of the TC that is disturbed.
+_SWAP_MARGIN = 0.025
+
+
+class _Move(NamedTuple):
+    gain: float
+    disturbed: float  # the TC of the groups that it removes
+    removes: tuple[int, ...]  # positions in the pool of groups
+    adds: tuple[int, ...]
+
+    @property
+    def growth(self) -> int:
+        return len(self.adds) - len(self.removes)
+
+
+def repaired(fit: Fit, max_factors: int, seed: int) -> Classes | None:
+    """Parameters after the best compatible moves, or None if no move promises more TC."""
+    table, n_states = fit.table, fit.counts.shape[1]
+    halves, split = _halves(fit, seed)
+    unions, pairs = _unions(fit)
+    seeds = _seeds(fit, max_factors, seed)
+    proposals = [groups.classes(table, n_states) for groups in (halves, unions, *seeds)]
+    trial = Fit.of(table, _joined([_restarts(fit, seed), *proposals]), fit.tick, _TRIAL_STEPS)
+    pool = _joined([fit.run.params, trial.run.params])
+    tcs = torch.cat([fit.run.tcs, trial.run.tcs]).tolist()
+
+    def regroup(removes: tuple[int, ...], adds: tuple[int, ...], margin: float) -> _Move:
+        before, after = (sum(tcs[g] for g in groups) for groups in (removes, adds))
+        smallest = max(min(tcs[g] for g in removes + adds), 0)
+        return _Move(after - before - margin * smallest, before, removes, adds)
+
+    count = fit.n_factors
+    first_half, first_union = 2 * count, 2 * count + 2 * len(split)
+    moves = [regroup((j,), (), 0) for j in range(count)]
+    moves += [regroup((j,), (count + j,), _RESTART_MARGIN) for j in range(count)]
+    for n, j in enumerate(split):
+        moves.append(regroup((j,), (first_half + 2 * n, first_half + 2 * n + 1), 0))
+    moves += [regroup(pair, (first_union + n,), MARGIN) for n, pair in enumerate(pairs)]
+
+    members = pool.wiring.members
+    sizes = members.sum(0)
+    chance = chance_evidence(sizes, sizes, table.layout.n_columns) / table.weight
+    overfit = (table.freedom @ members.double()) * (n_states - 1) / (2 * table.weight)
+    for g in range(first_union + len(pairs), len(tcs)):
+        if tcs[g] - overfit[g] > chance[g]:
+            moves.append(regroup((), (g,), MARGIN))
+
+    chosen = _compatible(moves, members, max_factors - count)
+    if not chosen:
+        return None
+    removed = {g for move in chosen for g in move.removes}
+    kept = [j for j in range(count) if j not in removed] + [g for m in chosen for g in m.adds]
+    return pool.take(torch.tensor(kept, dtype=torch.int64))
+
+
+def _compatible(moves: list[_Move], members: Tensor, free: int) -> list[_Move]:
+    """Greedily pick moves that share no column. With no free place, growth is paid by a shrink."""
+    moves = sorted(moves, key=lambda move: -move.gain)
+    columns = {move: members[:, list(move.removes + move.adds)].any(1) for move in moves}
+    taken = torch.zeros(len(members), dtype=torch.bool)
+    chosen: list[_Move] = []
+    for move in moves:
+        if move.gain <= 0 or (columns[move] & taken).any():
+            continue
+        together = [move]
+        if move.growth > free:
+            busy = taken | columns[move]
+            room = next((m for m in moves if m.growth < 0 and not (columns[m] & busy).any()), None)
+            if room is None or move.gain + room.gain <= _SWAP_MARGIN * (
+                move.disturbed + room.disturbed
+            ):
+                continue
+            together.append(room)
+        for step in together:
+            taken |= columns[step]
+            free -= step.growth
+        chosen += together
+    return chosen
+
+
+def _halves(fit: Fit, seed: int) -> tuple[Groups, list[int]]:
+    """Each large enough group cut in two by its second principal component."""
+    table, layout = fit.table, fit.table.layout
+    members = fit.wiring.members
+    unit = table.standardised(fit.level_scores)
+    first = table.mean(unit * fit.level_scores) * members
+    first /= first.norm(dim=0).clamp(min=1e-12)
+    second = normal((layout.n_columns, 1), seed) * members
+    for _ in range(_POWER_STEPS):
+        second -= first * (first * second).sum(0)
+        second = layout.per_column(unit * table.totals(unit * second[layout.column])) * members
+        second /= second.norm(dim=0).clamp(min=1e-12)
+    second -= first * (first * second).sum(0)
+    sides = torch.stack([members & (second > 0), members & (second <= 0)], 2)
+    usable = (sides.sum(0) > 1).all(1)
+    halves = Groups.of(table, sides[:, usable].flatten(1), fit.level_scores)
+    return halves, usable.nonzero()[:, 0].tolist()
+
+
+def _unions(fit: Fit) -> tuple[Groups, list[tuple[int, int]]]:
+    """Each group joined with the one that it correlates with most."""
+    groups = Groups.of(fit.table, fit.wiring.members, fit.level_scores)
+    covariance = groups.scores.T @ fit.table.totals(groups.scores)
+    spread = covariance.diagonal().sqrt().clamp(min=1e-12)
+    closeness = (covariance / spread / spread[:, None]).abs().fill_diagonal_(-1)
+    nearest = closeness.argmax(1).tolist() if fit.n_factors > 1 else []
+    pairs = sorted({(min(a, b), max(a, b)) for a, b in enumerate(nearest)})
+    a, b = torch.tensor(pairs, dtype=torch.int64).view(-1, 2).T
+    scores = groups.scores[:, a] + groups.scores[:, b] * covariance[a, b].sign()
+    return Groups(groups.members[:, a] | groups.members[:, b], scores), pairs
+
+
+def _seeds(fit: Fit, max_factors: int, seed: int) -> list[Groups]:
+    """New groups among the unattached columns."""
+    loose = ((fit.parents < 0) & (fit.table.freedom > 0)).nonzero()[:, 0]
+    count = min(len(loose) // 2, max(max_factors - fit.n_factors, _MAX_NEW_FACTORS))
+    return spectral_starts(fit.table, loose, count, seed) if count else []
+
+
+def _restarts(fit: Fit, seed: int) -> Classes:
+    """The same groups from random states, which can find classes that lie on no line."""
+    wiring, n_states = fit.wiring, fit.counts.shape[1]
+    sizes = wiring.factors.bincount(minlength=fit.n_factors)[wiring.factor, None]
+    noise = normal((len(wiring.level), n_states), seed) * wiring.edges.observed / sizes.sqrt()
+    return Classes(wiring, noise, torch.zeros_like(fit.run.params.log_priors))
+
+
+def _joined(parts: list[Classes]) -> Classes:
+    """Several sets of factors side by side."""
+    offsets = torch.tensor([0] + [part.wiring.n_factors for part in parts]).cumsum(0)
+    wiring = Wiring(
+        parts[0].wiring.layout,
+        torch.cat([part.wiring.columns for part in parts]),
+        torch.cat([part.wiring.factors + at for part, at in zip(parts, offsets, strict=False)]),
+        int(offsets[-1]),
+    )
+    log_ratios = torch.cat([part.log_ratios for part in parts])
+    return Classes(wiring, log_ratios, torch.cat([part.log_priors for part in parts]))

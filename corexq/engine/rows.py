@@ -1,0 +1,65 @@
+"""The one reducer: a pure function of each batch of rows, added up over the batches."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
+from typing import Any, Generic, TypeVar
+
+Part = TypeVar("Part")
+Result = TypeVar("Result")
+
+
+def add(left: Any, right: Any) -> Any:
+    """Add two statistics: numbers, arrays, tensors, or tuples of those."""
+    if not isinstance(left, tuple):
+        return left + right
+    sums = [add(*pair) for pair in zip(left, right, strict=True)]
+    return tuple(sums) if type(left) is tuple else type(left)(*sums)
+
+
+class Rows(Generic[Part]):
+    """A data set as a sequence of parts that can be read any number of times.
+
+    `budget` is how many bytes `kept` may hold on to.
+    """
+
+    def __init__(self, read: Callable[[], Iterable[Part]], budget: float = float("inf")) -> None:
+        self.read = read
+        self.budget = budget
+
+    @classmethod
+    def of(cls, *parts: Part) -> "Rows[Part]":
+        return cls(lambda: parts)
+
+    def __iter__(self) -> Iterator[Part]:
+        return iter(self.read())
+
+    def through(self, stream: Callable[[Iterable[Part]], Iterable[Result]]) -> "Rows[Result]":
+        """Pass the parts through a generator, which may split or join them, on every read."""
+        return Rows(lambda: stream(self), self.budget)
+
+    def map(self, function: Callable[..., Result], *args: Any) -> "Rows[Result]":
+        """Apply `function(part, *args)` to each part on every read."""
+        return self.through(lambda parts: (function(part, *args) for part in parts))
+
+    def kept(self) -> "Rows[Part]":
+        """The same rows, computed once if their `nbytes` fit in the budget."""
+        parts, size = [], 0
+        for part in self:
+            parts.append(part)
+            size += part.nbytes  # type: ignore[attr-defined]
+            if size > self.budget:
+                return self
+        return Rows(lambda: parts, self.budget)
+
+    def fold(
+        self,
+        combine: Callable[[Result, Result], Result],
+        function: Callable[..., Result],
+        *args: Any,
+    ) -> Result:
+        """Combine `function(part, *args)` over the parts; `combine` must be associative."""
+        return reduce(combine, self.map(function, *args))
+
+    def sum(self, function: Callable[..., Result], *args: Any) -> Result:
+        """Add `function(part, *args)` over the parts."""
+        return self.fold(add, function, *args)

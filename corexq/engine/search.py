@@ -1,0 +1,77 @@
+"""A whole layer's fit: search for the structure on a sample, then polish it on all rows."""
+
+import torch
+
+from corexq.engine.batch import Batch
+from corexq.engine.classes import Classes
+from corexq.engine.em import Tick
+from corexq.engine.moves import MARGIN, repaired
+from corexq.engine.sampling import sample
+from corexq.engine.settling import Fit, ascend, settle, without_chance_factors
+from corexq.engine.starts import Groups, spectral_starts
+from corexq.engine.table import Table
+
+_MIN_SAMPLE_ROWS = 5_000
+_MAX_SAMPLE_ENTRIES = 20_000_000
+# The sample should show this many uncommon answers in all but the sparsest tenth of the columns.
+_UNCOMMON_ANSWERS = 1_000
+_MAX_REPAIRS = 8
+_SEARCH_STEPS = 30
+_SEARCH_TOLERANCE = 1e-4
+
+
+def search_sample(table: Table, seed: int) -> tuple[Batch, bool]:
+    """Enough rows to find the structure: a few thousand, or more where answers are sparse.
+
+    Also says whether that is all of them.
+    """
+    layout = table.layout
+    commonest = torch.zeros(layout.n_columns, dtype=torch.float64).scatter_reduce(
+        0, layout.column, table.counts[:, 0], "amax"
+    )
+    uncommon = float((table.answered[:, 0] - commonest).quantile(0.1))
+    stored = float((table.weight - commonest.maximum(table.weight - table.answered[:, 0])).sum())
+    share = max(_MIN_SAMPLE_ROWS / table.weight, _UNCOMMON_ANSWERS / max(uncommon, 1))
+    share = min(share, _MAX_SAMPLE_ENTRIES / max(stored, 1))
+    return sample(table.rows, share, seed), share >= 1
+
+
+def search(table: Table, max_factors: int, n_states: int, seed: int, tick: Tick) -> Fit:
+    """The best tree found with at most `max_factors` factors."""
+    columns = (table.freedom > 0).nonzero()[:, 0]
+    max_factors = min(max_factors, len(columns) // 2)
+    if max_factors == 0:
+        nothing = torch.zeros(table.layout.n_columns, 0, dtype=torch.bool)
+        return Fit.of(table, Groups.of(table, nothing, table.counts).classes(table, n_states), tick)
+    starts = spectral_starts(table, columns, max_factors, seed)
+    fits = [Fit.of(table, start.classes(table, n_states), tick) for start in starts]
+    leader = max(map(_merit, fits))
+    fit = _finished(
+        max((settle(fit) for fit in fits if _merit(fit) >= leader - abs(leader) / 2), key=_merit)
+    )
+    for attempt in range(_MAX_REPAIRS):
+        classes = repaired(fit, max_factors, seed + attempt)
+        if classes is None:
+            break
+        rival = _finished(settle(Fit.of(table, classes, tick)))
+        if rival.tc <= fit.tc * (1 + _SEARCH_TOLERANCE):
+            break
+        fit = rival
+    return fit
+
+
+def polish(table: Table, classes: Classes, max_iter: int, tolerance: float, tick: Tick) -> Fit:
+    """Let all rows decide the parents and the parameters of factors found on a sample."""
+    fit = settle(Fit.of(table, classes, tick, 1), max_rounds=3).continued(max_iter, tolerance)
+    final = ascend(fit)
+    return fit if final is fit else final.continued(max_iter, tolerance)
+
+
+def _merit(fit: Fit) -> float:
+    """TC, with close calls going to the fit that uses more of the factors asked for."""
+    tcs = fit.run.tcs
+    return fit.tc + float(tcs.clamp(max=MARGIN * tcs.median()).sum())
+
+
+def _finished(fit: Fit) -> Fit:
+    return ascend(without_chance_factors(settle(fit.continued(_SEARCH_STEPS, _SEARCH_TOLERANCE))))

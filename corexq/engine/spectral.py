@@ -1,0 +1,70 @@
+"""The leading eigenvectors of a matrix known only by its products, and their rotation."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+_SOLVE_DIRECTLY_BELOW = 400
+
+
+def normal(shape: tuple[int, ...], seed: int) -> Tensor:
+    """Seeded float64 Gaussian noise that leaves torch's global generator alone."""
+    return torch.randn(shape, generator=torch.Generator().manual_seed(seed), dtype=torch.float64)
+
+
+def top_eigenvectors(
+    times: Callable[[Tensor], Tensor],
+    size: int,
+    count: int,
+    seed: int,
+    *,
+    tolerance: float = 1e-2,
+    max_passes: int = 16,
+) -> tuple[Tensor, Tensor]:
+    """The `count` largest eigenvalues of a symmetric matrix, and (size, count) eigenvectors.
+
+    `times` multiplies the matrix by a block of vectors, and is one pass over the data. Block
+    Lanczos runs until every residual is under `tolerance` times the root of its eigenvalue
+    times the largest.
+    """
+    count = min(count, size)
+    width = count + 4
+    if size <= max(_SOLVE_DIRECTLY_BELOW, 5 * width):
+        values, vectors = torch.linalg.eigh(times(torch.eye(size, dtype=torch.float64)))
+        return values.flip(0)[:count], vectors.flip(1)[:, :count]
+
+    passes = min(max_passes, size // width)
+    basis = torch.empty(passes * width, size)  # a vector per row, so that slices are contiguous
+    projected = torch.zeros(passes * width, passes * width, dtype=torch.float64)
+    block = torch.linalg.qr(normal((size, width), seed).float()).Q
+    for used in range(width, len(basis) + 1, width):
+        basis[used - width : used] = block.T
+        known = basis[:used]
+        image = times(block.double()).float()
+        overlap = known @ image
+        projected[used - width : used, :used] = overlap.T
+        values, mixtures = torch.linalg.eigh(projected[:used, :used])
+        values, mixtures = values.flip(0)[:count], mixtures.flip(1)[:, :count].float()
+        block, remainder = torch.linalg.qr(image - known.T @ overlap)
+        residuals = (remainder @ mixtures[-width:]).norm(dim=0)
+        if (residuals <= tolerance * (values.abs() * values.abs().max()).sqrt()).all():
+            break
+        # A second round keeps the basis orthogonal when the matrix has low rank.
+        block = torch.linalg.qr(block - known.T @ (known @ block)).Q
+    return values, (known.T @ mixtures).double()
+
+
+def varimax(loadings: Tensor, max_iter: int = 50, tolerance: float = 1e-5) -> Tensor:
+    """Rotate (n_columns, n_factors) loadings so that each column loads on few factors."""
+    if loadings.shape[1] < 2:
+        return loadings
+    rotated, reached = loadings, 0.0
+    for _ in range(max_iter):
+        squares = rotated * rotated
+        left, spread, right = torch.linalg.svd(loadings.T @ (rotated * (squares - squares.mean(0))))
+        rotated = loadings @ (left @ right)
+        if float(spread.sum()) <= reached * (1 + tolerance):
+            break
+        reached = float(spread.sum())
+    return rotated

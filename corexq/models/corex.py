@@ -1,0 +1,256 @@
+"""CorEx: one layer of discrete factors for a table."""
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from corexq.analysis.size import MAX_AUTOMATIC_SIZE, Trial, choose_size
+from corexq.engine.batch import MAX_BATCH_ROWS, Batch, checked_device, joined
+from corexq.engine.em import Tick
+from corexq.engine.layer import Layer
+from corexq.engine.levels import Layout
+from corexq.engine.limits import require_memory
+from corexq.engine.readout import read_out
+from corexq.engine.sampling import folds
+from corexq.engine.search import polish, search, search_sample
+from corexq.engine.table import Table
+from corexq.models.cells import Cells
+from corexq.models.encoding import MAX_LEVELS, Coding, Encoder
+from corexq.models.options import check_stopping, size_option, whole_number
+from corexq.models.profiling import Profiles
+from corexq.models.scales import level_values
+from corexq.models.sources import Chunk, Source
+from corexq.models.tabular import Description, TableModel
+
+_MAX_STATES = 32
+# Measured peaks of the search, per factor and state.
+_BYTES_PER_LEVEL = 120
+_BYTES_PER_ROW = 100
+
+
+class CorEx(TableModel):
+    """Finds discrete latent factors that explain the dependence among a table's columns.
+
+    Parameters
+    ----------
+    n_factors : int or "auto"
+        The most factors to find. "auto" chooses the number by TC on held-out rows.
+    n_states : int
+        The states of each factor. Three suit rating scales.
+    missing : number, str or list of them
+        Codes that mean "no answer", besides NaN, None and blank text.
+    column_types : dict or str
+        For some columns, or for all: "ordinal", "categorical", "continuous", "ignore", or a
+        list of the answers in order. By default the type is inferred.
+    n_bins : int
+        The quantile bins that a continuous column is cut into.
+    max_iter, tol : int, float
+        The final EM stops after this many passes, or once TC changes by this share of itself.
+    device : str
+        "cpu" or "cuda".
+    verbose : bool
+        Whether a long fit shows a progress bar.
+    random_state : int or None
+        Seeds the sample, the starts and the held-out rows.
+
+    Attributes
+    ----------
+    n_factors_ : int
+    tc_, tcs_ : float and (n_factors_,)
+        Nats explained, in all and per factor, strongest first.
+    groups_ : (n_columns,)
+        Each column's factor, or -1 if none explains it.
+    mis_ : (n_factors_, n_columns)
+        The mutual information of each factor with each column.
+    columns_, set_aside_ : list, dict
+        The columns' names, and those that were not used, with the reason.
+    size_curve_ : DataFrame or None
+        With "auto", the held-out TC of each size tried.
+    """
+
+    def __init__(
+        self,
+        n_factors: int | str = "auto",
+        n_states: int = 3,
+        *,
+        missing: Any = None,
+        column_types: Any = None,
+        n_bins: int = 5,
+        max_iter: int = 100,
+        tol: float = 1e-5,
+        device: str = "cpu",
+        verbose: bool = False,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_factors = n_factors
+        self.n_states = n_states
+        self.missing = missing
+        self.column_types = column_types
+        self.n_bins = n_bins
+        self.max_iter = max_iter
+        self.tol = tol
+        self.device = device
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        return tags
+
+    def predict(self, X: Any) -> np.ndarray:
+        """(n_rows, n_factors_) each factor's most likely state; higher states score higher."""
+        return self._source(X).gather(self._states)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """(n_rows, n_factors_, n_states) the probability of each state."""
+        return self._source(X).gather(self._posterior)
+
+    def profiles(self) -> pd.DataFrame:
+        """How each state answers: a row per attached column, answer and state, answers in order."""
+        check_is_fitted(self)
+        layer, codings = self._layer, self._encoder.codings
+        column = layer.layout.column.numpy()
+        levels = np.flatnonzero(
+            (layer.parents.numpy()[column] >= 0) & (layer.layout.rank.numpy() > 0)
+        )
+        levels = levels[np.lexsort((self._level_values[levels], column[levels]))]
+        answers = np.array([name for coding in codings for name in ("", *coding.level_names())])
+        names = np.array(self.columns_, dtype=object)[self._usable]
+        n_states = layer.log_priors.shape[1]
+        table = {
+            "factor": layer.parents.numpy()[column[levels]].repeat(n_states),
+            "column": names[column[levels]].repeat(n_states),
+            "answer": answers[levels].repeat(n_states),
+            "state": np.tile(np.arange(n_states), len(levels)),
+            "probability": layer.conditionals.numpy()[levels].ravel(),
+        }
+        return pd.DataFrame(table).sort_values("factor", kind="stable", ignore_index=True)
+
+    def _check_options(self) -> None:
+        size_option("n_factors", self.n_factors)
+        why = "A factor with one state is a constant, and explains nothing."
+        whole_number("n_states", self.n_states, 2, _MAX_STATES, why if self.n_states == 1 else "")
+        whole_number("n_bins", self.n_bins, 2, MAX_LEVELS)
+        check_stopping(self.max_iter, self.tol)
+        checked_device(self.device)
+
+    def _fit(
+        self, source: Source, cells: Cells, profiles: Profiles, seed: int, tick: Tick
+    ) -> Description:
+        encoder = Encoder.of(cells, profiles, self.n_bins)
+        layout, size = encoder.layout, size_option("n_factors", self.n_factors)
+        self._require_memory(layout, size or MAX_AUTOMATIC_SIZE, profiles.weight)
+        table = Table(source.chunks.map(encoder.batch, self.device).through(joined).kept(), layout)
+        sample, is_everything = search_sample(table, seed)
+        sampled = Table.of(sample, layout)
+        curve = None
+        if size is None:
+            size, curve = self._choose_size(sample, layout, source.unit, seed, tick)
+        found = search(sampled, size, self.n_states, seed, tick).run.params
+        fit = polish(sampled if is_everything else table, found, self.max_iter, self.tol, tick)
+
+        shares = fit.table.marginal[:, 0].numpy()
+        values, directed = level_values(encoder.codings, fit.level_scores[:, 0].numpy(), shares)
+        layer, measures = read_out(
+            fit, torch.from_numpy(values)[:, None], torch.from_numpy(directed)
+        )
+        self._encoder, self._layer, self._level_values = encoder, layer, values
+        self._set_results(layer.tcs.numpy(), fit.run.history, fit.run.converged, curve)
+        return Description(
+            groups=layer.parents.numpy(),
+            kinds=[coding.kind for coding in encoder.codings],
+            directed=directed,
+            **{name: tensor.numpy() for name, tensor in measures._asdict().items()},
+        )
+
+    def _choose_size(
+        self, sample: Batch, layout: Layout, unit: float, seed: int, tick: Tick
+    ) -> tuple[int, pd.DataFrame]:
+        parts = [
+            (Table.of(sample.reweighted(sample.weights - held), layout), sample.reweighted(held))
+            for held in folds(sample.weights, seed, unit)
+        ]
+
+        def trial(size: int, training: Table, held_out: Batch) -> Trial:
+            run = search(training, size, self.n_states, seed, tick).run
+            pointwise = _by_row(run.params.posterior(held_out)[1]).sum(1)
+            return Trial(run.tcs.numpy(), pointwise, held_out.weights)
+
+        return choose_size(
+            lambda size: [trial(size, *part) for part in parts], layout.n_columns // 2
+        )
+
+    def _require_memory(self, layout: Layout, size: int, n_rows: float) -> None:
+        size = min(size, layout.n_columns // 2)
+        per_state = _BYTES_PER_LEVEL * layout.n_levels + _BYTES_PER_ROW * min(
+            n_rows, MAX_BATCH_ROWS
+        )
+        what = f"Fitting {size:,} factors of {self.n_states} states to {layout.n_columns:,} columns"
+        require_memory(per_state * size * self.n_states, what, "Ask for fewer factors or states.")
+
+    def _batch(self, chunk: Chunk) -> Batch:
+        return self._encoder.batch(chunk, self.device)
+
+    def _scores(self, chunk: Chunk) -> np.ndarray:
+        return _by_row(self._layer.scores(self._batch(chunk)))
+
+    def _pointwise(self, chunk: Chunk) -> np.ndarray:
+        return _by_row(self._layer.inference(self._batch(chunk))[1])
+
+    def _posterior(self, chunk: Chunk) -> np.ndarray:
+        return _by_row(self._layer.inference(self._batch(chunk))[0])
+
+    def _states(self, chunk: Chunk) -> np.ndarray:
+        return self._posterior(chunk).argmax(2)
+
+    def _upward(self, chunk: Chunk) -> np.ndarray:
+        batch = self._batch(chunk)
+        states = _by_row(self._layer.inference(batch)[0]).argmax(2)
+        return np.where(_by_row(self._layer.answers(batch)) > 0, states, np.nan)
+
+    def _excess_surprise(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
+        excess, variance = self._layer.excess_surprise(self._batch(chunk))
+        return _by_row(excess), _by_row(variance)
+
+    def _cell_levels(self, chunk: Chunk) -> np.ndarray:
+        return self._encoder.levels(chunk) + self._layer.layout.starts.numpy()
+
+    def _terms(self, chunk: Chunk) -> np.ndarray:
+        return self._layer.score_weights.numpy()[self._cell_levels(chunk), 0]
+
+    def _oddness(self, chunk: Chunk) -> np.ndarray:
+        states = np.pad(self._states(chunk), ((0, 0), (0, 1)))[:, self._description.groups]
+        chances = self._layer.conditionals.numpy()[self._cell_levels(chunk), states]
+        return -np.log(np.where(chances > 0, chances, np.nan))
+
+    def _state(self) -> dict[str, Any]:
+        arrays = {
+            f.name: getattr(self._layer, f.name).numpy()
+            for f in fields(Layer)
+            if f.name != "layout"
+        }
+        return super()._state() | {
+            "missing": list(self._encoder.cells.missing),
+            "codings": [coding._asdict() for coding in self._encoder.codings],
+            "layer": arrays,
+            "level_values": self._level_values,
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        codings = [Coding(**coding) for coding in state["codings"]]
+        self._encoder = Encoder(Cells(self.columns_, state["missing"]), codings)
+        arrays = {name: torch.from_numpy(array) for name, array in state["layer"].items()}
+        self._layer = Layer(self._encoder.layout, **arrays)
+        self._level_values = state["level_values"]
+
+
+def _by_row(values: torch.Tensor) -> np.ndarray:
+    """The engine's arrays have rows last; users' have them first."""
+    return values.movedim(-1, 0).to("cpu", torch.float64).numpy()

@@ -1,0 +1,195 @@
+"""Turning a table's cells into levels: a level per answer, or per quantile bin."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from corexq.engine.batch import Batch
+from corexq.engine.levels import Layout
+from corexq.models.cells import Cells, answer_key
+from corexq.models.options import listed
+from corexq.models.profiling import Profile, Profiles
+from corexq.models.sources import Chunk
+
+MAX_LEVELS = 48
+_DENSE_CELLS = 4_000_000
+
+
+class Coding(NamedTuple):
+    """How one column is encoded. Level 0 is "missing"."""
+
+    position: int
+    kind: str
+    implicit: int
+    values: tuple[float, ...]  # of numbers: each level's value, or each bin's lowest value
+    answers: tuple[str, ...]  # of text: every answer seen
+    levels: tuple[int, ...]  # of text: each answer's level, which rare answers share
+
+    @property
+    def n_levels(self) -> int:
+        return len(self.values) or max(self.levels)
+
+    def level_names(self) -> list[str]:
+        if self.kind == "continuous":
+            cuts = [f"{value:.4g}" for value in self.values[1:]]
+            between = [f"{low} to {high}" for low, high in zip(cuts, cuts[1:], strict=False)]
+            return [f"under {cuts[0]}", *between, f"{cuts[-1]} and up"]
+        names = [f"{value:.15g}" for value in self.values] or [""] * self.n_levels
+        for answer, level in zip(self.answers, self.levels, strict=True):
+            names[level - 1] = (
+                f"{names[level - 1].removesuffix(', …')}, …" if names[level - 1] else answer
+            )
+        return names
+
+
+@dataclass(frozen=True)
+class Encoder:
+    cells: Cells
+    codings: list[Coding]
+
+    @classmethod
+    def of(cls, cells: Cells, profiles: Profiles, n_bins: int) -> "Encoder":
+        codings = [_coding(c, p, n_bins, profiles.weight) for c, p in profiles.usable.items()]
+        return cls(cells, codings)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(
+            torch.tensor([coding.n_levels + 1 for coding in self.codings], dtype=torch.int64),
+            torch.tensor([coding.implicit for coding in self.codings], dtype=torch.int64),
+            torch.tensor(
+                [coding.kind != "categorical" for coding in self.codings], dtype=torch.bool
+            ),
+        )
+
+    def batch(self, chunk: Chunk, device: str) -> Batch:
+        step = max(_DENSE_CELLS // len(self.cells.names), 1)
+        if sparse.issparse(chunk.data) and len(chunk.weights) > step:
+            cuts = [slice(start, start + step) for start in range(0, len(chunk.weights), step)]
+            pieces = [Chunk(chunk.data[cut], chunk.weights[cut], None) for cut in cuts]
+            return Batch.stack([self.batch(piece, device) for piece in pieces])
+        levels = self.levels(chunk)
+        n_rows, n_columns = levels.shape
+        stored = np.flatnonzero(levels != self._implicit)
+        row_starts = np.arange(n_rows + 1) * n_columns
+        indptr = np.searchsorted(stored, row_starts).astype(np.int32)
+        columns = stored - np.repeat(row_starts[:-1], np.diff(indptr))
+        indices = self._starts[columns] + levels.ravel()[stored]
+        entries = (np.ones(len(indices), dtype=bool), indices, indptr)
+        return Batch(
+            sparse.csr_array(entries, (n_rows, self.layout.n_levels)), chunk.weights, device
+        )
+
+    def levels(self, chunk: Chunk) -> np.ndarray:
+        """(n_rows, n_usable_columns) uint8. An answer not seen in training counts as missing."""
+        levels = np.zeros((len(chunk.weights), len(self.codings)), dtype=np.uint8)
+        unseen: dict[Any, Any] = {}
+        for places, positions, ladder, binned in self._number_blocks:
+            values, gaps = self.cells.numbers(chunk, positions)
+            block = _binned(values, ladder) if binned else _matched(values, ladder)
+            if not binned and not block.all():
+                strange = block == 0 if gaps is None else (block == 0) & ~gaps
+                for c in np.flatnonzero(strange.any(0)):
+                    unseen[self.cells.names[positions[c]]] = values[
+                        strange[:, c].argmax(), c
+                    ].item()
+            if gaps is not None:
+                block *= ~gaps
+            levels[:, slice(None) if len(places) == len(self.codings) else places] = block
+        for place, level_of in self._answer_levels.items():
+            position = self.codings[place].position
+            codes, keys, spellings = self.cells.answers(chunk, position)
+            levels[:, place] = np.array([level_of.get(key, 0) for key in keys] + [0])[codes]
+            for code in codes[(levels[:, place] == 0) & (codes >= 0)][:1]:
+                unseen[self.cells.names[position]] = spellings[code]
+        if unseen:
+            name, answer = next(iter(unseen.items()))
+            warnings.warn(
+                f"Answers not seen in training, such as {answer!r} in {name!r}, are treated as "
+                f"missing in {listed(unseen)}.",
+                stacklevel=2,
+            )
+        return levels
+
+    @cached_property
+    def _implicit(self) -> np.ndarray:
+        return self.layout.implicit.numpy().astype(np.uint8)
+
+    @cached_property
+    def _starts(self) -> np.ndarray:
+        return self.layout.starts.numpy().astype(np.int32)
+
+    @cached_property
+    def _answer_levels(self) -> dict[int, dict[str, int]]:
+        return {
+            place: dict(zip(map(answer_key, coding.answers), coding.levels, strict=True))
+            for place, coding in enumerate(self.codings)
+            if coding.answers
+        }
+
+    @cached_property
+    def _number_blocks(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray, bool]]:
+        """Numeric columns that are encoded alike, with their values as (n_levels, n_columns)."""
+        alike: dict[tuple[bool, int], list[int]] = {}
+        for place, coding in enumerate(self.codings):
+            if coding.values:
+                alike.setdefault((coding.kind == "continuous", coding.n_levels), []).append(place)
+        return [
+            (
+                np.array(places),
+                np.array([self.codings[place].position for place in places]),
+                np.array([self.codings[place].values for place in places]).T.copy(),
+                binned,
+            )
+            for (binned, _), places in alike.items()
+        ]
+
+
+def _binned(values: np.ndarray, ladder: np.ndarray) -> np.ndarray:
+    levels = np.ones_like(values, dtype=np.uint8)
+    for lowest in ladder[1:]:
+        levels += (values >= lowest).view(np.uint8)
+    return levels
+
+
+def _matched(values: np.ndarray, ladder: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        native = ladder.astype(values.dtype)
+    # Comparing small integers as they are is many times faster than as floats.
+    ladder = native if (native == ladder).all() else ladder
+    levels = np.zeros_like(values, dtype=np.uint8)
+    for level, value in enumerate(ladder, 1):
+        levels += (values == value).view(np.uint8) * np.uint8(level)
+    return levels
+
+
+def _coding(position: int, profile: Profile, n_bins: int, total: float) -> Coding:
+    weights, values, levels = profile.weights, profile.values, np.arange(len(profile.weights))
+    missing = total - weights.sum()
+    if profile.kind == "continuous":
+        levels, missing = _quantile_levels(weights, n_bins), 0.0
+        values = values[np.flatnonzero(np.diff(levels, prepend=-1))]
+    elif len(weights) > MAX_LEVELS and profile.kind == "ordinal":
+        levels = _quantile_levels(weights, MAX_LEVELS)
+    elif len(weights) > MAX_LEVELS:
+        common = np.sort(np.argsort(-weights, kind="stable")[: MAX_LEVELS - 1])
+        levels = np.full(len(weights), MAX_LEVELS - 1)
+        levels[common] = np.arange(MAX_LEVELS - 1)
+    shares = np.bincount(levels, weights)
+    implicit = 0 if missing > shares.max() else int(shares.argmax()) + 1
+    answer_levels = tuple((levels + 1).tolist()) if profile.answers else ()
+    return Coding(
+        position, profile.kind, implicit, tuple(values.tolist()), profile.answers, answer_levels
+    )
+
+
+def _quantile_levels(weights: np.ndarray, n_bins: int) -> np.ndarray:
+    """The bin of each distinct value. Ties stay together, so there may be fewer bins."""
+    middles = (np.cumsum(weights) - weights / 2) / weights.sum()
+    bins = np.minimum(np.floor(middles * n_bins + 1e-9), n_bins - 1)
+    return np.cumsum(np.diff(bins, prepend=bins[0]) > 0)

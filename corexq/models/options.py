@@ -1,0 +1,46 @@
+"""Checks of the options that several models share, and how messages list names."""
+
+from collections.abc import Iterable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+_LISTED = 8
+
+
+def whole_number(name: str, value: Any, least: int, most: int | None = None, why: str = "") -> int:
+    if isinstance(value, Integral) and not isinstance(value, bool):
+        if least <= int(value) <= (most or int(value)):
+            return int(value)
+    bounds = f"of at least {least}" if most is None else f"from {least} to {most}"
+    raise ValueError(f"{name} must be a whole number {bounds}, not {value!r}. {why}".strip())
+
+
+def size_option(name: str, value: Any) -> int | None:
+    """A number of factors, or None for "auto"."""
+    if value is None or (isinstance(value, str) and value == "auto"):
+        return None
+    return whole_number(name, value, 1, why='Use "auto" to have it chosen.')
+
+
+def seed_of(random_state: Any) -> int:
+    """One integer to seed everything from. None gives a fresh one, and no global state is used."""
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    if random_state is None or isinstance(random_state, np.random.Generator):
+        return int(np.random.default_rng(random_state).integers(2**31))
+    return whole_number("random_state", random_state, 0, 2**32 - 1)
+
+
+def listed(names: Iterable[Any], most: int = _LISTED) -> str:
+    """The first few names, quoted, and how many more there are."""
+    names = list(names)
+    shown = ", ".join(repr(name) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def check_stopping(max_iter: Any, tol: Any) -> None:
+    whole_number("max_iter", max_iter, 1)
+    if not isinstance(tol, Real) or not 0 <= float(tol) < 1:
+        raise ValueError(f"tol must be a number from 0 up to 1, not {tol!r}.")

@@ -1,0 +1,56 @@
+"""`stability`: refitting a model on halves of the rows."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
+
+from corexq.analysis.stability import support
+from corexq.engine.rows import Rows
+from corexq.models.options import seed_of, whole_number
+from corexq.models.sources import Chunk, is_out_of_core
+from corexq.models.tabular import TableModel
+
+
+def stability(
+    model: Any,
+    X: Any,
+    n_resamples: int = 20,
+    *,
+    sample_weight: Any = None,
+    survey_weight: Any = None,
+    random_state: Any = 0,
+) -> pd.DataFrame:
+    """How sure each column's placement is: the share of refits that agree with it.
+
+    The model, or a tree's first layer, is fitted again to `n_resamples` random halves of `X`.
+    The result is indexed by column, with its `factor` and its `support` from 0 to 1. For an
+    unattached column, that is the support for leaving it unattached.
+    """
+    check_is_fitted(model)
+    layer = model.layers_[0] if hasattr(model, "layers_") else model
+    if not isinstance(layer, TableModel):
+        raise TypeError(f"stability needs a model of a table, not a {type(layer).__name__}.")
+    if is_out_of_core(X):
+        raise TypeError("stability refits many times, so it needs rows in memory. Pass a sample.")
+    whole_number("n_resamples", n_resamples, 2)
+    source = layer._source(X, sample_weight, survey_weight)
+    chunks = list(source.chunks)
+    weights = np.concatenate([chunk.weights for chunk in chunks])
+    counts = np.maximum(np.rint(weights / source.unit), 1).astype(np.int64)
+    if counts.sum() < 20:
+        raise ValueError("stability needs at least 20 rows, since it fits halves of them.")
+    ends = np.cumsum([len(chunk.weights) for chunk in chunks])[:-1]
+    rival = clone(layer).set_params(n_factors=max(layer.n_factors_, 1), verbose=False)
+
+    def refit(drawn: np.ndarray) -> np.ndarray:
+        halves = map(Chunk.reweighted, chunks, np.split(weights * drawn / counts, ends))
+        rival._fit_source(replace(source, chunks=Rows.of(*halves)), layer.columns_)
+        return rival.groups_
+
+    shares = support(refit, layer.groups_, counts, n_resamples, seed_of(random_state))
+    index = pd.Index(layer.columns_, name="column")
+    return pd.DataFrame({"factor": layer.groups_, "support": shares}, index=index)

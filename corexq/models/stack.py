@@ -1,0 +1,286 @@
+"""CorExTree: layers stacked so that each explains the factors of the one below."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from corexq.models.base import FactorModel, Model
+from corexq.models.corex import CorEx
+from corexq.models.loading import unpacked
+from corexq.models.options import size_option, whole_number
+from corexq.models.sources import Chunk, Source
+from corexq.models.tabular import TableModel
+from corexq.tree import Tree
+
+
+class _AtAnyLevel:
+    """Kept out of the estimator's own body, where `set_output` would name the wrong columns."""
+
+    def transform(self: Any, X: Any, level: int | str | None = None) -> np.ndarray:
+        """Graded scores of the factors at `level`: 1 for the first layer, or "all"."""
+        return _Scoring.transform(self._at(level), X)
+
+
+class _Scoring(Model):
+    def transform(self: Any, X: Any) -> np.ndarray:
+        return self._gather(X, "_scores")
+
+
+class CorExTree(_AtAnyLevel, _Scoring):
+    """A hierarchy of factors.
+
+    Parameters
+    ----------
+    layers : "auto" or sequence
+        From the bottom up, each layer's largest number of factors, "auto", or a configured model
+        such as `TopicModel(50)`. "auto" chooses every size, and adds layers while they explain
+        something. So does a last entry of "auto" above the first layer.
+    n_states, mi_estimator, missing, column_types
+        As in `CorEx`, for layers given as numbers. All but `n_states` are for the first layer.
+    level : int or "all"
+        The layer whose factors `transform` and `predict` give, unless they are told another.
+    device, verbose, random_state
+        As in `CorEx`, for layers given as numbers.
+
+    Attributes
+    ----------
+    layers_ : list
+        The fitted layers. Stacking stops early at a layer with fewer than two factors.
+    tc_, layer_tcs_ : float and (n_layers,)
+        Nats explained, in all and per layer.
+    tree_ : Tree
+    """
+
+    def __init__(
+        self,
+        layers: Any = "auto",
+        n_states: int = 3,
+        *,
+        missing: Any = None,
+        column_types: Any = None,
+        level: int | str = 1,
+        device: str = "cpu",
+        verbose: bool = False,
+        random_state: Any = 0,
+    ) -> None:
+        self.layers = layers
+        self.n_states = n_states
+        self.missing = missing
+        self.column_types = column_types
+        self.level = level
+        self.device = device
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        return CorEx().__sklearn_tags__()
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **fit_params: Any) -> Self:
+        """Fit layer after layer. `survey_weight` or `vocabulary` go to the first layer's `fit`."""
+        first, *upper = self._plan()
+        layers: list[Any] = [
+            self._first_layer(first).fit(X, sample_weight=sample_weight, **fit_params)
+        ]
+        source = layers[0]._source(X, sample_weight, fit_params.get("survey_weight"))
+        while upper and layers[-1].n_factors_ > 1:
+            is_open = upper == ["auto"]
+            layer = self._upper_layer("auto" if is_open else upper.pop(0), layers[-1])
+            source = _above(source, layers[-1])
+            source = replace(source, chunks=source.chunks.kept())
+            layer._factor_prefix = f"layer{len(layers) + 1}_factor"
+            layer._fit_source(source, layers[-1].factor_names_)
+            if is_open and not layer.n_factors_:
+                break
+            layers.append(layer)
+        self._set_layers(layers)
+        return self
+
+    def predict(self, X: Any, level: int | str | None = None) -> np.ndarray:
+        """The most likely states of the factors at `level`."""
+        return self._at(level)._gather(X, "_states")
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The TC that all layers together explain on these rows, in nats."""
+        check_is_fitted(self)
+        chunks = self.layers_[0]._source(X, sample_weight).chunks
+        total, weight = chunks.sum(self._total_tc)
+        return float(total / weight)
+
+    def summary(self) -> pd.DataFrame:
+        """A row per factor of every layer: its name, TC, children and parent."""
+        levels = self.tree_.levels
+        rows = []
+        for level, nodes in enumerate(levels[1:], 1):
+            above = (
+                [node.title or node.name for node in levels[level + 1 :][0]]
+                if level + 1 < len(levels)
+                else []
+            )
+            for j, (node, children) in enumerate(
+                zip(nodes, self.tree_.children(level), strict=True)
+            ):
+                top = [
+                    levels[level - 1][c].title or levels[level - 1][c].name for c in children[:3]
+                ]
+                parent = above[node.parent] if node.parent >= 0 else None
+                rows.append(
+                    (
+                        level,
+                        j,
+                        node.title or node.name,
+                        node.tc,
+                        len(children),
+                        ", ".join(top),
+                        parent,
+                    )
+                )
+        columns = ["layer", "factor", "name", "tc", "n_children", "top_children", "parent"]
+        return pd.DataFrame(rows, columns=columns)
+
+    def rename(self, names: Mapping[int | str, str] | Sequence[str], level: int = 1) -> Self:
+        """Name the factors of one layer, given by position or present name."""
+        self._at(level)._chosen()[0].rename(names)
+        for below, layer in zip(self.layers_, self.layers_[1:], strict=False):
+            layer._rename_columns(below.factor_names_)
+        return self
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        chosen = self._chosen()
+        self.layers_[0].get_feature_names_out(input_features)
+        return np.concatenate([layer.get_feature_names_out() for layer in chosen])
+
+    @property
+    def tree_(self) -> Tree:
+        """All layers as one frozen value, for drawing."""
+        check_is_fitted(self)
+        tree = self.layers_[0].tree_
+        levels = list(tree.levels)
+        for layer in self.layers_[1:]:
+            if layer.n_factors_:
+                links = layer.loadings()[["factor", "mi", "sign"]].itertuples(index=False)
+                levels[-1] = tuple(
+                    replace(node, parent=parent, mi=mi, sign=sign)
+                    for node, (parent, mi, sign) in zip(levels[-1], links, strict=True)
+                )
+                levels.append(layer.tree_.levels[1])
+        return replace(tree, levels=tuple(levels))
+
+    def _plan(self) -> list[Any]:
+        if self.layers is None or (isinstance(self.layers, str) and self.layers == "auto"):
+            return ["auto", "auto"]
+        if not isinstance(self.layers, list | tuple) or not self.layers:
+            raise ValueError(
+                f'layers must be "auto" or a sequence such as (5, 1), not {self.layers!r}.'
+            )
+        for depth, layer in enumerate(self.layers):
+            if not isinstance(layer, FactorModel):
+                size_option(f"layers[{depth}]", layer)
+            elif depth and not isinstance(layer, TableModel):
+                raise ValueError(
+                    f"layers[{depth}]: only the first layer can be a {type(layer).__name__}."
+                )
+            elif depth:
+                layer._check_options()
+        return list(self.layers)
+
+    def _first_layer(self, spec: Any) -> FactorModel:
+        own = {"missing": self.missing, "column_types": self.column_types}
+        if not isinstance(spec, FactorModel):
+            return CorEx(spec, self.n_states, **own, **self._shared_params())
+        return clone(spec).set_params(
+            **{name: value for name, value in own.items() if value is not None}
+        )
+
+    def _upper_layer(self, spec: Any, below: FactorModel) -> Any:
+        if isinstance(spec, FactorModel):
+            return clone(spec)
+        layer = below._layer_above(spec) or CorEx(spec, self.n_states)
+        layer.set_params(**self._shared_params())._check_options()
+        return layer
+
+    def _shared_params(self) -> dict[str, Any]:
+        return {"device": self.device, "verbose": self.verbose, "random_state": self.random_state}
+
+    def _set_layers(self, layers: list[Any]) -> None:
+        self.layers_ = layers
+        self.layer_tcs_ = np.array([layer.tc_ for layer in layers])
+        self.tc_ = float(self.layer_tcs_.sum())
+        for name in (
+            "n_features_in_",
+            "feature_names_in_",
+            "columns_",
+            "groups_",
+            "labels_",
+            "set_aside_",
+        ):
+            vars(self).pop(name, None)
+            if hasattr(layers[0], name):
+                setattr(self, name, getattr(layers[0], name))
+
+    def _at(self, level: int | str | None) -> Self:
+        return self if level is None else copy.copy(self).set_params(level=level)
+
+    def _chosen(self) -> list[Any]:
+        check_is_fitted(self)
+        if self.level == "all":
+            return self.layers_
+        why = f'The tree has {len(self.layers_)} layer(s); "all" gives every one.'
+        return [self.layers_[whole_number("level", self.level, 1, len(self.layers_), why) - 1]]
+
+    def _gather(self, X: Any, method: str) -> Any:
+        chosen = self._chosen()
+        return (
+            self.layers_[0]
+            ._source(X)
+            .gather(partial(self._of_layers, layers=chosen, method=method))
+        )
+
+    def _of_layers(self, chunk: Chunk, layers: list[Any], method: str) -> np.ndarray:
+        """Pass a chunk up the tree, and put the given layers' results side by side."""
+        results = []
+        for layer in self.layers_:
+            if layer in layers:
+                results.append(getattr(layer, method)(chunk))
+            if layer is layers[-1]:
+                break
+            chunk = chunk._replace(data=layer._upward(chunk))
+        return np.hstack(results)
+
+    def _total_tc(self, chunk: Chunk) -> tuple[float, float]:
+        pointwise = self._of_layers(chunk, self.layers_, "_pointwise")
+        return chunk.weights @ pointwise.sum(1), chunk.weights.sum()
+
+    def _plain_params(self) -> dict[str, Any]:
+        params = super()._plain_params()
+        if isinstance(self.layers, list | tuple):
+            params["layers"] = tuple(
+                clone(spec)._packed() if isinstance(spec, Model) else spec for spec in self.layers
+            )
+        return params
+
+    @classmethod
+    def _unpacked(cls, params: dict[str, Any], state: dict[str, Any] | None) -> Self:
+        if isinstance(params["layers"], tuple):
+            layers = (
+                unpacked(spec) if isinstance(spec, dict) else spec for spec in params["layers"]
+            )
+            params = params | {"layers": tuple(layers)}
+        return super()._unpacked(params, state)
+
+    def _state(self) -> dict[str, Any]:
+        return {"layers": [layer._packed() for layer in self.layers_]}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self._set_layers([unpacked(layer) for layer in state["layers"]])
+
+
+def _above(source: Source, layer: FactorModel) -> Source:
+    return source.map(layer._upward, np.empty((0, layer.n_factors_)))

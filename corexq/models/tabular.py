@@ -1,0 +1,321 @@
+"""What layers fitted to tables have in common: their input, and their tables of results."""
+
+import warnings
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import Tags
+from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
+
+from corexq.analysis.short_form import choose_items
+from corexq.engine.em import Tick
+from corexq.engine.sampling import dense_sample, folds
+from corexq.models.base import FactorModel
+from corexq.models.cells import Cells
+from corexq.models.options import listed, seed_of, whole_number
+from corexq.models.profiling import IGNORED, Profiles, profile_columns
+from corexq.models.sources import Chunk, Source, open_source
+from corexq.models.table_input import as_table, column_names, for_sklearn, missing_codes
+from corexq.tree import Node
+
+_TOP_COLUMNS = 3
+_SHORT_FORM_CELLS = 10_000_000
+
+
+class Description(NamedTuple):
+    """What a fit found, for the usable columns."""
+
+    groups: np.ndarray
+    kinds: list[str]
+    mis: np.ndarray  # (n_factors, n_usable)
+    correlations: np.ndarray  # with the parent's score
+    directed: np.ndarray  # whether the correlation's sign means anything
+    second: np.ndarray  # a close second-best factor, or -1
+    reliabilities: np.ndarray  # (n_factors,)
+
+
+class TableModel(FactorModel):
+    """Subclasses provide `_check_options`, `_fit`, `_terms` and `_excess_surprise`."""
+
+    missing: Any
+    column_types: Any
+    random_state: Any
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
+        return tags
+
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, survey_weight: Any = None
+    ) -> Self:
+        """Find the factors of a DataFrame, array, Parquet path or Dask collection.
+
+        `sample_weight` counts rows: weight 2 equals a repeated row. For survey weights, whose
+        scale means nothing, use `survey_weight`. Either is an array or the name of a column.
+        """
+        self._check_options()
+        source = open_source(as_table(X), sample_weight, survey_weight)
+        self._fit_source(source, column_names(source.head))
+        self._weight_column = next(
+            (w for w in (sample_weight, survey_weight) if isinstance(w, str)), None
+        )
+        validate_data(self, for_sklearn(source.head), skip_check_array=True)
+        wording = getattr(X, "attrs", {}).get("labels", {}) if isinstance(X, pd.DataFrame) else {}
+        self.labels_ = {name: str(wording[name]) for name in self.columns_ if name in wording}
+        self._warn_of_columns_set_aside()
+        return self
+
+    def surprise(self, X: Any) -> np.ndarray:
+        """(n_rows,) how unlikely each row is, in standard deviations above what is expected.
+
+        Only answered cells count, so skipping questions neither raises nor lowers it.
+        """
+        return self._source(X).gather(self._surprise)
+
+    def anomalies(self, X: Any, n: int = 10) -> pd.DataFrame:
+        """The `n` most surprising rows, with the factor and the answers that make them so."""
+        whole_number("n", n, 1)
+
+        def top(*tables: pd.DataFrame) -> pd.DataFrame:
+            return pd.concat(tables).nlargest(n, "surprise")
+
+        return self._source(X).chunks.fold(top, self._most_surprising, n)
+
+    def summary(self) -> pd.DataFrame:
+        """A row per factor: its name, TC, number of columns, reliability and strongest columns."""
+        members = self.tree_.children(1)
+        table = {
+            "name": self.factor_names_,
+            "tc": self.tcs_,
+            "n_columns": [len(columns) for columns in members],
+            "reliability": self._description.reliabilities,
+            "top_columns": [
+                ", ".join(str(self.columns_[self._usable[c]]) for c in columns[:_TOP_COLUMNS])
+                for columns in members
+            ],
+        }
+        return pd.DataFrame(table).rename_axis("factor")
+
+    def loadings(self) -> pd.DataFrame:
+        """A row per column: its factor, the strength and sign of the link, and a close rival."""
+        names = np.array([*self.factor_names_, None], dtype=object)
+        found = self._description
+        table = {
+            "factor": self.groups_,
+            "factor_name": names[self.groups_],
+            "mi": self._widened(self._own_mis(), 0.0),
+            "correlation": self._widened(found.correlations, 0.0),
+            "sign": self._widened(self._signs(), 0),
+            "second_factor": self._widened(found.second, -1),
+            "kind": self._widened(np.array(found.kinds, dtype=object), "set aside"),
+        }
+        return pd.DataFrame(table, index=pd.Index(self.columns_, name="column"))
+
+    def short_form(self, X: Any, n_items: int = 15) -> pd.DataFrame:
+        """The `n_items` columns to keep, in order of choice, and the fidelity reached with each.
+
+        Fidelity is the correlation, on rows not used to choose, between the scores from the
+        columns kept so far and the scores from all columns, averaged over factors.
+        """
+        source, groups = self._source(X), self._description.groups
+        attached = int((groups >= 0).sum())
+        if not attached:
+            raise ValueError("The model has no factor, so there is nothing to shorten.")
+        whole_number("n_items", n_items, 1, attached, "That many columns belong to a factor.")
+        seed = seed_of(self.random_state)
+        terms = source.chunks.map(lambda chunk: (self._terms(chunk), chunk.weights))
+        sample = dense_sample(terms, max(_SHORT_FORM_CELLS // len(groups), 1000), seed)
+        if sample.weights.sum() < 20:
+            raise ValueError("A short form needs at least 20 rows, since some are held out.")
+        held_out = folds(sample.weights, seed)[0]
+        chosen, fidelity = choose_items(
+            sample.values, groups, sample.weights - held_out, held_out, n_items
+        )
+        columns = [self.columns_[position] for position in self._usable[chosen]]
+        return pd.DataFrame({"column": columns, "factor": groups[chosen], "fidelity": fidelity})
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        names = super().get_feature_names_out()
+        _check_feature_names_in(self, input_features, generate_names=False)
+        return names
+
+    def _fit_source(self, source: Source, names: list[Any]) -> None:
+        """Fit without warnings or scikit-learn's bookkeeping, as upper layers and resamples do."""
+        seed = seed_of(self.random_state)
+        cells = Cells(names, missing_codes(self.missing))
+        with self._progress_bar() as bar:
+            profiles = profile_columns(source, cells, self.column_types, seed)
+            if profiles.weight < 2:
+                raise ValueError(
+                    f"The rows count as {profiles.weight:g} sample(s), but at least 2 are needed. "
+                    "If the weights are not counts of rows, pass them as survey_weight."
+                )
+            description = self._fit(source, cells, profiles, seed, bar.update)
+        self._describe(names, profiles.set_aside, description)
+        self.labels_: dict[Any, str] = {}
+        self._weight_column: str | None = None
+
+    def _describe(self, names: list[Any], set_aside: dict[int, str], found: Description) -> None:
+        self.columns_ = names
+        self.n_features_in_ = len(names)
+        self.set_aside_ = {names[position]: reason for position, reason in set_aside.items()}
+        self._usable = np.delete(np.arange(len(names)), list(set_aside))
+        self._description = found
+        self.groups_ = self._widened(found.groups, -1)
+        self.mis_ = np.zeros((len(found.mis), len(names)))
+        self.mis_[:, self._usable] = found.mis
+
+    def _rename_columns(self, names: list[str]) -> None:
+        self._describe(names, self._set_aside_by_position(), self._description)
+
+    def _set_aside_by_position(self) -> dict[int, str]:
+        return {
+            c: self.set_aside_[name]
+            for c, name in enumerate(self.columns_)
+            if name in self.set_aside_
+        }
+
+    def _source(self, X: Any, sample_weight: Any = None, survey_weight: Any = None) -> Source:
+        check_is_fitted(self)
+        source = open_source(as_table(X), sample_weight, survey_weight)
+        if self._weight_column in getattr(source.head, "columns", ()):
+            spare = self._weight_column
+            source = source.map(
+                lambda c: c.data.drop(columns=spare), source.head.drop(columns=spare)
+            )
+        validate_data(self, for_sklearn(source.head), reset=False, skip_check_array=True)
+        return source
+
+    def _warn_of_columns_set_aside(self) -> None:
+        reasons: dict[str, list[Any]] = {}
+        for name, reason in self.set_aside_.items():
+            reasons.setdefault(reason, []).append(name)
+        reasons.pop(IGNORED, None)
+        if reasons:
+            parts = "; ".join(
+                f"{listed(names, 20)} ({reason})" for reason, names in reasons.items()
+            )
+            warnings.warn(f"Set aside {parts}.", stacklevel=3)
+        if not self.n_factors_:
+            warnings.warn(
+                "No factor was found: the columns depend on each other no more than chance would give.",
+                stacklevel=3,
+            )
+
+    def _surprise(self, chunk: Chunk) -> np.ndarray:
+        return _standard(*(part.sum(1) for part in self._excess_surprise(chunk)))
+
+    def _most_surprising(self, chunk: Chunk, n: int) -> pd.DataFrame:
+        excess, variance = self._excess_surprise(chunk)
+        surprise = _standard(excess.sum(1), variance.sum(1))
+        rows = np.argsort(-surprise, kind="stable")[:n]
+        factors = excess[rows].argmax(1)
+        factors[factors == self.n_factors_] = -1
+        data = chunk.data
+        if not isinstance(data, pd.DataFrame):
+            data = data[rows].toarray() if sparse.issparse(data) else data[rows]
+            picked = Chunk(data, chunk.weights[rows], None)
+            shown = pd.DataFrame(data, index=rows + (chunk.start or 0))
+        else:
+            shown = data.iloc[rows]
+            picked = Chunk(shown, chunk.weights[rows], None)
+        oddness = np.where(
+            self._description.groups == factors[:, None], self._oddness(picked), np.nan
+        )
+        answers = [
+            "; ".join(
+                f"{self.columns_[c]} = {_as_text(shown.iat[row, c])}"
+                for c in self._usable[np.argsort(-odd)[: min(_TOP_COLUMNS, np.isfinite(odd).sum())]]
+            )
+            for row, odd in enumerate(oddness)
+        ]
+        names = np.array([*self.factor_names_, None], dtype=object)[factors]
+        table = {
+            "surprise": surprise[rows],
+            "factor": factors,
+            "factor_name": names,
+            "answers": answers,
+        }
+        return pd.DataFrame(table, index=shown.index)
+
+    def _own_mis(self) -> np.ndarray:
+        found = self._description
+        padded = np.vstack([found.mis, np.zeros(len(found.groups))])
+        return padded[found.groups, np.arange(len(found.groups))]
+
+    def _signs(self) -> np.ndarray:
+        return np.sign(self._description.correlations).astype(np.int64) * self._description.directed
+
+    def _widened(self, values: np.ndarray, filler: Any) -> np.ndarray:
+        """Values for the usable columns, with `filler` for those set aside."""
+        everywhere = np.full(len(self.columns_), filler, dtype=values.dtype)
+        everywhere[self._usable] = values
+        return everywhere
+
+    def _leaves(self) -> tuple[Node, ...]:
+        links = zip(
+            self._usable, self._description.groups, self._own_mis(), self._signs(), strict=True
+        )
+        return tuple(
+            Node(str(self.columns_[c]), int(parent), float(mi), int(sign))
+            for c, parent, mi, sign in links
+        )
+
+    def _plain_params(self) -> dict[str, Any]:
+        params = super()._plain_params()
+        if not np.isscalar(self.missing) and self.missing is not None:
+            params["missing"] = missing_codes(self.missing)
+        return params
+
+    def _state(self) -> dict[str, Any]:
+        return super()._state() | {
+            "columns": self.columns_,
+            "named": hasattr(self, "feature_names_in_"),
+            "labels": self.labels_,
+            "weight_column": self._weight_column,
+            "set_aside": self._set_aside_by_position(),
+            "description": self._description._asdict(),
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        self._describe(state["columns"], state["set_aside"], Description(**state["description"]))
+        self.labels_, self._weight_column = state["labels"], state["weight_column"]
+        if state["named"]:
+            self.feature_names_in_ = np.array([str(name) for name in self.columns_], dtype=object)
+
+    def _check_options(self) -> None:
+        raise NotImplementedError
+
+    def _fit(
+        self, source: Source, cells: Cells, profiles: Profiles, seed: int, tick: Tick
+    ) -> Description:
+        """Fit the usable columns, and call `_set_results`."""
+        raise NotImplementedError
+
+    def _terms(self, chunk: Chunk) -> np.ndarray:
+        """(n_rows, n_usable) what each cell adds to the score of its column's factor."""
+        raise NotImplementedError
+
+    def _excess_surprise(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
+        """Minus the log-likelihood less its expectation, and its variance, over answered cells.
+
+        Both are (n_rows, n_factors_ + 1); the last column is for the unattached columns.
+        """
+        raise NotImplementedError
+
+    def _oddness(self, chunk: Chunk) -> np.ndarray:
+        """(n_rows, n_usable) how unlikely each cell is given its row's factors; NaN if missing."""
+        raise NotImplementedError
+
+
+def _standard(excess: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    return np.where(variance > 1e-4, excess / np.sqrt(np.maximum(variance, 1e-4)), 0.0)
+
+
+def _as_text(cell: Any) -> str:
+    return f"{cell:.6g}" if isinstance(cell, float | np.floating) else str(cell)
