@@ -1,0 +1,117 @@
+"""Finding topics: a start, EM, and moves that are kept only when they raise TC."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from corexq.engine.batch import Batch
+from corexq.engine.em import Run, Tick, run_em
+from corexq.engine.rows import Rows
+from corexq.engine.topic_start import start
+from corexq.engine.words import Sums, Topics, WordFamily
+
+TOLERANCE = 3e-3
+_MAX_ITER = 12
+_TRIAL_PASSES = 3
+_MAX_SWAPS = 3
+_MAX_REFILLS = 3
+# Topics fitted to shuffled words gain up to about 2 nats for each word that they hold.
+_CHANCE_PER_WORD = 2.5
+_NEGLIGIBLE_SHARE = 0.2
+_ENOUGH_DOCUMENTS = 1000
+
+
+def search(rows: Rows[Batch], family: WordFamily, n_topics: int, tick: Tick) -> Run[Topics]:
+    """Up to `n_topics` topics, the anchored ones first. Any that add nothing are left out,
+    but for the last one.
+    """
+
+    def settled(sums: Sums, max_iter: int) -> Run[Topics]:
+        run = run_em(rows, family, family.update(sums), max_iter, TOLERANCE, tick)
+        while not (kept := _worth_keeping(family, run, n_topics)).all():
+            params = family.update(run.sums.take(kept))
+            run = run_em(rows, family, params, max_iter, TOLERANCE, tick)
+        return run
+
+    first, spares = start(rows, family.guidance, n_topics)
+    run = settled(first, _MAX_ITER)
+    n_weak = min(math.ceil(n_topics / 10), n_topics - family.guidance.n_anchored)
+    swaps, refills = _MAX_SWAPS, _MAX_REFILLS
+    while len(spares.documents):
+        if n_vacant := n_topics - len(run.tcs):
+            n_dropped, allowed, refills = 0, refills, refills - 1
+        else:
+            n_dropped, allowed, swaps = n_weak, swaps * n_weak, swaps - 1
+        if not allowed:
+            break
+        sums, spares = _reseeded(family, run.sums, spares, n_dropped, n_vacant + n_dropped)
+        trial = settled(sums, _TRIAL_PASSES)
+        # The old topics would have gained a little from the same passes.
+        if trial.history[-1] > run.history[-1] * (1 + bool(n_dropped) * TOLERANCE / 3):
+            run = trial._replace(history=[*run.history, trial.history[-1]])
+        else:
+            n_weak //= 2
+    return run
+
+
+def _worth_keeping(family: WordFamily, run: Run[Topics], limit: int) -> Tensor:
+    """(n_topics,) False for noise, for topics whose words do as well elsewhere, and excess."""
+    claims, information = family.claims(run.sums), run.sums.information
+    free = torch.arange(len(information)) >= family.guidance.n_anchored
+    kept = ~(is_noise(run) & free)
+    kept[run.tcs.argmax()] |= not kept.any()
+    while (kept & free).any() and kept.sum() > 1:
+        topic, loss = _weakest(claims.mul_(kept), information, kept & free)
+        if loss > 1e-6 and kept.sum() <= limit:
+            break
+        kept[topic] = False
+    return kept
+
+
+def is_noise(run: Run[Topics]) -> Tensor:
+    """(n_topics,) True where chance would explain as much.
+
+    A small corpus cannot show that any topic is more than chance, yet its user wants the best
+    grouping there is. There, such a topic is noise only if it is also far behind the strongest.
+    """
+    nats = run.sums.tcs
+    n_words = torch.bincount(run.params.parents + 1, minlength=len(nats) + 1)[1:]
+    doubtful = nats <= _CHANCE_PER_WORD * n_words + 1e-3
+    if run.sums.weight >= _ENOUGH_DOCUMENTS:
+        return doubtful
+    return doubtful & (nats <= _NEGLIGIBLE_SHARE * nats.max())
+
+
+def _weakest(claims: Tensor, information: Tensor, removable: Tensor) -> tuple[int, float]:
+    """The removable topic that TC would miss least, and by how much."""
+    best, parents = claims.max(1, keepdim=True)
+    margins = (best[:, 0] - claims.scatter(1, parents, 0.0).amax(1)).double()
+    worth = (-information).index_add_(0, parents[:, 0], margins)
+    loss, topic = worth.masked_fill_(~removable, torch.inf).min(0)
+    return int(topic), float(loss)
+
+
+def _reseeded(
+    family: WordFamily, sums: Sums, spares: Sums, n_dropped: int, n_added: int
+) -> tuple[Sums, Sums]:
+    """The topics less the weakest and with the most promising spares, and the other spares."""
+    n_topics = len(sums.documents)
+    everything = sums.joined(spares)
+    claims, information = family.claims(everything), everything.information
+    present, offered = claims[:, :n_topics].contiguous(), claims[:, n_topics:]
+    best = present.amax(1, keepdim=True)
+
+    chosen = torch.zeros(len(spares.documents), dtype=torch.bool)
+    for _ in range(min(n_added, len(chosen))):
+        # A spare that takes part of a topic also sharpens the rest, so it pays half its cost.
+        gains = (offered - best).clamp_(min=0).sum(0) - information[n_topics:] / 2
+        spare = gains.masked_fill_(chosen, -torch.inf).argmax()
+        chosen[spare] = True
+        best = best.maximum(offered[:, spare, None])
+
+    kept = torch.ones(n_topics, dtype=torch.bool)
+    free = torch.arange(n_topics) >= family.guidance.n_anchored
+    for _ in range(min(n_dropped, int(chosen.sum()))):
+        kept[_weakest(present.mul_(kept), information[:n_topics], kept & free)[0]] = False
+    return everything.take(torch.cat([kept, chosen])), spares.take(~chosen)

@@ -1,0 +1,149 @@
+"""The start for topics: sort documents into too many clusters, then merge the closest.
+
+The eigen-solver always begins from the same block, so a corpus always gives the same topics.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from corexq.engine.batch import Batch, summable
+from corexq.engine.mixtures import profile_weights, refined, tempering
+from corexq.engine.rows import Rows
+from corexq.engine.spectral import top_eigenvectors, varimax
+from corexq.engine.words import Guidance, Sums, filled_weight, lengths
+
+# Shares of the mean count that are added to each word's and each document's. Without them the
+# leading eigenvectors belong to a few rare words in a few short documents.
+_WORD_DAMPING = 0.15
+_DOCUMENT_DAMPING = 0.5
+_CENTRE_PASSES = 3
+# An anchored topic replaces a cluster when its anchors reach this share of the cluster's text.
+_CLAIMED_SHARE = 0.3
+_EXTRA_SHARE = 0.1
+_POWER = 3
+_SOLVER_STEPS = 4
+
+
+def start(rows: Rows[Batch], guidance: Guidance, n_topics: int) -> tuple[Sums, Sums]:
+    """The first topics, with a few too many for TC to choose from, and spares to re-seed from."""
+    anchors = (guidance.strengths > 0).float()
+    anchored = rows.sum(_anchored_sums, anchors)
+    n_free = n_topics - guidance.n_anchored
+    if n_free == 0:
+        return anchored, anchored.take(slice(0))
+    spares = _clusters(rows, 2 * n_topics + 1)
+    n_free += math.ceil(n_free * _EXTRA_SHARE)
+    if guidance.n_anchored == 0:
+        return refined(rows, _merged(spares, n_free)), spares
+    reached, overall = rows.sum(_anchored_text, anchors, profile_weights(spares))
+    shares = reached / overall.clamp(min=1e-9)
+    usual = reached.sum(1, keepdim=True) / overall.sum()
+    spares = spares.take(~((shares > _CLAIMED_SHARE) & (shares > 1.5 * usual)).any(0))
+    return anchored.joined(_merged(spares, n_free)), spares
+
+
+def _clusters(rows: Rows[Batch], count: int) -> Sums:
+    """Up to `count` clusters: spherical k-means from the embedding's axes, then word profiles."""
+    embedding = _embedding(rows, count)
+    centres = torch.eye(embedding.shape[1])
+    for _ in range(_CENTRE_PASSES):
+        centres = _unit(rows.sum(_cluster_totals, embedding, centres)).float()
+    return refined(rows, rows.sum(_nearest_sums, embedding @ centres.T))
+
+
+def _merged(sums: Sums, count: int) -> Sums:
+    """Merge clusters in pairs, down to `count`, losing least information about the words.
+
+    The loss is Ward's criterion on the roots of the word frequencies, which is close to the
+    Jensen-Shannon divergence and needs one product.
+    """
+    counts, documents = sums.counts.T.float().contiguous(), sums.documents.clone()
+    sizes = counts.sum(1).clamp(min=1e-9)
+    roots = (counts / sizes[:, None]).sqrt()
+    overlaps = roots @ roots.T
+    left = torch.ones(len(counts), dtype=torch.bool)
+    for _ in range(len(counts) - count):
+        losses = (1 - overlaps) / (1 / sizes + 1 / sizes[:, None])
+        losses[~(left & left[:, None]).triu(1)] = torch.inf
+        kept, gone = divmod(int(losses.argmin()), len(counts))
+        for totals in (counts, documents, sizes):
+            totals[kept] += totals[gone]
+        left[gone] = False
+        roots[kept] = (counts[kept] / sizes[kept]).sqrt()
+        overlaps[kept] = overlaps[:, kept] = roots @ roots[kept]
+    return sums._replace(counts=counts.T.double(), documents=documents).take(left)
+
+
+def _embedding(rows: Rows[Batch], count: int) -> Tensor:
+    """(n_words, count) rotated axes of a damped correspondence analysis.
+
+    That scales co-occurrence by what length and frequency alone would give, so it is the
+    linear counterpart of CorEx given length.
+    """
+    word_counts, weight = rows.sum(_word_counts)
+    damping = _DOCUMENT_DAMPING * float(word_counts.sum()) / weight
+    scale = (word_counts + _WORD_DAMPING * word_counts[word_counts > 0].mean()).rsqrt().float()
+    squares, diagonal = scale**2, rows.sum(_diagonal, damping).float()
+
+    # A sparse product costs less than the solver's own step, so each step takes an odd power.
+    def power(vectors: Tensor) -> Tensor:
+        scaled = vectors.float() * scale
+        for _ in range(_POWER):
+            together = rows.sum(_together, scaled, damping).float()
+            scaled = together.addcmul_(diagonal, scaled, value=-1).mul_(squares)
+        return scaled.div_(scale).double()
+
+    values, vectors = top_eigenvectors(
+        power, len(scale), count, seed=0, tolerance=0, max_passes=_SOLVER_STEPS
+    )
+    axes = varimax(vectors[:, : max(int((values > 1e-7 * values[0]).sum()), 1)].float(), 40)
+    return axes * scale * torch.where((axes**3).sum(0) < 0, -1, 1)
+
+
+def _word_counts(batch: Batch) -> tuple[Tensor, float]:
+    weight = filled_weight(batch)
+    return summable(batch.transposed_times(weight[:, None])), float(weight.sum())
+
+
+def _damped_weight(batch: Batch, damping: float) -> Tensor:
+    return (batch.weight / (lengths(batch) + damping))[:, None]
+
+
+def _diagonal(batch: Batch, damping: float) -> Tensor:
+    return summable(batch.transposed_times(_damped_weight(batch, damping)))
+
+
+def _together(batch: Batch, vectors: Tensor, damping: float) -> Tensor:
+    return summable(
+        batch.transposed_times(batch.times(vectors).mul_(_damped_weight(batch, damping)))
+    )
+
+
+def _unit(vectors: Tensor) -> Tensor:
+    return torch.nn.functional.normalize(vectors, dim=1)
+
+
+def _one_hot(scores: Tensor) -> Tensor:
+    return torch.zeros_like(scores).scatter_(1, scores.argmax(1, keepdim=True), 1.0)
+
+
+def _cluster_totals(batch: Batch, embedding: Tensor, centres: Tensor) -> Tensor:
+    points = _unit(batch.times(embedding))
+    return summable(_one_hot(points @ centres.T.to(points)).T @ (points * batch.weight[:, None]))
+
+
+def _nearest_sums(batch: Batch, weights: Tensor) -> Sums:
+    return Sums.of(batch, _one_hot(batch.times(weights)))
+
+
+def _anchored_sums(batch: Batch, anchors: Tensor) -> Sums:
+    # A long document may name an anchor in passing.
+    return Sums.of(batch, batch.times(anchors).mul_(2 * tempering(batch)).clamp_(max=1))
+
+
+def _anchored_text(batch: Batch, anchors: Tensor, profiles: Tensor) -> tuple[Tensor, Tensor]:
+    """For each cluster, the length of its documents that have a topic's anchors, and of all."""
+    text = _one_hot(batch.times(profiles)) * (batch.weight * lengths(batch))[:, None]
+    return summable(batch.times(anchors).clamp_(max=1).T @ text), summable(text.sum(0))

@@ -1,0 +1,87 @@
+"""Cutting text in any script into words."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import pairwise
+
+# Scripts written without spaces are cut into overlapping pairs of characters. A run of katakana
+# is nearly always one loan word, so it stays whole.
+_HAN = "\u3005\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
+_HIRAGANA = "\u3041-\u3096"
+_KATAKANA = "\u30a1-\u30fa\u30fc"
+_SOUTHEAST_ASIAN = "\u0e01-\u0e4e\u0e81-\u0ecd\u1000-\u103f\u1780-\u17d3"
+_UNSPACED = _HAN + _HIRAGANA + _KATAKANA + _SOUTHEAST_ASIAN
+_RUNS = re.compile(f"([{_HAN}]+|[{_HIRAGANA}]+|[{_SOUTHEAST_ASIAN}]+)|([{_KATAKANA}]+)")
+_ASCII_WORD = re.compile(r"\w\w+", re.ASCII)
+
+
+def normalised(text: str) -> str:
+    """Lower case, with one spelling for each accented or full-width letter."""
+    # Lowering a Turkish dotted capital leaves a combining dot behind.
+    return unicodedata.normalize("NFKC", text).lower().replace("i\u0307", "i")
+
+
+def words_of(text: str) -> list[str]:
+    """The candidate words of normalised text. `is_word` has the last say on each."""
+    if text.isascii():
+        return _ASCII_WORD.findall(text)
+    words = []
+    for paired, whole in _RUNS.findall(text):
+        letters = _letter().findall(paired)
+        words += [a + b for a, b in pairwise(letters)] or [paired or whole]
+    return words + _word().findall(_RUNS.sub(" ", text))
+
+
+def is_word(token: str) -> bool:
+    """False for numbers, and for single letters other than ideographs and Korean syllables."""
+    if len(token) == 1:
+        return unicodedata.name(token, "").startswith(("CJK", "HANGUL"))
+    return any(character.isalpha() for character in token)
+
+
+def word_finder(terms: Sequence[str]) -> Callable[[str], list[str]]:
+    """A function from raw text to its candidate words, and those of `terms` that it has.
+
+    Terms are normalised, and may be what `words_of` would cut up: "space shuttle", "c++".
+    """
+    searches = [(term, term.split()[0], _pattern(term)) for term in terms]
+
+    def find(text: str) -> list[str]:
+        text = normalised(text)
+        found = [term for term, head, pattern in searches if head in text and pattern.search(text)]
+        return words_of(text) + found
+
+    return find
+
+
+def _pattern(term: str) -> re.Pattern[str]:
+    spaced = rf"(?![{_UNSPACED}])[\w{_marks()}]"
+    before = f"(?<!{spaced})" if re.match(spaced, term[0]) else ""
+    after = f"(?!{spaced})" if re.match(spaced, term[-1]) else ""
+    return re.compile(before + r"[\s-]+".join(map(re.escape, term.split())) + after)
+
+
+@cache
+def _marks() -> str:
+    """Vowel signs, accents and joiners: parts of words that `re` does not count as such."""
+    characters = map(chr, range(0x300, 0x1F000))
+    return (
+        "".join(c for c in characters if unicodedata.category(c) in ("Mn", "Mc")) + "\u200c\u200d"
+    )
+
+
+@cache
+def _word() -> re.Pattern[str]:
+    return re.compile(rf"\w[\w{_marks()}]*")
+
+
+@cache
+def _letter() -> re.Pattern[str]:
+    return re.compile(f".[{_marks()}]*")
+
+
+def spelling(term: str) -> str:
+    """A word or phrase as the default vectoriser writes it."""
+    return " ".join(normalised(term).split())

@@ -1,0 +1,341 @@
+"""TopicModel: one layer of topics for documents."""
+
+import warnings
+from dataclasses import fields
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.base import clone
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from corexq.analysis.coherence import co_occurrence, npmi
+from corexq.analysis.size import MAX_AUTOMATIC_SIZE, Trial, choose_size
+from corexq.engine.batch import Batch, checked_device, joined
+from corexq.engine.em import Tick
+from corexq.engine.limits import require_memory
+from corexq.engine.rows import Rows
+from corexq.engine.sampling import folds, sample
+from corexq.engine.topic_fit import Census, Fit, fit_topics, search_share
+from corexq.engine.topic_search import search
+from corexq.engine.words import Scorer, Topics, WordFamily, filled_weight
+from corexq.models.anchors import Anchors, plain
+from corexq.models.documents import (
+    checked_vocabulary,
+    column_words,
+    holds_texts,
+    open_documents,
+)
+from corexq.models.options import seed_of, size_option, whole_number
+from corexq.models.sources import Chunk, Source
+from corexq.models.topic_tables import TOP_WORDS, TopicTables
+from corexq.models.vectorising import (
+    Vectoriser,
+    check_own,
+    own_vocabulary,
+    packed_own,
+    unpacked_own,
+    vectorised,
+)
+
+_MAX_TOPICS = 1_000
+_BYTES_PER_WORD_AND_TOPIC = 250  # the measured peak of the search
+
+
+class TopicModel(TopicTables):
+    """Finds topics: groups of words that occur together more than length would explain.
+
+    Parameters
+    ----------
+    n_topics : int or "auto"
+        The number of topics. Those that the corpus cannot fill are flagged as dead. "auto"
+        chooses the number by TC on held-out documents.
+    anchors : dict or list
+        Words or phrases that steer the first topics, as `{"space": ["nasa", "orbit"]}`, as
+        `{"space": {"nasa": 5, "orbit": 2}}` with strengths, or as lists without names.
+    anchor_strength : float
+        How many times an anchor's evidence counts, unless it has a strength of its own.
+    barred : list or dict
+        Words that no topic may have or, by anchored topic, words that it may not have.
+    vectorizer : CountVectorizer or TfidfVectorizer
+        Replaces the default way to cut up texts and choose words. A fitted one keeps its words.
+    given_length : bool
+        False gives plain CorEx, whose strongest topics follow the length of documents.
+    device : str
+        "cpu" or "cuda".
+    verbose : bool
+        Whether a long fit shows a progress bar.
+    random_state : int or None
+        Seeds the sample that a large corpus is searched on, and the held-out documents of "auto".
+
+    Attributes
+    ----------
+    n_topics_ : int
+    tc_, tcs_ : float and (n_topics_,)
+        Nats explained per document that is not blank, without the anchors' weight.
+    vocabulary_ : list of str
+    groups_ : (n_words,)
+        Each word's topic, or -1.
+    mis_ : (n_topics_, n_words)
+        The mutual information of each topic with each word.
+    dead_ : (n_topics_,)
+        True for topics that explain no more than chance would.
+    size_curve_ : DataFrame or None
+        With "auto", the held-out TC of each size tried.
+    """
+
+    def __init__(
+        self,
+        n_topics: int | str = 20,
+        anchors: Any = None,
+        *,
+        anchor_strength: float = 3.0,
+        barred: Any = None,
+        vectorizer: Any = None,
+        given_length: bool = True,
+        device: str = "cpu",
+        verbose: bool = False,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_topics = n_topics
+        self.anchors = anchors
+        self.anchor_strength = anchor_strength
+        self.barred = barred
+        self.vectorizer = vectorizer
+        self.given_length = given_length
+        self.device = device
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = tags.input_tags.sparse = tags.input_tags.positive_only = True
+        return tags
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        survey_weight: Any = None,
+        *,
+        vocabulary: Any = None,
+    ) -> Self:
+        """Find the topics of texts, or of a matrix of counts whose columns are `vocabulary`.
+
+        Texts are a list, a Series, a Parquet path or a Dask collection. `sample_weight` counts
+        documents; for survey weights, whose scale means nothing, use `survey_weight`.
+        """
+        size, anchors = self._checked_options()
+        seed = seed_of(self.random_state)
+        source = open_documents(X, sample_weight, survey_weight)
+        with self._progress_bar() as bar:
+            vectoriser, rows = self._encoded(source, vocabulary, anchors)
+            rows = rows.through(joined).kept()
+            words, census = vectoriser.vocabulary, rows.sum(Census.of)
+            _check_corpus(census, size or MAX_AUTOMATIC_SIZE)
+            family = WordFamily(anchors.guidance(words, census.word_counts), self.given_length)
+            curve = None
+            if size is None:
+                size, curve = _choose_size(rows, family, census, source.unit, seed, bar.update)
+            fit = fit_topics(rows, family, size or 1, search_share(census, size), seed, bar.update)
+        size = size if curve is None else min(size, len(fit.tcs))
+        self._vectoriser = vectoriser
+        self._anchors = family.guidance.strengths.nonzero().numpy()
+        self._keep(fit, size, curve)
+        self._measure(rows, census)
+        self._titles = {j: name for j, name in enumerate(anchors.names) if name is not None}
+        if self.dead_.all():
+            message = "No topic was found: words occur together no more than chance would give."
+            warnings.warn(message, stacklevel=2)
+        return self
+
+    @property
+    def n_topics_(self) -> int:
+        return self.n_factors_
+
+    @property
+    def vocabulary_(self) -> list[str]:  # type: ignore[override]
+        return self._vectoriser.vocabulary
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.vocabulary_)
+
+    def _checked_options(self) -> tuple[int | None, Anchors]:
+        size = size_option("n_topics", self.n_topics)
+        anchors = Anchors.read(self.anchors, self.barred, self.anchor_strength)
+        if size is not None:
+            whole_number("n_topics", size, 1, _MAX_TOPICS)
+            if len(anchors.names) > size:
+                raise ValueError(
+                    f"There are {len(anchors.names)} groups of anchors, but n_topics is {size}."
+                )
+        if not isinstance(self.given_length, bool | np.bool_):
+            raise ValueError(f"given_length must be True or False, not {self.given_length!r}.")
+        check_own(self.vectorizer)
+        checked_device(self.device)
+        return size, anchors
+
+    def _encoded(
+        self, source: Source, vocabulary: Any, anchors: Anchors
+    ) -> tuple[Vectoriser, Rows[Batch]]:
+        own = None if self.vectorizer is None else clone(self.vectorizer)
+        if not holds_texts(source.head):
+            n_columns = source.head.shape[1]
+            if vocabulary is None:
+                vocabulary = column_words(source.head) or own_vocabulary(self.vectorizer)
+            words = _unnamed(n_columns) if vocabulary is None else vocabulary
+            vectoriser = Vectoriser(checked_vocabulary(words, n_columns), own)
+        elif vocabulary is not None:
+            vectoriser = Vectoriser(checked_vocabulary(vocabulary, len(vocabulary)), own)
+        else:
+            return vectorised(source.chunks, self.vectorizer, anchors.words, self.device)
+        return vectoriser, source.chunks.map(vectoriser.batch, self.device)
+
+    def _keep(self, fit: Fit, size: int, curve: pd.DataFrame | None) -> None:
+        """Hold the fit as exactly `size` topics, the last of which may be empty."""
+        n_found = min(len(fit.tcs), size)
+        filling = (0, size - n_found)
+        self._topics = fit.topics.take(torch.arange(n_found))
+        weights, bias = fit.scorer.weights[:, :n_found], fit.scorer.bias[:n_found]
+        self._scorer = Scorer(_with_lowest(weights, size), _with_lowest(bias, size, margin=1))
+        self.groups_ = self._topics.parents.numpy()
+        self.mis_ = np.pad(fit.mis.numpy().T[:n_found], (filling, (0, 0)))
+        self.dead_ = np.pad(fit.noise.numpy()[:n_found], filling, constant_values=True)
+        tcs = np.pad(fit.tcs.numpy()[:n_found], filling)
+        self._set_results(tcs, fit.history, fit.converged, curve)
+
+    def _measure(self, rows: Rows[Batch], census: Census) -> None:
+        tops = [words[:TOP_WORDS] for words in self._ranked()]
+        present, together = rows.sum(_topic_counts, self._scorer, tops)
+        self._shares = present / census.documents
+        self._coherences = np.array([npmi(pairs, census.documents) for pairs in together])
+
+    def _source(self, X: Any, sample_weight: Any = None, survey_weight: Any = None) -> Source:
+        check_is_fitted(self)
+        source, words = open_documents(X, sample_weight, survey_weight), self.vocabulary_
+        named = words[:2] != _unnamed(len(words[:2]))
+        if holds_texts(source.head):
+            if not named:
+                raise ValueError("The model was fitted with no vocabulary, so it cannot read text.")
+        elif source.head.shape[1] != len(words):
+            raise ValueError(
+                f"X has {source.head.shape[1]} features, but TopicModel is expecting "
+                f"{len(words)} features as input: one for each word of its vocabulary."
+            )
+        elif named and column_words(source.head) not in (None, words):
+            raise ValueError("The columns must be the words of `vocabulary_`, in the same order.")
+        return source
+
+    def _batch(self, chunk: Chunk) -> Batch:
+        return self._vectoriser.batch(chunk, self.device)
+
+    def _pointwise(self, chunk: Chunk) -> np.ndarray:
+        return self._pointwise_of(self._batch(chunk))
+
+    def _pointwise_of(self, batch: Batch) -> np.ndarray:
+        found = self._topics.pointwise_tc(batch).double().cpu().numpy()
+        return np.pad(found, ((0, 0), (0, self.n_factors_ - found.shape[1])))
+
+    def _total_tc(self, chunk: Chunk) -> tuple[float, float]:
+        batch = self._batch(chunk)
+        filled = float(filled_weight(batch).sum())
+        return chunk.weights @ self._pointwise_of(batch).sum(1), max(filled, 1e-12)
+
+    def _upward(self, chunk: Chunk) -> np.ndarray:
+        return self._states(chunk).astype(np.float64)
+
+    def _plain_params(self) -> dict[str, Any]:
+        words = {"anchors": plain(self.anchors), "barred": plain(self.barred)}
+        return super()._plain_params() | words | {"vectorizer": packed_own(self.vectorizer)}
+
+    @classmethod
+    def _unpacked(cls, params: dict[str, Any], state: dict[str, Any] | None) -> Self:
+        return super()._unpacked(params | {"vectorizer": unpacked_own(params["vectorizer"])}, state)
+
+    def _state(self) -> dict[str, Any]:
+        names = [field.name for field in fields(Topics) if field.name != "given_length"]
+        return super()._state() | {
+            "vocabulary": self.vocabulary_,
+            "vectorizer": packed_own(self._vectoriser.own),
+            "given_length": self._topics.given_length,
+            "topics": {name: getattr(self._topics, name).numpy() for name in names},
+            "scorer": {name: tensor.numpy() for name, tensor in self._scorer._asdict().items()},
+            "anchors": self._anchors,
+            "mis": self.mis_,
+            "dead": self.dead_,
+            "shares": self._shares,
+            "coherences": self._coherences,
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        self._vectoriser = Vectoriser(state["vocabulary"], unpacked_own(state["vectorizer"]))
+        self._topics = Topics(**_tensors(state["topics"]), given_length=state["given_length"])
+        self._scorer = Scorer(**_tensors(state["scorer"]))
+        self.groups_, self.mis_, self.dead_ = (
+            state["topics"]["parents"],
+            state["mis"],
+            state["dead"],
+        )
+        self._anchors, self._shares = state["anchors"], state["shares"]
+        self._coherences = state["coherences"]
+
+
+def _check_corpus(census: Census, n_topics: int) -> None:
+    n_words = len(census.word_counts)
+    if not census.word_counts.any():
+        raise ValueError("The vocabulary is empty: no document has any word.")
+    if census.filled < 2:
+        raise ValueError(
+            f"Topics need at least 2 documents with words, but these count as {census.filled:g} "
+            "sample(s). If weights are not counts of documents, pass them as survey_weight."
+        )
+    what = f"Fitting {n_topics:,} topics to {n_words:,} words"
+    needed = _BYTES_PER_WORD_AND_TOPIC * n_words * n_topics
+    require_memory(needed, what, "Ask for fewer topics, or keep fewer words.")
+
+
+def _choose_size(
+    rows: Rows[Batch], family: WordFamily, census: Census, unit: float, seed: int, tick: Tick
+) -> tuple[int, pd.DataFrame]:
+    drawn = sample(rows, search_share(census, 0), seed)
+    drawn = drawn.reweighted(filled_weight(drawn).double().cpu().numpy())
+    fewest = family.guidance.n_anchored
+    parts = [
+        (Rows.of(*drawn.reweighted(drawn.weights - held).pieces()), drawn.reweighted(held))
+        for held in folds(drawn.weights, seed, unit)
+    ]
+
+    def trial(size: int, training: Rows[Batch], held_out: Batch) -> Trial:
+        run = search(training, family, max(size, fewest), tick)
+        pointwise = run.params.pointwise_tc(held_out).sum(1).double().cpu().numpy()
+        return Trial(run.tcs.numpy(), pointwise, held_out.weights)
+
+    limit = max(len(census.word_counts) // 2, 1)
+    size, curve = choose_size(lambda size: [trial(size, *part) for part in parts], limit)
+    return max(size, fewest), curve
+
+
+def _topic_counts(
+    batch: Batch, scorer: Scorer, tops: list[np.ndarray]
+) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+    present = batch.weights @ (scorer.of(batch) > 0).cpu().numpy()
+    return present, co_occurrence(batch.matrix, batch.weights, tops)
+
+
+def _with_lowest(values: torch.Tensor, size: int, margin: float = 0) -> torch.Tensor:
+    """Widen to `size` topics. The new ones score below 0 and below all others, on any document."""
+    lowest = torch.nn.functional.pad(values, (0, 1)).amin(-1, keepdim=True) - margin
+    return torch.cat([values, lowest.expand(*values.shape[:-1], size - values.shape[-1])], -1)
+
+
+def _tensors(arrays: dict[str, np.ndarray]) -> dict[str, torch.Tensor]:
+    return {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+
+def _unnamed(n_words: int) -> list[str]:
+    return [f"x{column}" for column in range(n_words)]
