@@ -18,6 +18,7 @@ from corexq.engine.limits import require_memory
 from corexq.engine.readout import read_out
 from corexq.engine.sampling import folds
 from corexq.engine.search import polish, search, search_sample
+from corexq.engine.settling import Fit
 from corexq.engine.table import Table
 from corexq.models.cells import Cells
 from corexq.models.encoding import MAX_LEVELS, Coding, Encoder
@@ -154,7 +155,9 @@ class CorEx(TableModel):
             size, curve = self._choose_size(sample, layout, source.unit, seed, tick)
         found = search(sampled, size, self.n_states, seed, tick).run.params
         fit = polish(sampled if is_everything else table, found, self.max_iter, self.tol, tick)
+        return self._keep(fit, encoder, curve)
 
+    def _keep(self, fit: Fit, encoder: Encoder, curve: pd.DataFrame | None) -> Description:
         shares = fit.table.marginal[:, 0].numpy()
         values, directed = level_values(encoder.codings, fit.level_scores[:, 0].numpy(), shares)
         layer, measures = read_out(
