@@ -1,7 +1,7 @@
 """CorEx: one layer of discrete factors for a table."""
 
 from dataclasses import fields
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,7 @@ from corexq.engine.settling import Fit
 from corexq.engine.table import Table
 from corexq.models.cells import Cells
 from corexq.models.encoding import MAX_LEVELS, Coding, Encoder
+from corexq.models.estimator_option import back_end_estimator, restored_option, saved_option
 from corexq.models.options import check_stopping, size_option, whole_number
 from corexq.models.profiling import Profiles
 from corexq.models.scales import level_values
@@ -43,6 +44,9 @@ class CorEx(TableModel):
         The most factors to find. "auto" chooses the number by TC on held-out rows.
     n_states : int
         The states of each factor. Three suit rating scales.
+    mi_estimator : str, estimator or None
+        A back end such as "ksg", "lnc", "nce" or "nes", a configured estimator, or your own with
+        `estimate(x, y)`. Its scores then decide the groups and their number, and give `mis_`.
     missing : number, str or list of them
         Codes that mean "no answer", besides NaN, None and blank text.
     column_types : dict or str
@@ -78,6 +82,7 @@ class CorEx(TableModel):
         self,
         n_factors: int | str = "auto",
         n_states: int = 3,
+        mi_estimator: Any = None,
         *,
         missing: Any = None,
         column_types: Any = None,
@@ -90,6 +95,7 @@ class CorEx(TableModel):
     ) -> None:
         self.n_factors = n_factors
         self.n_states = n_states
+        self.mi_estimator = mi_estimator
         self.missing = missing
         self.column_types = column_types
         self.n_bins = n_bins
@@ -140,6 +146,8 @@ class CorEx(TableModel):
         whole_number("n_bins", self.n_bins, 2, MAX_LEVELS)
         check_stopping(self.max_iter, self.tol)
         checked_device(self.device)
+        if self.mi_estimator is not None:
+            back_end_estimator(self.mi_estimator)
 
     def _fit(
         self, source: Source, cells: Cells, profiles: Profiles, seed: int, tick: Tick
@@ -231,6 +239,14 @@ class CorEx(TableModel):
         states = np.pad(self._states(chunk), ((0, 0), (0, 1)))[:, self._description.groups]
         chances = self._layer.conditionals.numpy()[self._cell_levels(chunk), states]
         return -np.log(np.where(chances > 0, chances, np.nan))
+
+    def _plain_params(self) -> dict[str, Any]:
+        return super()._plain_params() | {"mi_estimator": saved_option(self.mi_estimator)}
+
+    @classmethod
+    def _unpacked(cls, params: dict[str, Any], state: dict[str, Any] | None) -> Self:
+        params = params | {"mi_estimator": restored_option(params["mi_estimator"])}
+        return super()._unpacked(params, state)
 
     def _state(self) -> dict[str, Any]:
         arrays = {

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from corexq.models.base import FactorModel, Model
 from corexq.models.corex import CorEx
+from corexq.models.estimator_option import restored_option, saved_option
 from corexq.models.loading import unpacked
 from corexq.models.options import size_option, whole_number
 from corexq.models.sources import Chunk, Source
@@ -63,6 +64,7 @@ class CorExTree(_AtAnyLevel, _Scoring):
         self,
         layers: Any = "auto",
         n_states: int = 3,
+        mi_estimator: Any = None,
         *,
         missing: Any = None,
         column_types: Any = None,
@@ -73,6 +75,7 @@ class CorExTree(_AtAnyLevel, _Scoring):
     ) -> None:
         self.layers = layers
         self.n_states = n_states
+        self.mi_estimator = mi_estimator
         self.missing = missing
         self.column_types = column_types
         self.level = level
@@ -192,7 +195,7 @@ class CorExTree(_AtAnyLevel, _Scoring):
         return list(self.layers)
 
     def _first_layer(self, spec: Any) -> FactorModel:
-        own = {"missing": self.missing, "column_types": self.column_types}
+        own = {name: getattr(self, name) for name in ("mi_estimator", "missing", "column_types")}
         if not isinstance(spec, FactorModel):
             return CorEx(spec, self.n_states, **own, **self._shared_params())
         return clone(spec).set_params(
@@ -221,7 +224,7 @@ class CorExTree(_AtAnyLevel, _Scoring):
             "labels_",
             "set_aside_",
         ):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
             if hasattr(layers[0], name):
                 setattr(self, name, getattr(layers[0], name))
 
@@ -259,7 +262,7 @@ class CorExTree(_AtAnyLevel, _Scoring):
         return chunk.weights @ pointwise.sum(1), chunk.weights.sum()
 
     def _plain_params(self) -> dict[str, Any]:
-        params = super()._plain_params()
+        params = super()._plain_params() | {"mi_estimator": saved_option(self.mi_estimator)}
         if isinstance(self.layers, list | tuple):
             params["layers"] = tuple(
                 clone(spec)._packed() if isinstance(spec, Model) else spec for spec in self.layers
@@ -273,6 +276,7 @@ class CorExTree(_AtAnyLevel, _Scoring):
                 unpacked(spec) if isinstance(spec, dict) else spec for spec in params["layers"]
             )
             params = params | {"layers": tuple(layers)}
+        params = params | {"mi_estimator": restored_option(params["mi_estimator"])}
         return super()._unpacked(params, state)
 
     def _state(self) -> dict[str, Any]:
