@@ -1,24 +1,224 @@
-"""What every model shows: its drawing and its edges."""
+"""What every fitted model can show: a drawing, plots, a report and a notebook summary."""
 
+import os
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
+from corexq.models import exhibits
 from corexq.tree import Tree
+from corexq.views.naming import Labels, Names
+from corexq.views.outline import Outline
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from corexq.views.picture import Drawing
 
 
 class Showing:
+    """Views of `tree_` and of the first layer's public tables.
+
+    Matplotlib and Graphviz load when they are first needed. Each `plot_*` method draws on `ax`,
+    or on a new figure, and returns the Axes. A `factor` or `topic` is a position or a name.
+    """
+
     @property
     def tree_(self) -> Tree:
         raise NotImplementedError
 
-    def draw(self, labels: Any = None) -> "Drawing":
-        from corexq.views.drawing import draw_tree
+    def draw(
+        self,
+        labels: Labels | None = None,
+        *,
+        names: Names | None = None,
+        top: int | None = None,
+        stability: pd.DataFrame | None = None,
+    ) -> "Drawing":
+        """The tree, as a drawing that shows in a notebook and has `.save("tree.svg")`.
 
-        return draw_tree(self.tree_, labels=labels)
+        Parameters
+        ----------
+        labels : mapping, Series, or DataFrame with `column` and `label`
+            The columns' wording. By default, that which came with the data.
+        names : list or mapping
+            Names for factors, in this drawing only.
+        top : int
+            The most columns or words per factor. By default it depends on the tree's size.
+        stability : DataFrame
+            The result of `corexq.stability`, to show each column's support.
+        """
+        from corexq.views.drawing import draw_outline
+
+        return draw_outline(self._outline(labels, names, stability), top)
 
     def edges(self) -> pd.DataFrame:
+        """A row per edge of the tree: layer, parent, child, mi, sign, anchor and support."""
         return self.tree_.edges()
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        data: Any = None,
+        labels: Labels | None = None,
+        *,
+        names: Names | None = None,
+        stability: pd.DataFrame | None = None,
+        title: str | None = None,
+    ) -> Path:
+        """Write one HTML file, which needs no network, with the tree, tables and plots.
+
+        With `data`, it also shows the most unusual rows or each topic's top documents, and says
+        that it does. The other options are those of `draw`.
+        """
+        from corexq.views.report import write_report
+
+        outline, layer = self._outline(labels, names, stability), self._bottom_layer()
+        sample = None if data is None else exhibits.sample_of(layer, outline, data)
+        return write_report(path, exhibits.findings_of(layer, outline), sample, title)
+
+    def plot_tc(self, *, ax: "Axes | None" = None) -> "Axes":
+        """A bar for the total correlation that each factor explains."""
+        outline = self._outline()
+        return _plots().plot_tc(outline.tcs(), outline.colours[1], ax)
+
+    def plot_convergence(self, *, ax: "Axes | None" = None) -> "Axes":
+        """The total correlation after each iteration of the fit."""
+        return _plots().plot_convergence(self._bottom_layer().history_, ax)
+
+    def plot_size_curve(self, *, ax: "Axes | None" = None) -> "Axes":
+        """The held-out total correlation of each size that "auto" tried."""
+        curve = self._bottom_layer().size_curve_
+        if curve is None:
+            raise ValueError('There is no size curve, because the size was given. Use "auto".')
+        return _plots().plot_size_curve(curve, ax)
+
+    def plot_mi(
+        self, *, top: int | None = None, labels: Labels | None = None, ax: "Axes | None" = None
+    ) -> "Axes":
+        """A heat map of the MI between each factor and the `top` columns of every factor."""
+        mis = exhibits.mi_table(self._bottom_layer())
+        return _plots().plot_mi(self._outline(labels).strongest_mis(mis, top), ax)
+
+    def plot_profile(
+        self,
+        factor: int | str = 0,
+        *,
+        top: int = 10,
+        labels: Labels | None = None,
+        ax: "Axes | None" = None,
+    ) -> "Axes":
+        """How a factor's strongest columns are answered in each of its states."""
+        layer = self._layer_with("profiles", "plot_profile needs factors with states")
+        outline = self._outline(labels)
+        j = outline.position(factor)
+        profiles = outline.profiles(layer.profiles(), top)[j]
+        return _plots().plot_profile(profiles, outline.names[1][j], ax)
+
+    def plot_column(
+        self,
+        data: Any,
+        column: Any,
+        factor: int | str | None = None,
+        *,
+        labels: Labels | None = None,
+        ax: "Axes | None" = None,
+    ) -> "Axes":
+        """A column of `data` against the scores of a factor, by default its own."""
+        layer = self._layer_with("anomalies", "plot_column needs a model of a table")
+        outline = self._outline(labels)
+        leaf = next((leaf for leaf in outline.leaves if leaf.name == str(column)), None)
+        if leaf is None:
+            raise ValueError(f"The model does not use a column {column!r}.")
+        if factor is None and leaf.parent < 0:
+            raise ValueError(f"Column {column!r} has no factor. Say which to plot with factor=.")
+        j = leaf.parent if factor is None else outline.position(factor)
+        [(answers, scores)] = exhibits.answers_and_scores(layer, outline, data, [(leaf.name, j)])
+        return _plots().plot_column(answers, scores, outline.colours[1][j], ax)
+
+    def plot_topic_words(
+        self, topic: int | str = 0, *, top: int = 10, ax: "Axes | None" = None
+    ) -> "Axes":
+        """A bar for each of a topic's strongest words."""
+        self._layer_with("topic_info", "plot_topic_words needs a topic model")
+        outline = self._outline()
+        j = outline.position(topic)
+        words = outline.word_mis(j, top)
+        return _plots().plot_topic_words(words, outline.names[1][j], outline.colours[1][j], ax)
+
+    def plot_prevalence(
+        self,
+        texts: Any = None,
+        by: Any = None,
+        freq: str | None = None,
+        *,
+        topics: list[int | str] | None = None,
+        ax: "Axes | None" = None,
+    ) -> "Axes":
+        """The share of documents that have each of `topics`, by default in the training texts.
+
+        `by` and `freq` are as in `prevalence`. Groups give a heat map, and times give lines.
+        """
+        layer = self._layer_with("topic_info", "plot_prevalence needs a topic model")
+        outline = self._outline()
+        every = range(len(outline.factors))
+        chosen = list(every if topics is None else map(outline.position, topics))
+        shares = exhibits.prevalence_of(layer, outline, texts, by, freq)
+        shares = shares.take(chosen, axis=shares.ndim - 1)
+        return _plots().plot_prevalence(shares, [outline.colours[1][j] for j in chosen], ax)
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        """A short summary once fitted, and until then scikit-learn's box of parameters."""
+        return self._summary_html if hasattr(self, "tc_") else super()._repr_html_  # type: ignore[misc]
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        if hasattr(self, "tc_"):
+            return {"text/plain": repr(self), "text/html": self._summary_html()}
+        return super()._repr_mimebundle_(**options)  # type: ignore[misc]
+
+    def _summary_html(self) -> str:
+        from corexq.views.report import summary_html
+
+        findings = exhibits.brief_findings(self._bottom_layer(), self._outline())
+        return summary_html(type(self).__name__, findings)
+
+    def _bottom_layer(self) -> Any:
+        check_is_fitted(self)
+        return getattr(self, "layers_", [self])[0]
+
+    def _layer_with(self, method: str, need: str) -> Any:
+        layer = self._bottom_layer()
+        if not hasattr(layer, method):
+            raise TypeError(f"{need}, not a {type(layer).__name__}.")
+        return layer
+
+    def _outline(
+        self, labels: Labels | None = None, names: Names | None = None, stability: Any = None
+    ) -> Outline:
+        tree = self.tree_
+        if stability is not None:
+            tree = _with_support(tree, stability)
+        return Outline(tree, getattr(self, "labels_", None) if labels is None else labels, names)
+
+
+def _with_support(tree: Tree, stability: Any) -> Tree:
+    if not isinstance(stability, pd.DataFrame) or not {"factor", "support"} <= set(stability):
+        raise TypeError("stability must be the table that corexq.stability(model, data) returns.")
+    parents = stability["factor"].rename(index=str).to_dict()
+    for leaf in tree.levels[0]:
+        if parents.get(leaf.name) != leaf.parent:
+            raise ValueError(
+                f"stability was measured for another model: it places {leaf.name!r} differently."
+            )
+    return tree.with_support(stability["support"])
+
+
+def _plots() -> ModuleType:
+    from corexq.views import plots
+
+    return plots

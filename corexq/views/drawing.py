@@ -102,7 +102,7 @@ class _Sketch:
             lines = self._topic_lines(position)
             self.ranks.add(1, here, lines, node.parent, style | {"margin": "0.1,0.05"})
             return
-        lines = [[Run(line, size=12, bold=True)] for line in wrap(name, 26)]
+        lines = [[Run(line, size=12, bold=True)] for line in wrap(name, 26, lines=4)]
         lines.append([Run(facts, MUTED, 9.5)])
         self.ranks.add(level, here, lines, here, style | {"margin": "0.12,0.08"})
         for child in self.shown[position] if level == 1 else children:
@@ -165,7 +165,8 @@ class _Sketch:
         listed: list[str] = []
         room = 3 * _LINE
         for node in loose:
-            listed.append(clip(self.outline.wording.brief(node.name, 48), _LINE - 20))
+            support = "" if node.support is None else f" ({node.support:.0%})"
+            listed.append(clip(self.outline.caption(node, 48), _LINE - 10) + support)
             room -= length(listed[-1]) + 3
             if room < 0:
                 break
@@ -188,7 +189,7 @@ class _Sketch:
             entries.append((dot.stroke(2, dashed=True), meaning))
         if any(node.anchor for node in self.leaves):
             entries.append((dot.span(ANCHOR), "Anchor: placed here in advance"))
-        if any(node.support is not None for node in self.leaves) and not self.words:
+        if any(node.support is not None for node in self.tree.levels[0]):
             meaning = "Support: share of resamples that agree with this placement"
             if any(map(_shaky, self.leaves)):
                 meaning += f"; red below {SHAKY:.0%}"

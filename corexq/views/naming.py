@@ -1,6 +1,7 @@
 """What columns and factors are called in drawings, plots and reports."""
 
 import re
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise, takewhile
@@ -9,7 +10,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from corexq.tree import Tree
-from corexq.views.text import clean, clip, length
+from corexq.views.text import clean, clip, length, opening
 
 Labels: TypeAlias = Mapping[Any, str] | pd.Series | pd.DataFrame
 Names = Mapping[Any, str] | Sequence[str]
@@ -29,7 +30,14 @@ class Wording:
 
     def __init__(self, columns: Iterable[Any], labels: Labels | None = None) -> None:
         given = _as_dict(labels)
-        self._full = {str(name): given.get(str(name)) or clean(name) for name in columns}
+        own = {str(name): clean(name) for name in columns}
+        if given and own and given.keys().isdisjoint(own):
+            warnings.warn(
+                f"No label matches a column: the labels are for names such as "
+                f"{next(iter(given))!r}, and the columns have names such as {next(iter(own))!r}.",
+                stacklevel=5,
+            )
+        self._full = own | {name: label for name, label in given.items() if label}
         self._stems = _shared_stems(self._full.values())
 
     def full(self, column: Any) -> str:
@@ -47,8 +55,7 @@ class Wording:
         if label == gist or length(label) <= room:
             return label
         stem = label[: len(label) - len(gist)]
-        start = stem[: max(room - length(gist) - 2, 18)].rsplit(" ", 1)[0]
-        return f"{start.rstrip(' ,.:')}… {gist}"
+        return f"{opening(stem, max(room - length(gist) - 1, 18)).rstrip()} {gist}"
 
 
 def _as_dict(labels: Labels | None) -> dict[str, str]:
@@ -73,12 +80,16 @@ def _shared_stems(labels: Iterable[str]) -> dict[str, int]:
     """For each label that opens with the same sentences as another, their length."""
     stems: dict[str, int] = {}
     for pair in pairwise(sorted({label for label in labels if len(label) > _SHORTEST_STEM})):
-        shared = takewhile(lambda letters: letters[0] == letters[1], zip(*pair, strict=False))
-        stem = _STEM.match("".join(letter for letter, _ in shared))
+        stem = _STEM.match(_common_start(pair))
         if stem and stem.end() >= _SHORTEST_STEM:
             for label in pair:
                 stems[label] = max(stems.get(label, 0), stem.end())
     return stems
+
+
+def _common_start(texts: Sequence[str]) -> str:
+    shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*texts, strict=False))
+    return "".join(letters[0] for letters in shared)
 
 
 def renamed(tree: Tree, names: Names | None) -> Tree:
@@ -112,26 +123,40 @@ def locate(tree: Tree, factor: Any) -> tuple[int, int]:
 def factor_names(tree: Tree, wording: Wording) -> list[list[str]]:
     """What each node of each level is called: its title, or else its strongest columns."""
     names = [[wording.full(node.name) for node in tree.levels[0]]]
+    taken: set[str] = set()
     leading = [[node.name] for node in tree.levels[0]]
     for level in range(1, len(tree.levels)):
         leading = [
             [column for child in children[:3] for column in leading[child][:1]]
             for children in tree.children(level)
         ]
-        names.append(
-            [
-                clean(node.title or "") or _named_after(columns, wording) or clean(node.name)
-                for node, columns in zip(tree.levels[level], leading, strict=True)
-            ]
-        )
+        names.append([])
+        for position, node in enumerate(tree.levels[level]):
+            offers = _short_lists(leading[position], wording)
+            if level == 1:
+                offers += _long_names(leading[position], wording)
+            free = (name for name in offers if name and name not in taken)
+            fallback = f"Layer {level}, factor {position}"
+            names[-1].append(clean(node.title or "") or next(free, fallback))
+            taken.add(names[-1][-1])
     return names
 
 
-def _named_after(columns: list[str], wording: Wording) -> str:
-    """Two or three labels if they are short, or else the columns' names."""
+def _short_lists(columns: list[str], wording: Wording) -> list[str]:
+    """Lists of the columns' labels, or of their names, that are short enough to be a name."""
     gists = [wording.gist(column) for column in columns]
-    for parts in (gists, gists[:2], columns, columns[:2]):
-        name = clean(", ".join(parts))
-        if length(name) <= _NAME_ROOM and not any(part.endswith(".") for part in parts[:-1]):
-            return name
-    return ", ".join(clip(gist, _NAME_ROOM // 2 + 8) for gist in gists[:2])
+    lists = [parts for parts in (gists, gists[:2], columns, columns[:2]) if not _sentences(parts)]
+    names = (clean(", ".join(parts)) for parts in lists)
+    return [name for name in names if length(name) <= _NAME_ROOM]
+
+
+def _sentences(parts: list[str]) -> bool:
+    return any(part.endswith((".", "?")) for part in parts[:-1])
+
+
+def _long_names(columns: list[str], wording: Wording) -> list[str]:
+    """The question that the columns share, if any, and the strongest column's label."""
+    starts = [_common_start(texts) for texts in ([*map(wording.full, columns)], columns)]
+    shared = [clean(start) for start in starts if len(columns) > 1 and len(start) > _NAME_ROOM]
+    strongest = [clip(wording.brief(column, _LONG_LABEL), _LONG_LABEL) for column in columns[:1]]
+    return [opening(question, _NAME_ROOM) for question in shared] + strongest

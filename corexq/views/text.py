@@ -26,16 +26,25 @@ def _letters_in(text: str, room: int) -> int:
     return max(1, room * len(text) // max(1, length(text)))
 
 
+def opening(text: str, room: int) -> str:
+    """`text`, or if it is longer than `room`, its first words and an ellipsis."""
+    if length(text) <= room:
+        return text
+    start = text[: _letters_in(text, room)]
+    words = start.rpartition(" ")[0]
+    return (words if len(words) > len(start) // 2 else start[:-1]).rstrip(" ,.:…(") + "…"
+
+
 def clip(text: str, room: int) -> str:
     """`text`, with its middle replaced by an ellipsis if it is longer than `room`.
 
-    Both ends stay, because the items of one survey question differ only at the end.
+    Both ends stay, because survey questions often differ only at the end.
     """
-    if length(text) <= room:
-        return text
-    keep = _letters_in(text, room) - 1
-    end = keep // 3
-    return f"{text[: keep - end].rstrip()}…{text[len(text) - end :].lstrip()}"
+    if length(text) <= room or "…" in text:
+        return opening(text, room)
+    end = text[len(text) - _letters_in(text, room) * 2 // 5 :]
+    end = end[max(end.find(" "), 0) :]
+    return opening(text, room - length(end)) + end
 
 
 def wrap(text: str, room: int, lines: int = 3) -> list[str]:

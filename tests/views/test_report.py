@@ -6,8 +6,9 @@ import pandas as pd
 import pytest
 
 from corexq.tree import Node, Tree
+from corexq.views.findings import Findings, Sample
 from corexq.views.outline import Outline
-from corexq.views.report import Findings, Sample, summary_html, write_report
+from corexq.views.report import summary_html, write_report
 
 FLAGS = "disable-gpu disable-quic disable-background-networking disable-component-update"
 AWKWARD = '</script><i id="x">$x^$ =1+1 "身\'<!--'
@@ -84,14 +85,16 @@ def test_a_survey_can_be_clicked_searched_and_zoomed(visit, survey_tree):
 
 
 def test_a_topic_shows_its_words_and_documents(visit, topic_tree):
-    documents = [[(4, "A launch")], [(9, "What a goal " * 100)], []]
-    page = visit(Findings(Outline(topic_tree)), Sample(12, documents=documents))
+    documents = [[(4, "A launch")], [(9, "Skip this. " * 99 + "A Goal in hockey, no goalie.")], []]
+    page = visit(Findings(Outline(topic_tree)), Sample(documents=documents))
     assert "includes excerpts" in page.inner_text("#contents")
     assert "★nasa" in page.inner_text("#panel")
     page.fill("#search", "goal")
     assert page.get_attribute("#tree .found", "id") == "n1_1"
     page.click("#panel .result")
-    assert re.fullmatch(r"(What a goal ){26}What a g…\nDocument 9", page.inner_text("blockquote"))
+    assert page.locator("blockquote mark").all_text_contents() == ["Goal", "hockey"]
+    excerpt = page.inner_text("blockquote")
+    assert re.fullmatch(r"….{20,50} A Goal in hockey, no goalie.\nDocument 9", excerpt)
 
 
 def test_markup_is_shown_as_typed_everywhere(visit):
@@ -99,7 +102,7 @@ def test_markup_is_shown_as_typed_everywhere(visit):
     findings = Findings(
         Outline(tree), profiles=profiles_of(AWKWARD, [AWKWARD, "b"]), set_aside={"id": AWKWARD}
     )
-    sample = Sample(1, pd.DataFrame({"answers": [AWKWARD]}), documents=[[(AWKWARD, AWKWARD)]])
+    sample = Sample(pd.DataFrame({"answers": [AWKWARD]}), documents=[[(AWKWARD, AWKWARD)]])
     page = visit(findings, sample, AWKWARD)
     places = "h1,#n0_0,#panel h3,.item,.key,blockquote,#factors,#columns,#left-out,#anomalies"
     for place in places.split(","):
@@ -119,7 +122,7 @@ def test_a_wide_report_is_small_and_finds_any_column(visit, wide_tree, tmp_path)
     assert page.get_attribute("#tree .selected", "id") == "n1_19"
     assert page.inner_text("#panel .found").startswith("gene17999")
     page.click("#panel .more")
-    assert page.inner_text("#panel .more") == "Show more (685 left)"
+    assert page.inner_text("#panel .more") == "Show more (688 left)"
 
 
 def test_a_report_without_factors_says_so(visit):

@@ -76,7 +76,7 @@ def _key_lines(answers: list[str]) -> int:
 def plot_column(
     values: pd.Series, scores: pd.Series, colour: str = MAIN, ax: Axes | Figure | None = None
 ) -> Axes:
-    """One column against a factor's scores, row by row. The Series' names label the axes.
+    """One column against a factor's scores, row by row. The Series' names label the plot.
 
     A column with few answers gets a box for each, and a measurement gets a scatter plot.
     """
@@ -93,10 +93,9 @@ def plot_column(
     else:
         _boxes(ax, x, y, colour)
     ax.grid(axis="y", color=GRID)
-    as_typed(
-        ax.set_xlabel(clip(clean(values.name), 70)),
-        ax.set_ylabel(f"Score of {clip(clean(scores.name), 28)}"),
-    )
+    as_typed(ax.set_xlabel(clip(clean(values.name), 76)))
+    ax.set_ylabel("Factor score")
+    set_title(ax, str(scores.name or ""), pad=16)
     return ax
 
 
@@ -120,7 +119,7 @@ def _boxes(ax: Axes, answers: pd.Series, scores: np.ndarray, colour: str) -> Non
     slanted: dict[str, Any] = (
         {"rotation": 25, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     )
-    set_ticks(ax, "x", names, room=26, **slanted)
+    set_ticks(ax, "x", names, room=30, **slanted)
     top = ax.get_xaxis_transform()
     for position, (_, group) in enumerate(groups):
         ax.text(position, 1.01, f"n={len(group):,}", transform=top, ha="center", size=7, c=MUTED)

@@ -66,9 +66,9 @@ def _family_with(code: int) -> str:
     return next((name for name, codes in _charmaps().items() if code in codes), "")
 
 
-def set_title(ax: Axes, title: str) -> None:
+def set_title(ax: Axes, title: str, pad: float = 8) -> None:
     """Title the plot, as typed."""
-    as_typed(ax.set_title(clip(clean(title), 70), fontsize=11, pad=8))
+    as_typed(ax.set_title(clip(clean(title), 72), fontsize=11, pad=pad))
 
 
 def set_ticks(

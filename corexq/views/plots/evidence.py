@@ -18,19 +18,33 @@ def plot_convergence(history: ArrayLike, ax: Axes | Figure | None = None) -> Axe
         return nothing_to_show(ax, "The fit took no iterations")
     ax = _counting_axes(ax, "Iteration", "Total correlation (nats)")
     ax.plot(np.arange(1, len(tcs) + 1), tcs, color=MAIN, marker="o" if len(tcs) < 60 else "", ms=4)
+    # A fit that starts near its end should look flat, not like a climb through the fifth digit.
+    low, high = ax.get_ylim()
+    slack = max(0, 0.02 * abs(tcs[-1]) - (high - low)) / 2
+    ax.set_ylim(low - slack, high + slack)
     return ax
 
 
 def plot_size_curve(curve: pd.DataFrame, ax: Axes | Figure | None = None) -> Axes:
     """Held-out total correlation by size. `curve` has `n_factors`, `tc`, `error` and `chosen`."""
     curve = curve.sort_values("n_factors")
+    if (curve.n_factors[curve.chosen] > 1).all():  # the zero would flatten the part that matters
+        curve = curve[curve.n_factors > 0]
     ax = _counting_axes(ax, "Number of factors", "Held-out total correlation (nats)")
     tried = ax.errorbar(curve.n_factors, curve.tc, curve.error, color=MAIN, marker="o", ms=4)
     chosen = curve[curve.chosen]
     ring = ax.scatter(chosen.n_factors, chosen.tc, 170, "none", edgecolors=COLOURS[1], lw=2)
     sizes = ", ".join(map(str, chosen.n_factors))
-    ax.legend([tried, ring], ["Tried, with its error", f"Chosen: {sizes}"], frameon=False)
-    ax.margins(0.07)
+    ax.legend(
+        [tried, ring],
+        ["Tried, with its error", f"Chosen: {sizes}"],
+        frameon=False,
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=2,
+        fontsize=9,
+    )
+    ax.margins(0.1)
     return ax
 
 

@@ -1,16 +1,19 @@
 """The values behind the report's clickable tree, small enough for 20,000 columns."""
 
+import re
+from itertools import islice
 from typing import Any
 
 from corexq.tree import Node
+from corexq.views.findings import Findings, Sample
 from corexq.views.outline import SHAKY, Outline
 from corexq.views.palette import answer_colours
 from corexq.views.profiles import Profile, by_scale, state_names
-from corexq.views.report.findings import Findings, Sample
-from corexq.views.text import clean, clip
+from corexq.views.text import clean, clip, opening
 
 _MOST_WORDS = 100  # per topic
 _PROFILES = 10  # per factor
+_MARKED_WORDS = 20  # per topic, in its documents
 _EXCERPT = 320  # letters
 
 
@@ -31,8 +34,9 @@ def explorer_data(findings: Findings, sample: Sample | None) -> dict[str, Any]:
         for factor, profiles in zip(layers[0], groups, strict=True):
             factor["profiles"] = [_scale(group) for group in by_scale(profiles)]
             factor["states"] = state_names(len(profiles[0][1].shares)) if profiles else []
-    for factor, documents in zip(layers[0], sample.documents if sample else (), strict=False):
-        factor["documents"] = [[clean(row), _excerpt(text)] for row, text in documents]
+    for j, documents in enumerate(sample.documents if sample else ()):
+        words = [word.name for word in outline.strongest(j, _MARKED_WORDS)]
+        layers[0][j]["documents"] = [[clean(row), _excerpt(text, words)] for row, text in documents]
     return {"ofWords": outline.of_words, "shaky": SHAKY, "leaves": leaves, "layers": layers}
 
 
@@ -67,9 +71,20 @@ def _scale(group: list[tuple[str, Profile]]) -> dict[str, Any]:
 
 
 def _rounded(value: float | None) -> float | None:
-    return None if value is None else float(f"{value:.4g}")
+    return None if value is None else float(f"{value:.5g}")
 
 
-def _excerpt(text: str) -> str:
+def _excerpt(text: str, words: list[str]) -> list[str]:
+    """The passage that has most of `words`, cut so that every second piece is one of them."""
     text = clean(text)
-    return text if len(text) <= _EXCERPT else text[:_EXCERPT].rstrip() + "…"
+    choices = "|".join(map(re.escape, sorted(words, key=len, reverse=True))) or "(?!)"
+    # Latin letters only, as scripts without spaces have no edges of words to respect.
+    pattern = re.compile(f"(?<![a-zà-ÿ])({choices})(?![a-zà-ÿ])", re.IGNORECASE)
+    found = list(islice(pattern.finditer(text), 200))
+
+    def variety(start: int) -> int:
+        return len({word[0].lower() for word in found if start <= word.start() < start + _EXCERPT})
+
+    starts = [text.rfind(" ", 0, max(0, word.start() - 30)) + 1 for word in found]
+    start = max([0, *starts], key=variety) if len(text) > _EXCERPT else 0
+    return pattern.split("…" * (start > 0) + opening(text[start:], _EXCERPT))

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from corexq.views import plots
 from corexq.views.dot import FONT
-from corexq.views.report.findings import Findings, Sample
+from corexq.views.findings import Findings, Sample
 
 _MOST_FACTORS = 50  # in one plot
 _TOPICS_WITH_WORDS = 6
@@ -27,7 +27,7 @@ _STYLE: Any = {
 class Image(NamedTuple):
     caption: str
     address: str
-    shape: str = ""  # "tall" or "wide" in the page's grid
+    shape: str = ""  # a class in report.css
 
 
 def factor_images(findings: Findings, sample: Sample | None) -> Iterator[Image]:
@@ -45,18 +45,19 @@ def factor_images(findings: Findings, sample: Sample | None) -> Iterator[Image]:
         words = partial(plots.plot_topic_words, colour=colours[j])
         yield _image(f"Words of {outline.names[1][j]}", words, outline.word_mis(j, 8))
     if findings.mis is not None and len(outline.factors) <= _MOST_FACTORS:
-        caption = f"What the strongest {outline.tree.leaves} say about each {outline.noun}"
-        heat_map = _image(caption, plots.plot_mi, outline.strongest_mis(findings.mis))
-        yield heat_map._replace(shape="tall" if len(tcs) <= 6 and not outline.of_words else "wide")
+        caption = "What the strongest columns say about each factor"
+        mis = outline.strongest_mis(findings.mis)
+        shape = "wide" if len(tcs) > 6 else "taller" if len(mis) > 45 else "tall"
+        yield _image(caption, plots.plot_mi, mis)._replace(shape=shape)
     for j, (answers, scores) in enumerate(sample.examples if sample else ()):
-        caption = f"{outline.names[1][j]} against its strongest column"
+        caption = f"{outline.factors[j].name} against its strongest column"
         yield _image(caption, plots.plot_column, answers, scores, colours[j])
 
 
 def evidence_images(findings: Findings) -> Iterator[Image]:
     """Plots of how the fit went."""
     if findings.size_curve is not None:
-        caption = f"Why this many {findings.outline.noun}s: more explain no more on unseen rows"
+        caption = f"Why this many {findings.outline.noun}s: what each size explains on unseen rows"
         yield _image(caption, plots.plot_size_curve, findings.size_curve)
     if findings.outline.factors and len(findings.history):
         caption = "Whether the fit settled: the curve should end flat"

@@ -9,10 +9,9 @@ from markupsafe import Markup
 
 from corexq.atomic import replacing
 from corexq.views.drawing import draw_outline
-from corexq.views.outline import Outline
+from corexq.views.findings import Findings, Sample
 from corexq.views.report import tables
 from corexq.views.report.explorer import explorer_data
-from corexq.views.report.findings import Findings, Sample
 from corexq.views.text import clean, count
 
 _SUMMARY_ROWS = 10
@@ -39,7 +38,7 @@ def write_report(
                 ),
                 outline=outline,
                 sample=sample,
-                headline=_headline(outline),
+                headline=_headline(findings),
                 # Graphviz has escaped the text inside it.
                 tree=Markup(draw_outline(outline).svg(id_prefix="")),
                 factors=tables.factor_table(findings),
@@ -60,28 +59,30 @@ def summary_html(model_name: str, findings: Findings) -> str:
     """A few lines about a model, for a notebook."""
     table = tables.factor_table(findings)
     hidden = max(0, len(findings.outline.factors) - _SUMMARY_ROWS)
-    headline = _headline(findings.outline)
-    if findings.set_aside:
-        headline.append((f"{len(findings.set_aside):,}", "set aside"))
     return (
         _templates()
         .get_template("summary.html")
         .render(
             name=model_name,
-            headline=headline,
+            headline=_headline(findings),
             noun=findings.outline.noun,
             table=table._replace(rows=table.rows[:_SUMMARY_ROWS], left_out=hidden),
         )
     )
 
 
-def _headline(outline: Outline) -> list[tuple[str, str]]:
+def _headline(findings: Findings) -> list[tuple[str, str]]:
     """The main figures, each with what it counts."""
+    outline = findings.outline
     layers = [level for level in outline.tree.levels[1:] if level]
     attached = len({leaf.name for leaf in outline.leaves if leaf.parent >= 0})
-    total = len({leaf.name for leaf in outline.leaves})
+    placed = f"{attached:,}" if outline.of_words else f"{attached:,} of {len(outline.leaves):,}"
     number, noun = count(len(outline.factors), outline.noun).split()
-    figures = [(number, noun), (f"{attached:,} of {total:,}", f"{outline.tree.leaves} placed")]
+    figures = [(number, noun), (placed, f"{outline.tree.leaves} placed")]
+    if dead := sum(node.dead for node in outline.factors):
+        figures.insert(1, (f"{dead:,}", "dead"))
+    if findings.set_aside:
+        figures.append((f"{len(findings.set_aside):,}", "set aside"))
     if len(layers) > 1:
         figures.append(("–".join(str(len(level)) for level in layers), "by layer"))
     tc = sum(node.tc for level in layers for node in level)

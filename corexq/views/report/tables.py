@@ -6,8 +6,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from corexq.views.drawing import node_id
+from corexq.views.findings import Findings
 from corexq.views.outline import Outline
-from corexq.views.report.findings import Findings
 from corexq.views.text import clean, clip
 
 MOST_ROWS = 300
@@ -46,7 +46,7 @@ def as_table(frame: pd.DataFrame, links: list[tuple[str, str]] | None = None) ->
 
 def _cell(value: object, column: object) -> str:
     if isinstance(value, list | tuple):
-        return "; ".join(_cell(item, column) for item in value)
+        return "\n".join(_cell(item, column) for item in value)
     if pd.isna(value):
         return ""
     if isinstance(value, Real) and not isinstance(value, Integral):
@@ -93,15 +93,12 @@ def column_table(findings: Findings) -> Table:
     attached = sum(map(len, outline.children[1]))
     top = MOST_ROWS if attached <= MOST_ROWS else max(1, MOST_ROWS // len(outline.factors))
     leaves = [leaf for j in range(len(outline.factors)) for leaf in outline.strongest(j, top)]
-    wordings = [outline.wording.full(leaf.name) for leaf in leaves]
+    own = [_own_wording(outline, leaf.name) for leaf in leaves]
     frame = pd.DataFrame(
         {
             "factor": [clip(outline.names[1][leaf.parent], 44) for leaf in leaves],
             "column": [leaf.name for leaf in leaves],
-            "wording": [
-                None if wording == clean(leaf.name) else wording
-                for leaf, wording in zip(leaves, wordings, strict=True)
-            ],
+            "wording": own,
             "mi": [leaf.mi for leaf in leaves],
             "direction": [{1: "rises", -1: "reversed"}.get(leaf.sign) for leaf in leaves],
             "support": [leaf.support for leaf in leaves],
@@ -109,8 +106,17 @@ def column_table(findings: Findings) -> Table:
     )
     if findings.loadings is not None:
         frame = frame.join(findings.loadings.rename(index=str), on="column")
+    frame["column"] = [
+        name if wording is None else clip(name, 60)
+        for name, wording in zip(frame["column"], own, strict=True)
+    ]
     links = [(node_id(1, leaf.parent), outline.colours[1][leaf.parent]) for leaf in leaves]
     return as_table(frame, links)._replace(left_out=attached - min(len(leaves), MOST_ROWS))
+
+
+def _own_wording(outline: Outline, column: str) -> str | None:
+    label = outline.wording.full(column)
+    return None if label == clean(column) else label
 
 
 def left_out_table(findings: Findings) -> Table:
@@ -120,8 +126,5 @@ def left_out_table(findings: Findings) -> Table:
     for leaf in () if outline.of_words else outline.leaves:
         if leaf.parent < 0:
             reasons.setdefault(leaf.name, "Unattached: no factor explains it")
-    rows = [
-        (name, None if (label := outline.wording.full(name)) == clean(name) else label, why)
-        for name, why in reasons.items()
-    ]
+    rows = [(name, _own_wording(outline, name), why) for name, why in reasons.items()]
     return as_table(pd.DataFrame(rows, columns=["column", "wording", "reason"]))

@@ -1,7 +1,7 @@
 // Users' text enters the page only as text nodes and attribute values, never as HTML.
 "use strict";
 
-const PAGE = 15; // rows of a list before "Show more"
+const PAGE = 12; // rows of a list before "Show more"
 const MOST_RESULTS = 50;
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
@@ -130,7 +130,9 @@ function documents(factor) {
   if (!factor.documents?.length) return [];
   return [
     make("h4", "", "Top documents"),
-    ...factor.documents.map(([row, text]) => make("blockquote", "", text, make("small", "", `Document ${row}`))),
+    ...factor.documents.map(([row, pieces]) => make("blockquote", "",
+      ...pieces.map((piece, i) => (i % 2 ? make("mark", "", piece) : piece)),
+      make("small", "", `Document ${row}`))),
   ];
 }
 

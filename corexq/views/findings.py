@@ -12,7 +12,6 @@ from corexq.views.outline import Outline
 class Sample:
     """All that a report shows of individual rows or documents."""
 
-    n_rows: int
     anomalies: pd.DataFrame | None = None
     # For the first few factors: the strongest column's answers, and the factor's scores.
     examples: Sequence[tuple[pd.Series, pd.Series]] = ()

@@ -1,0 +1,133 @@
+"""A fitted layer's public tables, gathered into the plain values that views take."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from corexq.models.cells import Cells, answer_key
+from corexq.models.sources import Chunk, is_out_of_core
+from corexq.models.table_input import as_table, column_names, missing_codes
+from corexq.views.findings import Findings, Sample
+from corexq.views.outline import Outline
+
+_ANOMALIES = 10
+_EXAMPLES = 4  # factors plotted against their strongest column
+_DOCUMENTS = 5  # per topic
+
+
+def brief_findings(layer: Any, outline: Outline) -> Findings:
+    """What the table of factors needs."""
+    if outline.of_words:
+        info = layer.topic_info()
+        return Findings(outline, info[["coherence"]], prevalence=info["share"].tolist())
+    return Findings(outline, layer.summary()[["reliability"]], set_aside=layer.set_aside_)
+
+
+def findings_of(layer: Any, outline: Outline) -> Findings:
+    """All that a report says of the model itself."""
+    found = brief_findings(layer, outline)
+    found = replace(found, history=layer.history_, size_curve=layer.size_curve_)
+    if outline.of_words:
+        return found
+    loadings = layer.loadings()
+    rivals = loadings["second_factor"].map(dict(enumerate(outline.names[1])))
+    return replace(
+        found,
+        loadings=loadings[["correlation", "kind"]].assign(also_close_to=rivals),
+        profiles=layer.profiles() if hasattr(layer, "profiles") else None,
+        mis=mi_table(layer),
+    )
+
+
+def mi_table(layer: Any) -> pd.DataFrame:
+    """A row per column or word, and a column per factor."""
+    names = layer.columns_ if hasattr(layer, "columns_") else layer.vocabulary_
+    return pd.DataFrame(layer.mis_.T, pd.Index(names, dtype=object))
+
+
+def sample_of(layer: Any, outline: Outline, data: Any) -> Sample:
+    """What a report shows of the rows or documents in `data`."""
+    factors = range(len(outline.factors))
+    if outline.of_words:
+        top = layer.top_documents(data, _DOCUMENTS)
+        if "text" not in top:  # a matrix of counts
+            return Sample()
+        groups = (top[top["topic"] == j] for j in factors)
+        return Sample(documents=[list(zip(g["document"], g["text"], strict=True)) for g in groups])
+    found = layer.anomalies(data, _ANOMALIES)
+    anomalies = pd.DataFrame(
+        {
+            "row": [str(label) for label in found.index],
+            "surprise": found["surprise"].to_numpy(),
+            "factor": [outline.names[1][j] if j >= 0 else None for j in found["factor"]],
+            "answers": [_worded(answers, outline) for answers in found["answers"]],
+        }
+    )
+    if is_out_of_core(data):
+        return Sample(anomalies)
+    pairs = [(leaf.name, j) for j in factors[:_EXAMPLES] for leaf in outline.strongest(j, 1)]
+    return Sample(anomalies, answers_and_scores(layer, outline, data, pairs))
+
+
+def _worded(answers: str, outline: Outline) -> list[str]:
+    """The parts of "a = 1; b = 2", with the columns' wording for their names."""
+    names = [leaf.name for leaf in outline.leaves if f"{leaf.name} = " in answers]
+    if not names:
+        return []
+    _, *parts = re.split(f"(?:^|; )({'|'.join(map(re.escape, names))}) = ", answers)
+    pairs = zip(parts[::2], parts[1::2], strict=True)
+    return [f"{outline.wording.brief(name, 100)} → {answer}" for name, answer in pairs]
+
+
+def answers_and_scores(
+    layer: Any, outline: Outline, data: Any, pairs: list[tuple[str, int]]
+) -> list[tuple[pd.Series, pd.Series]]:
+    """For each column and factor, their values row by row, named as a plot should show them."""
+    if is_out_of_core(data):
+        raise TypeError("Plotting rows needs them in memory. Pass a sample.")
+    scores, table = np.asarray(layer.transform(data)), as_table(data)
+    names = [str(name) for name in column_names(table)]
+    if not hasattr(layer, "feature_names_in_") or not set(layer.feature_names_in_) <= set(names):
+        names = [str(name) for name in layer.columns_]  # matched by position
+    cells, chunk = Cells(names, missing_codes(layer.missing)), Chunk(table, np.empty(0), 0)
+    profiles = layer.profiles() if hasattr(layer, "profiles") else None
+    found = []
+    for column, j in pairs:
+        order = [] if profiles is None else profiles.answer[profiles.column.astype(str) == column]
+        answers = _as_read(*cells.answers(chunk, names.index(column)), order)
+        score = pd.Series(scores[:, j], name=outline.names[1][j])
+        found.append((answers.rename(outline.wording.brief(column, 64)), score))
+    return found
+
+
+def _as_read(codes: np.ndarray, keys: list[str], spellings: list[str], order: Any) -> pd.Series:
+    """A column as the model reads it: without missing codes, and with one spelling per answer."""
+    used = np.unique(codes[codes >= 0])
+    numbers = pd.to_numeric(pd.Series(keys, dtype=object), errors="coerce").to_numpy(float)
+    if np.isfinite(numbers[used]).all():
+        return pd.Series(np.append(numbers, np.nan)[codes])
+    spelling = {answer_key(answer): answer for answer in order}
+    known = bool(spelling)
+    for code in sorted(used, key=keys.__getitem__):
+        spelling.setdefault(keys[code], spellings[code])
+    answers = np.array([*map(spelling.get, keys), None], dtype=object)[codes]
+    return pd.Series(pd.Categorical(answers, list(spelling.values()), ordered=known))
+
+
+def prevalence_of(
+    layer: Any, outline: Outline, texts: Any, by: Any, freq: str | None
+) -> pd.Series | pd.DataFrame:
+    """Shares of documents, with the topics named as in the drawing."""
+    names = outline.names[1]
+    if by is None and freq is not None:
+        raise ValueError("freq needs by=, the time of each document.")
+    if texts is None:
+        if by is not None:
+            raise ValueError("by= needs the documents too: plot_prevalence(texts, by=...).")
+        return layer.topic_info()["share"].set_axis(names)
+    if by is None:
+        return pd.Series(np.asarray(layer.predict(texts)).mean(axis=0), names)
+    return layer.prevalence(texts, by, freq).set_axis(names, axis=1)
