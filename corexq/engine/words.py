@@ -44,13 +44,18 @@ class Guidance(NamedTuple):
     strengths: Tensor  # (n_words, n_anchored) an anchor's weight, else 0
     barred: Tensor  # (n_words, n_anchored + 1) boolean; the last column is for all other topics
 
+    @classmethod
+    def none(cls, n_words: int) -> "Guidance":
+        return cls(torch.zeros(n_words, 0), torch.zeros(n_words, 1, dtype=torch.bool))
+
     @property
     def n_anchored(self) -> int:
         return self.strengths.shape[1]
 
     def barred_from(self, n_topics: int) -> Tensor:
         """(n_words, n_topics) boolean."""
-        return self.barred[:, torch.arange(n_topics).clamp(max=self.n_anchored)]
+        others = self.barred[:, -1:].expand(-1, n_topics - self.n_anchored)
+        return torch.cat([self.barred[:, :-1], others], 1)
 
 
 class Sums(NamedTuple):

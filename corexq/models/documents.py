@@ -78,7 +78,7 @@ def checked_vocabulary(vocabulary: Any, n_columns: int) -> list[str]:
     """The word of each column, from a sequence or from a mapping of words to columns."""
     if isinstance(vocabulary, str | Set) or not isinstance(vocabulary, Iterable):
         raise TypeError(
-            f"vocabulary must list the columns' words in order, not be a {type(vocabulary).__name__}."
+            f"vocabulary must list the words in order, not be a {type(vocabulary).__name__}."
         )
     if isinstance(vocabulary, Mapping):
         if set(vocabulary.values()) != set(range(len(vocabulary))):

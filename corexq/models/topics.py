@@ -12,16 +12,14 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from corexq.analysis.coherence import co_occurrence, npmi
-from corexq.analysis.size import MAX_AUTOMATIC_SIZE, Trial, choose_size
+from corexq.analysis.size import MAX_AUTOMATIC_SIZE
 from corexq.engine.batch import Batch, checked_device, joined
-from corexq.engine.em import Tick
 from corexq.engine.limits import require_memory
 from corexq.engine.rows import Rows
-from corexq.engine.sampling import folds, sample
-from corexq.engine.topic_fit import Census, Fit, fit_topics, search_share
-from corexq.engine.topic_search import search
+from corexq.engine.topic_fit import Census, Fit
 from corexq.engine.words import Scorer, Topics, WordFamily, filled_weight
 from corexq.models.anchors import Anchors, plain
+from corexq.models.branches import layer_above_topics
 from corexq.models.documents import (
     checked_vocabulary,
     column_words,
@@ -30,6 +28,7 @@ from corexq.models.documents import (
 )
 from corexq.models.options import seed_of, size_option, whole_number
 from corexq.models.sources import Chunk, Source
+from corexq.models.topic_size import sized_fit
 from corexq.models.topic_tables import TOP_WORDS, TopicTables
 from corexq.models.vectorising import (
     Vectoriser,
@@ -137,11 +136,7 @@ class TopicModel(TopicTables):
             words, census = vectoriser.vocabulary, rows.sum(Census.of)
             _check_corpus(census, size or MAX_AUTOMATIC_SIZE)
             family = WordFamily(anchors.guidance(words, census.word_counts), self.given_length)
-            curve = None
-            if size is None:
-                size, curve = _choose_size(rows, family, census, source.unit, seed, bar.update)
-            fit = fit_topics(rows, family, size or 1, search_share(census, size), seed, bar.update)
-        size = size if curve is None else min(size, len(fit.tcs))
+            fit, size, curve = sized_fit(rows, family, census, size, source.unit, seed, bar.update)
         self._vectoriser = vectoriser
         self._anchors = family.guidance.strengths.nonzero().numpy()
         self._keep(fit, size, curve)
@@ -246,7 +241,13 @@ class TopicModel(TopicTables):
         return chunk.weights @ self._pointwise_of(batch).sum(1), max(filled, 1e-12)
 
     def _upward(self, chunk: Chunk) -> np.ndarray:
-        return self._states(chunk).astype(np.float64)
+        """Present or not. The graded scores grow with length, and a layer above would find it."""
+        batch = self._batch(chunk)
+        present = (self._scorer.of(batch) > 0).cpu().numpy()
+        return np.where(np.diff(batch.matrix.indptr)[:, None] > 0, present, np.nan)
+
+    def _layer_above(self, size: Any) -> Any:
+        return layer_above_topics(size)
 
     def _plain_params(self) -> dict[str, Any]:
         words = {"anchors": plain(self.anchors), "barred": plain(self.barred)}
@@ -297,27 +298,6 @@ def _check_corpus(census: Census, n_topics: int) -> None:
     what = f"Fitting {n_topics:,} topics to {n_words:,} words"
     needed = _BYTES_PER_WORD_AND_TOPIC * n_words * n_topics
     require_memory(needed, what, "Ask for fewer topics, or keep fewer words.")
-
-
-def _choose_size(
-    rows: Rows[Batch], family: WordFamily, census: Census, unit: float, seed: int, tick: Tick
-) -> tuple[int, pd.DataFrame]:
-    drawn = sample(rows, search_share(census, 0), seed)
-    drawn = drawn.reweighted(filled_weight(drawn).double().cpu().numpy())
-    fewest = family.guidance.n_anchored
-    parts = [
-        (Rows.of(*drawn.reweighted(drawn.weights - held).pieces()), drawn.reweighted(held))
-        for held in folds(drawn.weights, seed, unit)
-    ]
-
-    def trial(size: int, training: Rows[Batch], held_out: Batch) -> Trial:
-        run = search(training, family, max(size, fewest), tick)
-        pointwise = run.params.pointwise_tc(held_out).sum(1).double().cpu().numpy()
-        return Trial(run.tcs.numpy(), pointwise, held_out.weights)
-
-    limit = max(len(census.word_counts) // 2, 1)
-    size, curve = choose_size(lambda size: [trial(size, *part) for part in parts], limit)
-    return max(size, fewest), curve
 
 
 def _topic_counts(

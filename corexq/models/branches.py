@@ -1,0 +1,63 @@
+"""The layer above topics, which groups topics that occur in the same documents."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from corexq.engine.batch import Batch, joined
+from corexq.engine.em import Tick
+from corexq.engine.settling import Fit
+from corexq.engine.starts import Groups
+from corexq.engine.table import Table
+from corexq.engine.topic_fit import Census
+from corexq.engine.words import Guidance, WordFamily
+from corexq.models.cells import Cells
+from corexq.models.corex import CorEx
+from corexq.models.encoding import Encoder
+from corexq.models.options import size_option
+from corexq.models.profiling import Profiles
+from corexq.models.sources import Chunk, Source
+from corexq.models.tabular import Description
+from corexq.models.topic_size import sized_fit
+
+
+class Branches(CorEx):
+    """A `CorEx` layer whose groups come from the search for topics, with topics as the words.
+
+    Most topics exclude each other. The usual search would count that as a reason to group them,
+    and put politics under hardware with a minus sign.
+    """
+
+    def _fit(
+        self, source: Source, cells: Cells, profiles: Profiles, seed: int, tick: Tick
+    ) -> Description:
+        usable = list(profiles.usable)
+        present = source.chunks.map(_present, usable, self.device).through(joined).kept()
+        family = WordFamily(Guidance.none(len(usable)), given_length=False)
+        size, census = size_option("n_factors", self.n_factors), present.sum(Census.of)
+        found, size, curve = sized_fit(present, family, census, size, source.unit, seed, tick)
+        members = found.topics.parents[:, None] == torch.arange(size)
+
+        encoder = Encoder.of(cells, profiles, self.n_bins)
+        rows = source.chunks.map(encoder.batch, self.device).through(joined).kept()
+        table = Table(rows, encoder.layout)
+        groups = Groups.of(table, members[:, members.sum(0) > 1], table.ordinal_scores)
+        fit = Fit.of(table, groups.classes(table, self.n_states), tick, self.max_iter, self.tol)
+        return self._keep(fit, encoder, curve)
+
+    def _layer_above(self, size: Any) -> CorEx:
+        return layer_above_topics(size)
+
+    def _packed(self) -> dict[str, Any]:
+        return super()._packed() | {"class": "CorEx"}
+
+
+def layer_above_topics(size: Any) -> CorEx:
+    """A root is a usual layer, since it should join branches that exclude each other too."""
+    return (CorEx if size == 1 else Branches)(size, n_states=2)
+
+
+def _present(chunk: Chunk, columns: list[int], device: str) -> Batch:
+    return Batch(sparse.csr_array(np.asarray(chunk.data)[:, columns] == 1), chunk.weights, device)
