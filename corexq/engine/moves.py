@@ -4,6 +4,7 @@ Given their columns, factors are independent. So every candidate group is fitted
 passes, and each move's gain is a difference of TCs.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -15,7 +16,7 @@ from corexq.engine.significance import chance_evidence
 from corexq.engine.spectral import normal
 from corexq.engine.starts import Groups, spectral_starts
 
-_TRIAL_STEPS = 8
+TRIAL_STEPS = 8
 _POWER_STEPS = 10
 _MAX_NEW_FACTORS = 4
 # A merge must gain this share of the smaller part's TC. In closer calls, the factors stay apart.
@@ -36,6 +37,15 @@ class _Move(NamedTuple):
         return len(self.adds) - len(self.removes)
 
 
+class PoolLayout(NamedTuple):
+    """The order of a pool of groups: the present ones, restarts, halves, unions, then seeds."""
+
+    n_present: int
+    n_restarts: int
+    split: list[int]  # the present groups that have halves
+    pairs: list[tuple[int, int]]  # those that have a union
+
+
 def repaired(fit: Fit, max_factors: int, seed: int) -> Classes | None:
     """Parameters after the best compatible moves, or None if no move promises more TC."""
     table, n_states = fit.table, fit.counts.shape[1]
@@ -43,29 +53,40 @@ def repaired(fit: Fit, max_factors: int, seed: int) -> Classes | None:
     unions, pairs = _unions(fit)
     seeds = _seeds(fit, max_factors, seed)
     proposals = [groups.classes(table, n_states) for groups in (halves, unions, *seeds)]
-    trial = Fit.of(table, _joined([_restarts(fit, seed), *proposals]), fit.tick, _TRIAL_STEPS)
+    trial = Fit.of(table, _joined([_restarts(fit, seed), *proposals]), fit.tick, TRIAL_STEPS)
     pool = _joined([fit.run.params, trial.run.params])
-    tcs = torch.cat([fit.run.tcs, trial.run.tcs]).tolist()
+    tcs = torch.cat([fit.run.tcs, trial.run.tcs])
+    members = pool.wiring.members
+    overfit = (table.freedom @ members.double()) * (n_states - 1) / (2 * table.weight)
+    layout = PoolLayout(fit.n_factors, fit.n_factors, split, pairs)
+    kept = best_groups(layout, members, tcs, overfit, table.weight, max_factors)
+    return None if kept is None else pool.take(kept)
+
+
+def best_groups(
+    pool: PoolLayout, members: Tensor, tcs: Tensor, overfit: Tensor, weight: float, max_factors: int
+) -> Tensor | None:
+    """The positions of the groups to keep, or None if no move promises more TC."""
+    nats = tcs.tolist()
 
     def regroup(removes: tuple[int, ...], adds: tuple[int, ...], margin: float) -> _Move:
-        before, after = (sum(tcs[g] for g in groups) for groups in (removes, adds))
-        smallest = max(min(tcs[g] for g in removes + adds), 0)
+        before, after = (sum(nats[g] for g in groups) for groups in (removes, adds))
+        smallest = max(min(nats[g] for g in removes + adds), 0)
         return _Move(after - before - margin * smallest, before, removes, adds)
 
-    count = fit.n_factors
-    first_half, first_union = 2 * count, 2 * count + 2 * len(split)
+    count = pool.n_present
+    first_half = count + pool.n_restarts
+    first_union = first_half + 2 * len(pool.split)
     moves = [regroup((j,), (), 0) for j in range(count)]
-    moves += [regroup((j,), (count + j,), _RESTART_MARGIN) for j in range(count)]
-    for n, j in enumerate(split):
+    moves += [regroup((j,), (count + j,), _RESTART_MARGIN) for j in range(pool.n_restarts)]
+    for n, j in enumerate(pool.split):
         moves.append(regroup((j,), (first_half + 2 * n, first_half + 2 * n + 1), 0))
-    moves += [regroup(pair, (first_union + n,), MARGIN) for n, pair in enumerate(pairs)]
+    moves += [regroup(pair, (first_union + n,), MARGIN) for n, pair in enumerate(pool.pairs)]
 
-    members = pool.wiring.members
     sizes = members.sum(0)
-    chance = chance_evidence(sizes, sizes, table.layout.n_columns) / table.weight
-    overfit = (table.freedom @ members.double()) * (n_states - 1) / (2 * table.weight)
-    for g in range(first_union + len(pairs), len(tcs)):
-        if tcs[g] - overfit[g] > chance[g]:
+    chance = chance_evidence(sizes, sizes, len(members)) / weight
+    for g in range(first_union + len(pool.pairs), len(nats)):
+        if nats[g] - overfit[g] > chance[g]:
             moves.append(regroup((), (g,), MARGIN))
 
     chosen = _compatible(moves, members, max_factors - count)
@@ -73,7 +94,39 @@ def repaired(fit: Fit, max_factors: int, seed: int) -> Classes | None:
         return None
     removed = {g for move in chosen for g in move.removes}
     kept = [j for j in range(count) if j not in removed] + [g for m in chosen for g in m.adds]
-    return pool.take(torch.tensor(kept, dtype=torch.int64))
+    return torch.tensor(kept, dtype=torch.int64)
+
+
+def halved(
+    first: Tensor, members: Tensor, times: Callable[[Tensor], Tensor], seed: int
+) -> tuple[Tensor, list[int]]:
+    """Each large enough group cut in two by its second principal component, and which those are.
+
+    `first` holds the groups' first components, and `times` multiplies by the columns' covariance.
+    """
+    first = first / first.norm(dim=0).clamp(min=1e-12)
+    second = normal((len(members), 1), seed) * members
+    for _ in range(_POWER_STEPS):
+        second -= first * (first * second).sum(0)
+        second = times(second) * members
+        second /= second.norm(dim=0).clamp(min=1e-12)
+    second -= first * (first * second).sum(0)
+    sides = torch.stack([members & (second > 0), members & (second <= 0)], 2)
+    usable = (sides.sum(0) > 1).all(1)
+    return sides[:, usable].flatten(1), usable.nonzero()[:, 0].tolist()
+
+
+def nearest_pairs(covariance: Tensor) -> list[tuple[int, int]]:
+    """Each group with the one whose score correlates most with its own."""
+    spread = covariance.diagonal().sqrt().clamp(min=1e-12)
+    closeness = (covariance / spread / spread[:, None]).abs().fill_diagonal_(-1)
+    nearest = closeness.argmax(1).tolist() if len(covariance) > 1 else []
+    return sorted({(min(a, b), max(a, b)) for a, b in enumerate(nearest)})
+
+
+def n_seeds(n_loose: int, free: int) -> int:
+    """How many new groups to propose among the unattached columns."""
+    return min(n_loose // 2, max(free, _MAX_NEW_FACTORS))
 
 
 def _compatible(moves: list[_Move], members: Tensor, free: int) -> list[_Move]:
@@ -102,32 +155,23 @@ def _compatible(moves: list[_Move], members: Tensor, free: int) -> list[_Move]:
 
 
 def _halves(fit: Fit, seed: int) -> tuple[Groups, list[int]]:
-    """Each large enough group cut in two by its second principal component."""
     table, layout = fit.table, fit.table.layout
     members = fit.wiring.members
     unit = table.standardised(fit.level_scores)
     first = table.mean(unit * fit.level_scores) * members
-    first /= first.norm(dim=0).clamp(min=1e-12)
-    second = normal((layout.n_columns, 1), seed) * members
-    for _ in range(_POWER_STEPS):
-        second -= first * (first * second).sum(0)
-        second = layout.per_column(unit * table.totals(unit * second[layout.column])) * members
-        second /= second.norm(dim=0).clamp(min=1e-12)
-    second -= first * (first * second).sum(0)
-    sides = torch.stack([members & (second > 0), members & (second <= 0)], 2)
-    usable = (sides.sum(0) > 1).all(1)
-    halves = Groups.of(table, sides[:, usable].flatten(1), fit.level_scores)
-    return halves, usable.nonzero()[:, 0].tolist()
+
+    def times(vectors: Tensor) -> Tensor:
+        return layout.per_column(unit * table.totals(unit * vectors[layout.column]))
+
+    sides, split = halved(first, members, times, seed)
+    return Groups.of(table, sides, fit.level_scores), split
 
 
 def _unions(fit: Fit) -> tuple[Groups, list[tuple[int, int]]]:
     """Each group joined with the one that it correlates with most."""
     groups = Groups.of(fit.table, fit.wiring.members, fit.level_scores)
     covariance = groups.scores.T @ fit.table.totals(groups.scores)
-    spread = covariance.diagonal().sqrt().clamp(min=1e-12)
-    closeness = (covariance / spread / spread[:, None]).abs().fill_diagonal_(-1)
-    nearest = closeness.argmax(1).tolist() if fit.n_factors > 1 else []
-    pairs = sorted({(min(a, b), max(a, b)) for a, b in enumerate(nearest)})
+    pairs = nearest_pairs(covariance)
     a, b = torch.tensor(pairs, dtype=torch.int64).view(-1, 2).T
     scores = groups.scores[:, a] + groups.scores[:, b] * covariance[a, b].sign()
     return Groups(groups.members[:, a] | groups.members[:, b], scores), pairs
@@ -136,7 +180,7 @@ def _unions(fit: Fit) -> tuple[Groups, list[tuple[int, int]]]:
 def _seeds(fit: Fit, max_factors: int, seed: int) -> list[Groups]:
     """New groups among the unattached columns."""
     loose = ((fit.parents < 0) & (fit.table.freedom > 0)).nonzero()[:, 0]
-    count = min(len(loose) // 2, max(max_factors - fit.n_factors, _MAX_NEW_FACTORS))
+    count = n_seeds(len(loose), max_factors - fit.n_factors)
     return spectral_starts(fit.table, loose, count, seed) if count else []
 
 

@@ -10,8 +10,10 @@ from corexq.engine.levels import sum_by
 from corexq.engine.significance import chi_square_tail, discoveries
 from corexq.engine.table import Table
 
-# With many rows any link is significant; one under this share of a column's entropy explains nothing.
+# With many rows any link is significant. One under this share of a column's entropy is ignored.
 _MIN_SHARE_EXPLAINED = 0.002
+# A second factor is close if it tells this share of what the column's own factor tells.
+_CLOSE = 0.6
 
 
 class Affinity(NamedTuple):
@@ -27,6 +29,12 @@ class Affinity(NamedTuple):
         best_of_many = 1 - (1 - p_values) ** self.strength.shape[1]
         explained = discoveries(best_of_many) & (strength > _MIN_SHARE_EXPLAINED * entropy)
         return torch.where(explained, best, -1)
+
+    def close_seconds(self, members: Tensor) -> Tensor:
+        """(n_columns,) another factor that tells nearly as much as the column's own, or -1."""
+        rival, second = self.strength.masked_fill(members, -torch.inf).max(1)
+        is_close = members.any(1) & (rival > _CLOSE * (self.strength * members).sum(1))
+        return torch.where(is_close, second, -1)
 
 
 def affinity(table: Table, wiring: Wiring, counts: Tensor) -> Affinity:

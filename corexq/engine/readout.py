@@ -11,9 +11,6 @@ from corexq.engine.levels import sum_by
 from corexq.engine.parents import affinity
 from corexq.engine.settling import Fit
 
-# A second factor is close if it tells this share of what the column's own factor tells.
-_CLOSE = 0.6
-
 
 class Measures(NamedTuple):
     mis: Tensor  # (n_factors, n_columns)
@@ -79,12 +76,7 @@ def _score_moments(batch: Batch, stored: Tensor, base: Tensor) -> tuple[Tensor, 
 def _close_seconds(fit: Fit) -> Tensor:
     if fit.n_factors < 2:
         return torch.full_like(fit.parents, -1)
-    members = fit.wiring.members
-    strength = affinity(fit.table, fit.wiring, fit.counts).strength
-    rival, second = strength.masked_fill(members, -torch.inf).max(1)
-    return torch.where(
-        (fit.parents >= 0) & (rival > _CLOSE * (strength * members).sum(1)), second, -1
-    )
+    return affinity(fit.table, fit.wiring, fit.counts).close_seconds(fit.wiring.members)
 
 
 def _reliabilities(fit: Fit, keyed: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """A whole layer's fit: search for the structure on a sample, then polish it on all rows."""
 
+from collections.abc import Callable
+
 import torch
 
 from corexq.engine.batch import Batch
@@ -7,7 +9,7 @@ from corexq.engine.classes import Classes
 from corexq.engine.em import Tick
 from corexq.engine.moves import MARGIN, repaired
 from corexq.engine.sampling import sample
-from corexq.engine.settling import Fit, ascend, settle, without_chance_factors
+from corexq.engine.settling import AnyFit, Fit, Structure, ascend, settle, without_chance_factors
 from corexq.engine.starts import Groups, spectral_starts
 from corexq.engine.table import Table
 
@@ -15,6 +17,8 @@ _MIN_SAMPLE_ROWS = 5_000
 _MAX_SAMPLE_ENTRIES = 20_000_000
 # The sample should show this many uncommon answers in all but the sparsest tenth of the columns.
 _UNCOMMON_ANSWERS = 1_000
+# Of the starts this close to the best TC, the first is taken: it keeps answers in their order.
+_TIE = 0.01
 _MAX_REPAIRS = 8
 _SEARCH_STEPS = 30
 _SEARCH_TOLERANCE = 1e-4
@@ -45,15 +49,23 @@ def search(table: Table, max_factors: int, n_states: int, seed: int, tick: Tick)
         return Fit.of(table, Groups.of(table, nothing, table.counts).classes(table, n_states), tick)
     starts = spectral_starts(table, columns, max_factors, seed)
     fits = [Fit.of(table, start.classes(table, n_states), tick) for start in starts]
-    leader = max(map(_merit, fits))
-    fit = _finished(
-        max((settle(fit) for fit in fits if _merit(fit) >= leader - abs(leader) / 2), key=_merit)
-    )
-    for attempt in range(_MAX_REPAIRS):
+
+    def repair(fit: Fit, attempt: int) -> Fit | None:
         classes = repaired(fit, max_factors, seed + attempt)
-        if classes is None:
+        return None if classes is None else Fit.of(table, classes, tick)
+
+    return best_of(fits, repair)
+
+
+def best_of(fits: list[AnyFit], repair: Callable[[AnyFit, int], AnyFit | None]) -> AnyFit:
+    """Finish the best of some starts, then take `repair(fit, attempt)` for as long as TC rises."""
+    leader = max(map(_merit, fits))
+    fit = _finished(settle(next(f for f in fits if _merit(f) >= leader - _TIE * abs(leader))))
+    for attempt in range(_MAX_REPAIRS):
+        rival = repair(fit, attempt)
+        if rival is None:
             break
-        rival = _finished(settle(Fit.of(table, classes, tick)))
+        rival = _finished(settle(rival))
         if rival.tc <= fit.tc * (1 + _SEARCH_TOLERANCE):
             break
         fit = rival
@@ -62,16 +74,20 @@ def search(table: Table, max_factors: int, n_states: int, seed: int, tick: Tick)
 
 def polish(table: Table, classes: Classes, max_iter: int, tolerance: float, tick: Tick) -> Fit:
     """Let all rows decide the parents and the parameters of factors found on a sample."""
-    fit = settle(Fit.of(table, classes, tick, 1), max_rounds=3).continued(max_iter, tolerance)
+    return polished(Fit.of(table, classes, tick, 1), max_iter, tolerance)
+
+
+def polished(fit: AnyFit, max_iter: int, tolerance: float) -> AnyFit:
+    fit = settle(fit, max_rounds=3).continued(max_iter, tolerance)
     final = ascend(fit)
     return fit if final is fit else final.continued(max_iter, tolerance)
 
 
-def _merit(fit: Fit) -> float:
+def _merit(fit: Structure) -> float:
     """TC, with close calls going to the fit that uses more of the factors asked for."""
     tcs = fit.run.tcs
     return fit.tc + float(tcs.clamp(max=MARGIN * tcs.median()).sum())
 
 
-def _finished(fit: Fit) -> Fit:
+def _finished(fit: AnyFit) -> AnyFit:
     return ascend(without_chance_factors(settle(fit.continued(_SEARCH_STEPS, _SEARCH_TOLERANCE))))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, Protocol, Self, TypeVar
 
 import torch
 from torch import Tensor
@@ -14,6 +15,28 @@ from corexq.engine.significance import chance_evidence
 from corexq.engine.table import Table
 
 _STEPS_BETWEEN_MOVES = 3
+
+
+class Structure(Protocol):
+    """What the search needs of a fit, whether its factors are discrete or continuous."""
+
+    @property
+    def run(self) -> Run[Any]: ...
+    @property
+    def n_factors(self) -> int: ...
+    @property
+    def tc(self) -> float: ...
+    @property
+    def parents(self) -> Tensor: ...
+    @property
+    def mis(self) -> Tensor: ...
+    def best_parents(self) -> Tensor: ...
+    def real_factors(self) -> Tensor: ...
+    def continued(self, max_iter: int, tolerance: float) -> Self: ...
+    def with_parents(self, parents: Tensor) -> Self: ...
+
+
+AnyFit = TypeVar("AnyFit", bound=Structure)
 
 
 @dataclass(frozen=True)
@@ -86,6 +109,12 @@ class Fit:
         scores[self.wiring.level] = totals / (self.counts.sum(1, keepdim=True) + 1)
         return self.table.centred(scores)
 
+    def best_parents(self) -> Tensor:
+        return affinity(self.table, self.wiring, self.counts).parents(self.table.entropy)
+
+    def real_factors(self) -> Tensor:
+        return real_factors(self)
+
     def continued(self, max_iter: int, tolerance: float) -> "Fit":
         classes = ClassFamily(self.wiring).update(self.run.sums)
         return self._then(Fit.of(self.table, classes, self.tick, max_iter, tolerance))
@@ -104,13 +133,13 @@ class Fit:
         )
 
 
-def settle(fit: Fit, max_rounds: int = 12) -> Fit:
+def settle(fit: AnyFit, max_rounds: int = 12) -> AnyFit:
     """Move columns to their best parents until they stay, or go round in a circle."""
     visited = [fit.parents]
     for _ in range(max_rounds):
         if fit.n_factors == 0:
             break
-        parents = affinity(fit.table, fit.wiring, fit.counts).parents(fit.table.entropy)
+        parents = fit.best_parents()
         if any(torch.equal(parents, earlier) for earlier in visited):
             break
         fit = fit.with_parents(parents)
@@ -118,7 +147,7 @@ def settle(fit: Fit, max_rounds: int = 12) -> Fit:
     return fit
 
 
-def ascend(fit: Fit, max_rounds: int = 6) -> Fit:
+def ascend(fit: AnyFit, max_rounds: int = 6) -> AnyFit:
     """Give each attached column to the factor that it shares most with, which can only raise TC.
 
     This is EM's own step for the structure. It rarely frees a misplaced column, but it uses all
@@ -132,9 +161,9 @@ def ascend(fit: Fit, max_rounds: int = 6) -> Fit:
     return fit
 
 
-def without_chance_factors(fit: Fit) -> Fit:
+def without_chance_factors(fit: AnyFit) -> AnyFit:
     """Drop the factors that noise could have given, and settle the columns that they held."""
-    while not (real := real_factors(fit)).all():
+    while not (real := fit.real_factors()).all():
         fit = settle(fit.with_parents(torch.where(real[fit.parents], fit.parents, -1)))
     return fit
 

@@ -40,7 +40,7 @@ def spectral_starts(table: Table, columns: Tensor, count: int, seed: int) -> lis
     proposals: list[Groups] = []
     for scores in level_scores(table, columns, count, seed):
         values, vectors = correlation_spectrum(table, columns, scores, count, seed)
-        for rotated in _rotations(values.clamp(min=0), vectors):
+        for rotated in rotations(values.clamp(min=0), vectors):
             groups = _groups_of(table, columns, scores, rotated)
             if not any(_same_groups(groups.members, other.members) for other in proposals):
                 proposals.append(groups)
@@ -79,7 +79,7 @@ def correlation_spectrum(
     return top_eigenvectors(times, len(columns), count, seed)
 
 
-def _rotations(values: Tensor, vectors: Tensor) -> list[Tensor]:
+def rotations(values: Tensor, vectors: Tensor) -> list[Tensor]:
     """Two varimax rotations, both flatter than principal components.
 
     At full strength, one general factor (a stock market, a liking for "agree") swallows the
