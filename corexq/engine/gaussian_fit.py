@@ -1,0 +1,108 @@
+"""Continuous factors fitted to a panel, and the choice of each column's parent among them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from corexq.engine.em import Run, Tick, run_em
+from corexq.engine.gaussians import GaussianFamily, Gaussians, information
+from corexq.engine.panel import Block, Panel
+from corexq.engine.parents import Affinity
+from corexq.engine.significance import chance_evidence, chi_square_tail
+
+_STEPS_BETWEEN_MOVES = 2
+# Noise added to every column when scores are formed, so that no one column is all of a score.
+_ADDED_NOISE = 0.02
+
+
+@dataclass(frozen=True)
+class GaussianFit:
+    """A `Structure` whose factors are continuous."""
+
+    panel: Panel
+    run: Run[Gaussians]
+    tick: Tick
+
+    @classmethod
+    def of(
+        cls,
+        panel: Panel,
+        factors: Gaussians,
+        tick: Tick,
+        max_iter: int = _STEPS_BETWEEN_MOVES,
+        tolerance: float = 0.0,
+    ) -> "GaussianFit":
+        family = GaussianFamily(factors.members, panel.answered / panel.weight)
+        return cls(panel, run_em(panel.rows, family, factors, max_iter, tolerance, tick), tick)
+
+    @property
+    def members(self) -> Tensor:
+        return self.run.params.members
+
+    @property
+    def n_factors(self) -> int:
+        return self.members.shape[1]
+
+    @property
+    def tc(self) -> float:
+        return self.run.history[-1]
+
+    @property
+    def parents(self) -> Tensor:
+        return self.run.params.parents
+
+    @cached_property
+    def correlations(self) -> Tensor:
+        """(n_columns, n_factors) of every column with every factor, where answered."""
+        family = GaussianFamily(self.members, self.panel.answered / self.panel.weight)
+        return family.correlations(self.run.sums)
+
+    @property
+    def mis(self) -> Tensor:
+        return information(self.correlations)
+
+    @cached_property
+    def affinity(self) -> Affinity:
+        """A test of each column's correlation with each factor's score, less its own term.
+
+        The term must leave the score's variance too, or small groups would fall apart.
+        """
+        factors, answered = self.run.params, self.panel.answered
+        terms = factors.loadings / (factors.noise + _ADDED_NOISE)
+        cross, scatter = self.panel.rows.sum(_score_moments, terms)
+        others = cross - terms * answered
+        variance = (scatter - terms * (cross + others)).maximum(1e-5 * scatter + 1e-12)
+        mis = information(others / (variance * answered).sqrt())
+        p_values = chi_square_tail(2 * (answered - 2.5) * mis, 1)
+        return Affinity(mis - 1 / (2 * answered), p_values)
+
+    def best_parents(self) -> Tensor:
+        # A standardised column has about a nat that could be explained.
+        return self.affinity.parents(torch.ones(1))
+
+    def real_factors(self) -> Tensor:
+        """(n_factors,) which factors explain more than a search would find in noise."""
+        sizes = self.members.sum(0)
+        return self.run.sums.tcs > chance_evidence(sizes, sizes, self.panel.n_columns)
+
+    def continued(self, max_iter: int, tolerance: float) -> "GaussianFit":
+        return self._then(Gaussians.of(self.members, self.correlations), max_iter, tolerance)
+
+    def with_parents(self, parents: Tensor) -> "GaussianFit":
+        """Move columns to new parents. A factor left with under two columns is dropped."""
+        members = parents[:, None] == torch.arange(self.n_factors)
+        factors = Gaussians.of(members, self.correlations).take(members.sum(0) > 1)
+        return self._then(factors, _STEPS_BETWEEN_MOVES, 0.0)
+
+    def _then(self, factors: Gaussians, max_iter: int, tolerance: float) -> "GaussianFit":
+        run = GaussianFit.of(self.panel, factors, self.tick, max_iter, tolerance).run
+        return GaussianFit(
+            self.panel, run._replace(history=self.run.history + run.history), self.tick
+        )
+
+
+def _score_moments(block: Block, terms: Tensor) -> tuple[Tensor, Tensor]:
+    scores = block.times(terms)
+    return block.total_by_cell(scores), block.total_where_answered(scores.square())
