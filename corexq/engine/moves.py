@@ -53,8 +53,10 @@ def repaired(fit: Fit, max_factors: int, seed: int) -> Classes | None:
     unions, pairs = _unions(fit)
     seeds = _seeds(fit, max_factors, seed)
     proposals = [groups.classes(table, n_states) for groups in (halves, unions, *seeds)]
-    trial = Fit.of(table, _joined([_restarts(fit, seed), *proposals]), fit.tick, TRIAL_STEPS)
-    pool = _joined([fit.run.params, trial.run.params])
+    trial = Fit.of(
+        table, side_by_side([random_states(fit, seed), *proposals]), fit.tick, TRIAL_STEPS
+    )
+    pool = side_by_side([fit.run.params, trial.run.params])
     tcs = torch.cat([fit.run.tcs, trial.run.tcs])
     members = pool.wiring.members
     overfit = (table.freedom @ members.double()) * (n_states - 1) / (2 * table.weight)
@@ -184,7 +186,7 @@ def _seeds(fit: Fit, max_factors: int, seed: int) -> list[Groups]:
     return spectral_starts(fit.table, loose, count, seed) if count else []
 
 
-def _restarts(fit: Fit, seed: int) -> Classes:
+def random_states(fit: Fit, seed: int) -> Classes:
     """The same groups from random states, which can find classes that lie on no line."""
     wiring, n_states = fit.wiring, fit.counts.shape[1]
     sizes = wiring.factors.bincount(minlength=fit.n_factors)[wiring.factor, None]
@@ -192,7 +194,7 @@ def _restarts(fit: Fit, seed: int) -> Classes:
     return Classes(wiring, noise, torch.zeros_like(fit.run.params.log_priors))
 
 
-def _joined(parts: list[Classes]) -> Classes:
+def side_by_side(parts: list[Classes]) -> Classes:
     """Several sets of factors side by side."""
     offsets = torch.tensor([0] + [part.wiring.n_factors for part in parts]).cumsum(0)
     wiring = Wiring(
