@@ -23,6 +23,16 @@ def count_information(x: np.ndarray, y: np.ndarray, given: np.ndarray | None = N
     return _total_correlation([x, y], np.zeros(len(x), dtype=np.int64) if given is None else given)
 
 
+def table_information(counts: np.ndarray) -> np.ndarray:
+    """`count_information` for many tables of counts at once, shaped (..., given, x, y)."""
+
+    def margin(*summed: int) -> np.ndarray:
+        cells = counts.sum(axis=summed, keepdims=True)
+        return np.sum((cells > 0) / 2 - cells * np.log(np.maximum(cells, 1)), axis=(-3, -2, -1))
+
+    return (margin(-1) + margin(-2) - margin() - margin(-2, -1)) / counts.sum(axis=(-3, -2, -1))
+
+
 def lone_share(codes: Sequence[np.ndarray]) -> float:
     """The share of rows whose combination of codes occurs once."""
     return float(np.sum(_counts(codes) == 1) / len(codes[0]))
