@@ -13,6 +13,7 @@ _ROWS = 80  # a tree with more columns than this shows only each factor's strong
 _WORDS = 7
 _LINE = 80  # letters
 _THINNEST, _THICKEST = 0.6, 5.0  # points
+_LOOSE = {"style": "rounded,dashed", "color": FAINT, "margin": "0.1,0.08"}
 _BARE = {"color": "transparent", "margin": "0.06,0"}
 
 
@@ -57,7 +58,7 @@ class _Sketch:
         drawn = self.factors if self.words else self.leaves + self.factors
         self.linked = [node for node in drawn if node.parent >= 0]
         self.largest_mi = max((node.mi for node in self.linked), default=0.0)
-        self.graph = dot.new_graph("tree", rankdir="LR", nodesep="0.04", ranksep="0.9")
+        self.graph = dot.new_graph("tree", rankdir="LR", nodesep="0.04", ranksep="0.8")
         self.graph.node_attr.update(shape="box", height="0", width="0")
         self.graph.edge_attr.update(arrowhead="none")
         self.ranks = Ranks()
@@ -75,12 +76,20 @@ class _Sketch:
         return [group if len(group) == top + 1 else group[:top] for group in groups]
 
     def source(self) -> str:
+        if all(node.dead for node in self.factors):
+            self._add_nothing_found()
+        empty = 0
         for level in reversed(range(1, len(self.tree.levels))):
             for position, node in enumerate(self.tree.levels[level]):
-                if node.parent < 0:
+                if node.parent >= 0:
+                    continue
+                if node.dead and not node.title and not self.outline.children[level][position]:
+                    empty += 1
+                else:
                     self._add_factor(level, position)
-        if not self.factors:
-            self._add_nothing_found()
+        if empty:
+            lines = [[Run(f"{count(empty, 'dead topic')} with no words", MUTED)]]
+            self.ranks.add(1, "unattached", lines, "unattached", _LOOSE)
         self._add_unattached()
         self.ranks.write(self.graph)
         if entries := self._legend():
@@ -156,7 +165,8 @@ class _Sketch:
         heading = f"No {self.outline.noun} was found"
         reason = f"No group of {self.tree.leaves} shares more than chance would give."
         lines = [[Run(heading, size=14, bold=True)], [Run(reason, MUTED)]]
-        self.ranks.add(0, "nothing", lines, "nothing", _BARE | {"margin": "0.1,0.05"})
+        rank = 1 if self.words else 0
+        self.ranks.add(rank, "nothing", lines, "nothing", _BARE | {"margin": "0.1,0.05"})
 
     def _add_unattached(self) -> None:
         loose = [node for node in self.tree.levels[0] if node.parent < 0]
@@ -175,8 +185,7 @@ class _Sketch:
         heading = f"Unattached: {count(len(loose), 'column')} that no factor explains"
         lines = [[Run(heading, MUTED, 10, bold=True)]]
         lines += [[Run(line, MUTED, 10)] for line in _packed(listed, " · ")]
-        style = {"style": "rounded,dashed", "color": FAINT, "margin": "0.1,0.08"}
-        self.ranks.add(0, "unattached", lines, "unattached", style)
+        self.ranks.add(0, "unattached", lines, "unattached", _LOOSE)
 
     def _legend(self) -> list[tuple[str, str]]:
         entries = []

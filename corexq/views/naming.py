@@ -139,6 +139,8 @@ def factor_names(tree: Tree, wording: Wording) -> list[list[str]]:
             fallback = f"Layer {level}, factor {position}"
             names[-1].append(clean(node.title or "") or next(free, fallback))
             taken.add(names[-1][-1])
+            if node.title:
+                leading[position] = [node.title]  # for the layer above to be named after
     return names
 
 

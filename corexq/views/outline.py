@@ -46,7 +46,7 @@ class Outline:
 
     def size(self, level: int, position: int) -> str:
         """How many children a factor has, in words."""
-        unit = self.tree.leaves.removesuffix("s") if level == 1 else self.noun
+        unit = {1: self.tree.leaves.removesuffix("s"), 2: self.noun}.get(level, "group")
         return count(len(self.children[level][position]), unit)
 
     def strongest(self, factor: int, top: int) -> list[Node]:

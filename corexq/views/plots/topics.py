@@ -20,6 +20,7 @@ from corexq.views.plots.canvas import (
     set_title,
 )
 
+_MOST_GROUPS = 100
 _SHARE = "Share of documents"
 
 
@@ -55,6 +56,11 @@ def plot_prevalence(
     if isinstance(shares.index, pd.PeriodIndex):
         shares = shares.to_timestamp()
     if shares.index.dtype.kind not in "Miuf" and shares.index.inferred_type != "date":
+        if len(shares) > _MOST_GROUPS:
+            raise ValueError(
+                f"{len(shares):,} groups are too many to plot; the most is {_MOST_GROUPS}. "
+                "If they are dates, group them with freq=."
+            )
         return heat_map(shares.T, _SHARE, ax, percent=True)
     return _lines(shares.sort_index(), ax)
 

@@ -1,6 +1,7 @@
 """The values behind the report's clickable tree, small enough for 20,000 columns."""
 
 import re
+from bisect import bisect_left
 from itertools import islice
 from typing import Any
 
@@ -80,11 +81,14 @@ def _excerpt(text: str, words: list[str]) -> list[str]:
     choices = "|".join(map(re.escape, sorted(words, key=len, reverse=True))) or "(?!)"
     # Latin letters only, as scripts without spaces have no edges of words to respect.
     pattern = re.compile(f"(?<![a-zà-ÿ])({choices})(?![a-zà-ÿ])", re.IGNORECASE)
-    found = list(islice(pattern.finditer(text), 200))
+    found = list(islice(pattern.finditer(text), 100))
+    places, seen = [word.start() for word in found], [word[0].lower() for word in found]
 
     def variety(start: int) -> int:
-        return len({word[0].lower() for word in found if start <= word.start() < start + _EXCERPT})
+        return len(set(seen[bisect_left(places, start) : bisect_left(places, start + _EXCERPT)]))
 
-    starts = [text.rfind(" ", 0, max(0, word.start() - 30)) + 1 for word in found]
+    # A passage starts a little before a word, at a space if there is one.
+    early = [max(0, place - 30) for place in places]
+    starts = [text.rfind(" ", max(0, place - 30), place) + 1 or place for place in early]
     start = max([0, *starts], key=variety) if len(text) > _EXCERPT else 0
     return pattern.split("…" * (start > 0) + opening(text[start:], _EXCERPT))

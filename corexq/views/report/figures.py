@@ -4,7 +4,6 @@ import base64
 import io
 import warnings
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any, NamedTuple
 
 import matplotlib.style
@@ -16,7 +15,7 @@ from corexq.views.dot import FONT
 from corexq.views.findings import Findings, Sample
 
 _MOST_FACTORS = 50  # in one plot
-_TOPICS_WITH_WORDS = 6
+_TOPICS_WITH_WORDS = 4
 _STYLE: Any = {
     "svg.fonttype": "none",  # the reader's browser may have letters that our fonts lack
     "svg.hashsalt": "corexq",  # the same model gives the same file
@@ -33,7 +32,7 @@ class Image(NamedTuple):
 def factor_images(findings: Findings, sample: Sample | None) -> Iterator[Image]:
     """Plots of what the factors are."""
     outline = findings.outline
-    if not outline.factors:
+    if all(node.dead for node in outline.factors):
         return
     first = f" (the first {_MOST_FACTORS})" if len(outline.factors) > _MOST_FACTORS else ""
     tcs, colours = outline.tcs()[:_MOST_FACTORS], outline.colours[1][:_MOST_FACTORS]
@@ -41,9 +40,9 @@ def factor_images(findings: Findings, sample: Sample | None) -> Iterator[Image]:
     if len(findings.prevalence):
         shares = pd.Series(list(findings.prevalence)[:_MOST_FACTORS], tcs.index)
         yield _image(f"How common each topic is{first}", plots.plot_prevalence, shares, colours)
-    for j in range(min(len(tcs), _TOPICS_WITH_WORDS) if outline.of_words else 0):
-        words = partial(plots.plot_topic_words, colour=colours[j])
-        yield _image(f"Words of {outline.names[1][j]}", words, outline.word_mis(j, 8))
+        for j in shares.reset_index(drop=True).nlargest(_TOPICS_WITH_WORDS).index:
+            words = outline.word_mis(j, 8), outline.names[1][j], colours[j]
+            yield _image(f"Words of {outline.factors[j].name}", plots.plot_topic_words, *words)
     if findings.mis is not None and len(outline.factors) <= _MOST_FACTORS:
         caption = "What the strongest columns say about each factor"
         mis = outline.strongest_mis(findings.mis)

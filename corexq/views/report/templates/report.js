@@ -17,7 +17,8 @@ const leaves = data.leaves.map(([code, parent, mi, sign, label, anchor, support]
 const levels = [leaves, ...data.layers];
 levels.forEach((nodes, level) => nodes.forEach((node, position) => {
   // Words have no nodes of their own in the drawing.
-  node.shape = level || !data.ofWords ? byId(`n${level}_${position}`) : null;
+  node.id = `n${level}_${position}`;
+  node.shape = level || !data.ofWords ? byId(node.id) : null;
   node.level = level;
   node.children = [];
   node.above = levels[level + 1]?.[node.parent];
@@ -60,9 +61,9 @@ let selected = data.layers[0][0];
 function select(node) {
   const factor = node.level ? node : node.above;
   if (!factor) return;
-  selected?.shape.classList.remove("selected");
+  selected?.shape?.classList.remove("selected");
   selected = factor;
-  factor.shape.classList.add("selected");
+  factor.shape?.classList.add("selected");
   coloured(panel, factor.colour).replaceChildren(
     make("h3", "", factor.name),
     make("p", "note", factor.facts),
@@ -220,14 +221,14 @@ function makeClickable(shape, node) {
 
 for (const node of nodes.filter((x) => x.shape && (x.level || x.above))) {
   makeClickable(node.shape, node);
-  const more = byId(`${node.shape.id}_more`);
+  const more = byId(`${node.id}_more`);
   if (more) makeClickable(more, node);
 }
 for (const row of document.querySelectorAll("[data-factor]")) {
   row.addEventListener("click", () => {
-    const factor = data.layers[0].find((node) => node.shape.id === row.dataset.factor);
+    const factor = data.layers[0].find((node) => node.id === row.dataset.factor);
     select(factor);
-    factor.shape.scrollIntoView({ block: "center", inline: "nearest" });
+    shapeOf(factor).scrollIntoView({ block: "center", inline: "nearest" });
   });
 }
 search.addEventListener("input", find);
