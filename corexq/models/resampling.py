@@ -49,8 +49,11 @@ def stability(
     def refit(drawn: np.ndarray) -> np.ndarray:
         halves = map(Chunk.reweighted, chunks, np.split(weights * drawn / counts, ends))
         rival._fit_source(replace(source, chunks=Rows.of(*halves)), layer.columns_)
+        bar.update()
         return rival.groups_
 
-    shares = support(refit, layer.groups_, counts, n_resamples, seed_of(random_state))
+    with layer._progress_bar() as bar:
+        bar.desc, bar.unit, bar.total = "Resampling", " fits", n_resamples
+        shares = support(refit, layer.groups_, counts, n_resamples, seed_of(random_state))
     index = pd.Index(layer.columns_, name="column")
     return pd.DataFrame({"factor": layer.groups_, "support": shares}, index=index)
