@@ -55,12 +55,15 @@ def tick_boxes(frame: pd.DataFrame, questions: Iterable[dict[str, str]], notes: 
         if any(name not in boxes and not options[name].startswith("Other") for name in options):
             continue
         filled = frame[list(options)].notna()
-        if not filled[boxes].any(axis=None):
+        # Without a blank, cells such as 1 may as well be ratings.
+        numeric = all(frame[name].dtype.kind in "if" for name in boxes)
+        if not filled[boxes].any(axis=None) or (numeric and filled.all(axis=None)):
             continue
         answered = filled.any(axis=1) | (len(options) == 1)
         for name in boxes:
             frame[name] = filled[name].astype("boolean").where(answered)
-            notes.add("Blank check boxes are unticked where the question was answered, in", name)
+        question = boxes[0].removesuffix(f" - {options[boxes[0]]}")
+        notes.add("A blank check box is unticked, for those who answered the question", question)
 
 
 def _is_box(column: pd.Series, option: str, place: int) -> bool:

@@ -27,7 +27,11 @@ _REGION_CODE = re.compile(r"[A-Z]{2,5}")
 
 
 def type_columns(
-    grid: Grid, decimal: str | None, missing: Collection[str], notes: Notes
+    grid: Grid,
+    decimal: str | None,
+    missing: Collection[str],
+    as_text: Collection[str],
+    notes: Notes,
 ) -> pd.DataFrame:
     """Give each column its type. `missing` holds the keys of further texts that mean no answer."""
     if grid.qualtrics:  # where 1,3 means two boxes ticked
@@ -35,7 +39,7 @@ def type_columns(
     gaps = pa.array(sorted({*MISSING_NUMBERS, *missing}), pa.large_string())
     numeric = {}
     for name, cells in grid.columns.items():
-        numerals = find_numerals(cells.texts, gaps, decimal)
+        numerals = None if name in as_text else find_numerals(cells.texts, gaps, decimal)
         if numerals and not _is_id_to_keep(name, numerals):
             numeric[name] = numerals
     used = {mark for each in numeric.values() if len(each.readings) == 1 for mark in each.readings}
@@ -56,10 +60,14 @@ def type_columns(
             columns[name] = numerals.values(mark)[cells.codes]
         else:
             marks = {*_MISSING_WORDS, *missing}
+            column = cells.column().to_pandas().rename(name)
+            if name in as_text:
+                columns[name] = tidy_answers(column, marks, notes)
+                continue
             if len(with_na) > 1 and name in with_na:
                 notes.add("NA was read as missing in", name)
                 marks.add("na")
-            columns[name] = _worded(cells.column().to_pandas().rename(name), marks, notes)
+            columns[name] = _worded(column, marks, notes)
             _note_stray_words(columns[name], notes)
     frame = pd.DataFrame(columns)
     tick_boxes(frame, grid.questions, notes)

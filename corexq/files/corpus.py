@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from corexq.files.notes import Notes, listing
-from corexq.files.roles import find_id_column, find_name
+from corexq.files.roles import find_id_column, find_name, match_names
 from corexq.files.tables import JSON_SUFFIXES, TYPED_SUFFIXES, read_grid, read_table
 from corexq.files.text import FilePath, read_text, suffix_of
 
@@ -21,6 +22,7 @@ class Corpus:
     """Documents in the file's order. A blank or missing document is an empty string."""
 
     texts: list[str]
+    column: str  # where they were
     ids: pd.Series | None  # the ID column, or the names of a folder's files
     notes: list[str]
 
@@ -31,20 +33,25 @@ def read_corpus(
     id_column: str | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
+    usual: Mapping[str, str | None] | None = None,
 ) -> Corpus:
     """Read a folder of text files, a .txt file with a document per line, or a table.
 
     In a table or JSON Lines, the documents are in `text_column`, or else in the column called
-    "text", or else in the column with the most text.
+    "text", or else in the column with the most text. `usual` gives the `text_column` and
+    `id_column` of an earlier file, which are used if this one has them.
     """
     notes = Notes()
     frame = _read_records(path, text_column, encoding, sheet, notes)
     if not len(frame):
         raise ValueError(f"{path} holds no documents.")
-    name = _text_column(frame, text_column, notes)
+    earlier = [(usual or {}).get(role) or "" for role in ("text_column", "id_column")]
+    usual_text, usual_id = map(match_names(earlier, frame.columns).get, earlier)
+    name = _text_column(frame, text_column or usual_text, notes)
+    id_column = id_column or usual_id
     ids = find_name(id_column, frame.columns) if id_column else find_id_column(frame, [name])
     texts = ["" if pd.isna(text) else str(text) for text in frame[name].tolist()]
-    return Corpus(texts, frame[ids] if ids else None, notes.sentences())
+    return Corpus(texts, name, frame[ids] if ids else None, notes.sentences())
 
 
 def split_lines(text: str) -> list[str]:

@@ -78,11 +78,7 @@ def make_grid(header: Header, body: Iterable[pa.Array], notes: Notes) -> Grid:
     names = dict(zip(kept, unique_names(wanted, notes), strict=True))
     return Grid(
         {name: columns[position] for position, name in names.items()},
-        {
-            names[p]: text
-            for p, text in enumerate(header.labels)
-            if text and names.get(p, text) != text
-        },
+        {names[p]: text for p, text in enumerate(header.labels) if text and p in names},
         [{names[p]: text for p, text in each.items() if p in names} for each in header.questions],
         header.qualtrics,
     )

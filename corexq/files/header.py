@@ -1,7 +1,6 @@
 """Finding the header among a table's first rows: titles above it, and second rows below it."""
 
 import re
-from collections import Counter
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -104,36 +103,30 @@ def _is_split_header(rows: list[Row]) -> bool:
     return spans and not options[0] and all(map(any, pairs)) and not _is_data(options, rows[2:])
 
 
-def _join_split_header(questions: Row, options: Row) -> Header:
-    header = Header(2, [])
-    repeats = Counter(options)
+def _join_split_header(headings: Row, options: Row) -> Header:
+    names: Row = []
+    questions: list[dict[int, str]] = []
     question = ""
-    for position, (heading, option) in enumerate(zip(questions, options, strict=True)):
-        if heading or not header.questions:
+    for position, (heading, option) in enumerate(zip(headings, options, strict=True)):
+        if heading:
             question = heading
-            header.questions.append({})
+            questions.append({})
         if option.casefold() in _WHOLE_QUESTION:
-            header.names.append(heading)
-            header.labels.append("")
-            continue
-        header.questions[-1][position] = option
-        header.names.append(f"{question} - {option}")
-        # The option comes first, since it is what tells the columns of one question apart.
-        alone = repeats[option] == 1 and not option.startswith("Other")
-        header.labels.append(option if alone else f"{option} ({shorten(question, 45)})")
-    return header
+            names.append(heading)
+        else:
+            questions[-1][position] = option
+            names.append(f"{question} - {option}")
+    return Header(2, names, list(names), questions)
 
 
 def _with_wording(names: Row, wording: Row, n_rows: int, qualtrics: bool) -> Header:
     """Qualtrics names the columns of one question Q5_1, Q5_2, worded "question - option"."""
     questions: dict[str, dict[int, str]] = {}
-    labels = list(wording)
-    for position, (name, label) in enumerate(zip(names, wording, strict=False)):
+    labels = [label.replace(" - Selected Choice", "") for label in wording]
+    for position, (name, label) in enumerate(zip(names, labels, strict=False)):
         question, _, option = label.rpartition(" - ")
         if question and (stem := re.fullmatch(r"(.+)_\d+", name)):
             questions.setdefault(stem[1], {})[position] = option
-            question = question.removesuffix(" - Selected Choice")
-            labels[position] = f"{option} ({shorten(question, 45)})"
     return Header(n_rows, names, labels, list(questions.values()), qualtrics)
 
 

@@ -26,8 +26,7 @@ _PLATFORM = {
 _LONGEST_ID = 64
 
 
-def name_key(name: str) -> str:
-    """What two typings of a column's name have in common."""
+def _name_key(name: str) -> str:
     return " ".join(name.casefold().split())
 
 
@@ -40,11 +39,21 @@ def find_name(wanted: str, names: Collection[str]) -> str:
     raise ValueError(f"There is no column {wanted!r}. {hint}")
 
 
+def match_names(wanted: Iterable[str], names: Iterable[str]) -> dict[str, str]:
+    """Map each wanted name to the one of `names` that it is, but for case and spacing, if any."""
+    alike: dict[str, list[str]] = {}
+    for name in names:
+        alike.setdefault(_name_key(name), []).append(name)
+    found = {name: alike.get(_name_key(name), []) for name in wanted}
+    return {
+        name: name if name in rivals else rivals[0]
+        for name, rivals in found.items()
+        if name in rivals or len(rivals) == 1
+    }
+
+
 def _lookup(wanted: str, names: Collection[str]) -> str | None:
-    if wanted in names:
-        return wanted
-    alike = [name for name in names if name_key(name) == name_key(wanted)]
-    return alike[0] if len(alike) == 1 else None
+    return wanted if wanted in names else match_names([wanted], names).get(wanted)
 
 
 def select_columns(requests: Iterable[str], names: Sequence[str]) -> list[str]:
@@ -83,7 +92,7 @@ def is_id_name(name: object) -> bool:
 
 def find_id_column(frame: pd.DataFrame, exclude: Collection[str] = ()) -> str | None:
     """The column that identifies the rows: by its name, or a first column of distinct codes."""
-    names = [name for name in frame.columns if name not in exclude]
+    names = list(frame.columns.difference(list(exclude), sort=False))
     for name in names:
         if _SURE_ID.fullmatch(name):
             return name

@@ -14,6 +14,7 @@ from corexq.files.delimited import read_delimited
 from corexq.files.grid import Grid, unique_names
 from corexq.files.notes import Notes, Wording
 from corexq.files.numbers import rough_number
+from corexq.files.roles import match_names
 from corexq.files.spss import SPSS_SUFFIXES, read_spss
 from corexq.files.text import FilePath, read_bytes, suffix_of
 from corexq.files.workbook import WORKBOOK_SUFFIXES, cell_text, read_workbook
@@ -31,6 +32,7 @@ def read_table(
     sheet: str | None = None,
     decimal: str | None = None,
     missing: str | float | Iterable[str | float] | None = None,
+    text_columns: Collection[str] = (),
 ) -> pd.DataFrame:
     """Read a CSV, TSV, Excel, OpenDocument, Parquet or SPSS file. Any of them may be gzipped.
 
@@ -45,6 +47,7 @@ def read_table(
     sheet : The name of a workbook's sheet.
     decimal : "." or ",", for a file in which 1,234 could be either.
     missing : A code, or several, that mean no answer, such as 99 or "Don't know".
+    text_columns : Columns of a text file or workbook to keep as text, whatever they look like.
     """
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
@@ -60,7 +63,8 @@ def read_table(
         frame = _tidy_typed(frame, keys, notes)
     else:
         grid = read_grid(path, notes, encoding, sheet, decimal)
-        frame, labels = type_columns(grid, decimal, keys, notes), grid.labels
+        as_text = set(match_names(text_columns, grid.columns).values())
+        frame, labels = type_columns(grid, decimal, keys, as_text, notes), grid.labels
     if not len(frame):
         raise ValueError(f"{path} has a header and no rows.")
     frame = _blank_numbers(frame, keys)

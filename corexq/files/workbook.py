@@ -2,7 +2,9 @@
 
 import io
 import re
+import zipfile
 from dataclasses import replace
+from typing import Any
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
@@ -12,13 +14,15 @@ from corexq.files.notes import Notes, listing
 from corexq.files.text import FilePath, read_bytes
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+_WORKED_FORMULA = re.compile(rb'</f>\s*<v>[^<]| t="str"')
 _DECIMAL_COMMA = re.compile(r"-?[\d.]+,(\d{1,2}|\d{4,})")
 
 
 def read_workbook(path: FilePath, sheet: str | None, decimal: str | None, notes: Notes) -> Grid:
     """Read the named sheet, or else the first visible one that is not far smaller than another."""
+    data = io.BytesIO(read_bytes(path))
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(path)))
+        book = CalamineWorkbook.from_filelike(data)
         if sheet is not None and sheet not in book.sheet_names:
             raise ValueError(f"{path} has no sheet {sheet!r}, only {listing(book.sheet_names)}.")
         visible = [m.name for m in book.sheets_metadata if m.visible == SheetVisibleEnum.Visible]
@@ -27,7 +31,10 @@ def read_workbook(path: FilePath, sheet: str | None, decimal: str | None, notes:
     except CalamineError as error:
         raise ValueError(f"Cannot read {path} as a workbook: {error}.") from error
     chosen = _main_sheet(sheets, notes)
-    values = chosen.to_python()
+    values: list[list[Any]] = chosen.to_python()
+    if _has_only_unworked_formulas(data):
+        notes.add("The workbook's formulas have no saved values, so they were read as text.")
+        values = _as_typed(data, chosen.name)
     sample = [list(map(cell_text, row)) for row in values[:SAMPLE_ROWS]]
     if not any(map(is_filled, sample)):
         raise ValueError(f"The sheet {chosen.name!r} of {path} is empty.")
@@ -46,6 +53,25 @@ def cell_text(value: object, mark: str = ".") -> str:
     """A value as a spreadsheet shows it: whole numbers have no decimal point."""
     text = str(value)
     return text.removesuffix(".0").replace(".", mark) if isinstance(value, float) else text
+
+
+def _has_only_unworked_formulas(data: io.BytesIO) -> bool:
+    """Programs such as pandas save any text that starts with = as a formula without a value."""
+    if not zipfile.is_zipfile(data):
+        return False
+    with zipfile.ZipFile(data) as archive:
+        parts = [archive.read(name) for name in archive.namelist() if "worksheets/" in name]
+    with_formulas = [part for part in parts if b"</f>" in part]
+    return bool(with_formulas) and not any(map(_WORKED_FORMULA.search, with_formulas))
+
+
+def _as_typed(data: io.BytesIO, sheet: str) -> list[list[Any]]:
+    """The sheet with formulas as their text, which only this slower library gives."""
+    import openpyxl
+
+    cells = openpyxl.load_workbook(data)[sheet]
+    rows = cells.iter_rows(min_col=cells.min_column, values_only=True)
+    return [["" if cell is None else cell for cell in row] for row in rows]
 
 
 def _main_sheet(sheets: list[CalamineSheet], notes: Notes) -> CalamineSheet:

@@ -1,3 +1,6 @@
+import re
+from zipfile import ZipFile
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -34,6 +37,15 @@ def test_a_workbook_mixes_numeric_cells_with_decimal_commas(tmp_path):
     pd.DataFrame(cells).to_excel(tmp_path / "a.xlsx", index=False)
     expected = {"mixed": [2.5, 1.234], "numeric": [1.234, 2], "typed": [1234, 950]}
     assert read_table(tmp_path / "a.xlsx").to_dict("list") == expected
+
+
+def test_formulas_give_their_values_or_else_their_text(tmp_path):
+    pd.DataFrame({"a": ["=1+1", 3], "b": [5, 6]}).to_excel(tmp_path / "a.xlsx", index=False)
+    assert read_table(tmp_path / "a.xlsx")["a"].tolist() == ["=1+1", "3"]
+    with ZipFile(tmp_path / "a.xlsx") as old, ZipFile(tmp_path / "worked.xlsx", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, re.sub(rb"<v ?/>|<v></v>", b"<v>2</v>", old.read(name)))
+    assert read_table(tmp_path / "worked.xlsx")["a"].tolist() == [2, 3]
 
 
 def test_spss_keeps_order_wording_and_missing_codes(tmp_path):

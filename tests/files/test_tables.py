@@ -210,7 +210,7 @@ def test_surveymonkey(read):
     assert frame["Which pets? - Cat"].tolist() == [True, False, pd.NA]
     assert frame["Which pets? - Dog"].tolist() == [False, False, pd.NA]
     assert frame["How good is... - Service"].isna().tolist() == [True, False, False]
-    assert frame.attrs["labels"]["How good is... - Food"] == "Food"
+    assert frame.attrs["labels"]["How good is... - Food"] == "How good is... - Food"
 
 
 @pytest.mark.parametrize("import_ids", [True, False])
@@ -223,14 +223,14 @@ def test_qualtrics(read, import_ids):
         [41, False, True, "No"],
     ]
     assert frame[["Q1"]].attrs["labels"]["Q1"] == "How old?"
-    assert frame.attrs["labels"]["Q2_2"] == "Dog (Pets)"
+    assert frame.attrs["labels"]["Q2_2"] == "Pets - Dog"
 
 
 def test_the_star_wars_export(data_dir):
     frame = read_table(data_dir / "surveymonkey_starwars" / "StarWars.csv")
     assert frame.shape == (1186, 38)
     assert frame.iloc[:, 3].value_counts().to_dict() == {True: 673, False: 162}
-    assert frame.attrs["labels"][frame.columns[15]] == "Han Solo"
+    assert frame.attrs["labels"][frame.columns[15]].endswith("with him/her. - Han Solo")
 
 
 def test_real_files_match_pandas(data_dir):
