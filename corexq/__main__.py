@@ -1,0 +1,5 @@
+"""`python -m corexq`."""
+
+from corexq.cli import main
+
+raise SystemExit(main())

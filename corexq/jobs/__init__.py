@@ -1,0 +1,1 @@
+"""What the commands do. Each has a module with `run(options)`."""
