@@ -22,15 +22,14 @@ def final_scorer(rows: Rows[Batch], family: WordFamily, topics: Topics) -> Score
     """The scores that users see: the topics' log-odds, averaged with those of their profiles."""
     own, bias = topics.odds
     boosts = pad(topics.boosts, (0, len(bias) - topics.boosts.shape[1]))
-    # Even a topic that most documents have needs some evidence, so a blank one gets none.
-    scorer = Scorer(own + boosts, bias.clamp(max=-0.1))
-    if not family.given_length:
-        return scorer
     barred = family.guidance.barred_from(len(bias))
+    # Even a topic that most documents have needs some evidence, so a blank one gets none.
+    mean_bias = ((bias + topics.priors.logit().float()) / 2).clamp(max=-0.1)
+    scorer = Scorer(own + boosts, bias)
     for _ in range(_PASSES):
         profiles = profile_weights(rows.sum(_shared_out, scorer, True))
         profiles = torch.where(barred, profiles.clamp(max=0), profiles)
-        scorer = scorer._replace(weights=(own + profiles) / 2 + boosts)
+        scorer = Scorer((own + profiles) / 2 + boosts, mean_bias)
     return scorer
 
 

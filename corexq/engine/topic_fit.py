@@ -18,6 +18,7 @@ _SEARCH_DOCUMENTS = 50_000
 _DOCUMENTS_PER_TOPIC = 1_000
 _SEARCH_ENTRIES = 20_000_000
 _POLISH_PASSES = 4
+_OVERDISPERSION = 1.25
 
 
 class Census(NamedTuple):
@@ -26,11 +27,23 @@ class Census(NamedTuple):
     word_counts: np.ndarray  # (n_words,) documents that have each word
     documents: float
     filled: float  # documents that are not blank
+    squared_lengths: float
 
     @classmethod
     def of(cls, batch: Batch) -> "Census":
-        filled = batch.weights @ (np.diff(batch.matrix.indptr) > 0)
-        return cls(batch.matrix.T @ batch.weights, float(batch.weights.sum()), float(filled))
+        weights, lengths = batch.weights, np.diff(batch.matrix.indptr).astype(np.float64)
+        totals = (weights.sum(), weights @ (lengths > 0), weights @ lengths**2)
+        return cls(batch.matrix.T @ weights, *map(float, totals))
+
+    @property
+    def lengths_vary(self) -> bool:
+        """Whether lengths vary more than independent words would make them.
+
+        If not, length explains no correlation, and the exact model of plain CorEx is the better.
+        """
+        shares = self.word_counts / self.filled
+        variance = self.squared_lengths / self.filled - shares.sum() ** 2
+        return bool(variance > _OVERDISPERSION * shares @ (1 - shares))
 
 
 class Fit(NamedTuple):

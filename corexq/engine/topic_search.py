@@ -8,7 +8,7 @@ from torch import Tensor
 from corexq.engine.batch import Batch
 from corexq.engine.em import Run, Tick, run_em
 from corexq.engine.rows import Rows
-from corexq.engine.topic_start import start
+from corexq.engine.topic_start import Start
 from corexq.engine.words import Sums, Topics, WordFamily
 
 TOLERANCE = 3e-3
@@ -16,10 +16,9 @@ _MAX_ITER = 12
 _TRIAL_PASSES = 3
 _MAX_SWAPS = 3
 _MAX_REFILLS = 3
-# Topics fitted to shuffled words gain up to about 2 nats for each word that they hold.
-_CHANCE_PER_WORD = 2.5
+# Topics fitted to independent words gain up to about this many nats for each word that they hold.
+_CHANCE_PER_WORD = 3.0
 _NEGLIGIBLE_SHARE = 0.2
-_ENOUGH_DOCUMENTS = 1000
 
 
 def search(rows: Rows[Batch], family: WordFamily, n_topics: int, tick: Tick) -> Run[Topics]:
@@ -34,8 +33,15 @@ def search(rows: Rows[Batch], family: WordFamily, n_topics: int, tick: Tick) -> 
             run = run_em(rows, family, params, max_iter, TOLERANCE, tick)
         return run
 
-    first, spares = start(rows, family.guidance, n_topics)
-    run = settled(first, _MAX_ITER)
+    start = Start.of(rows, family.guidance, n_topics)
+    size, spares = n_topics - family.guidance.n_anchored, start.clusters
+    run = latest = settled(start.topics(size), _MAX_ITER)
+    # Where many topics died, the start may have cut real ones into pieces too weak to live.
+    while size > 1 and len(latest.tcs) - family.guidance.n_anchored <= 0.75 * size:
+        size = math.ceil(size / 2)
+        latest = settled(start.topics(size), _MAX_ITER)
+        run = max(run, latest, key=lambda candidate: candidate.history[-1])
+
     n_weak = min(math.ceil(n_topics / 10), n_topics - family.guidance.n_anchored)
     swaps, refills = _MAX_SWAPS, _MAX_REFILLS
     while len(spares.documents):
@@ -70,17 +76,18 @@ def _worth_keeping(family: WordFamily, run: Run[Topics], limit: int) -> Tensor:
 
 
 def is_noise(run: Run[Topics]) -> Tensor:
-    """(n_topics,) True where chance would explain as much.
+    """(n_topics,) True for topics that explain next to nothing.
 
-    A small corpus cannot show that any topic is more than chance, yet its user wants the best
-    grouping there is. There, such a topic is noise only if it is also far behind the strongest.
+    In a small corpus even real topics are no more than chance could give, yet its user wants the
+    best grouping there is. So noise must also be far behind the topics that lead the corpus: the
+    strongest ones that have a quarter of its documents.
     """
     nats = run.sums.tcs
     n_words = torch.bincount(run.params.parents + 1, minlength=len(nats) + 1)[1:]
-    doubtful = nats <= _CHANCE_PER_WORD * n_words + 1e-3
-    if run.sums.weight >= _ENOUGH_DOCUMENTS:
-        return doubtful
-    return doubtful & (nats <= _NEGLIGIBLE_SHARE * nats.max())
+    ranked, order = nats.sort(descending=True)
+    leading = ranked[:-1][run.sums.documents[order].cumsum(0)[:-1] < run.sums.weight / 4]
+    chance = (_CHANCE_PER_WORD * n_words).minimum(_NEGLIGIBLE_SHARE * ranked[len(leading)])
+    return nats <= chance.clamp(min=1e-3)
 
 
 def _weakest(claims: Tensor, information: Tensor, removable: Tensor) -> tuple[int, float]:

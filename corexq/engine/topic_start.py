@@ -4,6 +4,7 @@ The eigen-solver always begins from the same block, so a corpus always gives the
 """
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -17,7 +18,7 @@ from corexq.engine.words import Guidance, Sums, filled_weight, lengths
 # Shares of the mean count that are added to each word's and each document's. Without them the
 # leading eigenvectors belong to a few rare words in a few short documents.
 _WORD_DAMPING = 0.15
-_DOCUMENT_DAMPING = 0.5
+_DOCUMENT_DAMPING = 0.1
 _CENTRE_PASSES = 3
 # An anchored topic replaces a cluster when its anchors reach this share of the cluster's text.
 _CLAIMED_SHARE = 0.3
@@ -26,22 +27,33 @@ _POWER = 3
 _SOLVER_STEPS = 4
 
 
-def start(rows: Rows[Batch], guidance: Guidance, n_topics: int) -> tuple[Sums, Sums]:
-    """The first topics, with a few too many for TC to choose from, and spares to re-seed from."""
-    anchors = (guidance.strengths > 0).float()
-    anchored = rows.sum(_anchored_sums, anchors)
-    n_free = n_topics - guidance.n_anchored
-    if n_free == 0:
-        return anchored, anchored.take(slice(0))
-    spares = _clusters(rows, 2 * n_topics + 1)
-    n_free += math.ceil(n_free * _EXTRA_SHARE)
-    if guidance.n_anchored == 0:
-        return refined(rows, _merged(spares, n_free)), spares
-    reached, overall = rows.sum(_anchored_text, anchors, profile_weights(spares))
-    shares = reached / overall.clamp(min=1e-9)
-    usual = reached.sum(1, keepdim=True) / overall.sum()
-    spares = spares.take(~((shares > _CLAIMED_SHARE) & (shares > 1.5 * usual)).any(0))
-    return anchored.joined(_merged(spares, n_free)), spares
+class Start(NamedTuple):
+    """The documents that have anchors, and clusters for the other topics to be made from."""
+
+    rows: Rows[Batch]
+    anchored: Sums
+    clusters: Sums
+
+    @classmethod
+    def of(cls, rows: Rows[Batch], guidance: Guidance, n_topics: int) -> "Start":
+        anchors = (guidance.strengths > 0).float()
+        anchored = rows.sum(_anchored_sums, anchors)
+        if guidance.n_anchored == n_topics:
+            return cls(rows, anchored, anchored.take(slice(0)))
+        clusters = _clusters(rows, 2 * n_topics + 1)
+        if guidance.n_anchored:
+            reached, overall = rows.sum(_anchored_text, anchors, profile_weights(clusters))
+            shares = reached / overall.clamp(min=1e-9)
+            usual = reached.sum(1, keepdim=True) / overall.sum()
+            clusters = clusters.take(~((shares > _CLAIMED_SHARE) & (shares > 1.5 * usual)).any(0))
+        return cls(rows, anchored, clusters)
+
+    def topics(self, n_free: int) -> Sums:
+        """The anchored topics, then `n_free` others and a few more for TC to choose from."""
+        free = _merged(self.clusters, n_free + math.ceil(n_free * _EXTRA_SHARE))
+        if len(self.anchored.documents):
+            return self.anchored.joined(free)
+        return refined(self.rows, free)
 
 
 def _clusters(rows: Rows[Batch], count: int) -> Sums:

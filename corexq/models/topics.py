@@ -135,7 +135,8 @@ class TopicModel(TopicTables):
             rows = rows.through(joined).kept()
             words, census = vectoriser.vocabulary, rows.sum(Census.of)
             _check_corpus(census, size or MAX_AUTOMATIC_SIZE)
-            family = WordFamily(anchors.guidance(words, census.word_counts), self.given_length)
+            guidance = anchors.guidance(words, census.word_counts)
+            family = WordFamily(guidance, bool(self.given_length) and census.lengths_vary)
             fit, size, curve = sized_fit(rows, family, census, size, source.unit, seed, bar.update)
         self._vectoriser = vectoriser
         self._anchors = family.guidance.strengths.nonzero().numpy()
