@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from corexq.estimators import qalgebra
+from corexq.estimators import qalgebra, samplers
 from corexq.estimators.api import (
     entropy,
     mutual_information,
@@ -37,6 +37,7 @@ __all__ = [
     "pairwise_mutual_information",
     "qalgebra",
     "resolve_estimator",
+    "samplers",
     "shuffle_within",
     "total_correlation",
 ]

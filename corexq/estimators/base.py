@@ -45,8 +45,8 @@ class Estimator(ABC):
         """H(x | given). See `corexq.entropy`."""
         rng = generator(random_state)
         variables, condition = self._read({"x": x}, given, rng)
-        (variable, condition), blank = self._clean([*variables, condition], rng, entropy=True)
-        return _with_counts(self.measure_entropy(variable, condition, rng), blank)
+        cleaned, blank = self._clean([*variables, condition], rng, entropy=True)
+        return _with_counts(self.measure_entropy(cleaned[0], cleaned[1], rng), blank)
 
     def pair_scores(self, a: Any, b: Any = None, random_state: RandomState = 0) -> np.ndarray:
         """I(a_i; b_j) in nats for every column i of `a` and j of `b`, shape (n_a, n_b).

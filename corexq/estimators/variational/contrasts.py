@@ -100,6 +100,6 @@ class Table:
 
 
 def _log_sum_exp(scores: Tensor) -> Tensor:
-    # Terms below exp(-50) change nothing, and subnormal floats are very slow on a CPU.
+    # Terms below exp(-30) change nothing, and subnormal floats are very slow on a CPU.
     top = scores.detach().amax(dim=-1, keepdim=True)
-    return (scores - top).clamp(min=-50).exp().sum(dim=-1).log() + top.squeeze(-1)
+    return (scores - top).clamp(min=-30).exp().sum(dim=-1).log() + top.squeeze(-1)

@@ -58,7 +58,7 @@ class Variational(Estimator):
     critic: str | nn.Module | Callable[[int, int], nn.Module] = "separable"
     batch_size: int = 256
     learning_rate: float = 0.02
-    max_steps: int = 2000
+    max_steps: int = 1200
     n_folds: int = N_FOLDS
     device: str | torch.device = "cpu"
 
@@ -171,7 +171,7 @@ class MINE(Variational):
     name = "mine"
 
     def objective(self) -> Objective:
-        return Objective(terms.mine, _capped)
+        return Objective(terms.mine)
 
     def ceiling(self, batch_size: int) -> float:
         return math.inf

@@ -110,6 +110,8 @@ def fit_and_score(
             validation = contrast(stop.critic, validation_rows)
             for rows in np.array_split(half, -(-len(half) // _LARGEST_SCORED_BATCH)):
                 scored, seen = (contrast(stop.critic, r) for r in (rows, training[: len(rows)]))
+                if stop.best < 0:  # worse than a constant critic, whose bound is 0
+                    scored = seen = Batch(objective.prepare(torch.zeros_like(scored.scores)))
                 both = Batch(torch.stack([scored.scores, seen.scores]))
                 shannon, trained = objective.shannon_terms(both, validation).cpu().numpy()
                 value = float(objective.value(scored))
