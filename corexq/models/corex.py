@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from corexq.analysis.size import MAX_AUTOMATIC_SIZE, Trial, choose_size
+from corexq.engine.back_end.states import best_states, edge_measures
 from corexq.engine.batch import MAX_BATCH_ROWS, Batch, checked_device, joined
 from corexq.engine.em import Tick
 from corexq.engine.layer import Layer
@@ -20,6 +21,7 @@ from corexq.engine.sampling import folds
 from corexq.engine.search import polish, search, search_sample
 from corexq.engine.settling import Fit
 from corexq.engine.table import Table
+from corexq.models.back_end import back_end_structure
 from corexq.models.cells import Cells
 from corexq.models.encoding import MAX_LEVELS, Coding, Encoder
 from corexq.models.estimator_option import back_end_estimator, restored_option, saved_option
@@ -158,6 +160,13 @@ class CorEx(TableModel):
         table = Table(source.chunks.map(encoder.batch, self.device).through(joined).kept(), layout)
         sample, is_everything = search_sample(table, seed)
         sampled = Table.of(sample, layout)
+        if self.mi_estimator is not None:
+            structure = back_end_structure(self.mi_estimator, source, encoder, size, seed, tick)
+            states = best_states(sampled, structure, self.n_states, seed, tick)
+            fit = Fit.of(table, states, tick, self.max_iter, self.tol)
+            description = self._keep(fit, encoder, None)
+            mis, second = edge_measures(structure, description.groups)
+            return description._replace(mis=mis, second=second)
         curve = None
         if size is None:
             size, curve = self._choose_size(sample, layout, source.unit, seed, tick)

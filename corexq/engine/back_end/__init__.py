@@ -1,0 +1,1 @@
+"""A layer whose groups are decided by a function that scores pairs of columns."""

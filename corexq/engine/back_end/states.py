@@ -1,0 +1,43 @@
+"""Fitting the states of factors whose columns are given, and measuring them by the back end."""
+
+import numpy as np
+import torch
+
+from corexq.engine.back_end.search import Structure
+from corexq.engine.classes import Classes
+from corexq.engine.em import Tick
+from corexq.engine.moves import random_states, side_by_side
+from corexq.engine.parents import Affinity
+from corexq.engine.settling import Fit
+from corexq.engine.starts import Groups
+from corexq.engine.table import Table
+
+_RANDOM_STARTS = 4
+_TRIAL_STEPS = 25
+
+
+def best_states(
+    table: Table, structure: Structure, n_states: int, seed: int, tick: Tick
+) -> Classes:
+    """For each group, the start that reaches most TC: bands of its hub column, or a random one."""
+    factors = torch.arange(len(structure.hubs))
+    members = torch.from_numpy(structure.parents)[:, None] == factors
+    is_hub = table.layout.column[:, None] == torch.from_numpy(structure.hubs)
+    bands = Groups(members, table.ordinal_scores * is_hub).classes(table, n_states)
+    first = Fit.of(table, bands, tick, _TRIAL_STEPS)
+    if not len(factors):
+        return first.run.params
+    starts = (random_states(first, seed + n) for n in range(_RANDOM_STARTS))
+    runs = [first.run, *(Fit.of(table, start, tick, _TRIAL_STEPS).run for start in starts)]
+    best = torch.stack([run.tcs for run in runs]).argmax(0)
+    return side_by_side([run.params for run in runs]).take(best * len(factors) + factors)
+
+
+def edge_measures(structure: Structure, parents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The back end's MIs and each column's close second factor, for groups numbered anew."""
+    mis = structure.mis[np.argsort(parents[structure.hubs])]
+    if len(mis) < 2:
+        return mis, np.full_like(parents, -1)
+    members = torch.from_numpy(parents)[:, None] == torch.arange(len(mis))
+    scores = torch.from_numpy(mis.T)
+    return mis, Affinity(scores, torch.zeros_like(scores)).close_seconds(members).numpy()
