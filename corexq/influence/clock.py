@@ -1,0 +1,167 @@
+"""The part of a series that the time alone predicts: its trend and its rhythms.
+
+Two people who both sleep at night predict each other with no influence at all, so surrogates
+must leave this part where it is. Finding too much of it costs power, and too little gives false
+discoveries, so the thresholds here are lenient.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import fft, ndimage, optimize
+
+_SHORTEST = 12  # steps; in fewer, a trend cannot be told from memory
+_FEWEST_CYCLES = 4
+_MOST_RHYTHMS = 12
+_STEPS_PER_SLOW_WAVE = 20
+_MOST_SLOW_WAVES = 256
+_LAGS = 2
+_EXACT = 1e-12  # a share of the variance that is only rounding
+
+
+@dataclass(frozen=True)
+class Clock:
+    """The functions of time that a series follows.
+
+    Attributes:
+        n_slow: The trend is a parabola plus this many of the slowest cosines; 0 is no trend.
+        periods: Whole numbers of steps after which a profile of any shape repeats.
+        frequencies: Those of sine waves, in cycles per step.
+    """
+
+    n_slow: int = 0
+    periods: tuple[int, ...] = ()
+    frequencies: tuple[float, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.n_slow or self.periods or self.frequencies)
+
+    def joined(self, others: Sequence["Clock"], n_steps: int) -> "Clock":
+        """This clock with the trends of the others, and as many of their rhythms as fit."""
+        periods, frequencies = list(self.periods), list(self.frequencies)
+        for other in others:
+            for period in other.periods:
+                known = any(own % period == 0 for own in periods)
+                if not known and sum(periods) + period <= n_steps / _FEWEST_CYCLES:
+                    periods.append(period)
+            for frequency in other.frequencies:
+                known = any(abs(own - frequency) < 0.25 / n_steps for own in frequencies)
+                if not known and len(frequencies) < min(2 * _MOST_RHYTHMS, n_steps / 16):
+                    frequencies.append(frequency)
+        n_slow = max(clock.n_slow for clock in (self, *others))
+        return Clock(n_slow, tuple(periods), tuple(frequencies))
+
+    def fit(self, values: np.ndarray) -> np.ndarray:
+        """The least-squares course of `values` on this clock, also where they are missing."""
+        n_steps, present = len(values), ~np.isnan(values)
+        steps = np.arange(n_steps)
+        basis = _basis(n_steps, 2 if self.n_slow else 0, self.frequencies)
+        inverse = np.linalg.pinv(basis[present].T @ basis[present], hermitian=True)
+        rest = np.where(present, values, 0.0)
+        course = np.zeros(n_steps)
+
+        def remove(part: np.ndarray) -> None:
+            course[:] += part
+            rest[:] -= part * present
+
+        for _ in range(4):
+            remove(basis @ (inverse @ (rest @ basis)))
+            for period in self.periods:
+                remove(group_means(np.where(present, rest, np.nan), steps % period))
+            if self.n_slow > 1:
+                remove(fft.idct(fft.dct(rest)[: self.n_slow + 1], n=n_steps))
+        return course
+
+
+def find_clock(values: np.ndarray) -> Clock:
+    """The trend and rhythms that stand out from the series' own memory."""
+    present = ~np.isnan(values)
+    if present.sum() < _SHORTEST or np.nanmin(values) == np.nanmax(values):
+        return Clock()
+    values = (values - np.nanmean(values)) / np.nanstd(values)
+    clock = Clock(n_slow=1)
+    for _ in range(min(_MOST_RHYTHMS, len(values) // 24)):
+        rest = np.nan_to_num(values - clock.fit(values))
+        if rest.var() < _EXACT or (richer := _with_next_rhythm(clock, rest)) is None:
+            break
+        clock = richer
+    rhythms = replace(clock, n_slow=0)
+    if rhythms:
+        values = values - rhythms.fit(values - Clock(n_slow=1).fit(values))
+    steps = np.arange(len(values))
+    return replace(clock, n_slow=_n_slow(np.interp(steps, steps[present], values[present])))
+
+
+def group_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """For each step, the mean of the values present in its group, or 0 if there are none."""
+    sizes = np.bincount(groups, ~np.isnan(values))
+    return (np.bincount(groups, np.nan_to_num(values)) / np.maximum(sizes, 1))[groups]
+
+
+def _basis(n_steps: int, degree: int, frequencies: Sequence[float]) -> np.ndarray:
+    angles = 2 * np.pi * np.outer(np.arange(n_steps), frequencies)
+    powers = np.vander(np.linspace(-1, 1, n_steps), degree + 1)
+    return np.hstack([powers, np.cos(angles), np.sin(angles)])
+
+
+def _with_next_rhythm(clock: Clock, rest: np.ndarray) -> Clock | None:
+    """`clock` with the sine wave or the repeating profile that is least likely to be chance."""
+    n_steps = len(rest)
+    white = _whitened(rest)
+    spectrum = np.abs(fft.rfft(white, 2 * n_steps)) ** 2 / n_steps
+    peak = 2 * _FEWEST_CYCLES + int(np.argmax(spectrum[2 * _FEWEST_CYCLES :]))
+    period, evidence = _best_period(fft.irfft(spectrum)[:n_steps])
+    # Both are about minus the log of a p-value, and there are about n_steps candidates.
+    if max(evidence, spectrum[peak]) < np.log(n_steps) + 4:
+        return None
+    if evidence > 0.9 * spectrum[peak]:
+        return replace(clock, periods=(*clock.periods, period))
+
+    def misfit(cycles: float) -> float:
+        basis = _basis(n_steps, 2, [(peak / 2 + cycles) / n_steps])
+        weights = np.linalg.lstsq(basis.T @ basis, rest @ basis)[0]
+        return float(np.sum((rest - basis @ weights) ** 2))
+
+    best = optimize.minimize_scalar(misfit, bounds=(-0.5, 0.5), options={"xatol": 1e-7})
+    return replace(clock, frequencies=(*clock.frequencies, (peak / 2 + best.x) / n_steps))
+
+
+def _whitened(values: np.ndarray) -> np.ndarray:
+    """The series with a flat spectrum of height 1, apart from its narrow peaks."""
+    memory = max(0.0, values[1:] @ values[:-1] / (values @ values))
+    waves = fft.rfft(np.r_[0, values[1:] - memory * values[:-1]], norm="ortho")
+    power = np.abs(waves) ** 2
+    window = min(61, len(power) - 1) | 1
+    floor = ndimage.median_filter(power, window, mode="mirror") / np.log(2)
+    return fft.irfft(waves / np.sqrt(floor + 1e-6 * power.mean()), len(values), norm="ortho")
+
+
+def _best_period(autocovariance: np.ndarray) -> tuple[int, float]:
+    """The period whose means by phase differ most, and the evidence for it."""
+    periods = np.arange(2, len(autocovariance) // _FEWEST_CYCLES + 1)
+    echoes = np.zeros(len(periods))
+    # Short periods have many multiples and long ones few, so each gets the shorter loop.
+    n_short = int(np.sqrt(len(autocovariance)))
+    echoes[:n_short] = [autocovariance[period::period].sum() for period in periods[:n_short]]
+    for multiple in range(1, n_short + 1):
+        found = autocovariance[multiple * (n_short + 2) :: multiple][: len(periods[n_short:])]
+        echoes[n_short : n_short + len(found)] += found
+    spread = np.maximum(autocovariance[0] + 2 * echoes, 1)
+    evidence = periods * (spread - 1 - np.log(spread)) / 2 + np.log(periods) / 2
+    best = int(np.argmax(evidence))
+    return int(periods[best]), float(evidence[best])
+
+
+def _n_slow(values: np.ndarray) -> int:
+    """How many slow cosines help to predict the series beyond its own last steps, by BIC."""
+    lagged = np.lib.stride_tricks.sliding_window_view(values, _LAGS + 1)
+    n_rows = len(lagged)
+    most = min(_MOST_SLOW_WAVES, max(1, n_rows // _STEPS_PER_SLOW_WAVE))
+    waves = fft.dct(lagged, axis=0, norm="ortho")[: most + 1]
+    left = lagged.T @ lagged - np.cumsum(waves[:, :, None] * waves[:, None, :], axis=0)
+    left += 1e-9 * n_rows * np.eye(_LAGS + 1)
+    errors = 1 / np.linalg.inv(left)[:, -1, -1]
+    best = int(np.argmin(n_rows * np.log(errors) + np.log(n_rows) * np.arange(most + 1)))
+    # The waves just past the last clear one still hold some of the trend.
+    return min(2 * best, most)

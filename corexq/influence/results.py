@@ -1,0 +1,57 @@
+"""The value that a single test of influence returns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+BAND = (0.05, 0.95)
+TIE = 1e-12  # sums of the same counts in another order differ by rounding
+
+
+@dataclass(frozen=True, repr=False)
+class Influence:
+    """How much one thing predicts another, beside what it would without any influence.
+
+    Attributes:
+        value: The estimate in nats. It is not clipped, so noise can make it slightly negative.
+        estimator: The name of the estimator that produced it.
+        n_rows: The steps or exchanges used.
+        p_value: (1 + shuffles that reached `value`) / (1 + shuffles); None without shuffles.
+        null_mean: The mean value after shuffling: what bias, rhythm and context account for.
+        band: The 5th and 95th percentiles of the value after shuffling.
+    """
+
+    value: float
+    estimator: str
+    n_rows: int
+    p_value: float | None = None
+    null_mean: float | None = None
+    band: tuple[float, float] | None = None
+
+    def __float__(self) -> float:
+        return self.value
+
+    def __repr__(self) -> str:
+        parts = [f"{self.value:.4g} nats", self.estimator, f"{self.n_rows:,} rows"]
+        if self.band is not None:
+            parts += [f"shuffled {self.band[0]:.2g} to {self.band[1]:.2g}", f"p={self.p_value:.3g}"]
+        return f"Influence({', '.join(parts)})"
+
+
+def judge(observed: np.ndarray | float, nulls: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The band's two edges and the p-value, from `nulls` of shape (kinds, shuffles, ...).
+
+    Each kind of shuffle stands for one innocent explanation, and all must be ruled out: the band
+    spans them all and the p-value is their largest.
+    """
+    low, high = np.quantile(nulls, BAND, axis=1)
+    exceedances = np.sum(nulls >= observed - TIE, axis=1).max(axis=0)
+    return low.min(axis=0), high.max(axis=0), (1 + exceedances) / (1 + nulls.shape[1])
+
+
+def tested(value: float, estimator: str, n_rows: int, nulls: np.ndarray) -> Influence:
+    """`value` with its test against `nulls` (kinds, shuffles), whose first kind gives the mean."""
+    if not nulls.size:
+        return Influence(value, estimator, n_rows)
+    low, high, p_value = map(float, judge(value, nulls))
+    return Influence(value, estimator, n_rows, p_value, float(nulls[0].mean()), (low, high))

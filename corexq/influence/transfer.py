@@ -1,0 +1,190 @@
+"""Transfer entropy: what a source's past says about a target's next step, beyond its own past."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from corexq.estimators import KSG, Auto, Estimator, PlugIn, count_information, resolve_estimator
+from corexq.estimators.base import TooFewRowsError
+from corexq.estimators.columns import Column, Variable, joint_codes
+from corexq.estimators.inputs import RandomState, check_count, generator
+from corexq.influence.results import Influence, tested
+from corexq.influence.series import Timeline, read_series
+from corexq.influence.surrogates import Surrogates, find_schedules
+
+Delayed = tuple[Variable, int]
+"""A series as it was this many steps earlier."""
+
+_FEWEST_ROWS = 10
+
+
+def transfer_entropy(
+    source: Any,
+    target: Any,
+    history: int = 1,
+    lag: int = 1,
+    n_shuffles: int = 200,
+    *,
+    given: Any = None,
+    trials: Any = None,
+    estimator: Any = "auto",
+    random_state: RandomState = 0,
+) -> Influence:
+    """Estimate I(target's next step; source's past | target's past, given's past) and test it.
+
+    Args:
+        source, target: A value or a vector per step, discrete or continuous, matched by position.
+            A list of arrays is a list of independent trials. Steps with missing values are skipped.
+        history: How many past steps of the source and of the target to use.
+        lag: How many steps before the predicted one the source's past ends.
+        n_shuffles: How many surrogates to draw for `p_value`; 0 skips the test. They keep the
+            source's memory, trend and rhythms.
+        given: Other series whose past is conditioned on, in the same form as the source.
+        trials: A label per step. No past reaches from one trial into another.
+        estimator: "auto", "plugin", "gaussian", "ksg", or a configured one of these.
+        random_state: Seeds tie-breaking and the surrogates.
+    """
+    check_count("n_shuffles", n_shuffles, 0)
+    rng = generator(random_state)
+    inputs = {"source": source, "target": target} | ({} if given is None else {"given": given})
+    (cause, effect, *others), timeline = read_series(inputs, trials, rng)
+    setup = Setup(timeline, history, lag, resolve_estimator(estimator), rng)
+    link = Link(setup, cause, effect, setup.known(effect, others))
+    nulls = []
+    if n_shuffles:
+        own, shared = find_schedules(cause, timeline), find_schedules(effect, timeline)
+        surrogates = Surrogates(cause, timeline, own, shared, rng)
+        nulls = [link.value_with(surrogates.draw()) for _ in range(n_shuffles)]
+    return tested(link.value, link.estimator.name, len(link.rows), np.array([nulls]))
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What all the links among some series have in common."""
+
+    timeline: Timeline
+    history: int
+    lag: int
+    estimator: Estimator
+    rng: np.random.Generator
+
+    def __post_init__(self) -> None:
+        check_count("history", self.history, 1)
+        check_count("lag", self.lag, 1)
+        if not self.estimator.can_condition:
+            raise ValueError(
+                f"Transfer entropy conditions on the target's past, which the "
+                f"{self.estimator.name!r} estimator cannot do; use 'auto', 'plugin', 'gaussian' "
+                "or 'ksg'"
+            )
+        lengths = self.timeline.lengths
+        n_rows = np.maximum(lengths - self.delays[-1], 0).sum()
+        if n_rows < _FEWEST_ROWS:
+            what = "series has" if len(lengths) == 1 else "longest trial has"
+            raise ValueError(
+                f"The series are too short for history={self.history} and lag={self.lag}: the "
+                f"{what} {lengths.max():,} steps, which leaves {n_rows} in all to predict, and "
+                f"at least {_FEWEST_ROWS} are needed"
+            )
+
+    @property
+    def delays(self) -> range:
+        """The delays that make up a source's past."""
+        return range(self.lag, self.lag + self.history)
+
+    def known(self, target: Variable, given: Iterable[Variable]) -> list[Delayed]:
+        """The target's own past, and the given series over both its past and the source's."""
+        recent = range(1, self.history + 1)
+        both = sorted({*recent, *self.delays})
+        return [(target, d) for d in recent] + [(series, d) for series in given for d in both]
+
+
+class Link:
+    """The information in one source about one target, ready to be measured on surrogates.
+
+    Attributes:
+        value: The estimate in nats.
+        rows: The steps that are predicted: those with a whole past inside their trial.
+    """
+
+    def __init__(
+        self,
+        setup: Setup,
+        source: Variable,
+        target: Variable,
+        known: Sequence[Delayed],
+        delays: Sequence[int] = (),
+    ) -> None:
+        self.rng, self.delays = setup.rng, delays or setup.delays
+        past = [(source, delay) for delay in self.delays]
+        self.rows = _complete_rows(setup.timeline, [(target, 0), *past, *known])
+        self.past = self._columns(past)
+        self.future, self.known = (_varying(self._columns(v)) for v in ([(target, 0)], known))
+        self.estimator, self.value, self._offset = setup.estimator, 0.0, 0.0
+        self._codes: list[np.ndarray] = []
+        if not (self.future and _varying(self.past)):
+            return
+        if isinstance(self.estimator, Auto) and not _varying(self.known):
+            self.estimator = KSG()
+        estimate = self.estimator.measure([self.future, _varying(self.past)], self.known, self.rng)
+        self.value = estimate.value
+        if isinstance(self.estimator, Auto):
+            self.estimator = resolve_estimator(estimate.estimator)
+        columns = [*self.past, *self.future, *self.known]
+        if isinstance(self.estimator, PlugIn) and all(column.discrete for column in columns):
+            self._codes = [self._joint(c.codes for c in v) for v in (self.future, self.known)]
+            self._levels = [np.unique(c.values[~np.isnan(c.values)]) for c in source]
+            # The correction for sparse tables is slow and random, so surrogates share this one.
+            self._offset = self.value - self._count([column.values for column in source])
+            self.past = self.future = self.known = []  # a network holds thousands of links
+
+    def value_with(self, source: Sequence[np.ndarray]) -> float:
+        """The estimate if the source's columns had these values."""
+        if self._codes:
+            return self._count(source) + self._offset
+        lagged = [values[self.rows - delay] for delay in self.delays for values in source]
+        past = _varying([replace(c, values=v) for c, v in zip(self.past, lagged, strict=True)])
+        if not (past and self.future):
+            return 0.0
+        return self.estimator.measure([self.future, past], self.known, self.rng).value
+
+    def _count(self, source: Sequence[np.ndarray]) -> float:
+        codes = [_codes(*pair) for pair in zip(source, self._levels, strict=True)]
+        past = self._joint(column[self.rows - delay] for delay in self.delays for column in codes)
+        return count_information(past, *self._codes)
+
+    def _joint(self, codes: Iterable[np.ndarray]) -> np.ndarray:
+        return joint_codes(codes, len(self.rows))
+
+    def _columns(self, delayed: Sequence[Delayed]) -> list[Column]:
+        """Copies of one series need seeds of their own, or their ties would break alike."""
+        return [
+            replace(column, values=column.values[self.rows - delay], seed=column.seed + delay)
+            for series, delay in delayed
+            for column in series
+        ]
+
+
+def _codes(values: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    if levels[0] == 0 and levels[-1] == len(levels) - 1 and np.all(levels % 1 == 0):
+        return np.fmax(values, 0).astype(np.int64)
+    return np.searchsorted(levels, values)
+
+
+def _varying(columns: Variable) -> list[Column]:
+    return [column for column in columns if np.ptp(column.values) > 0]
+
+
+def _complete_rows(timeline: Timeline, delayed: Sequence[Delayed]) -> np.ndarray:
+    rows = np.flatnonzero(timeline.position >= max(delay for _, delay in delayed))
+    for series, delay in delayed:
+        for column in series:
+            rows = rows[~np.isnan(column.values[rows - delay])]
+    if len(rows) < _FEWEST_ROWS:
+        raise TooFewRowsError(
+            f"Too many missing values: only {len(rows)} steps have a complete history, and at "
+            f"least {_FEWEST_ROWS} are needed"
+        )
+    return rows
