@@ -9,6 +9,7 @@ from corexq.engine.gaussians import Gaussians
 from corexq.engine.moves import TRIAL_STEPS, PoolLayout, best_groups, halved, n_seeds, nearest_pairs
 from corexq.engine.panel import Panel
 from corexq.engine.search import best_of
+from corexq.engine.significance import chance_evidence
 from corexq.engine.spectral import top_eigenvectors
 from corexq.engine.starts import rotations
 
@@ -66,17 +67,18 @@ def _repaired(fit: GaussianFit, max_factors: int, seed: int) -> GaussianFit | No
     proposals.append(Gaussians.of(present.members[:, a] | present.members[:, b], merged))
 
     loose = (fit.parents < 0) & sample.varies
-    if count := n_seeds(int(loose.sum()), max_factors - fit.n_factors):
+    n_loose = int(loose.sum())
+    if count := n_seeds(n_loose, max_factors - fit.n_factors):
         proposals += _starts(sample, loose, count, seed)
 
     trial = GaussianFit.of(sample, Gaussians.joined(proposals), fit.tick, TRIAL_STEPS).run
     pool = Gaussians.joined([present, trial.params])
+    sizes = pool.members.sum(0).clamp(max=n_loose)  # only the seeds' sizes matter
     kept = best_groups(
         PoolLayout(fit.n_factors, 0, split, pairs),
         pool.members,
         torch.cat([fit.run.tcs, trial.tcs]),
-        pool.members.sum(0) / (2 * sample.weight),
-        sample.weight,
+        chance_evidence(sizes, sizes, n_loose) / sample.weight,
         max_factors,
     )
     return None if kept is None else GaussianFit.of(sample, pool.take(kept), fit.tick)

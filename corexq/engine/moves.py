@@ -59,16 +59,21 @@ def repaired(fit: Fit, max_factors: int, seed: int) -> Classes | None:
     pool = side_by_side([fit.run.params, trial.run.params])
     tcs = torch.cat([fit.run.tcs, trial.run.tcs])
     members = pool.wiring.members
-    overfit = (table.freedom @ members.double()) * (n_states - 1) / (2 * table.weight)
+    overfit = (table.freedom @ members.double()) * (n_states - 1) / 2
+    sizes = members.sum(0)
+    bars = (overfit + chance_evidence(sizes, sizes, len(members))) / table.weight
     layout = PoolLayout(fit.n_factors, fit.n_factors, split, pairs)
-    kept = best_groups(layout, members, tcs, overfit, table.weight, max_factors)
+    kept = best_groups(layout, members, tcs, bars, max_factors)
     return None if kept is None else pool.take(kept)
 
 
 def best_groups(
-    pool: PoolLayout, members: Tensor, tcs: Tensor, overfit: Tensor, weight: float, max_factors: int
+    pool: PoolLayout, members: Tensor, tcs: Tensor, bars: Tensor, max_factors: int
 ) -> Tensor | None:
-    """The positions of the groups to keep, or None if no move promises more TC."""
+    """The positions of the groups to keep, or None if no move promises more TC.
+
+    A seed is considered only if its TC is over its entry in `bars`.
+    """
     nats = tcs.tolist()
 
     def regroup(removes: tuple[int, ...], adds: tuple[int, ...], margin: float) -> _Move:
@@ -85,10 +90,8 @@ def best_groups(
         moves.append(regroup((j,), (first_half + 2 * n, first_half + 2 * n + 1), 0))
     moves += [regroup(pair, (first_union + n,), MARGIN) for n, pair in enumerate(pool.pairs)]
 
-    sizes = members.sum(0)
-    chance = chance_evidence(sizes, sizes, len(members)) / weight
     for g in range(first_union + len(pool.pairs), len(nats)):
-        if nats[g] - overfit[g] > chance[g]:
+        if nats[g] > bars[g]:
             moves.append(regroup((), (g,), MARGIN))
 
     chosen = _compatible(moves, members, max_factors - count)
