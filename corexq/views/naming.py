@@ -136,7 +136,7 @@ def factor_names(tree: Tree, wording: Wording) -> list[list[str]]:
             if level == 1:
                 offers += _long_names(leading[position], wording)
             free = (name for name in offers if name and name not in taken)
-            fallback = f"Layer {level}, factor {position}"
+            fallback = node.name if level == 1 else f"Layer {level}, factor {position}"
             names[-1].append(clean(node.title or "") or next(free, fallback))
             taken.add(names[-1][-1])
             if node.title:

@@ -46,8 +46,8 @@ class Outline:
 
     def size(self, level: int, position: int) -> str:
         """How many children a factor has, in words."""
-        unit = {1: self.tree.leaves.removesuffix("s"), 2: self.noun}.get(level, "group")
-        return count(len(self.children[level][position]), unit)
+        units = ("word", "topic", "group") if self.of_words else ("column", "factor", "factor")
+        return count(len(self.children[level][position]), units[min(level, 3) - 1])
 
     def strongest(self, factor: int, top: int) -> list[Node]:
         """The first `top` columns or words of a first-layer factor."""

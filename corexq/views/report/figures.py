@@ -40,7 +40,8 @@ def factor_images(findings: Findings, sample: Sample | None) -> Iterator[Image]:
     if len(findings.prevalence):
         shares = pd.Series(list(findings.prevalence)[:_MOST_FACTORS], tcs.index)
         yield _image(f"How common each topic is{first}", plots.plot_prevalence, shares, colours)
-        for j in shares.reset_index(drop=True).nlargest(_TOPICS_WITH_WORDS).index:
+        commonest = shares.reset_index(drop=True).nlargest(_TOPICS_WITH_WORDS)
+        for j in commonest.index[commonest > 0]:
             words = outline.word_mis(j, 8), outline.names[1][j], colours[j]
             yield _image(f"Words of {outline.factors[j].name}", plots.plot_topic_words, *words)
     if findings.mis is not None and len(outline.factors) <= _MOST_FACTORS:
