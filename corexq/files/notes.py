@@ -17,7 +17,7 @@ class Notes:
     def sentences(self) -> list[str]:
         """The sentences, in the order first recorded."""
         return [
-            f"{sentence}: {listing(names)}." if names else sentence
+            f"{sentence}: {listing(names).rstrip('.')}." if names else sentence
             for sentence, names in self._found.items()
         ]
 

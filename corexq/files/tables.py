@@ -51,7 +51,8 @@ def read_table(
     """
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
-    keys = {answer_key(cell_text(code)) for code in missing_codes(missing)}
+    codes: Any = [missing] if pd.api.types.is_scalar(missing) else missing
+    keys = {answer_key(cell_text(code)) for code in codes if code is not None}
     notes = Notes()
     suffix = suffix_of(path)
     if suffix in SPSS_SUFFIXES:
@@ -70,13 +71,6 @@ def read_table(
     frame = _blank_numbers(frame, keys)
     frame.attrs = {"notes": notes.sentences(), "labels": Wording(labels)}
     return frame
-
-
-def missing_codes(missing: Any) -> list[Any]:
-    """The option `missing`, which is None, a code or several, as a list."""
-    return (
-        [] if missing is None else [missing] if pd.api.types.is_scalar(missing) else list(missing)
-    )
 
 
 def read_grid(

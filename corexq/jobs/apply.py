@@ -8,12 +8,12 @@ import pandas as pd
 
 from corexq.files.notes import counted, listing
 from corexq.files.roles import find_id_column, find_name, match_names
-from corexq.files.tables import missing_codes
 from corexq.jobs.console import say
 from corexq.jobs.results import protect, saved_reading, write_scores
 from corexq.jobs.topics import read_documents
 from corexq.jobs.tree import read_rows
 from corexq.models.loading import load
+from corexq.models.table_input import missing_codes
 from corexq.models.tabular import TableModel
 
 

@@ -94,11 +94,10 @@ def say_factors(model: CorExTree) -> None:
     noun, leaf_noun, top = (
         ("topic", "word", 7) if tree.leaves == "words" else ("factor", "column", 3)
     )
-    above = [str(layer.n_factors_) for layer in model.layers_[1:] if layer.n_factors_]
-    layers = f" under {' under '.join(above)}" if above else ""
-    say(f"Found {counted(first.n_factors_, noun)}{layers}, explaining {model.tc_:.2f} nats.")
+    say(f"Found {counted(first.n_factors_, noun)}, explaining {first.tc_:.2f} nats.")
     wording = Wording((leaf.name for leaf in tree.levels[0]), getattr(model, "labels_", None))
-    factors = list(zip(first.factor_names_, first.tcs_, tree.children(1), strict=True))
+    found = zip(first.factor_names_, first.tcs_, tree.children(1), strict=True)
+    factors = [(name, tc, children) for name, tc, children in found if children]
     for name, tc, children in factors[:_MOST_FACTORS_PRINTED]:
         heading = f"{name} ({tc:.2f} nats, {counted(len(children), leaf_noun)})"
         leaves = [tree.levels[0][child] for child in children[:top]]
@@ -113,3 +112,6 @@ def say_factors(model: CorExTree) -> None:
             say(text, indent=4)
     if len(factors) > _MOST_FACTORS_PRINTED:
         say(f"and {len(factors) - _MOST_FACTORS_PRINTED} more", indent=2)
+    for level, layer in enumerate(model.layers_[1:], start=2):
+        size = counted(layer.n_factors_, "factor")
+        say(f"Layer {level} has {size}, explaining {layer.tc_:.2f} nats.")
