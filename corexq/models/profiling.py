@@ -79,10 +79,7 @@ def profile_columns(source: Source, cells: Cells, column_types: Any, seed: int) 
     }
     if numbers.many.any():
         sample = number_sample(source, cells, numeric[numbers.many], seed)
-        for c, values in zip(numeric[numbers.many].tolist(), sample.values.T, strict=True):
-            known = ~np.isnan(values)
-            distinct, which = np.unique(values[known], return_inverse=True)
-            counted[c] = distinct, np.bincount(which, sample.weights[known], len(distinct))
+        counted.update(zip(numeric[numbers.many].tolist(), _distinct(sample), strict=True))
     identifiers = _identifiers(counted, numeric[numbers.many].tolist(), cells, census.weight)
     for c, many in zip(numeric.tolist(), numbers.many.tolist(), strict=True):
         if c in identifiers and c not in asked:
@@ -99,6 +96,19 @@ def number_sample(source: Source, cells: Cells, columns: np.ndarray, seed: int) 
     """A bounded sample of some numeric columns, with NaN for missing cells."""
     size = int(np.clip(_SAMPLE_CELLS // len(columns), _MIN_SAMPLE_ROWS, _SAMPLE_ROWS))
     return dense_sample(source.chunks.map(_floats, cells, columns), size, seed)
+
+
+def _distinct(sample: DenseSample) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Each column's distinct values in order, and their weights, from one sort."""
+    order = sample.values.T.argsort(1)
+    values = np.take_along_axis(sample.values.T, order, 1)
+    is_new = np.ones(values.shape, dtype=bool)
+    is_new[:, 1:] = values[:, 1:] != values[:, :-1]
+    weights = np.add.reduceat(sample.weights[order].ravel(), np.flatnonzero(is_new))
+    known = ~np.isnan(values)
+    weights, is_new = weights[known[is_new]], is_new & known
+    values, ends = values[is_new], is_new.sum(1).cumsum().tolist()
+    return [(values[a:b], weights[a:b]) for a, b in zip([0, *ends], ends, strict=False)]
 
 
 def _floats(chunk: Chunk, cells: Cells, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -147,9 +157,11 @@ def _text_profile(counts: Answers, order: Any, name: Any, asked: bool) -> Profil
     n_distinct, answered = len(counts.weights), sum(counts.weights.values())
     if n_distinct < 2:
         return "constant" if n_distinct else "all missing"
-    if not asked and order is None:
-        if n_distinct > max(_RATING_LEVELS, answered / 2) or n_distinct >= max(answered, 4):
-            return "IDs or free text"
+    seldom_repeated = n_distinct > max(_RATING_LEVELS, answered / 2) or n_distinct >= max(
+        answered, 4
+    )
+    if seldom_repeated and not asked and order is None:
+        return "IDs or free text"
     keys = sorted(counts.weights)
     if isinstance(order, tuple):
         places = {answer_key(answer): place for place, answer in enumerate(order)}
@@ -186,7 +198,8 @@ def _identifiers(
     weight: float,
 ) -> set[int]:
     """Columns of whole numbers that are named like IDs, or that just number the rows."""
-    whole = [c for c in columns if len(counted[c][0]) and (counted[c][0] % 1 == 0).all()]
+    whole = [c for c in columns if len(counted[c][0]) and counted[c][0][0] % 1 == 0]
+    whole = [c for c in whole if (counted[c][0] % 1 == 0).all()]
     numbering = {
         c
         for c in whole
