@@ -6,7 +6,7 @@ from torch import Tensor
 from corexq.engine.em import Tick
 from corexq.engine.gaussian_fit import GaussianFit
 from corexq.engine.gaussians import Gaussians
-from corexq.engine.moves import TRIAL_STEPS, PoolLayout, best_groups, halved, n_seeds, nearest_pairs
+from corexq.engine.moves import PoolLayout, best_groups, halved, n_seeds, nearest_pairs
 from corexq.engine.panel import Panel
 from corexq.engine.search import best_of
 from corexq.engine.significance import chance_evidence
@@ -14,6 +14,7 @@ from corexq.engine.spectral import top_eigenvectors
 from corexq.engine.starts import rotations
 
 _START_LOADING = 0.7
+_TRIAL_STEPS = 3
 
 
 def search_gaussians(sample: Panel, max_factors: int, seed: int, tick: Tick) -> GaussianFit:
@@ -31,9 +32,9 @@ def _starts(sample: Panel, columns: Tensor, count: int, seed: int) -> list[Gauss
     """Proposals of up to `count` groups among the columns that the mask `columns` picks."""
     values, vectors = _spectrum(sample.root[:, columns], count, seed)
     starts = []
-    for rotated in rotations((values - 1).clamp(min=0), vectors):
-        loadings = rotated.new_zeros(sample.n_columns, rotated.shape[1])
-        loadings[columns] = rotated
+    for rotated in rotations((values - 1).clamp(min=0).float(), vectors.float()):
+        loadings = values.new_zeros(sample.n_columns, rotated.shape[1])
+        loadings[columns] = rotated.double()
         members = loadings.abs().argmax(1, keepdim=True) == torch.arange(rotated.shape[1])
         members &= columns[:, None]
         largest = (loadings * members).abs().amax(0).clamp(min=1e-12)
@@ -71,7 +72,7 @@ def _repaired(fit: GaussianFit, max_factors: int, seed: int) -> GaussianFit | No
     if count := n_seeds(n_loose, max_factors - fit.n_factors):
         proposals += _starts(sample, loose, count, seed)
 
-    trial = GaussianFit.of(sample, Gaussians.joined(proposals), fit.tick, TRIAL_STEPS).run
+    trial = GaussianFit.of(sample, Gaussians.joined(proposals), fit.tick, _TRIAL_STEPS).run
     pool = Gaussians.joined([present, trial.params])
     sizes = pool.members.sum(0).clamp(max=n_loose)  # only the seeds' sizes matter
     kept = best_groups(

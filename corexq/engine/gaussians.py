@@ -87,7 +87,7 @@ class GaussianFamily:
         mean, precision = params.posterior(block)
         weight = float(block.weights.sum(dtype=torch.float64))
         # A column's mean square is 1, so its own part of log Z is known without a product.
-        own = self.shares[:, 0] @ (params.signals + params.noise.log()) / 2
+        own = self.shares[:, 0] @ (params.signals / 2 - information(params.loadings))
         return Sums(
             block.total_by_cell(mean),
             block.total_where_answered(mean.square() + 1 / precision),
@@ -97,7 +97,7 @@ class GaussianFamily:
 
     def correlations(self, sums: Sums) -> Tensor:
         """(n_columns, n_factors) of every column with every factor."""
-        return sums.cross / (sums.second * self.shares * sums.weight).sqrt().clamp(min=1e-12)
+        return sums.cross * (sums.second * self.shares * sums.weight).clamp(min=1e-24).rsqrt()
 
     def update(self, sums: Sums) -> Gaussians:
         return Gaussians.of(self.members, self.correlations(sums))

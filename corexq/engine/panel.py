@@ -48,13 +48,13 @@ class Block(NamedTuple):
 
     def total_by_cell(self, per_row: Tensor) -> Tensor:
         """(n_columns, width) the weighted sum over rows, times each column's cell."""
-        return summable(self.values.T @ (per_row * self.weights))
+        return summable((per_row * self.weights).T @ self.values).T.contiguous()
 
     def total_where_answered(self, per_row: Tensor) -> Tensor:
         """The weighted sum over the rows that answer each column; one row if they all do."""
         if self.answered is None:
             return self.total(per_row)[None]
-        return summable(self.answered.T @ (per_row * self.weights))
+        return summable((per_row * self.weights).T @ self.answered).T.contiguous()
 
     def standardised(self, mean: Tensor, spread: Tensor) -> "Block":
         values = (self.values - mean.to(self.values)).div_(spread.to(self.values))
@@ -63,6 +63,8 @@ class Block(NamedTuple):
 
 class Panel:
     """Blocks whose columns are brought to mean 0 and variance 1 over their answered cells."""
+
+    entropy = 1.0  # about the nats that there are to explain in such a column
 
     def __init__(self, blocks: Rows[Block]) -> None:
         blocks = blocks.kept()
