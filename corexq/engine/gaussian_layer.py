@@ -10,7 +10,7 @@ from corexq.engine.batch import summable
 from corexq.engine.gaussian_fit import GaussianFit
 from corexq.engine.gaussians import Gaussians
 from corexq.engine.panel import Block
-from corexq.engine.readout import Measures
+from corexq.engine.readout import Measures, cronbach_alpha
 
 _MIN_EIGENVALUE = 1e-3
 
@@ -72,17 +72,17 @@ def read_out_gaussians(fit: GaussianFit) -> tuple[GaussianLayer, Tensor, Measure
     cross, first, second, between, reach, products, pairs = panel.rows.sum(_moments, factors)
     variance = (second - first.square() / panel.answered).clamp(min=1e-12)
     correlations = (cross / (variance * panel.answered).sqrt() * factors.members).sum(1)
-    mean = (products / pairs.clamp(min=1e-9)).clamp(0, 1)
     seconds = torch.full_like(fit.parents, -1)
     if fit.n_factors > 1:
         place = torch.cat([order.argsort(), torch.tensor([-1])])
         seconds = place[fit.affinity.close_seconds(fit.members)]
     layer = GaussianLayer(factors.parents, factors.loadings.sum(1), _shrunk(between, reach))
     measures = Measures(
-        fit.mis.T[order],
-        correlations.clamp(-1, 1),
-        seconds,
-        sizes * mean / (1 + (sizes - 1) * mean),
+        mis=fit.mis.T[order],
+        correlations=correlations.clamp(-1, 1),
+        directed=torch.ones(panel.n_columns, dtype=torch.bool),
+        second=seconds,
+        reliabilities=cronbach_alpha(products, pairs, sizes),
     )
     return layer, fit.run.tcs[order], measures
 

@@ -7,14 +7,17 @@ from torch import Tensor
 
 from corexq.engine.batch import Batch, summable
 from corexq.engine.layer import Layer
-from corexq.engine.levels import sum_by
 from corexq.engine.parents import affinity
 from corexq.engine.settling import Fit
+
+# A column has a sign only if its order carries this share of what it says about its factor.
+_MONOTONE = 0.5
 
 
 class Measures(NamedTuple):
     mis: Tensor  # (n_factors, n_columns)
     correlations: Tensor  # (n_columns,) with the parent's score
+    directed: Tensor  # (n_columns,) whether that correlation's sign means anything
     second: Tensor  # (n_columns,) a close second-best factor, or -1
     reliabilities: Tensor  # (n_factors,) Cronbach's alpha of the standardised columns
 
@@ -29,12 +32,13 @@ def read_out(fit: Fit, values: Tensor, directed: Tensor) -> tuple[Layer, Measure
     layout, members = table.layout, fit.wiring.members
     values = table.standardised(values)
     trends = table.mean(values * fit.level_scores)
+    explained = table.mean(fit.level_scores.square())
+    monotone = (trends.square() >= _MONOTONE * explained)[:, 0]
     trends = torch.where(trends < 0, -1.0, 1.0).double() * members
     strongest = ((fit.mis + 1 + 100 * directed[:, None]) * members).argmax(0)
     turn = trends[strongest, torch.arange(fit.n_factors)]
 
     # As in factor scores, a column counts for more the less noise it has.
-    explained = table.mean(fit.level_scores.square())
     weights = fit.level_scores / (1.1 - explained.clamp(max=1))[layout.column]
     weights = weights * (members * turn)[layout.column]
     stored, base = layout.stored(weights)
@@ -62,6 +66,7 @@ def read_out(fit: Fit, values: Tensor, directed: Tensor) -> tuple[Layer, Measure
     return layer, Measures(
         fit.mis.T[order],
         (correlations * members).sum(1).clamp(-1, 1),
+        directed & monotone,
         place[_close_seconds(fit)],
         _reliabilities(fit, values * trends[layout.column])[order],
     )
@@ -84,6 +89,10 @@ def _reliabilities(fit: Fit, keyed: Tensor) -> Tensor:
     table, wiring = fit.table, fit.wiring
     scores = torch.cat([keyed, table.layout.observed * wiring.members[table.layout.column]], 1)
     products, pairs = (scores * table.totals_of_others(scores)).sum(0).tensor_split(2)
+    return cronbach_alpha(products, pairs, wiring.members.sum(0))
+
+
+def cronbach_alpha(products: Tensor, pairs: Tensor, sizes: Tensor) -> Tensor:
+    """From the sum of a group's products of two standardised cells, and the number of them."""
     mean = (products / pairs.clamp(min=1e-9)).clamp(0, 1)
-    sizes = sum_by(wiring.factors, torch.ones(len(wiring.factors)), fit.n_factors)
     return sizes * mean / (1 + (sizes - 1) * mean)

@@ -166,7 +166,6 @@ class LinearCorEx(TableModel):
         return Description(
             groups=self._layer.parents.numpy(),
             kinds=["continuous"] * n_columns,
-            directed=np.ones(n_columns, dtype=bool),
             **{name: tensor.numpy() for name, tensor in measures._asdict().items()},
         )
 
