@@ -70,7 +70,12 @@ class _Curve:
             (size for size in self._asked if best < size <= max(self._trials)), default=best
         )
         far = below if best - below >= above - best else above
-        return (best + far) // 2 if abs(far - best) > max(1, best // 8) else None
+        if abs(far - best) > max(1, best // 8):
+            return (best + far) // 2
+        # The fall on the low side is the evidence for the choice, so show two steps of it.
+        return next(
+            (s for s in (best - 1, best - 2) if 0 < s < _FIRST_SIZE and s not in self._asked), None
+        )
 
     def smallest_within_noise(self) -> int:
         best = self.best()

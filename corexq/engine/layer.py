@@ -55,22 +55,25 @@ class Layer:
         """
         terms, priors, total_information = self._surprisal
         sums = terms.of(batch).cpu().double()
-        unexplained, variance, information = sums[:, :3].unbind(1)
-        state_entropies = sums[:, 3:]
-        expected = (priors[:, :, None] * state_entropies).sum(1)
-        between_states = (priors[:, :, None] * (state_entropies - expected[:, None]).square()).sum(
-            1
-        )
+        surprisal, variance_alone, variance_given_state, information = sums[:, :4].unbind(1)
+        entropies, shares = sums[:, 4:], priors[:, :, None]
+        expected = (shares * entropies).sum(1)
+        variance_given_state = variance_given_state + (
+            shares * (entropies - expected[:, None]).square()
+        ).sum(1)
 
-        # Knowing the state costs up to its entropy, and less where few columns were answered.
-        entropy = -torch.xlogy(priors, priors).sum(1, keepdim=True).clamp(max=-1e-9)
-        known = torch.expm1(-information / entropy)
-        known /= torch.expm1(-total_information / entropy).clamp(max=-1e-9)
+        # Naming the state costs I(X;Y). With fewer answers that is less: about the sum of their
+        # MIs while that is small, levelling off to reach the full cost.
+        tcs = torch.cat([self.tcs, self.tcs.new_zeros(1)])[:, None]
+        entropy = -torch.xlogy(priors, priors).sum(1, keepdim=True)
+        full_cost = (total_information - tcs).minimum(entropy).clamp(min=1e-6)
+        levelling = (full_cost**-2 - total_information.clamp(min=1e-6) ** -2).relu()
+        state_cost = information * (1 + levelling * information.square()).rsqrt()
         log_z = self.inference(batch)[1].cpu()
         log_z = torch.cat([log_z, log_z.new_zeros(1, len(batch))])
-        tcs = torch.cat([self.tcs, self.tcs.new_zeros(1)])[:, None]
-        state_cost = known * (total_information - tcs).minimum(entropy)
-        return unexplained - log_z - expected - state_cost, variance + between_states
+        known = (state_cost / full_cost).clamp(0, 1)
+        variance = torch.lerp(variance_alone, variance_given_state, known.square())
+        return surprisal - log_z - expected - state_cost, variance
 
     @cached_property
     def _scoring(self) -> Linear:
@@ -92,10 +95,18 @@ class Layer:
         entropies = -layout.per_column(self.conditionals * logs)
         variances = layout.per_column(self.conditionals * logs.square()) - entropies.square()
         surprisal = -self.marginal.clamp(min=1e-12).log()
-        information = layout.per_column(self.marginal * surprisal)[:, 0]
-        information = (information - (priors[factors] * entropies).sum(1)).clamp(min=0)
-        variance = (priors[factors] * variances).sum(1)
-        per_column = torch.cat([variance[:, None], information[:, None], entropies], 1)
+        entropy = layout.per_column(self.marginal * surprisal)
+        per_column = torch.cat(
+            [
+                layout.per_column(self.marginal * surprisal.square()) - entropy.square(),
+                (priors[factors] * variances).sum(1, keepdim=True),
+                information := (
+                    entropy - (priors[factors] * entropies).sum(1, keepdim=True)
+                ).relu(),
+                entropies,
+            ],
+            1,
+        )
         terms = torch.cat([surprisal, per_column[layout.column]], 1) * layout.observed
         wiring = Wiring(layout, torch.arange(layout.n_columns), factors, n_factors + 1)
-        return wiring.linear(terms), priors, sum_by(factors, information, n_factors + 1)[:, None]
+        return wiring.linear(terms), priors, sum_by(factors, information, n_factors + 1)

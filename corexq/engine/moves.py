@@ -16,11 +16,12 @@ from corexq.engine.significance import chance_evidence
 from corexq.engine.spectral import normal
 from corexq.engine.starts import Groups, spectral_starts
 
-TRIAL_STEPS = 8
+_TRIAL_STEPS = 8
 _POWER_STEPS = 10
 _MAX_NEW_FACTORS = 4
-# A merge must gain this share of the smaller part's TC. In closer calls, the factors stay apart.
-MARGIN = 0.1
+# A merge must gain this share of the smaller part's TC, or of one nat if that is less. Joining
+# the halves of one factor gains far more; in closer calls, the factors stay apart.
+MARGIN = 0.3
 _RESTART_MARGIN = 0.01
 # Giving up one factor to make room for another must gain this share of the TC that is disturbed.
 _SWAP_MARGIN = 0.025
@@ -54,7 +55,7 @@ def repaired(fit: Fit, max_factors: int, seed: int) -> Classes | None:
     seeds = _seeds(fit, max_factors, seed)
     proposals = [groups.classes(table, n_states) for groups in (halves, unions, *seeds)]
     trial = Fit.of(
-        table, side_by_side([random_states(fit, seed), *proposals]), fit.tick, TRIAL_STEPS
+        table, side_by_side([random_states(fit, seed), *proposals]), fit.tick, _TRIAL_STEPS
     )
     pool = side_by_side([fit.run.params, trial.run.params])
     tcs = torch.cat([fit.run.tcs, trial.run.tcs])
@@ -78,7 +79,7 @@ def best_groups(
 
     def regroup(removes: tuple[int, ...], adds: tuple[int, ...], margin: float) -> _Move:
         before, after = (sum(nats[g] for g in groups) for groups in (removes, adds))
-        smallest = max(min(nats[g] for g in removes + adds), 0)
+        smallest = max(min(1, *(nats[g] for g in removes + adds)), 0)
         return _Move(after - before - margin * smallest, before, removes, adds)
 
     count = pool.n_present
@@ -92,7 +93,7 @@ def best_groups(
 
     for g in range(first_union + len(pool.pairs), len(nats)):
         if nats[g] > bars[g]:
-            moves.append(regroup((), (g,), MARGIN))
+            moves.append(regroup((), (g,), 0))
 
     chosen = _compatible(moves, members, max_factors - count)
     if not chosen:

@@ -7,11 +7,12 @@ from torch import Tensor
 
 from corexq.engine.classes import Wiring, independent
 from corexq.engine.levels import sum_by
+from corexq.engine.panel import Panel
 from corexq.engine.significance import chi_square_tail, discoveries
 from corexq.engine.table import Table
 
 # With many rows any link is significant. One under this share of a column's entropy is ignored.
-_MIN_SHARE_EXPLAINED = 0.002
+_MIN_SHARE_EXPLAINED = 0.005
 # A second factor is close if it tells this share of what the column's own factor tells.
 _CLOSE = 0.6
 
@@ -22,12 +23,17 @@ class Affinity(NamedTuple):
     strength: Tensor  # (n_columns, n_factors), about the MI in nats
     p_values: Tensor  # (n_columns, n_factors)
 
-    def parents(self, entropy: Tensor) -> Tensor:
-        """(n_columns,) the strongest factor, or -1 where it could be chance."""
-        strength, best = self.strength.max(1)
+    def parents(self, table: Table | Panel, members: Tensor) -> Tensor:
+        """(n_columns,) the strongest factor, or -1 where it could be chance.
+
+        A column stays where it is unless another factor leads by a standard error.
+        """
+        evidence = (2 * table.answered * self.strength).clamp(min=0).sqrt()
+        best = (evidence + members).argmax(1)
+        strength = self.strength.gather(1, best[:, None])[:, 0]
         p_values = self.p_values.gather(1, best[:, None])[:, 0]
         best_of_many = 1 - (1 - p_values) ** self.strength.shape[1]
-        explained = discoveries(best_of_many) & (strength > _MIN_SHARE_EXPLAINED * entropy)
+        explained = discoveries(best_of_many) & (strength > _MIN_SHARE_EXPLAINED * table.entropy)
         return torch.where(explained, best, -1)
 
     def close_seconds(self, members: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from corexq.engine.parents import affinity
 from corexq.engine.settling import Fit
 
 # A column has a sign only if its order carries this share of what it says about its factor.
-_MONOTONE = 0.5
+_MONOTONE = 0.2
 
 
 class Measures(NamedTuple):

@@ -62,7 +62,8 @@ def _hashed(part: tuple[np.ndarray, np.ndarray], size: int, seed: int) -> DenseS
 def _smallest_of_both(left: DenseSample, right: DenseSample, size: int) -> DenseSample:
     if len(left.hashes) == size:
         right = DenseSample(*(field[right.hashes <= left.hashes[-1]] for field in right))
-    return _smallest(*map(np.concatenate, zip(left, right, strict=True)), size=size)
+    values, weights, hashes = map(np.concatenate, zip(left, right, strict=True))
+    return _smallest(values, weights, hashes, size)
 
 
 def _smallest(

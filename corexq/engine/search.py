@@ -86,7 +86,7 @@ def polished(fit: AnyFit, max_iter: int, tolerance: float) -> AnyFit:
 def _merit(fit: Structure) -> float:
     """TC, with close calls going to the fit that uses more of the factors asked for."""
     tcs = fit.run.tcs
-    return fit.tc + float(tcs.clamp(max=MARGIN * tcs.median()).sum())
+    return fit.tc + float(tcs.clamp(max=MARGIN * tcs.median().clamp(max=1)).sum())
 
 
 def _finished(fit: AnyFit) -> AnyFit:

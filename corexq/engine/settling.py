@@ -110,7 +110,9 @@ class Fit:
         return self.table.centred(scores)
 
     def best_parents(self) -> Tensor:
-        return affinity(self.table, self.wiring, self.counts).parents(self.table.entropy)
+        return affinity(self.table, self.wiring, self.counts).parents(
+            self.table, self.wiring.members
+        )
 
     def real_factors(self) -> Tensor:
         return real_factors(self)

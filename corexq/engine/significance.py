@@ -7,6 +7,7 @@ from torch import Tensor
 
 # The share of attached columns that may be noise.
 _FALSE_DISCOVERY_RATE = 0.002
+_GRID = torch.arange(-4, 10, 0.1, dtype=torch.float64)
 _FACTOR_MARGIN = 3.0  # nats, so that noise rarely gives any factor at all
 
 
@@ -17,15 +18,23 @@ def chi_square_tail(statistic: Tensor, freedom: Tensor | float) -> Tensor:
 
 
 def discoveries(p_values: Tensor) -> Tensor:
-    """Which columns are attached, by Benjamini and Hochberg's rule.
+    """Which columns are attached. The number of noise columns is estimated from the table.
 
-    The number of noise columns is estimated from the table. Where nearly every column is real,
-    weak ones are kept too; among much noise, a column needs strong evidence.
+    Benjamini and Hochberg's rule finds the sure ones. A weaker column joins them if it is more
+    likely real than noise, as it is when many sure columns are nearly as weak.
     """
     noise = min(2 * (int((p_values > 0.5).sum()) + 1), len(p_values))
     ranked = p_values.sort().values
     passing = ranked[ranked * noise <= _FALSE_DISCOVERY_RATE * torch.arange(1, len(ranked) + 1)]
-    return p_values <= (passing[-1] if len(passing) else -1.0)
+    sure = p_values <= (passing[-1] if len(passing) else -1.0)
+
+    # On this scale noise is standard normal, and a real column scatters by about 1 too.
+    z = -torch.special.ndtri(p_values).clamp(-_GRID[-1], -_GRID[0])
+    place = torch.bucketize(z, _GRID).clamp(max=len(_GRID) - 1)
+    sure_counts = place[sure].bincount(minlength=len(_GRID)).double()
+    real_density = (-((_GRID[:, None] - _GRID) ** 2) / 2).exp() @ sure_counts
+    noise_density = noise * (-(_GRID**2) / 2).exp()
+    return sure | ((real_density > noise_density + 1)[place])
 
 
 def chance_evidence(parameters: Tensor, sizes: Tensor, n_columns: int) -> Tensor:

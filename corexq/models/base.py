@@ -15,6 +15,7 @@ from corexq.files.archive import write_archive
 from corexq.models.options import listed
 from corexq.models.showing import Showing
 from corexq.models.sources import Chunk, Source
+from corexq.models.table_input import missing_codes
 from corexq.tree import Node, Tree
 
 _PROGRESS_DELAY = 2.0  # seconds before a bar appears
@@ -44,6 +45,8 @@ class Model(Showing, TransformerMixin, BaseEstimator):
         params = self.get_params(deep=False)
         if not isinstance(params["random_state"], Integral):
             params["random_state"] = None
+        if params.get("missing") is not None and not np.isscalar(params["missing"]):
+            params["missing"] = missing_codes(params["missing"])
         params["device"] = "cpu"  # so that the file opens on any machine
         return params
 
@@ -62,6 +65,7 @@ class FactorModel(Model):
     """
 
     verbose: bool
+    _titles: dict[int, str]
     _factor_prefix = "factor"
     _leaf_kind: Any = "columns"
 
@@ -126,7 +130,7 @@ class FactorModel(Model):
         self.n_iter_ = len(history)
         self.converged_ = converged
         self.size_curve_ = curve
-        self._titles: dict[int, str] = {}
+        self._titles = {}
 
     def _state(self) -> dict[str, Any]:
         curve = self.size_curve_

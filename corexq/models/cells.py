@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from corexq.models.sources import Chunk
 
@@ -65,8 +64,8 @@ class Cells:
         """
         data = chunk.data if len(columns) == len(self.names) else _columns(chunk.data, columns)
         dtypes = set(data.dtypes) if isinstance(data, pd.DataFrame) else {data.dtype}
-        if sparse.issparse(data):
-            values = data.toarray()
+        if len(columns) == 0:
+            values = np.empty((len(data), 0))
         elif len(dtypes) == 1 and all(isinstance(d, np.dtype) and holds_numbers(d) for d in dtypes):
             values = np.asarray(data)
         elif all(map(holds_numbers, dtypes)):
@@ -98,8 +97,8 @@ class Cells:
         if infinite.any():
             for row, column in np.argwhere(infinite & ~np.isin(values, codes))[:1]:
                 raise ValueError(
-                    f"Column {self.names[columns[column]]!r} holds infinity "
-                    f"({values[row, column]}) in {chunk.row_name(row)}. Replace it with a number or NaN."
+                    f"Column {self.names[columns[column]]!r} holds infinity in "
+                    f"{chunk.row_name(row)}. Replace it with a number or NaN."
                 )
 
     def _parsed(self, chunk: Chunk, column: int) -> np.ndarray:
@@ -121,8 +120,4 @@ class Cells:
 
 
 def _columns(data: Any, which: int | np.ndarray) -> Any:
-    if isinstance(data, pd.DataFrame):
-        return data.iloc[:, which]
-    if sparse.issparse(data) and isinstance(which, int):
-        return data[:, [which]].toarray()[:, 0]
-    return data[:, which]
+    return data.iloc[:, which] if isinstance(data, pd.DataFrame) else data[:, which]

@@ -185,7 +185,6 @@ class CorEx(TableModel):
         return Description(
             groups=layer.parents.numpy(),
             kinds=[coding.kind for coding in encoder.codings],
-            directed=directed,
             **{name: tensor.numpy() for name, tensor in measures._asdict().items()},
         )
 

@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,6 @@ from corexq.models.profiling import Profile, Profiles
 from corexq.models.sources import Chunk
 
 MAX_LEVELS = 48
-_DENSE_CELLS = 4_000_000
 
 
 class Coding(NamedTuple):
@@ -37,7 +37,7 @@ class Coding(NamedTuple):
     def level_names(self) -> list[str]:
         if self.kind == "continuous":
             cuts = [f"{value:.4g}" for value in self.values[1:]]
-            between = [f"{low} to {high}" for low, high in zip(cuts, cuts[1:], strict=False)]
+            between = [f"{low} to {high}" for low, high in pairwise(cuts)]
             return [f"under {cuts[0]}", *between, f"{cuts[-1]} and up"]
         names = [f"{value:.15g}" for value in self.values] or [""] * self.n_levels
         for answer, level in zip(self.answers, self.levels, strict=True):
@@ -68,11 +68,6 @@ class Encoder:
         )
 
     def batch(self, chunk: Chunk, device: str) -> Batch:
-        step = max(_DENSE_CELLS // len(self.cells.names), 1)
-        if sparse.issparse(chunk.data) and len(chunk.weights) > step:
-            cuts = [slice(start, start + step) for start in range(0, len(chunk.weights), step)]
-            pieces = [Chunk(chunk.data[cut], chunk.weights[cut], None) for cut in cuts]
-            return Batch.stack([self.batch(piece, device) for piece in pieces])
         levels = self.levels(chunk)
         n_rows, n_columns = levels.shape
         stored = np.flatnonzero(levels != self._implicit)

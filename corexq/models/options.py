@@ -10,9 +10,9 @@ _LISTED = 8
 
 
 def whole_number(name: str, value: Any, least: int, most: int | None = None, why: str = "") -> int:
-    if isinstance(value, Integral) and not isinstance(value, bool):
-        if least <= int(value) <= (most or int(value)):
-            return int(value)
+    is_whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if is_whole and least <= value and (most is None or value <= most):
+        return int(value)
     bounds = f"of at least {least}" if most is None else f"from {least} to {most}"
     raise ValueError(f"{name} must be a whole number {bounds}, not {value!r}. {why}".strip())
 

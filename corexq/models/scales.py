@@ -53,13 +53,13 @@ def level_values(
 
 
 def _scales(codings: list[Coding]) -> dict[tuple[str, ...], list[int]]:
-    """Unordered columns by their answers. One that lacks an answer or two joins the fuller scale."""
+    """Unordered columns by their answers. One that lacks one or two joins the fuller scale."""
     exact = defaultdict(list)
     for column, coding in enumerate(codings):
         if coding.kind == "categorical" and len(coding.answers) == coding.n_levels:
             exact[frozenset(map(answer_key, coding.answers))].append(column)
     scales: dict[frozenset[str], list[int]] = {}
-    offering = defaultdict(list)
+    offering: dict[str, list[frozenset[str]]] = defaultdict(list)
     for answers in sorted(exact, key=len, reverse=True):
         fuller = (s for s in offering[min(answers)] if answers < s and len(s) <= len(answers) + 2)
         scale = next(fuller, answers) if len(answers) > 2 else answers

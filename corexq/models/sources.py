@@ -31,11 +31,13 @@ class Chunk(NamedTuple):
     def nbytes(self) -> int:
         return 8 * self.data.size
 
+    def take(self, rows: np.ndarray) -> "Chunk":
+        return Chunk(_rows(self.data, rows), self.weights[rows], None)
+
     def reweighted(self, weights: np.ndarray) -> "Chunk":
         """The rows with new weights, without those whose weight is 0."""
-        if weights.all():
-            return self._replace(weights=weights)
-        return Chunk(_rows(self.data, weights > 0), weights[weights > 0], None)
+        chunk = self._replace(weights=weights)
+        return chunk if weights.all() else chunk.take(weights > 0)
 
     def row_name(self, position: int) -> str:
         """How an error should refer to a row."""

@@ -13,9 +13,13 @@ from corexq.models.sources import is_out_of_core
 
 
 def as_table(X: Any) -> Any:
-    """`X` as a DataFrame, a 2-D array or a sparse matrix, unless it is out of core."""
+    """`X` as a DataFrame or a 2-D array, unless it is out of core."""
     if is_out_of_core(X):
         return X
+    if sparse.issparse(X):
+        raise TypeError(
+            "Sparse input is not supported: pass X.toarray(), or use TopicModel for word counts."
+        )
     if hasattr(X, "to_pandas"):  # polars and pyarrow
         X = X.to_pandas()
     if isinstance(X, pd.DataFrame):
@@ -30,12 +34,12 @@ def as_table(X: Any) -> Any:
     if hasattr(X, "detach"):
         X = X.detach().cpu().numpy()
     elif isinstance(X, np.ma.MaskedArray):
-        X = np.where(np.ma.getmaskarray(X), np.nan if X.dtype.kind in "biuf" else None, X.data)
+        X = X.astype(float if X.dtype.kind in "biuf" else object).filled(np.nan)
     elif isinstance(X, list | tuple):
         X = pd.DataFrame(X).infer_objects().to_numpy() if np.ndim(X[:1]) == 2 else X
     if getattr(X, "shape", (1,))[:1] == (0,):
         raise ValueError("The table has no rows (0 samples).")
-    checked = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
+    checked = check_array(X, dtype=None, ensure_all_finite=False)
     return X if isinstance(X, np.memmap) else checked
 
 
@@ -59,7 +63,7 @@ def for_sklearn(head: Any) -> Any:
     """Something of the table's shape with text names, the only kind that scikit-learn checks."""
     shape = (1, head.shape[1] if head.ndim == 2 else 1)
     if not isinstance(head, pd.DataFrame) or head.columns.equals(pd.RangeIndex(shape[1])):
-        return sparse.csr_array(shape)
+        return np.zeros(shape)
     return pd.DataFrame(np.zeros(shape), columns=[str(name) for name in head.columns])
 
 

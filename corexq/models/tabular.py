@@ -5,7 +5,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.utils import Tags
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
 
@@ -42,11 +41,12 @@ class TableModel(FactorModel):
     missing: Any
     column_types: Any
     random_state: Any
+    labels_: dict[Any, str]
+    _weight_column: str | None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
-        tags.input_tags.sparse = True
         return tags
 
     def fit(
@@ -154,10 +154,13 @@ class TableModel(FactorModel):
                     f"The rows count as {profiles.weight:g} sample(s), but at least 2 are needed. "
                     "If the weights are not counts of rows, pass them as survey_weight."
                 )
+            if not profiles.usable:
+                reasons = {names[position]: why for position, why in profiles.set_aside.items()}
+                raise ValueError(f"No column can be used: {_by_reason(reasons)}.")
             description = self._fit(source, cells, profiles, seed, bar.update)
         self._describe(names, profiles.set_aside, description)
-        self.labels_: dict[Any, str] = {}
-        self._weight_column: str | None = None
+        self.labels_ = {}
+        self._weight_column = None
 
     def _describe(self, names: list[Any], set_aside: dict[int, str], found: Description) -> None:
         self.columns_ = names
@@ -191,18 +194,12 @@ class TableModel(FactorModel):
         return source
 
     def _warn_of_columns_set_aside(self) -> None:
-        reasons: dict[str, list[Any]] = {}
-        for name, reason in self.set_aside_.items():
-            reasons.setdefault(reason, []).append(name)
-        reasons.pop(IGNORED, None)
-        if reasons:
-            parts = "; ".join(
-                f"{listed(names, 20)} ({reason})" for reason, names in reasons.items()
-            )
-            warnings.warn(f"Set aside {parts}.", stacklevel=3)
+        unasked = {name: reason for name, reason in self.set_aside_.items() if reason != IGNORED}
+        if unasked:
+            warnings.warn(f"Set aside {_by_reason(unasked)}.", stacklevel=3)
         if not self.n_factors_:
             warnings.warn(
-                "No factor was found: the columns depend on each other no more than chance would give.",
+                "No factor was found: the columns are no more related than chance would make them.",
                 stacklevel=3,
             )
 
@@ -215,14 +212,10 @@ class TableModel(FactorModel):
         rows = np.argsort(-surprise, kind="stable")[:n]
         factors = excess[rows].argmax(1)
         factors[factors == self.n_factors_] = -1
-        data = chunk.data
-        if not isinstance(data, pd.DataFrame):
-            data = data[rows].toarray() if sparse.issparse(data) else data[rows]
-            picked = Chunk(data, chunk.weights[rows], None)
-            shown = pd.DataFrame(data, index=rows + (chunk.start or 0))
-        else:
-            shown = data.iloc[rows]
-            picked = Chunk(shown, chunk.weights[rows], None)
+        picked = chunk.take(rows)
+        shown = picked.data
+        if not isinstance(shown, pd.DataFrame):
+            shown = pd.DataFrame(shown, index=rows + (chunk.start or 0))
         oddness = np.where(
             self._description.groups == factors[:, None], self._oddness(picked), np.nan
         )
@@ -265,12 +258,6 @@ class TableModel(FactorModel):
             for c, parent, mi, sign in links
         )
 
-    def _plain_params(self) -> dict[str, Any]:
-        params = super()._plain_params()
-        if not np.isscalar(self.missing) and self.missing is not None:
-            params["missing"] = missing_codes(self.missing)
-        return params
-
     def _state(self) -> dict[str, Any]:
         return super()._state() | {
             "columns": self.columns_,
@@ -311,6 +298,13 @@ class TableModel(FactorModel):
     def _oddness(self, chunk: Chunk) -> np.ndarray:
         """(n_rows, n_usable) how unlikely each cell is given its row's factors; NaN if missing."""
         raise NotImplementedError
+
+
+def _by_reason(set_aside: dict[Any, str]) -> str:
+    names: dict[str, list[Any]] = {}
+    for name, reason in set_aside.items():
+        names.setdefault(reason, []).append(name)
+    return "; ".join(f"{listed(group, 20)} ({reason})" for reason, group in names.items())
 
 
 def _standard(excess: np.ndarray, variance: np.ndarray) -> np.ndarray:

@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+
+import corexq as cq
+from corexq.analysis.stability import aligned
+from corexq.datasets import gaussian_groups
+
+
+def test_factors_are_matched_by_their_columns():
+    found, reference = np.array([1, 1, 0, 0, 2, -1]), np.array([0, 0, 1, 1, 1, 1])
+    assert aligned(found, reference).tolist() == [0, 0, 1, 1, -2, -1]
+    assert aligned(np.full(3, -1), np.array([0, 0, -1])).tolist() == [-1] * 3
+
+
+def test_only_a_column_between_two_factors_is_in_doubt():
+    table = gaussian_groups(2, n_rows=1000, signal=2, n_noise=2)[0]
+    # Swapping the two groups in a copy of the rows makes the column exactly even-handed.
+    factors = table - gaussian_groups(2, n_rows=1000, signal=1, n_noise=2)[0]
+    table["both"] = factors["g0_0"] + factors["g1_0"]
+    mirrored = table.iloc[:, [*range(6, 12), *range(6), 12, 13, 14]].to_numpy()
+    table = table.reindex(range(2000))
+    table.iloc[1000:] = mirrored
+    support = cq.stability(cq.CorExTree((2,)).fit(table), table)["support"]
+    assert support.drop("both").min() >= 0.9
+    assert 0.2 <= support["both"] <= 0.8
+
+
+def test_too_few_resamples_or_other_columns_are_refused(ratings):
+    layer = cq.CorEx(3).fit(ratings[0])
+    with pytest.raises(ValueError, match="n_resamples"):
+        cq.stability(layer, ratings[0], 1)
+    with pytest.raises(ValueError, match="g0_0"):
+        cq.stability(layer, ratings[0].drop(columns="g0_0"))

@@ -1,0 +1,125 @@
+"""The same fit from memory, from disk and on a Dask cluster."""
+
+import os
+import signal
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import corexq as cq
+from corexq.datasets import hierarchy
+from corexq.files.parquet import ParquetRows
+
+
+@pytest.fixture(scope="module")
+def table():
+    frame = hierarchy((4, 1), 4, 12_000)[0]
+    frame.iloc[:, :8] = frame.iloc[:, :8].round().clip(-2, 2)
+    return frame.mask(np.random.default_rng(0).random(frame.shape) < 0.05)
+
+
+@pytest.fixture(scope="module")
+def worded(table):
+    return table.assign(g0_0=table["g0_0"].map(dict(zip(range(-2, 3), "vwxyz", strict=True))))
+
+
+@pytest.fixture(scope="module")
+def client():
+    distributed = pytest.importorskip("distributed")
+    settings = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with distributed.LocalCluster(**settings) as cluster, distributed.Client(cluster) as client:
+        yield client
+
+
+def assert_same(tree, expected):
+    assert len(tree.layers_) == len(expected.layers_) == 2
+    for layer, other in zip(tree.layers_, expected.layers_, strict=True):
+        np.testing.assert_array_equal(layer.groups_, other.groups_)
+        assert layer.tc_ == pytest.approx(other.tc_, rel=1e-3)
+
+
+def test_a_memory_map_in_small_chunks_that_are_never_cached(table, tmp_path, monkeypatch):
+    expected = cq.CorExTree((4, 1)).fit(table.to_numpy())
+    np.save(tmp_path / "table.npy", table.to_numpy())
+    mapped = np.load(tmp_path / "table.npy", mmap_mode="r")
+    monkeypatch.setattr("corexq.models.sources._CHUNK_CELLS", 50_000)
+    monkeypatch.setattr("corexq.models.sources._DISK_BUDGET", 0)
+    monkeypatch.setattr("corexq.engine.batch._MAX_BATCH_ENTRIES", 1)
+    tree = cq.CorExTree((4, 1)).fit(mapped)
+    assert_same(tree, expected)
+    np.testing.assert_allclose(tree.transform(mapped), expected.transform(mapped), atol=1e-2)
+
+
+def test_a_folder_of_parquet_files_with_a_weight_column(worded, tmp_path):
+    weighted = worded.assign(count=np.arange(len(worded)) % 3, spare=1.0)
+    for part in range(3):
+        weighted.iloc[part * 4000 :][:4000].to_parquet(
+            tmp_path / f"{part}.parquet", row_group_size=1500
+        )
+    expected = cq.CorExTree().fit(worded, sample_weight=weighted["count"])
+    rows = ParquetRows(tmp_path, [*worded.columns, "count"])
+    tree = cq.CorExTree().fit(rows, sample_weight="count")
+    assert_same(tree, expected)
+    np.testing.assert_allclose(tree.transform(rows), expected.transform(worded), atol=1e-2)
+    with pytest.warns(UserWarning, match="spare"):
+        assert cq.CorEx(4).fit(str(tmp_path)).n_factors_ == 4
+
+
+def test_a_path_that_is_not_parquet_is_refused(tmp_path):
+    (tmp_path / "table.csv").write_text("a,b\n1,2\n")
+    with pytest.raises(ValueError, match="read_table"):
+        cq.CorEx().fit(tmp_path / "table.csv")
+    with pytest.raises(FileNotFoundError, match="absent"):
+        cq.CorEx().fit(tmp_path / "absent")
+
+
+@pytest.mark.xdist_group("dask")
+def test_a_dask_frame_gives_the_same_tree_and_lazy_scores(client, worded):
+    import dask.dataframe as dd
+
+    expected = cq.CorExTree((4, 1)).fit(worded)
+    frame = dd.from_pandas(pd.concat([worded[:3000], worded], ignore_index=True), npartitions=5)
+    frame = frame[frame.index >= 3000]  # leaves the first partition empty
+    tree = cq.CorExTree((4, 1)).fit(frame)
+    assert_same(tree, expected)
+    scores = tree.transform(frame, level="all")
+    assert hasattr(scores, "dask")
+    np.testing.assert_allclose(scores.compute(), expected.transform(worded, level="all"), atol=1e-2)
+
+
+@pytest.mark.xdist_group("dask")
+def test_a_fit_survives_a_killed_worker(client, table, monkeypatch):
+    import dask.array as da
+
+    from corexq.models import corex
+
+    expected = cq.CorExTree((4, 1)).fit(table.to_numpy())
+    polish, victims = corex.polish, [max(client.run(os.getpid).values())]
+
+    def kill_then_polish(*args):
+        while victims:
+            os.kill(victims.pop(), signal.SIGKILL)
+        return polish(*args)
+
+    monkeypatch.setattr(corex, "polish", kill_then_polish)
+    assert_same(
+        cq.CorExTree((4, 1)).fit(da.from_array(table.to_numpy(), chunks=(3000, 5))), expected
+    )
+    assert not victims
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_cuda_gives_the_same_tree(worded):
+    expected, tree = (cq.CorExTree(device=device).fit(worded) for device in ("cpu", "cuda"))
+    assert_same(tree, expected)
+    np.testing.assert_allclose(tree.transform(worded), expected.transform(worded), atol=1e-2)
+    np.testing.assert_allclose(
+        tree.layers_[0].surprise(worded), expected.layers_[0].surprise(worded), atol=1e-2
+    )
