@@ -5,6 +5,7 @@ from functools import cached_property
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from corexq.engine.batch import summable
 from corexq.engine.gaussian_fit import GaussianFit
@@ -65,8 +66,9 @@ def read_out_gaussians(fit: GaussianFit) -> tuple[GaussianLayer, Tensor, Measure
     """The layer, its TCs and its measures: strongest first, each rising with its best column."""
     order = fit.run.tcs.argsort(descending=True, stable=True)
     found = fit.run.params.take(order)
-    strongest = found.loadings.gather(0, found.loadings.abs().argmax(0, keepdim=True))
-    factors = Gaussians(found.members, found.loadings * strongest.sign())
+    padded = pad(found.loadings, (0, 0, 0, 1))  # there may be no column at all
+    is_reversed = padded.amax(0) < -padded.amin(0)
+    factors = Gaussians(found.members, torch.where(is_reversed, -found.loadings, found.loadings))
 
     panel, sizes = fit.panel, factors.members.sum(0)
     cross, first, second, between, reach, products, pairs = panel.rows.sum(_moments, factors)

@@ -97,7 +97,9 @@ class GaussianFamily:
 
     def correlations(self, sums: Sums) -> Tensor:
         """(n_columns, n_factors) of every column with every factor."""
-        return sums.cross * (sums.second * self.shares * sums.weight).clamp(min=1e-24).rsqrt()
+        answered = self.shares * sums.weight
+        most = 1 - answered.clamp(min=1) ** -2  # a few cells can line up by chance
+        return (sums.cross * (sums.second * answered).clamp(min=1e-24).rsqrt()).clamp(-most, most)
 
     def update(self, sums: Sums) -> Gaussians:
         return Gaussians.of(self.members, self.correlations(sums))
