@@ -9,7 +9,7 @@ from corexq.engine.batch import Batch
 from corexq.engine.em import Run, Tick, run_em
 from corexq.engine.rows import Rows
 from corexq.engine.topic_start import Start
-from corexq.engine.words import Sums, Topics, WordFamily
+from corexq.engine.words import Scorer, Sums, Topics, WordFamily
 
 TOLERANCE = 3e-3
 _MAX_ITER = 12
@@ -19,57 +19,76 @@ _MAX_REFILLS = 3
 # Topics fitted to independent words gain up to about this many nats for each word that they hold.
 _CHANCE_PER_WORD = 3.0
 _NEGLIGIBLE_SHARE = 0.2
+# Merging two topics that often occur together can raise TC, but relating them is the next layer's
+# job. So a topic is a copy only if its words would lose less than this share of its I(X;Y)
+# elsewhere, and fewer topics must gain this much more TC.
+_COPY_SHARE = 0.25
+_COARSER_GAIN = 0.15
 
 
 def search(rows: Rows[Batch], family: WordFamily, n_topics: int, tick: Tick) -> Run[Topics]:
-    """Up to `n_topics` topics, the anchored ones first. Any that add nothing are left out,
-    but for the last one.
-    """
+    """From 1 to `n_topics` topics, the anchored ones first. Any that add nothing are left out."""
 
-    def settled(sums: Sums, max_iter: int) -> Run[Topics]:
+    def settled(sums: Sums, max_iter: int = _MAX_ITER) -> Run[Topics]:
         run = run_em(rows, family, family.update(sums), max_iter, TOLERANCE, tick)
         while not (kept := _worth_keeping(family, run, n_topics)).all():
             params = family.update(run.sums.take(kept))
             run = run_em(rows, family, params, max_iter, TOLERANCE, tick)
         return run
 
-    start = Start.of(rows, family.guidance, n_topics)
-    size, spares = n_topics - family.guidance.n_anchored, start.clusters
-    run = latest = settled(start.topics(size), _MAX_ITER)
+    start, n_anchored = Start.of(rows, family.guidance, n_topics), family.guidance.n_anchored
+    size = n_topics - n_anchored
+    run = latest = settled(start.from_clusters(size))
+    if len(run.tcs) < n_topics:
+        run = _better(run, settled(start.from_axes()))
     # Where many topics died, the start may have cut real ones into pieces too weak to live.
-    while size > 1 and len(latest.tcs) - family.guidance.n_anchored <= 0.75 * size:
+    while size > 1 and len(latest.tcs) - n_anchored <= 0.75 * size:
         size = math.ceil(size / 2)
-        latest = settled(start.topics(size), _MAX_ITER)
-        run = max(run, latest, key=lambda candidate: candidate.history[-1])
+        latest = settled(start.from_clusters(size))
+        run = _better(run, latest)
 
-    n_weak = min(math.ceil(n_topics / 10), n_topics - family.guidance.n_anchored)
+    # A cluster leaves out documents that it shares with other topics. One step alone takes them in.
+    spares = rows.sum(_scored_sums, family.lone_odds(start.clusters))
+    n_weak = min(math.ceil(n_topics / 10), n_topics - n_anchored)
     swaps, refills = _MAX_SWAPS, _MAX_REFILLS
     while len(spares.documents):
-        if n_vacant := n_topics - len(run.tcs):
-            n_dropped, allowed, refills = 0, refills, refills - 1
+        n_vacant = n_topics - len(run.tcs)
+        if n_vacant and refills:
+            sums, spares = _reseeded(family, run.sums, spares, 0, n_vacant)
+            trial, margin, refills = settled(sums), 0.0, refills - 1
+        elif not n_vacant and swaps and n_weak:
+            sums, spares = _reseeded(family, run.sums, spares, n_weak, n_weak)
+            # The old topics would have gained a little from the same passes.
+            trial, margin, swaps = settled(sums, _TRIAL_PASSES), TOLERANCE / 3, swaps - 1
         else:
-            n_dropped, allowed, swaps = n_weak, swaps * n_weak, swaps - 1
-        if not allowed:
             break
-        sums, spares = _reseeded(family, run.sums, spares, n_dropped, n_vacant + n_dropped)
-        trial = settled(sums, _TRIAL_PASSES)
-        # The old topics would have gained a little from the same passes.
-        if trial.history[-1] > run.history[-1] * (1 + bool(n_dropped) * TOLERANCE / 3):
+        if _better(run, trial, margin) is trial:
             run = trial._replace(history=[*run.history, trial.history[-1]])
         else:
             n_weak //= 2
     return run
 
 
+def _better(run: Run[Topics], rival: Run[Topics], margin: float = 0.0) -> Run[Topics]:
+    needed = _COARSER_GAIN if len(rival.tcs) < len(run.tcs) else margin
+    return rival if rival.history[-1] > (1 + needed) * run.history[-1] else run
+
+
+def _scored_sums(batch: Batch, odds: Scorer) -> Sums:
+    return Sums.of_odds(batch, odds.of(batch))
+
+
 def _worth_keeping(family: WordFamily, run: Run[Topics], limit: int) -> Tensor:
-    """(n_topics,) False for noise, for topics whose words do as well elsewhere, and excess."""
+    """(n_topics,) False for noise, for near copies of other topics, and for the excess."""
     claims, information = family.claims(run.sums), run.sums.information
     free = torch.arange(len(information)) >= family.guidance.n_anchored
     kept = ~(is_noise(run) & free)
     kept[run.tcs.argmax()] |= not kept.any()
     while (kept & free).any() and kept.sum() > 1:
-        topic, loss = _weakest(claims.mul_(kept), information, kept & free)
-        if loss > 1e-6 and kept.sum() <= limit:
+        excess = kept.sum() > limit
+        cost = information if excess else _COPY_SHARE * information
+        topic, loss = _weakest(claims.mul_(kept), cost, kept & free)
+        if loss > 1e-6 and not excess:
             break
         kept[topic] = False
     return kept

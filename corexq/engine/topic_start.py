@@ -28,37 +28,48 @@ _SOLVER_STEPS = 4
 
 
 class Start(NamedTuple):
-    """The documents that have anchors, and clusters for the other topics to be made from."""
+    """The documents that have anchors, and what the other topics can be made from."""
 
     rows: Rows[Batch]
     anchored: Sums
     clusters: Sums
+    axes: Tensor  # (n_words, n_axes) each word's loading on its strongest axis, else 0
 
     @classmethod
     def of(cls, rows: Rows[Batch], guidance: Guidance, n_topics: int) -> "Start":
         anchors = (guidance.strengths > 0).float()
         anchored = rows.sum(_anchored_sums, anchors)
         if guidance.n_anchored == n_topics:
-            return cls(rows, anchored, anchored.take(slice(0)))
-        clusters = _clusters(rows, 2 * n_topics + 1)
+            return cls(rows, anchored, anchored.take(slice(0)), anchors[:, :0])
+        embedding = _embedding(rows, 2 * n_topics + 1)
+        clusters = _clusters(rows, embedding)
+        axes = (embedding * _one_hot(embedding)).clamp_(min=0)
         if guidance.n_anchored:
             reached, overall = rows.sum(_anchored_text, anchors, profile_weights(clusters))
             shares = reached / overall.clamp(min=1e-9)
             usual = reached.sum(1, keepdim=True) / overall.sum()
             clusters = clusters.take(~((shares > _CLAIMED_SHARE) & (shares > 1.5 * usual)).any(0))
-        return cls(rows, anchored, clusters)
+        return cls(rows, anchored, clusters, axes[:, anchors.sum(1) @ axes == 0])
 
-    def topics(self, n_free: int) -> Sums:
+    def from_clusters(self, n_free: int) -> Sums:
         """The anchored topics, then `n_free` others and a few more for TC to choose from."""
         free = _merged(self.clusters, n_free + math.ceil(n_free * _EXTRA_SHARE))
         if len(self.anchored.documents):
             return self.anchored.joined(free)
         return refined(self.rows, free)
 
+    def from_axes(self) -> Sums:
+        """The anchored topics, then one for the documents that lean towards each axis.
 
-def _clusters(rows: Rows[Batch], count: int) -> Sums:
-    """Up to `count` clusters: spherical k-means from the embedding's axes, then word profiles."""
-    embedding = _embedding(rows, count)
+        Unlike clusters, these tell apart topics that mostly occur in the same documents.
+        """
+        word_counts = self.anchored.word_counts.float()
+        leanings = self.axes - word_counts @ self.axes / word_counts.sum()
+        return self.anchored.joined(self.rows.sum(_leaning_sums, leanings))
+
+
+def _clusters(rows: Rows[Batch], embedding: Tensor) -> Sums:
+    """A cluster per axis at most: spherical k-means in the embedding, then word profiles."""
     centres = torch.eye(embedding.shape[1])
     for _ in range(_CENTRE_PASSES):
         centres = _unit(rows.sum(_cluster_totals, embedding, centres)).float()
@@ -148,6 +159,10 @@ def _cluster_totals(batch: Batch, embedding: Tensor, centres: Tensor) -> Tensor:
 
 def _nearest_sums(batch: Batch, weights: Tensor) -> Sums:
     return Sums.of(batch, _one_hot(batch.times(weights)))
+
+
+def _leaning_sums(batch: Batch, leanings: Tensor) -> Sums:
+    return Sums.of(batch, (batch.times(leanings) > 0).float())
 
 
 def _anchored_sums(batch: Batch, anchors: Tensor) -> Sums:

@@ -86,6 +86,11 @@ class Sums(NamedTuple):
             torch.zeros_like(doubt),
         )
 
+    @classmethod
+    def of_odds(cls, batch: Batch, odds: Tensor) -> "Sums":
+        # The floor keeps denormal numbers, which are slow, out of the products.
+        return cls.of(batch, odds.clamp(min=-30).sigmoid_())
+
     def take(self, topics: Tensor | slice) -> "Sums":
         return Sums(self.word_counts, self.weight, *(part[..., topics] for part in self[2:]))
 
@@ -93,6 +98,10 @@ class Sums(NamedTuple):
         """These topics, then the topics that `other` counted in the same documents."""
         parts = (torch.cat(pair, -1) for pair in zip(self[2:], other[2:], strict=True))
         return Sums(self.word_counts, self.weight, *parts)
+
+    @property
+    def priors(self) -> Tensor:
+        return (self.documents + 0.5) / (self.weight + 1)
 
     @property
     def information(self) -> Tensor:
@@ -128,11 +137,8 @@ class Topics:
     @cached_property
     def odds(self) -> Scorer:
         """The log-odds of each topic, without the anchors' weight."""
-        weights = self._spread(self.log_ratios.diff())
-        drift, bias = self.drifts.diff()[:, 0], self.priors.logit().float()
-        if self.given_length:
-            return Scorer(weights.sub_(drift), bias)
-        return Scorer(weights, bias - drift)
+        lifts = self._spread(self.log_ratios.diff())
+        return _odds(lifts, self.drifts.diff()[:, 0], self.priors, self.given_length)
 
     def pointwise_tc(self, batch: Batch) -> Tensor:
         """(n_documents, n_topics) log Z, and 0 for a blank document."""
@@ -172,8 +178,7 @@ class WordFamily:
         odds = params.odds.of(batch)
         log_z = params.partial_log_z(batch, odds).mul_(filled_weight(batch)[:, None])
         odds[:, : params.boosts.shape[1]] += batch.times(params.boosts)
-        # The floor keeps denormal numbers, which are slow, out of the products.
-        sums = Sums.of(batch, odds.clamp_(min=-30).sigmoid_())
+        sums = Sums.of_odds(batch, odds)
         absent = sums.word_counts * params.log_ratios[:, 0]
         tcs = summable(log_z.sum(0)).index_add_(0, params.parents.clamp(min=0), absent)
         return sums._replace(tcs=tcs)
@@ -186,7 +191,7 @@ class WordFamily:
         log_ratios = torch.stack([state.log_ratio for state in states], 1) * attached[:, None]
         drifts = torch.stack([state.drift for state in states], 1) * attached[:, None]
         drifts = drifts.new_zeros(len(sums.documents), 2).index_add_(0, parents, drifts)
-        priors = (sums.documents + 0.5) / (sums.weight + 1)
+        priors = sums.priors
 
         # An anchor speaks for its topic even where the topic's other words point elsewhere.
         strengths, n_anchored = self.guidance.strengths, self.guidance.n_anchored
@@ -200,8 +205,7 @@ class WordFamily:
 
     def information(self, sums: Sums) -> tuple[Tensor, Tensor]:
         """(n_words, n_topics) each word's MI with each topic, and the log of its lift there."""
-        exposures, word_counts = self._exposures(sums).float(), sums.word_counts.float()[:, None]
-        absent, present = self._states(sums, sums.counts.float(), exposures, word_counts)
+        absent, present = self._all_states(sums)
         gain = torch.zeros(sums.counts.shape)
         for state in (absent, present):
             gain.addcmul_(state.counts, state.log_ratio)
@@ -217,6 +221,18 @@ class WordFamily:
         claims[words] = 0
         claims[words, topics] = information[words, topics] + 1e-12
         return claims
+
+    def lone_odds(self, sums: Sums) -> Scorer:
+        """Each topic's log-odds if it had no rival, and so took every word that it lifts."""
+        absent, present = self._all_states(sums)
+        lifts = present.log_ratio - absent.log_ratio
+        taken = lifts > math.log(_MIN_LIFT)
+        drifts = ((present.drift - absent.drift) * taken).sum(0)
+        return _odds(lifts * taken, drifts, sums.priors, self.given_length)
+
+    def _all_states(self, sums: Sums) -> tuple["_State", "_State"]:
+        exposures, word_counts = self._exposures(sums).float(), sums.word_counts.float()[:, None]
+        return self._states(sums, sums.counts.float(), exposures, word_counts)
 
     def _exposures(self, sums: Sums) -> Tensor:
         return sums.counts.sum(0) if self.given_length else sums.documents
@@ -244,6 +260,11 @@ class _State(NamedTuple):
     exposure: Tensor
     log_ratio: Tensor
     drift: Tensor
+
+
+def _odds(lifts: Tensor, drifts: Tensor, priors: Tensor, given_length: bool) -> Scorer:
+    bias = priors.logit().float()
+    return Scorer(lifts - drifts, bias) if given_length else Scorer(lifts, bias - drifts)
 
 
 def _log_absent(chance: Tensor) -> Tensor:

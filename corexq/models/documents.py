@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like, is_numeric_dtype, is_scalar
 from scipy import sparse
+from sklearn.utils import check_array
 
 from corexq.models.options import listed
 from corexq.models.sources import Chunk, Source, is_out_of_core, open_source
@@ -56,9 +57,10 @@ def presence_of(chunk: Chunk, vocabulary: list[str]) -> sparse.csr_array:
     counts = sparse.csr_array(counts.astype(np.float32) if counts.dtype == np.float16 else counts)
     for entry in np.flatnonzero(~(np.isfinite(counts.data) & (counts.data >= 0)))[:1]:
         row = int(np.searchsorted(counts.indptr, entry, side="right")) - 1
+        cause = "Negative values" if counts.data[entry] < 0 else "NaN or inf"
         raise ValueError(
-            f"Counts must be finite and not negative, but {chunk.row_name(row)} has "
-            f"{counts.data[entry]} for the word {vocabulary[counts.indices[entry]]!r}."
+            f"{cause} in data: counts must be finite and not negative, but {chunk.row_name(row)} "
+            f"has {counts.data[entry]:g} for the word {vocabulary[counts.indices[entry]]!r}."
         )
     entries = (counts.data > 0, counts.indices.astype(np.int32), counts.indptr.astype(np.int32))
     presence = sparse.csr_array(entries, shape=counts.shape)
@@ -114,22 +116,19 @@ def _as_documents(X: Any) -> Any:
 
 
 def _as_array(X: Any) -> Any:
-    if not is_list_like(X):
-        raise TypeError(f"Expected texts or a matrix of counts, not {type(X).__name__}.")
     if hasattr(X, "__array__"):
         X = X if isinstance(X, np.memmap) else np.asarray(X)
+    elif not is_list_like(X):
+        raise TypeError(f"Expected texts or a matrix of counts, not {type(X).__name__}.")
     else:
         X = list(X)
         if not (X and is_list_like(X[0]) and all(isinstance(cell, Number) for cell in X[0])):
             return pd.Series(X, dtype=object)
         X = np.array(X)
-    if X.ndim == 2 and X.dtype.kind in "biuf":
-        return X
-    if X.ndim == 1 and X.dtype.kind not in "biuf":
-        return pd.Series(X, dtype=object)
-    if X.ndim == 2 and X.dtype.kind != "c":
-        return pd.DataFrame(X).infer_objects()
-    raise ValueError(f"Expected texts or a 2D matrix of counts, not {X.dtype} of shape {X.shape}.")
+    if X.dtype.kind in "OUT" and X.ndim in (1, 2):
+        return pd.Series(X, dtype=object) if X.ndim == 1 else pd.DataFrame(X).infer_objects()
+    check_array(X, ensure_all_finite=False, ensure_min_samples=0)
+    return X
 
 
 def _names_parquet(path: str) -> bool:

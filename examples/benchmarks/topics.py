@@ -1,0 +1,217 @@
+"""TopicModel beside corextopic, NMF and LDA on 20 Newsgroups, and on large planted corpora.
+
+    OMP_NUM_THREADS=1 python examples/benchmarks/topics.py [peers anchors growth million]
+
+COREXQ_DATA names the folder that holds 20newsgroups/. Times are processor times of the fit.
+Each method runs in a process of its own, whose peak memory includes its imports and data.
+"""
+
+import argparse
+import os
+import resource
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.decomposition import NMF, LatentDirichletAllocation
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
+from sklearn.metrics import adjusted_rand_score, mutual_info_score, normalized_mutual_info_score
+
+import corexq as cq
+from corexq.analysis.coherence import co_occurrence, npmi
+
+N_TRAIN = 11_314
+
+
+class Posts(NamedTuple):
+    counts: sparse.csr_matrix
+    words: list[str]
+    groups: np.ndarray
+
+
+class Result(NamedTuple):
+    seconds: float
+    main_topics: np.ndarray
+    top_words: list[np.ndarray]
+    n_present: np.ndarray | None = None
+
+
+def newsgroups() -> Posts:
+    folder = Path(os.environ["COREXQ_DATA"]) / "20newsgroups"
+    posts = pd.concat(pd.read_json(folder / f"{s}.jsonl.gz", lines=True) for s in ("train", "test"))
+    vectorizer = CountVectorizer(
+        stop_words="english", max_features=20_000, min_df=5, token_pattern=r"(?u)\b[a-zA-Z]{2,}\b"
+    )
+    counts = vectorizer.fit_transform(posts["text"])
+    return Posts(counts, list(vectorizer.get_feature_names_out()), pd.factorize(posts["group"])[0])
+
+
+def timed(fit: Callable[..., Any], *args: Any, **options: Any) -> tuple[float, Any]:
+    start = time.process_time()
+    fitted = fit(*args, **options)
+    return time.process_time() - start, fitted
+
+
+def apart(function: Callable[..., Any], *args: Any) -> tuple[Any, float]:
+    """A function's result from a new process, and that process's peak memory in GB."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(_with_peak, function, *args).result()
+
+
+def _with_peak(function: Callable[..., Any], *args: Any) -> tuple[Any, float]:
+    return function(*args), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def ours(posts: Posts, n_topics: int, shuffle: int | None = None, **options: Any) -> Result:
+    """With `shuffle`, the words are put in a random order, which changes the solver's start."""
+    order = np.arange(len(posts.words))
+    if shuffle is not None:
+        np.random.default_rng(shuffle).shuffle(order)
+    counts, model = posts.counts[:, order], cq.TopicModel(n_topics, **options)
+    seconds = np.median([timed(model.fit, counts, vocabulary=order)[0] for _ in range(3)])
+    tops = [np.array(words, dtype=int) for words in model.topic_words(10)]
+    return Result(seconds, model.transform(counts).argmax(1), tops, model.predict(counts).sum(1))
+
+
+def original(posts: Posts, n_topics: int) -> Result:
+    from corextopic.corextopic import Corex
+
+    seconds, model = timed(Corex(n_hidden=n_topics, seed=0).fit, (posts.counts > 0).astype(int))
+    tops = [np.array([entry[0] for entry in topic]) for topic in model.get_topics(n_words=10)]
+    return Result(seconds, model.log_p_y_given_x.argmax(1), tops, model.labels.sum(1))
+
+
+def factorised(model: Any, matrix: sparse.csr_matrix) -> Result:
+    seconds, scores = timed(model.fit_transform, matrix)
+    return Result(seconds, scores.argmax(1), list(np.argsort(-model.components_)[:, :10]))
+
+
+def nmf(posts: Posts, n_topics: int) -> Result:
+    model = NMF(n_topics, init="nndsvda", random_state=0)
+    return factorised(model, TfidfTransformer().fit_transform(posts.counts))
+
+
+def lda(posts: Posts, n_topics: int) -> Result:
+    return factorised(LatentDirichletAllocation(n_topics, random_state=0), posts.counts)
+
+
+def peers() -> None:
+    posts = newsgroups()
+    lengths, n_posts = posts.counts.getnnz(axis=1), len(posts.groups)
+    methods = [
+        ("corexq", 20, ours),
+        ("corextopic", 20, original),
+        ("NMF", 20, nmf),
+        ("LDA", 20, lda),
+        ("corexq, another seed", 20, partial(ours, random_state=1)),
+        *[(f"corexq, word order {i}", 20, partial(ours, shuffle=i)) for i in (1, 2, 3)],
+        ("corexq, plain", 20, partial(ours, given_length=False)),
+        ("corexq", 50, ours),
+    ]
+    print(f"{'':22} topics   NMI  NPMI  length  ARI with first  seconds  x first  peak GB")
+    first = None
+    for name, n_topics, method in methods:
+        result, peak = apart(method, posts, n_topics)
+        first = first or result
+        pairs = co_occurrence(sparse.csr_array(posts.counts), np.ones(n_posts), result.top_words)
+        length = (
+            np.nan if result.n_present is None else np.corrcoef(result.n_present, lengths)[0, 1]
+        )
+        print(
+            f"{name:22}{n_topics:7}"
+            f"{normalized_mutual_info_score(posts.groups, result.main_topics):6.3f}"
+            f"{np.mean([npmi(topic, n_posts) for topic in pairs]):6.3f}{length:8.2f}"
+            f"{adjusted_rand_score(first.main_topics, result.main_topics):16.2f}"
+            f"{result.seconds:9.1f}{result.seconds / first.seconds:9.1f}{peak:9.2f}",
+            flush=True,
+        )
+
+
+def telling_words(present: sparse.csr_matrix, member: np.ndarray) -> list[int]:
+    """The three words with the most MI with a group, among those that it makes more frequent."""
+    inside, outside = (np.asarray(present[rows].sum(0))[0] for rows in (member, ~member))
+    sizes = np.array([member.sum(), (~member).sum()])
+
+    def information(word: int) -> float:
+        found = np.array([inside[word], outside[word]])
+        return mutual_info_score(None, None, contingency=np.array([found, sizes - found]))
+
+    candidates = np.flatnonzero((inside / sizes[0] > outside / sizes[1]) & (inside >= 10))
+    return sorted(candidates.tolist(), key=information, reverse=True)[:3]
+
+
+def anchors() -> None:
+    from corextopic.corextopic import Corex
+
+    counts, words, groups = newsgroups()
+    present = (counts > 0).astype(int)
+    train, test = present[:N_TRAIN], present[N_TRAIN:]
+    chosen = [[words[w] for w in telling_words(train, groups[:N_TRAIN] == g)] for g in range(20)]
+    model = cq.TopicModel(20, anchors=chosen).fit(train, vocabulary=words)
+    peer = Corex(n_hidden=20, seed=0).fit(train, words=words, anchors=chosen, anchor_strength=3)
+    chances, log_z = peer.transform(test, details=True)
+    print("Test accuracy with three anchors per newsgroup")
+    for name, scores in [
+        ("corexq", model.transform(test)),
+        ("corextopic, by probability", chances),
+        ("corextopic, by pointwise TC", log_z),
+    ]:
+        print(f"  {name:28}{np.mean(scores.argmax(1) == groups[N_TRAIN:]):.3f}", flush=True)
+
+
+def planted(n_documents: int, n_words: int, n_topics: int) -> tuple[sparse.csr_array, np.ndarray]:
+    """Documents of about 80 words. A third of them come from one topic, by Zipf's law."""
+    rng = np.random.default_rng(0)
+    topics, blocks = rng.integers(n_topics, size=n_documents), []
+    for own in np.array_split(topics, 50):
+        rows = np.repeat(np.arange(len(own)), rng.lognormal(4.1, 0.75, len(own)).astype(int))
+        draws = rng.random(len(rows))
+        topical = ((n_words // n_topics) ** draws).astype(int) * n_topics + own[rows]
+        columns = np.where(rng.random(len(rows)) < 1 / 3, topical, (n_words**draws).astype(int))
+        cells = (rows.astype(np.int32), columns.astype(np.int32))
+        blocks.append(
+            sparse.csr_array((np.ones(len(rows), np.float32), cells), (len(own), n_words))
+        )
+    return sparse.vstack(blocks, format="csr"), topics
+
+
+def fit_planted(n_documents: int, n_words: int, n_topics: int) -> tuple[float, float, int]:
+    counts, topics = planted(n_documents, n_words, n_topics)
+    seconds, model = timed(cq.TopicModel(n_topics).fit, counts)
+    found = model.transform(counts[:50_000]).argmax(1)
+    return seconds, adjusted_rand_score(topics[:50_000], found), counts.nnz
+
+
+def scale(*shapes: tuple[int, int, int]) -> None:
+    print("documents    words  topics    non-zeros    ARI  seconds  peak GB")
+    for n_documents, n_words, n_topics in shapes:
+        (seconds, ari, entries), peak = apart(fit_planted, n_documents, n_words, n_topics)
+        shape = f"{n_documents:9,}{n_words:9,}{n_topics:8}{entries:13,}"
+        print(f"{shape}{ari:7.3f}{seconds:9.1f}{peak:9.2f}", flush=True)
+
+
+SECTIONS: dict[str, Callable[[], None]] = {
+    "peers": peers,
+    "anchors": anchors,
+    "growth": partial(scale, (4_000, 20_000, 20), (40_000, 20_000, 20), (400_000, 20_000, 20)),
+    "million": partial(scale, (1_000_000, 100_000, 100)),
+}
+
+
+def main(sections: tuple[str, ...] = tuple(SECTIONS)) -> None:
+    for section in sections:
+        SECTIONS[section]()
+        print()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description="Quality, time and memory of TopicModel.")
+    parser.add_argument("sections", nargs="*", default=[*SECTIONS], help=", ".join(SECTIONS))
+    main(tuple(parser.parse_args().sections))
