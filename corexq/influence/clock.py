@@ -11,12 +11,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import fft, ndimage, optimize
 
-_SHORTEST = 12  # steps; in fewer, a trend cannot be told from memory
+_SHORTEST = 6
 _FEWEST_CYCLES = 4
 _MOST_RHYTHMS = 12
 _STEPS_PER_SLOW_WAVE = 20
 _MOST_SLOW_WAVES = 256
-_LAGS = 2
 _EXACT = 1e-12  # a share of the variance that is only rounding
 
 
@@ -113,18 +112,26 @@ def _with_next_rhythm(clock: Clock, rest: np.ndarray) -> Clock | None:
     peak = 2 * _FEWEST_CYCLES + int(np.argmax(spectrum[2 * _FEWEST_CYCLES :]))
     period, evidence = _best_period(fft.irfft(spectrum)[:n_steps])
     # Both are about minus the log of a p-value, and there are about n_steps candidates.
-    if max(evidence, spectrum[peak]) < np.log(n_steps) + 4:
-        return None
-    if evidence > 0.9 * spectrum[peak]:
-        return replace(clock, periods=(*clock.periods, period))
+    threshold, options = np.log(n_steps) + 4, []
+    if evidence > threshold:
+        misfit = np.var(rest - group_means(rest, np.arange(n_steps) % period))
+        options.append((misfit, period, replace(clock, periods=(*clock.periods, period))))
+    if spectrum[peak] > threshold:
+        frequency, misfit = _best_wave(rest, peak / 2)
+        options.append((misfit, 4, replace(clock, frequencies=(*clock.frequencies, frequency))))
+    scores = [(misfit + _EXACT) * np.exp(2 * size / n_steps) for misfit, size, _ in options]  # AIC
+    return options[np.argmin(scores)][2] if options else None
 
-    def misfit(cycles: float) -> float:
-        basis = _basis(n_steps, 2, [(peak / 2 + cycles) / n_steps])
-        weights = np.linalg.lstsq(basis.T @ basis, rest @ basis)[0]
-        return float(np.sum((rest - basis @ weights) ** 2))
+
+def _best_wave(values: np.ndarray, cycles: float) -> tuple[float, float]:
+    """The frequency of the best sine wave with about this many cycles, and the variance left."""
+
+    def misfit(change: float) -> float:
+        basis = _basis(len(values), 2, [(cycles + change) / len(values)])
+        return float(np.var(values - basis @ np.linalg.lstsq(basis.T @ basis, values @ basis)[0]))
 
     best = optimize.minimize_scalar(misfit, bounds=(-0.5, 0.5), options={"xatol": 1e-7})
-    return replace(clock, frequencies=(*clock.frequencies, (peak / 2 + best.x) / n_steps))
+    return (cycles + best.x) / len(values), best.fun
 
 
 def _whitened(values: np.ndarray) -> np.ndarray:
@@ -155,12 +162,13 @@ def _best_period(autocovariance: np.ndarray) -> tuple[int, float]:
 
 def _n_slow(values: np.ndarray) -> int:
     """How many slow cosines help to predict the series beyond its own last steps, by BIC."""
-    lagged = np.lib.stride_tricks.sliding_window_view(values, _LAGS + 1)
+    n_lags = min(2, len(values) // 40)  # in a short series a trend cannot be told from memory
+    lagged = np.lib.stride_tricks.sliding_window_view(values, n_lags + 1)
     n_rows = len(lagged)
     most = min(_MOST_SLOW_WAVES, max(1, n_rows // _STEPS_PER_SLOW_WAVE))
     waves = fft.dct(lagged, axis=0, norm="ortho")[: most + 1]
     left = lagged.T @ lagged - np.cumsum(waves[:, :, None] * waves[:, None, :], axis=0)
-    left += 1e-9 * n_rows * np.eye(_LAGS + 1)
+    left += 1e-9 * n_rows * np.eye(n_lags + 1)
     errors = 1 / np.linalg.inv(left)[:, -1, -1]
     best = int(np.argmin(n_rows * np.log(errors) + np.log(n_rows) * np.arange(most + 1)))
     # The waves just past the last clear one still hold some of the trend.

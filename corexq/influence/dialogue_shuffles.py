@@ -12,6 +12,7 @@ Shuffle = Callable[[np.random.Generator], np.ndarray]
 """Gives each exchange the position of the one whose prompt it gets."""
 
 _WINDOW = 6
+_MOST_STAGES, _EXCHANGES_PER_STAGE = 50, 10
 
 
 def within(strata: np.ndarray) -> Shuffle:
@@ -20,12 +21,14 @@ def within(strata: np.ndarray) -> Shuffle:
 
 
 def context_shuffles(exchanges: Exchanges, across_conversations: bool) -> list[Shuffle]:
-    """Two shuffles among the exchanges of the same two people in the same conversation.
+    """Three shuffles that keep the context of an exchange.
 
-    Both keep the topic and each person's habits. The first turns the sequence of prompts in a
-    circle, which keeps each speaker's memory. The second mixes a few neighbouring exchanges, which
-    keeps a drift that both share. People with a single exchange are pooled in their conversation
-    and then, if `across_conversations`, with all others like them.
+    Two stay among the same two people in the same conversation, so they keep its topic and each
+    person's habits. The first turns the sequence of prompts in a circle, which keeps each
+    speaker's memory, and the second mixes a few neighbours, which keeps a slow drift. People with
+    a single exchange are pooled in their conversation and then, if `across_conversations`, with
+    all others like them. The third keeps the course that all conversations take from their
+    opening to their close.
     """
     n_rows = len(exchanges)
     people = np.sort([exchanges.responder, exchanges.addressee], axis=0)
@@ -49,7 +52,11 @@ def context_shuffles(exchanges: Exchanges, across_conversations: bool) -> list[S
         return order[first + (place + way * shifts) % sizes]
 
     windows = place * np.maximum(sizes // _WINDOW, 1) // sizes
-    return [rotated, within(joint_codes([runs, windows], n_rows))]
+    # Exchanges are in order of context, so a search finds where each conversation begins.
+    elapsed = np.arange(n_rows) - np.searchsorted(exchanges.context, exchanges.context)
+    n_stages = min(_MOST_STAGES, n_rows // _EXCHANGES_PER_STAGE)
+    stages = elapsed * n_stages // cell_sizes(exchanges.context)
+    return [rotated, within(joint_codes([runs, windows], n_rows)), within(stages)]
 
 
 def quantile_bins(values: np.ndarray, n_bins: int) -> np.ndarray:

@@ -27,6 +27,12 @@ class Tally:
     surrogates: Surrogates
     n_drawn: int = 0
     exceedances: int = 0
+    total: float = 0.0
+
+    @property
+    def excess(self) -> float:
+        """How far the link's value lies above the mean of its surrogates."""
+        return self.link.value - self.total / self.n_drawn
 
     @property
     def stopped(self) -> bool:
@@ -48,8 +54,10 @@ def run(tallies: Sequence[Tally], n_surrogates: int) -> None:
         while running := [t for t in running if not t.stopped and t.n_drawn < n_surrogates]:
             values = surrogates.draw()
             for tally in running:
+                value = tally.link.value_with(values)
                 tally.n_drawn += 1
-                tally.exceedances += tally.link.value_with(values) >= tally.link.value - TIE
+                tally.total += value
+                tally.exceedances += value >= tally.link.value - TIE
 
 
 def run_until_decided(tallies: Sequence[Tally], n_surrogates: int, fdr: float) -> None:

@@ -9,7 +9,7 @@ import pandas as pd
 from corexq.influence.tables import find_column, require_complete, require_frame
 
 _MOST_CELLS = 200_000_000
-_STEPS_PER_GAP = 10
+_STEPS_PER_GAP = 5
 _ROUND_STEPS = pd.to_timedelta(
     ["1ms", "10ms", "100ms", "1s", "2s", "5s", "10s", "30s", "1min", "2min", "5min", "10min",
      "30min", "1h", "2h", "6h", "12h", "1D", "7D"]
@@ -29,8 +29,8 @@ def events_to_series(
     Args:
         events: A row per event, in any order.
         step: The length of a step: a duration such as "10min" for dates, a number for numbers.
-            Make it about as long as a reaction takes. The default is a round length near a tenth
-            of the typical gap between one user's events.
+            Make it about as long as a reaction takes. The default is a round length of at most a
+            fifth of the typical gap between one user's events.
         user, time: The names of the two columns. Times are numbers, dates or ISO 8601 text.
         counts: Give the number of events in each step, instead of 1 for any and 0 for none.
     """

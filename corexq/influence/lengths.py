@@ -50,7 +50,7 @@ def length_coordination(
             kept &= matches[rows]
     if kept.sum() < _FEWEST_EXCHANGES:
         raise ValueError(
-            f"Too few exchanges: at least {_FEWEST_EXCHANGES} are needed, and there are {kept.sum()}"
+            f"Too few exchanges: there are {kept.sum()}, and {_FEWEST_EXCHANGES} are needed"
         )
     exchanges, lengths = exchanges.take(kept), scan(texts, {})[0]
     n_bins = min(_MOST_BINS, int(np.cbrt(len(exchanges))))

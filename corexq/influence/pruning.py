@@ -1,6 +1,7 @@
 """Remove the edges that a go-between, a common cause or the target's older past explains."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from corexq.estimators import PlugIn
 from corexq.estimators.base import TooFewRowsError
@@ -12,8 +13,8 @@ Pair = tuple[int, int]
 
 # Each further condition thins the data, until real edges go for lack of evidence.
 _MOST_COUNTED, _MOST_CONTINUOUS = 6, 3
-_MOST_CANDIDATES = 12
-_WORTHWHILE = 0.1  # of the edge's own value
+_WORTHWHILE = 0.1  # of the edge's own strength
+_MOSTLY_GONE = 0.5
 
 
 def prune_edges(
@@ -23,76 +24,83 @@ def prune_edges(
     found: Mapping[Pair, Tally],
     level: float,
 ) -> dict[Pair, list[int]]:
-    """The edges that fail at `level` once conditioned, each with the series that explain it.
+    """The edges that conditioning explains away, each with the series that explain it.
 
-    The weakest go first, so that of two sources with the same information one stays.
+    An edge must both lose most of its strength and fail the test at `level`, since any condition
+    costs some power. The weakest go first, so that of two sources that say the same, one stays.
     """
     explained: dict[Pair, list[int]] = {}
-    for edge in sorted(found, key=lambda pair: found[pair].link.value):
-        source, target = edge
+    for edge in sorted(found, key=lambda pair: found[pair].excess):
         standing = [pair for pair in found if pair not in explained and pair != edge]
-        rivals = {cause for cause, effect in standing if effect == target}
-        upstream = {cause for cause, effect in standing if effect == source} - rivals
-        known = setup.known(series[target], given)
+        known = setup.known(series[edge[1]], given)
+        case = _Case(setup, series, known, edge, found[edge])
         try:
-            chosen = _conditions(setup, series, known, edge, found[edge].link, rivals, upstream)
-            if not chosen:
-                continue
-            known += [(series[index], delay) for index, delay in chosen]
-            link = Link(setup, series[source], series[target], known)
+            chosen = case.best_conditions(case.candidates(standing))
         except TooFewRowsError:
             continue
-        tally = Tally(link, found[edge].surrogates)
-        run([tally], surrogates_for(level))
-        if tally.p_value > level:
-            explained[edge] = list(dict.fromkeys(index for index, _ in chosen))
+        if chosen:
+            tally = Tally(case.link(chosen), found[edge].surrogates)
+            run([tally], surrogates_for(level))
+            if tally.p_value > level and tally.excess < _MOSTLY_GONE * found[edge].excess:
+                explained[edge] = list(dict.fromkeys(index for index, _ in chosen))
     return explained
 
 
-def _conditions(
-    setup: Setup,
-    series: Sequence[Variable],
-    known: list[Delayed],
-    edge: Pair,
-    link: Link,
-    rivals: set[int],
-    upstream: set[int],
-) -> list[Pair]:
-    """The (series, delay) pairs that best predict the target, chosen without seeing the source.
+@dataclass(frozen=True)
+class _Case:
+    """The search for what explains one edge. A condition is a pair of a series and a delay."""
 
-    They come from the target's other causes (`rivals`) and the source's (`upstream`), and reach
-    back twice as far as the source's past, since what drives the source comes before it.
-    """
-    source, target = edge
+    setup: Setup
+    series: Sequence[Variable]
+    known: list[Delayed]
+    edge: Pair
+    tally: Tally
 
-    def gain(candidate: Pair, chosen: Sequence[Pair] = ()) -> float:
-        also = [(series[index], delay) for index, delay in chosen]
-        return Link(setup, series[candidate[0]], series[target], known + also, [candidate[1]]).value
+    def link(self, conditions: Sequence[Pair]) -> Link:
+        """The edge, given these conditions too."""
+        also = [(self.series[index], delay) for index, delay in conditions]
+        source, target = (self.series[index] for index in self.edge)
+        return Link(self.setup, source, target, self.known + also)
 
-    recent = range(1, setup.history + 1)
-    delays = {*recent, *setup.delays}
-    delays |= {first + second for first in (*setup.delays, 1) for second in setup.delays}
-    delays.add(max(delays) + 1)
-    gains = {
-        (index, delay): gain((index, delay))
-        for index in sorted(rivals | upstream)
-        for delay in sorted(delays)
-        if index != target or delay not in recent
-    }
-    # What explains the source's information must hold more of it. An exact copy's original does
-    # not, and would leave the target with no cause at all.
-    to_beat = max(gain((source, delay)) for delay in setup.delays) + _WORTHWHILE * link.value
-    able = rivals | {index for (index, _), value in gains.items() if value > to_beat}
-    ranked = sorted(gains, key=gains.__getitem__, reverse=True)
-    candidates = [pair for pair in ranked if pair[0] in able][:_MOST_CANDIDATES]
-    chosen: list[Pair] = []
-    most = _MOST_COUNTED if isinstance(link.estimator, PlugIn) else _MOST_CONTINUOUS
-    while candidates and len(chosen) < most:
-        if chosen:
-            gains = {pair: gain(pair, chosen) for pair in candidates}
-        best = max(candidates, key=gains.__getitem__)
-        if gains[best] < _WORTHWHILE * link.value:
-            break
-        chosen.append(best)
-        candidates.remove(best)
-    return chosen
+    def candidates(self, standing: Sequence[Pair]) -> list[Pair]:
+        """The conditions that predict the target, from its other causes and the source's.
+
+        They reach back twice as far as the source's past, since what drives it comes before it.
+        """
+        source, target = self.edge
+        rivals = {cause for cause, effect in standing if effect == target}
+        upstream = {cause for cause, effect in standing if effect == source} - rivals
+        own, recent = self.setup.delays, range(1, self.setup.history + 1)
+        delays = {*recent, *own, *(first + second for first in (1, *own) for second in own)}
+        gains = {
+            (index, delay): self._gain(index, delay)
+            for index in sorted(rivals | upstream)
+            for delay in sorted({*delays, max(delays) + 1})
+            if index != target or delay not in recent
+        }
+        margin = _WORTHWHILE * self.tally.excess
+        # What is upstream must say more than the source does. An exact copy's original does not,
+        # and would leave the target with no cause at all.
+        to_beat = max(self._gain(source, delay) for delay in own) + margin if upstream else 0
+        able = rivals | {index for (index, _), gain in gains.items() if gain > to_beat}
+        return [pair for pair, gain in gains.items() if pair[0] in able and gain > margin]
+
+    def best_conditions(self, candidates: list[Pair]) -> list[Pair]:
+        """Add the condition that weakens the edge most, for as long as one does."""
+        most = _MOST_COUNTED if isinstance(self.tally.link.estimator, PlugIn) else _MOST_CONTINUOUS
+        left, margin = self.tally.link.value, _WORTHWHILE * self.tally.excess / 2
+        chosen: list[Pair] = []
+        while len(chosen) < most:
+            values = {pair: self.link([*chosen, pair]).value for pair in candidates}
+            candidates = sorted(
+                (p for p in values if values[p] < left - margin), key=lambda p: values[p]
+            )
+            if not candidates:
+                break
+            chosen.append(candidates.pop(0))
+            left = values[chosen[-1]]
+        return chosen
+
+    def _gain(self, index: int, delay: int) -> float:
+        target = self.series[self.edge[1]]
+        return Link(self.setup, self.series[index], target, self.known, [delay]).value

@@ -15,7 +15,8 @@ from corexq.estimators.shuffles import shuffle_within
 from corexq.influence.clock import Clock, find_clock, group_means
 from corexq.influence.series import Timeline
 
-_TRIALS_TO_SWAP = 8
+_TRIALS_TO_SWAP, _SHORT_TRIALS_TO_SWAP = 8, 5
+_SHORT = 40  # steps
 _FEWEST_PIECES, _MOST_PIECES = 4, 16
 _MEMORIES_PER_PIECE = 10
 _COMMONEST_CATEGORIES = 4
@@ -76,12 +77,11 @@ class Surrogates:
         self.parts = [
             self._split(column, [next(schedules) for _ in _signals(column)]) for column in source
         ]
-        lengths = np.sort(timeline.lengths)
-        self.swaps = len(lengths) >= _TRIALS_TO_SWAP and lengths[-1] <= lengths.sum() / 4
+        self.swaps = _swaps_trials(timeline)
         if self.swaps:
             level = group_means(_signals(source[0])[0], timeline.trial)[timeline.starts]
             ranks = np.argsort(np.lexsort((level * own[0].levels, timeline.lengths)))
-            self.similar_trials = ranks * (len(ranks) // _TRIALS_TO_SWAP) // len(ranks)
+            self.similar_trials = ranks * max(1, len(ranks) // _TRIALS_TO_SWAP) // len(ranks)
         else:
             self.memory = max(_memory(part.rest) for part in self.parts)
 
@@ -112,10 +112,11 @@ class Surrogates:
     def _other_pieces(self) -> np.ndarray:
         """Each trial cut into a few long pieces, which are reordered and shifted in a circle."""
         donors, start = [np.arange(0)], 0
+        fewest = max(1, _FEWEST_PIECES // len(self.timeline.lengths))
         for length in np.bincount(self.timeline.trial[self.steps]):
             if length:
                 room = int(length / (_MEMORIES_PER_PIECE * self.memory))
-                n_pieces = min(max(room, _FEWEST_PIECES), _MOST_PIECES)
+                n_pieces = min(max(room, fewest), _MOST_PIECES)
                 ends = [0, *sorted(self.rng.integers(length, size=n_pieces - 1)), length]
                 pieces = [np.arange(ends[i], ends[i + 1]) for i in self.rng.permutation(n_pieces)]
                 donors.append(start + (np.concatenate(pieces) + self.rng.integers(length)) % length)
@@ -123,29 +124,45 @@ class Surrogates:
         return np.concatenate(donors)
 
     def _split(self, column: Column, schedules: Sequence[Schedule]) -> "_Parts":
-        values, line, n_steps = column.values[self.steps], self.timeline, len(self.steps)
-        signals = _signals(column)
-        if not n_steps:
+        values = column.values[self.steps]
+        if not len(values):
             return _Parts(values, values)
-        courses = [s.fit(signal, line) for s, signal in zip(schedules, signals, strict=True)]
-        if not (column.discrete or column.counts[~np.isnan(column.levels)].max() > n_steps / 20):
-            rest = signals[0] - courses[0]
-            size = np.log(np.abs(rest) + 0.05 * np.nanmean(np.abs(rest)) + 1e-300)
-            swings = _find_schedule(size, line)
-            if not (swings or schedules[0]):
-                return _Parts(values, values)
-            scale = np.exp(swings.fit(size, line))[self.steps]
-            return _Parts(np.sort(values), rest[self.steps] / scale, courses[0][self.steps], scale)
+        if column.discrete or column.counts[~np.isnan(column.levels)].max() > len(values) / 20 + 1:
+            return self._split_symbols(values, _signals(column), schedules)
+        return self._split_numbers(values, _signals(column)[0], schedules[0])
+
+    def _split_numbers(
+        self, values: np.ndarray, signal: np.ndarray, schedule: Schedule
+    ) -> "_Parts":
+        """Both the level and the size of the swings around it may follow the clock."""
+        course = schedule.fit(signal, self.timeline)
+        rest, scale = signal - course, np.ones(len(signal))
+        swings = _find_schedule(_log_size(rest), self.timeline)
+        if not (swings or schedule):
+            return _Parts(values, values)
+        for _ in range(3):
+            scale *= np.exp(swings.fit(_log_size(rest / scale), self.timeline))
+        steps = self.steps
+        return _Parts(np.sort(values), (rest / scale)[steps], course[steps], scale[steps])
+
+    def _split_symbols(
+        self, values: np.ndarray, signals: Sequence[np.ndarray], schedules: Sequence[Schedule]
+    ) -> "_Parts":
+        """Symbols cannot be added to a course, so they trade places where the course is alike."""
         if not any(schedules):
             return _Parts(values, values)
-        # Symbols cannot be added to a course, so they trade places among steps whose course is
-        # so alike that the difference is lost in the sampling noise.
-        bands = []
-        for signal, course in zip(signals, courses, strict=True):
+        bands, n_steps = [], len(values)
+        for signal, schedule in zip(signals, schedules, strict=True):
+            course = schedule.fit(signal, self.timeline)
+            # So narrow that the confounding inside a band is lost in the sampling noise.
             width = max(np.nanstd(signal - course), 1e-6) / (2 * n_steps**0.25)
             bands.append(np.round((course - course.min()) / width).astype(np.int64)[self.steps])
         strata = joint_codes(bands, n_steps)
-        order = np.lexsort((self.rng.random(n_steps), values, strata))
+        # Ties must break with the series' own memory, or its long runs would start to flicker.
+        ties = _noise_like(
+            (signals[0] - schedules[0].fit(signals[0], self.timeline))[self.steps], self.rng
+        )
+        order = np.lexsort((ties, values, strata))
         places = np.empty(n_steps)
         places[order] = np.arange(n_steps) - np.searchsorted(strata[order], strata[order])
         quantiles = (places + self.rng.random(n_steps)) / cell_sizes(strata)
@@ -169,6 +186,13 @@ class _Parts:
         return rebuilt
 
 
+def _swaps_trials(timeline: Timeline) -> bool:
+    """Whether there are enough trials to exchange. Short ones cannot be cut up without harm."""
+    lengths = timeline.lengths
+    enough = _SHORT_TRIALS_TO_SWAP if np.median(lengths) < _SHORT else _TRIALS_TO_SWAP
+    return bool(len(lengths) >= enough and lengths.max() <= lengths.sum() / 3)
+
+
 def _signals(column: Column) -> list[np.ndarray]:
     """The column as numbers that can be averaged: outliers drawn in, categories as indicators."""
     values = column.values
@@ -182,8 +206,16 @@ def _signals(column: Column) -> list[np.ndarray]:
     return [inner + np.arcsinh(4 * (scaled - inner)) / 4]
 
 
+def _log_size(rest: np.ndarray) -> np.ndarray:
+    """The log of each swing, with a floor so that values near 0 do not dominate."""
+    return np.log(np.abs(rest) + 0.1 * np.nanmean(np.abs(rest)) + 1e-12)
+
+
 def _find_schedule(values: np.ndarray, timeline: Timeline) -> Schedule:
-    clocks = [find_clock(values[span]) for span in timeline.spans]
+    # An exchange of trials already keeps the course that they all share.
+    shortest = _SHORT if _swaps_trials(timeline) else 0
+    trials = (values[span] for span in timeline.spans)
+    clocks = [find_clock(trial) if len(trial) >= shortest else Clock() for trial in trials]
     n_trials, n_values = len(clocks), int(np.sum(~np.isnan(values)))
     means = group_means(values, timeline.trial)[~np.isnan(values)]
     if not 1 < n_trials < n_values or np.nanvar(values) == 0:
@@ -193,11 +225,24 @@ def _find_schedule(values: np.ndarray, timeline: Timeline) -> Schedule:
     return Schedule(clocks, bool(p_value < 0.05))
 
 
+def _autocorrelation(values: np.ndarray) -> np.ndarray:
+    """By lag from 0 upward, then back down: twice as long as `values`."""
+    echo = fft.irfft(np.abs(fft.rfft(values - values.mean(), 2 * len(values))) ** 2)
+    echo[0] += 1e-300
+    return echo / echo[0]
+
+
+def _noise_like(symbols: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Gaussian noise that, cut at a threshold, has about the memory of `symbols`."""
+    spectrum = np.maximum(fft.rfft(np.sin(np.pi / 2 * _autocorrelation(symbols))).real, 0)
+    noise = fft.rfft(rng.normal(size=2 * len(symbols)))
+    return fft.irfft(noise * np.sqrt(spectrum))[: len(symbols)]
+
+
 def _memory(values: np.ndarray) -> float:
     """About how many steps make one independent observation."""
-    if len(values) < 2 or np.ptp(values) == 0:
+    if len(values) < 2:
         return 1.0
     ranks = np.searchsorted(np.sort(values), values)
-    echo = fft.irfft(np.abs(fft.rfft(ranks - ranks.mean(), 2 * len(ranks))) ** 2)
-    correlations = np.abs(echo[1 : len(ranks) // 4] / echo[0])
+    correlations = np.abs(_autocorrelation(ranks)[1 : len(ranks) // 4])
     return float(1 + 2 * correlations[correlations > 4 / np.sqrt(len(ranks))].sum())

@@ -1,7 +1,9 @@
 """Transfer entropy: what a source's past says about a target's next step, beyond its own past."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from corexq.estimators import KSG, Auto, Estimator, PlugIn, count_information, r
 from corexq.estimators.base import TooFewRowsError
 from corexq.estimators.columns import Column, Variable, joint_codes
 from corexq.estimators.inputs import RandomState, check_count, generator
+from corexq.estimators.plugin import table_information
 from corexq.influence.results import Influence, tested
 from corexq.influence.series import Timeline, read_series
 from corexq.influence.surrogates import Surrogates, find_schedules
@@ -122,41 +125,34 @@ class Link:
         self.rows = _complete_rows(setup.timeline, [(target, 0), *past, *known])
         self.past = self._columns(past)
         self.future, self.known = (_varying(self._columns(v)) for v in ([(target, 0)], known))
-        self.estimator, self.value, self._offset = setup.estimator, 0.0, 0.0
-        self._codes: list[np.ndarray] = []
+        self.estimator, self.value = setup.estimator, 0.0
+        self._table: _Table | None = None
         if not (self.future and _varying(self.past)):
             return
-        if isinstance(self.estimator, Auto) and not _varying(self.known):
-            self.estimator = KSG()
+        if isinstance(self.estimator, Auto) and not self.known:
+            self.estimator = KSG()  # with nothing to condition on, it might train a critic
         estimate = self.estimator.measure([self.future, _varying(self.past)], self.known, self.rng)
         self.value = estimate.value
         if isinstance(self.estimator, Auto):
             self.estimator = resolve_estimator(estimate.estimator)
         columns = [*self.past, *self.future, *self.known]
         if isinstance(self.estimator, PlugIn) and all(column.discrete for column in columns):
-            self._codes = [self._joint(c.codes for c in v) for v in (self.future, self.known)]
-            self._levels = [np.unique(c.values[~np.isnan(c.values)]) for c in source]
+            self._table = _Table(source, self.future, self.known)
             # The correction for sparse tables is slow and random, so surrogates share this one.
-            self._offset = self.value - self._count([column.values for column in source])
+            self._offset = self.value - self._table.information([c.values for c in self.past])
             self.past = self.future = self.known = []  # a network holds thousands of links
 
     def value_with(self, source: Sequence[np.ndarray]) -> float:
         """The estimate if the source's columns had these values."""
-        if self._codes:
-            return self._count(source) + self._offset
         lagged = [values[self.rows - delay] for delay in self.delays for values in source]
+        if self._table:
+            return self._table.information(lagged) + self._offset
+        if not self.future:
+            return 0.0
         past = _varying([replace(c, values=v) for c, v in zip(self.past, lagged, strict=True)])
-        if not (past and self.future):
+        if not past:
             return 0.0
         return self.estimator.measure([self.future, past], self.known, self.rng).value
-
-    def _count(self, source: Sequence[np.ndarray]) -> float:
-        codes = [_codes(*pair) for pair in zip(source, self._levels, strict=True)]
-        past = self._joint(column[self.rows - delay] for delay in self.delays for column in codes)
-        return count_information(past, *self._codes)
-
-    def _joint(self, codes: Iterable[np.ndarray]) -> np.ndarray:
-        return joint_codes(codes, len(self.rows))
 
     def _columns(self, delayed: Sequence[Delayed]) -> list[Column]:
         """Copies of one series need seeds of their own, or their ties would break alike."""
@@ -167,10 +163,31 @@ class Link:
         ]
 
 
-def _codes(values: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    if levels[0] == 0 and levels[-1] == len(levels) - 1 and np.all(levels % 1 == 0):
-        return np.fmax(values, 0).astype(np.int64)
-    return np.searchsorted(levels, values)
+class _Table:
+    """The plug-in estimate for one source after another, with the target's side counted once."""
+
+    def __init__(self, source: Variable, future: Variable, known: Variable) -> None:
+        n_rows = len(future[0].values)
+        self.future, self.known = (
+            joint_codes((column.codes for column in v), n_rows).astype(np.int32)
+            for v in (future, known)
+        )
+        self.shape = int(self.known.max()) + 1, int(self.future.max()) + 1
+        self.levels = [column.levels[~np.isnan(column.levels)] for column in source]
+        self.numbered = all(np.array_equal(x, np.arange(len(x))) for x in self.levels)
+
+    def information(self, lagged: Sequence[np.ndarray]) -> float:
+        codes = (
+            values.astype(np.int64) if self.numbered else np.searchsorted(levels, values)
+            for values, levels in zip(lagged, cycle(self.levels))
+        )
+        past = joint_codes(codes, len(self.future))
+        shape = (*self.shape, int(past.max()) + 1)
+        if math.prod(shape) > len(past):
+            return count_information(past, self.future, self.known)
+        cells = (self.known * shape[1] + self.future) * shape[2] + past
+        counts = np.bincount(cells, minlength=math.prod(shape)).reshape(shape)
+        return float(table_information(counts))
 
 
 def _varying(columns: Variable) -> list[Column]:

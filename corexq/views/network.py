@@ -1,5 +1,6 @@
 """A network of influence as a Graphviz drawing, with arrows from sources to targets."""
 
+import graphviz
 import pandas as pd
 
 from corexq.views import dot
@@ -31,7 +32,7 @@ def draw_network(pairs: pd.DataFrame, labels: Labels | None = None) -> Drawing:
     graph.node_attr.update(color=_EDGE, fillcolor=tint(_EDGE, 0.1))
     graph.edge_attr.update(arrowsize="0.7")
     for name, node in ids.items():
-        label = "\\n".join(map(dot.plain, wrap(wording.full(name), 24)))
+        label = graphviz.nohtml("\\n".join(map(dot.plain, wrap(wording.full(name), 24))))
         graph.node(node, label, tooltip=dot.tooltip(wording.full(name)))
     largest = max([1e-12, *shown["value"]])
     for edge in pd.concat([shown, indirect]).itertuples():
