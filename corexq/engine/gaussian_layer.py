@@ -5,7 +5,6 @@ from functools import cached_property
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from corexq.engine.batch import summable
 from corexq.engine.gaussian_fit import GaussianFit
@@ -66,8 +65,7 @@ def read_out_gaussians(fit: GaussianFit) -> tuple[GaussianLayer, Tensor, Measure
     """The layer, its TCs and its measures: strongest first, each rising with its best column."""
     order = fit.run.tcs.argsort(descending=True, stable=True)
     found = fit.run.params.take(order)
-    padded = pad(found.loadings, (0, 0, 0, 1))  # there may be no column at all
-    is_reversed = padded.amax(0) < -padded.amin(0)
+    is_reversed = found.loadings.amax(0) < -found.loadings.amin(0)
     factors = Gaussians(found.members, torch.where(is_reversed, -found.loadings, found.loadings))
 
     panel, sizes = fit.panel, factors.members.sum(0)

@@ -146,7 +146,7 @@ class LinearCorEx(TableModel):
         self, source: Source, cells: Cells, profiles: Profiles, seed: int, tick: Tick
     ) -> Description:
         size, n_columns = size_option("n_factors", self.n_factors), len(profiles.usable)
-        n_sampled = int(np.clip(_SAMPLE_CELLS // max(n_columns, 1), *_SAMPLE_ROWS))
+        n_sampled = int(np.clip(_SAMPLE_CELLS // n_columns, *_SAMPLE_ROWS))
         _require_memory(size, n_columns, min(profiles.weight, n_sampled), profiles.weight)
         reader = NumberReader.of(source, cells, profiles)
         parts = source.chunks.map(reader.part).kept()

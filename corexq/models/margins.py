@@ -26,8 +26,6 @@ class Margins:
     @classmethod
     def of(cls, profiles: list[Profile]) -> tuple["Margins", np.ndarray]:
         """The curves, and (2, n_columns) fences outside which a value is wild."""
-        if not profiles:
-            return cls(*np.empty((2, len(_SHARES) + 2, 0))), np.empty((2, 0))
         # All columns' distinct values lie end to end, so that one search serves them all.
         known = np.concatenate([profile.values for profile in profiles])
         weights = np.concatenate([profile.weights for profile in profiles])
@@ -77,7 +75,7 @@ def _along(cells: np.ndarray, inputs: np.ndarray, outputs: np.ndarray) -> np.nda
     slopes = np.divide(rises, widths, out=np.zeros_like(rises), where=widths > 0)
     n_columns = cells.shape[1]
     results = np.empty(cells.shape)
-    step = max(_CACHED_CELLS // max(n_columns, 1), 1)
+    step = max(_CACHED_CELLS // n_columns, 1)
     for start in range(0, len(cells), step):
         piece = np.maximum(cells[start : start + step], inputs[0], order="C")
         passed = np.zeros(piece.shape, np.uint8)

@@ -173,8 +173,8 @@ def test_constant_and_empty_columns_are_set_aside(table, model):
     np.testing.assert_allclose(other.get_precision(), np.pad(model.get_precision(), (0, 2)))
     np.testing.assert_allclose(other.inverse_transform(np.ones((1, 3)))[0, -2:], [0.1, np.nan])
     with pytest.warns(UserWarning, match="Set aside"):
-        nothing = cq.LinearCorEx().fit(wider[["flat", "empty"]])
-    assert nothing.transform(wider[["flat", "empty"]]).shape == (600, 0)
+        alone = cq.LinearCorEx().fit(wider[["flat", "g0_0"]])
+    assert alone.transform(wider[["flat", "g0_0"]]).shape == (600, 0)
 
 
 def test_surprise_is_standard_and_finds_shuffled_rows():
