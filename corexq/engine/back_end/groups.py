@@ -26,11 +26,14 @@ class Group(NamedTuple):
     def of(cls, links: Links, members: np.ndarray) -> "Group":
         """Of the first members, pick those that between them say the most about the others."""
         pool = members[: 2 * _LANDMARKS]
-        scores = links.excess(pool, pool).clip(min=0)
+        scores = np.nan_to_num(links.excess(pool, pool)).clip(min=0)
+        # A landmark speaks for itself too, or near copies would take all the places.
+        np.fill_diagonal(scores, scores.max(1))
+        central_first = np.argsort(-scores.sum(0), kind="stable").tolist()
         chosen: list[int] = []
         for _ in range(min(_LANDMARKS, len(pool))):
-            others = [c for c in range(len(pool)) if c not in chosen]
-            chosen.append(max(others, key=lambda c: strength(scores[:, [*chosen, c]]).sum()))
+            others = [c for c in central_first if c not in chosen]
+            chosen.append(max(others, key=lambda c: scores[:, [*chosen, c]].max(1).sum()))
         return cls(np.sort(members), pool[chosen])
 
     def with_members(self, links: Links, members: np.ndarray) -> "Group":
@@ -46,7 +49,7 @@ class Group(NamedTuple):
         """Whether the landmarks depend on each other more than the best that noise would offer."""
         size = len(self.landmarks)
         z = links.z(self.landmarks, self.landmarks)[np.triu_indices(size, 1)] / inflation
-        chance = chance_evidence(torch.tensor(len(z) + 1), torch.tensor(size), links.n_columns)
+        chance = chance_evidence(torch.tensor(len(z) / 2 + 1), torch.tensor(size), links.n_columns)
         return bool(np.nansum(z.clip(min=0) ** 2) / 2 > float(chance))
 
 
@@ -66,7 +69,7 @@ def contenders(
     screen's favourite and the column's own group go on.
     """
     own = parents_of(groups, links.n_columns)[columns, None] == np.arange(len(groups))
-    if links.n_columns <= NARROW or len(groups) <= 2:
+    if max(len(columns), sum(len(group.members) for group in groups)) <= NARROW or len(groups) < 3:
         return np.ones_like(own)
     starts = np.cumsum([0] + [len(group.landmarks) for group in groups[:-1]])
     screened = screen.between(columns, np.concatenate([group.landmarks for group in groups]))

@@ -16,6 +16,7 @@ _LEAST_NULL_SCORES = 240
 # A column gets a bias or a spread of its own if it is this far from the other columns'.
 _ODD_BIAS = 2.5  # standard errors
 _ODD_SPREAD = 1.6  # times
+_MAX_SKEW = 4.0
 
 
 class Links:
@@ -113,8 +114,9 @@ class _Null:
         residuals /= pooled
         own = np.sqrt(np.square(residuals).sum(1) / counts)
         spread = np.sqrt(pooled) * np.where(own > _ODD_SPREAD, own, 1)
-        skew = max((residuals**3).sum() / seen.sum(), 0) + np.sqrt(6 / seen.sum())
-        return cls(bias, spread, power, min(skew, 4.0))
+        # The biases take up some of a long tail, so the scores without them are looked at too.
+        centred = (scores - np.nanmean(scores)) * rows**power
+        return cls(bias, spread, power, max(_skew(residuals[seen]), _skew(centred[seen])))
 
     def mean(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         return np.add.outer(self.bias[left], self.bias[right])
@@ -129,6 +131,13 @@ class _Null:
         return 6 / self.skew * (root - 1) + self.skew / 6
 
 
+def _skew(centred: np.ndarray) -> float:
+    """On the high side, since a sample seldom shows the whole of a long tail."""
+    standard = centred / max(np.sqrt(np.square(centred).mean()), 1e-100)
+    skew = max(float((standard**3).mean()), 0)
+    return min(skew + (1 + skew**2) * math.sqrt(6 / len(centred)), _MAX_SKEW)
+
+
 def _biases(scores: np.ma.MaskedArray, probes: np.ndarray) -> np.ndarray:
     """Each column's share of the mean null score, pulled to the common one as far as noise asks."""
     overall = scores.mean()
@@ -141,15 +150,21 @@ def _biases(scores: np.ma.MaskedArray, probes: np.ndarray) -> np.ndarray:
 
 
 def joint_z(z: np.ndarray, inflation: tuple[float, float] = (1.0, 1.0)) -> np.ndarray:
-    """(n,) the evidence in each row of (n, k) links: in their sum or in the best, if that is more.
+    """(n,) the evidence in each row of (n, k) links: in all, the best or the best two.
 
     A straight line shows a little in every link, and a fast curve shows much in one or two.
-    `inflation` is the spread that chance gives to the sum and to one link.
+    `inflation` is the spread that chance gives to a sum of links and to one link.
     """
-    counts = (~np.isnan(z)).sum(1).clip(min=1)
-    best = np.nan_to_num(z, nan=0).max(1) / inflation[1]
-    best_of_many = -ndtri_exp((log_ndtr(-best) + np.log(counts)).clip(max=math.log(0.5)))
-    return np.maximum(summed_z(z) / inflation[0], best_of_many)
+    counts = (~np.isnan(z)).sum(1)
+    ranked = -np.sort(-z)
+    best = _best_of(counts, summed_z(ranked[:, :1]) / inflation[1])
+    best_two = _best_of(counts * (counts - 1), summed_z(ranked[:, :2]) / inflation[0])
+    return np.max([summed_z(z) / inflation[0], best, best_two], axis=0)
+
+
+def _best_of(tries: np.ndarray, z: np.ndarray) -> np.ndarray:
+    """What is left of the evidence `z` if it is the best of so many tries."""
+    return -ndtri_exp((log_ndtr(-z) + np.log(tries.clip(min=1))).clip(max=math.log(0.5)))
 
 
 def summed_z(z: np.ndarray) -> np.ndarray:

@@ -83,5 +83,7 @@ def _made(links: Links, groups: list[Group], moves: list[_Move], skip: bool) -> 
 def _joined(links: Links, parts: list[Group]) -> Group:
     if len(parts) == 1:
         return parts[0]
-    landmarks = Group.of(links, np.concatenate([part.landmarks for part in parts])).landmarks
+    places = np.concatenate([np.arange(len(part.landmarks)) for part in parts])
+    in_turn = np.concatenate([part.landmarks for part in parts])[np.argsort(places, kind="stable")]
+    landmarks = Group.of(links, in_turn).landmarks
     return Group(np.sort(np.concatenate([part.members for part in parts])), landmarks)

@@ -46,7 +46,7 @@ class Screen:
     def _waves(self, columns: np.ndarray) -> np.ndarray:
         scale = (self._present[columns] / np.sqrt(self._counts[columns])).astype(np.float32)
         waves = np.cos(self._angles[columns, None] * _WAVES[:, None]) * scale[:, None]
-        return (waves / np.sqrt(_WAVES)[:, None]).reshape(-1, waves.shape[2])
+        return (waves / _WAVES[:, None] ** 0.25).reshape(-1, waves.shape[2])
 
 
 def _parts(columns: np.ndarray, size: int) -> list[np.ndarray]:

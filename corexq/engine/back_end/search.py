@@ -17,7 +17,8 @@ from corexq.engine.back_end.merging import limited, merged
 from corexq.engine.back_end.screen import Screen
 
 _BLOCK = 16
-_SEED_Z = 3.0
+# Weak groups show only once they are whole, so seeds start and first grow on little evidence.
+_SEED_Z = 2.5
 _SEEDINGS = 3
 _MAX_ROUNDS = 6
 # Groups this close are one. With a number of factors asked for, closer ones may stay apart.
@@ -28,6 +29,9 @@ _FALSE_ALARM = 0.002
 # Evidence under this is checked against shuffled copies of the very columns that gave it.
 _BEYOND_DOUBT_Z = 10.0
 _DECOYS = 32
+# A column with under this share of its group's usual score is most often noise, so it needs more.
+_FAINT = 0.25
+_FAINT_EXTRA_Z = 1.5
 
 
 class Structure(NamedTuple):
@@ -43,7 +47,8 @@ def find_structure(links: Links, screen: Screen, max_factors: int, automatic: bo
     groups: list[Group] = []
     for _ in range(_SEEDINGS):
         loose = columns[parents_of(groups, len(columns)) < 0]
-        seeds = _seeds(links, screen, loose)
+        blocks = [loose] if len(loose) <= NARROW else screen.blocks(loose, _BLOCK)
+        seeds = [g for b in blocks for g in merged(links, screen, _seeds(links, b), closeness)]
         if not seeds:
             break
         groups = _settled(links, screen, groups + seeds, closeness)
@@ -62,20 +67,19 @@ def find_structure(links: Links, screen: Screen, max_factors: int, automatic: bo
     )
 
 
-def _seeds(links: Links, screen: Screen, loose: np.ndarray) -> list[Group]:
-    """Small groups, made by tying each loose column to its best partner."""
-    if len(loose) < 2:
+def _seeds(links: Links, block: np.ndarray) -> list[Group]:
+    """Small groups, made by tying each column to its best partner."""
+    if len(block) < 2:
         return []
-    seeds = []
-    for block in [loose] if len(loose) <= NARROW else screen.blocks(loose, _BLOCK):
-        scores = np.where(links.z(block, block) > _SEED_Z, links.excess(block, block), -np.inf)
-        tied = np.flatnonzero(np.isfinite(scores).any(1))
-        ties = sparse.coo_array((np.ones(len(tied)), (tied, scores[tied].argmax(1))), scores.shape)
-        labels = connected_components(ties, directed=False)[1]
-        central_first = np.argsort(-scores.clip(min=0).sum(1), kind="stable")
-        for label in np.unique(labels[tied]):
-            seeds.append(Group.of(links, block[central_first[labels[central_first] == label]]))
-    return seeds
+    scores = np.where(links.z(block, block) > _SEED_Z, links.excess(block, block), -np.inf)
+    tied = np.flatnonzero(np.isfinite(scores).any(1))
+    ties = sparse.coo_array((np.ones(len(tied)), (tied, scores[tied].argmax(1))), scores.shape)
+    labels = connected_components(ties, directed=False)[1]
+    central_first = np.argsort(-scores.clip(min=0).sum(1), kind="stable")
+    return [
+        Group.of(links, block[central_first[labels[central_first] == label]])
+        for label in np.unique(labels[tied])
+    ]
 
 
 def _settled(links: Links, screen: Screen, groups: list[Group], closeness: float) -> list[Group]:
@@ -86,7 +90,7 @@ def _settled(links: Links, screen: Screen, groups: list[Group], closeness: float
         if not groups:
             break
         strengths, z = _evidence(links, screen, groups)
-        strengths[z <= _needed_z(z)] = -np.inf
+        strengths[z <= (_needed_z(z) if visited else _SEED_Z)] = -np.inf
         parents = np.where(np.isfinite(strengths).any(1), strengths.argmax(1), -1)
         members = [np.flatnonzero(parents == j) for j in range(len(groups))]
         groups = [
@@ -128,14 +132,22 @@ def _confirmed(links: Links, group: Group, needed: float) -> list[Group]:
         return [group]
     weakest = group.members[np.argsort(joint_z(z))[: min(doubtful.sum(), _DECOYS // 8)]]
     decoys = links.shuffled_z(np.resize(weakest, _DECOYS), group.landmarks)
-    inflation = _upward_spread(summed_z(decoys)), _upward_spread(decoys)
-    members = group.members[joint_z(z, inflation) > needed]
+    inflation = _inflation(decoys)
+    strengths = strength(links.excess(group.members, group.landmarks))
+    is_faint = strengths < _FAINT * np.median(strengths)
+    members = group.members[joint_z(z, inflation) > needed + _FAINT_EXTRA_Z * is_faint]
     if len(members) < 2:
         return []
     group = group.with_members(links, members)
     return [group] if group.is_real(links, inflation[1]) else []
 
 
-def _upward_spread(z: np.ndarray) -> float:
-    """The spread of a normal variable about 0 that reaches as high as these do, and at least 1."""
-    return max(float(np.sqrt(2 * np.mean(np.nan_to_num(z).clip(min=0) ** 2))), 1.0)
+def _inflation(decoys: np.ndarray) -> tuple[float, float]:
+    """From z of shuffled columns, the spread that chance gives to a sum of links and to one."""
+    z = decoys[~np.isnan(decoys)]
+    if not z.size or not np.ptp(z):
+        return 1.0, 1.0
+    # Only the upper tail matters, and only where it is plainly too long.
+    single = float(np.sqrt(2 * np.mean(z.clip(min=0) ** 2)))
+    single = single if single > 1 + 1.5 / np.sqrt(z.size) else 1.0
+    return single * max(float(summed_z(decoys).std() / z.std()), 1.0), single
