@@ -18,7 +18,9 @@ _PSEUDO_COUNT = 0.1
 _PASSES = 3
 
 
-def final_scorer(rows: Rows[Batch], family: WordFamily, topics: Topics) -> Scorer:
+def final_scorer(
+    sample: Rows[Batch], everything: Rows[Batch], family: WordFamily, topics: Topics
+) -> Scorer:
     """The scores that users see: the topics' log-odds, averaged with those of their profiles."""
     own, bias = topics.odds
     boosts = pad(topics.boosts, (0, len(bias) - topics.boosts.shape[1]))
@@ -26,7 +28,7 @@ def final_scorer(rows: Rows[Batch], family: WordFamily, topics: Topics) -> Score
     # Even a topic that most documents have needs some evidence, so a blank one gets none.
     mean_bias = ((bias + topics.priors.logit().float()) / 2).clamp(max=-0.1)
     scorer = Scorer(own + boosts, bias)
-    for _ in range(_PASSES):
+    for rows in [sample] * (_PASSES - 1) + [everything]:
         profiles = profile_weights(rows.sum(_shared_out, scorer, True))
         profiles = torch.where(barred, profiles.clamp(max=0), profiles)
         scorer = Scorer((own + profiles) / 2 + boosts, mean_bias)

@@ -77,10 +77,10 @@ def fit_topics(
     searched = Rows.of(*sample(rows, share, seed if share < 1 else 0).pieces())
     run = search(searched, family, n_topics, tick)
     if share == 1:
-        return _ordered(run, family, final_scorer(searched, family, run.params))
+        return _ordered(run, family, final_scorer(searched, searched, family, run.params))
     polished = run_em(rows, family, run.params, _POLISH_PASSES, TOLERANCE, tick)
     polished = polished._replace(history=run.history + polished.history)
-    return _ordered(polished, family, final_scorer(rows, family, polished.params))
+    return _ordered(polished, family, final_scorer(searched, rows, family, polished.params))
 
 
 def _ordered(run: Run[Topics], family: WordFamily, scorer: Scorer) -> Fit:

@@ -263,6 +263,7 @@ class TopicModel(TopicTables):
         return super()._state() | {
             "vocabulary": self.vocabulary_,
             "vectorizer": packed_own(self._vectoriser.own),
+            "phrases": self._vectoriser.phrases,
             "given_length": self._topics.given_length,
             "topics": {name: getattr(self._topics, name).numpy() for name in names},
             "scorer": {name: tensor.numpy() for name, tensor in self._scorer._asdict().items()},
@@ -275,7 +276,8 @@ class TopicModel(TopicTables):
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
-        self._vectoriser = Vectoriser(state["vocabulary"], unpacked_own(state["vectorizer"]))
+        own = unpacked_own(state["vectorizer"])
+        self._vectoriser = Vectoriser(state["vocabulary"], own, state["phrases"])
         self._topics = Topics(**_tensors(state["topics"]), given_length=state["given_length"])
         self._scorer = Scorer(**_tensors(state["scorer"]))
         self.groups_, self.mis_, self.dead_ = (

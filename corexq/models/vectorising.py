@@ -71,6 +71,7 @@ class Vectoriser:
 
     vocabulary: list[str]
     own: Any = None
+    phrases: list[str] | None = None  # the terms to search for; None means all that need it
 
     def batch(self, chunk: Chunk, device: str) -> Batch:
         """A chunk of texts, or of counts over this vocabulary."""
@@ -82,7 +83,7 @@ class Vectoriser:
         return tokens.batch(self._columns, len(self.vocabulary), device)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Vectoriser, (self.vocabulary, self.own)
+        return Vectoriser, (self.vocabulary, self.own, self.phrases)
 
     @cached_property
     def _columns(self) -> dict[str, int]:
@@ -95,6 +96,8 @@ class Vectoriser:
     def _find(self) -> Callable[[str], list[str]]:
         if self.own is not None:
             return self.own.build_analyzer()
+        if self.phrases is not None:
+            return word_finder(self.phrases)
         phrases = _phrases(self.vocabulary)
         if len(phrases) > _MAX_PHRASES:
             raise ValueError(
@@ -113,8 +116,9 @@ def vectorised(
         vocabulary = own_vocabulary(own) or own_vocabulary(clone(own).fit(stream)) or []
         vectoriser = Vectoriser(vocabulary, clone(own))
         return vectoriser, texts.map(vectoriser.batch, device)
-    tokens = texts.map(Tokens.of, word_finder(_phrases(anchors))).kept()
-    vectoriser = Vectoriser(_vocabulary(*tokens.sum(Tokens.census), anchors))
+    phrases = _phrases(anchors)
+    tokens = texts.map(Tokens.of, word_finder(phrases)).kept()
+    vectoriser = Vectoriser(_vocabulary(*tokens.sum(Tokens.census), anchors), None, phrases)
     return vectoriser, tokens.map(vectoriser.encoded, device)
 
 
@@ -160,7 +164,7 @@ def unpacked_own(content: dict[str, Any] | None) -> Any:
 def _phrases(terms: Sequence[str]) -> list[str]:
     """The terms that cutting a text into words would miss."""
     spelled = dict.fromkeys(map(spelling, terms))
-    return [term for term in spelled if term and words_of(term) != [term]]
+    return [term for term in spelled if len(term) == 1 or (term and words_of(term) != [term])]
 
 
 def _vocabulary(counts: Counter[str], n_documents: float, anchors: Sequence[str]) -> list[str]:

@@ -93,6 +93,12 @@ def test_a_dozen_documents(language):
     assert cq.TopicModel().fit_transform(texts).shape == (12, 20)
 
 
+def test_one_ideograph_as_an_anchor():
+    texts = DOZENS["Chinese"].split("|")
+    model = cq.TopicModel(3, {"dogs": ["狗"]}).fit(texts)
+    assert model.predict([*texts, "这只狗很大"])[:, 0].tolist() == [True] * 4 + [False] * 8 + [True]
+
+
 def test_answers_of_two_words():
     themes = [["price", "expensive", "cost"], ["staff", "rude", "waiter"], ["late", "slow", "wait"]]
     rng = np.random.default_rng(0)
