@@ -122,7 +122,7 @@ def figure_2(runs: pd.DataFrame) -> Figure:
             axes.set(title=title, ylim=limits)
         for _, group in held_out.groupby("name", sort=False):
             row[3].semilogy(group.groupby(against)["objective"].var(), "o-", markersize=3)
-        row[3].set(title="Variance over seeds, held-out, own scale", xlabel=row[0].get_xlabel())
+        row[3].set(title="Held-out variance, own scale", xlabel=row[0].get_xlabel())
     figure.legend(*row[0].get_legend_handles_labels(), loc="outside lower center", ncols=6)
     return figure
 
