@@ -29,9 +29,9 @@ from corexq.models.tabular import Description, TableModel
 
 _SAMPLE_CELLS = 10_000_000
 _SAMPLE_ROWS = (500, 10_000)
-# Measured peaks of the search.
+# About what the search holds at its peak.
 _BYTES_PER_SAMPLED_CELL = 60
-_BYTES_PER_LOADING = 400
+_BYTES_PER_LOADING = 500
 _BYTES_PER_SCORE = 100
 
 
