@@ -18,6 +18,7 @@ from corexq.engine.gaussian_layer import GaussianLayer, read_out_gaussians
 from corexq.engine.gaussian_search import search_gaussians
 from corexq.engine.limits import require_memory
 from corexq.engine.panel import Block, Panel
+from corexq.engine.rows import Rows
 from corexq.engine.sampling import DenseSample, dense_sample, folds
 from corexq.engine.search import polished
 from corexq.models.cells import Cells
@@ -149,7 +150,7 @@ class LinearCorEx(TableModel):
         n_sampled = int(np.clip(_SAMPLE_CELLS // n_columns, *_SAMPLE_ROWS))
         _require_memory(size, n_columns, min(profiles.weight, n_sampled), profiles.weight)
         reader = NumberReader.of(source, cells, profiles)
-        parts = source.chunks.map(reader.part).kept()
+        parts: Rows[Any] = source.chunks.map(reader.part).kept()
         sample = dense_sample(parts, n_sampled, seed)
         panel = sampled = Panel.of(sample.values, sample.weights, self.device)
         curve = None
