@@ -36,8 +36,9 @@ def score_pair(
     prompts, replies = features.used[exchanges.prompt], features.used[exchanges.reply]
     lengths, n_rows = features.lengths[exchanges.reply], len(exchanges)
     confounders = take(features.confounders, exchanges.reply)
-    n_bins = min(_MOST_LENGTH_BINS, int(np.sqrt(n_rows) / 2))
-    cells = joint_codes([quantile_bins(lengths, n_bins), *map(_cells, confounders)], n_rows)
+    groups = joint_codes(map(_cells, confounders), n_rows)
+    n_bins = int(np.clip(np.sqrt(n_rows / len(np.unique(groups))) / 2, 3, _MOST_LENGTH_BINS))
+    cells = joint_codes([quantile_bins(lengths, n_bins), groups], n_rows)
     everyone = np.zeros(n_rows, dtype=np.int64)
     # The value needs cells full enough to count in. The shuffle matches far more closely, so the
     # confounding left inside a cell is in the null too, whatever its shape.

@@ -1,6 +1,7 @@
 """Transfer entropy between all ordered pairs of series, with the false discoveries controlled."""
 
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from itertools import permutations
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +12,8 @@ from corexq.estimators import resolve_estimator
 from corexq.estimators.base import TooFewRowsError
 from corexq.estimators.columns import Variable
 from corexq.estimators.inputs import RandomState, check_count, generator
-from corexq.influence.discoveries import Tally, q_values, run_until_decided
-from corexq.influence.pruning import prune_edges
+from corexq.influence.discoveries import Tally, q_values, run, run_until_decided
+from corexq.influence.pruning import Pair, prune_edges
 from corexq.influence.series import read_series
 from corexq.influence.surrogates import Surrogates, find_schedules
 from corexq.influence.transfer import Link, Setup
@@ -84,60 +85,60 @@ def influence_network(
     variables, timeline = read_series(named, trials, rng)
     series, others = variables[: len(inputs)], variables[len(inputs) :]
     setup = Setup(timeline, history, lag, resolve_estimator(estimator), rng)
-    links = _links(setup, series, others)
-    tallies: dict[tuple[int, int], Tally] = {}
-    explained: dict[tuple[int, int], list[int]] = {}
-    q: dict[tuple[int, int], float] = {}
+    tallies = _first_round(setup, series, others, n_shuffles)
+    q: dict[Pair, float] = {}
+    explained: dict[Pair, list[int]] = {}
     if n_shuffles:
-        schedules = [find_schedules(variable, timeline) for variable in series]
-        shared = [schedule for own in schedules for schedule in own]
-        sources = [
-            Surrogates(variable, timeline, own, shared, rng)
-            for variable, own in zip(series, schedules, strict=True)
-        ]
-        tallies = {pair: Tally(link, sources[pair[0]]) for pair, link in links.items()}
         run_until_decided(list(tallies.values()), n_shuffles, fdr)
         q = dict(zip(tallies, q_values([t.p_value for t in tallies.values()]), strict=True))
         found = {pair: tally for pair, tally in tallies.items() if q[pair] <= fdr}
         if prune:
-            explained = prune_edges(setup, series, others, found, fdr * len(found) / len(links))
+            explained = prune_edges(setup, series, others, found, fdr * len(found) / len(tallies))
     names = list(inputs)
-    table = Network(
-        {
-            "source": names[pair[0]],
-            "target": names[pair[1]],
-            "value": links[pair].value if pair in links else np.nan,
-            "p_value": tallies[pair].p_value if pair in tallies else np.nan,
-            "q_value": q.get(pair, np.nan),
-            "significant": bool(q.get(pair, 1) <= fdr) and pair not in explained,
-            "indirect": pair in explained,
-            "explained_by": tuple(names[index] for index in explained.get(pair, ())),
-            "n_rows": len(links[pair].rows) if pair in links else 0,
-            "n_shuffles": tallies[pair].n_drawn if pair in tallies else 0,
-        }
-        for pair in _pairs(len(names))
-    )
+    rows = []
+    for source, target in permutations(range(len(names)), 2):
+        pair, tally = (source, target), tallies.get((source, target))
+        rows.append(
+            {
+                "source": names[source],
+                "target": names[target],
+                "value": tally.link.value if tally else np.nan,
+                "p_value": tally.p_value if tally and n_shuffles else np.nan,
+                "q_value": q.get(pair, np.nan),
+                "significant": bool(q.get(pair, 1) <= fdr) and pair not in explained,
+                "indirect": pair in explained,
+                "explained_by": tuple(names[index] for index in explained.get(pair, ())),
+                "n_rows": tally.link.n_rows if tally else 0,
+                "n_shuffles": tally.n_drawn if tally else 0,
+            }
+        )
     order = ["significant", "indirect", "value"]
-    return table.sort_values(order, ascending=False, ignore_index=True)
+    return Network(rows).sort_values(order, ascending=False, ignore_index=True)
 
 
-def _pairs(n_series: int) -> list[tuple[int, int]]:
-    return list(permutations(range(n_series), 2))
-
-
-def _links(
-    setup: Setup, series: list[Variable], given: list[Variable]
-) -> dict[tuple[int, int], Link]:
-    links, failure = {}, None
-    for source, target in _pairs(len(series)):
-        try:
-            known = setup.known(series[target], given)
-            links[source, target] = Link(setup, series[source], series[target], known)
-        except TooFewRowsError as error:
-            failure = error
-    if failure and not links:
-        raise failure
-    return links
+def _first_round(
+    setup: Setup, series: list[Variable], given: list[Variable], n_shuffles: int
+) -> dict[Pair, Tally]:
+    """Measure each pair that has enough steps and start its test, one source at a time."""
+    schedules = [find_schedules(variable, setup.timeline) for variable in series]
+    shared = [schedule for own in schedules for schedule in own]
+    tallies: dict[Pair, Tally] = {}
+    for source, cause in enumerate(series):
+        surrogates = Surrogates(cause, setup.timeline, schedules[source], shared, setup.rng)
+        started = {}
+        for target, effect in enumerate(series):
+            if target != source:
+                with suppress(TooFewRowsError):
+                    link = Link(setup, cause, effect, setup.known(effect, given))
+                    started[source, target] = Tally(link, surrogates)
+        run(list(started.values()), n_shuffles)
+        for tally in started.values():
+            if tally.stopped or not n_shuffles:
+                tally.link.release()
+        tallies |= started
+    if not tallies:
+        raise ValueError("Too many missing values: no pair of series has enough steps in common")
+    return tallies
 
 
 def _sort_inputs(

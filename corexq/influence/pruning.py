@@ -14,7 +14,7 @@ Pair = tuple[int, int]
 # Each further condition thins the data, until real edges go for lack of evidence.
 _MOST_COUNTED, _MOST_CONTINUOUS = 6, 3
 _WORTHWHILE = 0.1  # of the edge's own strength
-_MOSTLY_GONE = 0.5
+_MOSTLY_GONE, _TRACE = 0.5, 0.2
 
 
 def prune_edges(
@@ -41,7 +41,10 @@ def prune_edges(
         if chosen:
             tally = Tally(case.link(chosen), found[edge].surrogates)
             run([tally], surrogates_for(level))
-            if tally.p_value > level and tally.excess < _MOSTLY_GONE * found[edge].excess:
+            # Steps blur the timing of a go-between that acts inside one, so a trace always stays.
+            blurred = any(delay == 0 for _, delay in chosen)
+            allowed = _MOSTLY_GONE if tally.p_value > level else _TRACE if blurred else 0
+            if tally.excess < allowed * found[edge].excess:
                 explained[edge] = list(dict.fromkeys(index for index, _ in chosen))
     return explained
 
@@ -77,6 +80,12 @@ class _Case:
             for index in sorted(rivals | upstream)
             for delay in sorted({*delays, max(delays) + 1})
             if index != target or delay not in recent
+        }
+        # A quick go-between passes the influence on within the step that is predicted.
+        gains |= {
+            (index, 0): self._gain(index, 0)
+            for index in sorted(rivals)
+            if (source, index) in standing
         }
         margin = _WORTHWHILE * self.tally.excess
         # What is upstream must say more than the source does. An exact copy's original does not,

@@ -200,6 +200,8 @@ def _signals(column: Column) -> list[np.ndarray]:
         commonest = column.levels[np.argsort(-column.counts)[:_COMMONEST_CATEGORIES]]
         return [np.where(np.isnan(values), np.nan, values == level) for level in commonest]
     low, middle, high = np.nanquantile(values, [0.1, 0.5, 0.9])
+    if np.nanmin(values) > 0 and high - middle > 2 * (middle - low):
+        values, low, middle, high = map(np.log, (values, low, middle, high))  # growth multiplies
     spread = (high - low) or np.nanmax(np.abs(values - middle)) or 1.0
     scaled = (values - middle) / spread
     inner = np.clip(scaled, -1.5, 1.5)

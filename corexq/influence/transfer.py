@@ -60,7 +60,7 @@ def transfer_entropy(
         own, shared = find_schedules(cause, timeline), find_schedules(effect, timeline)
         surrogates = Surrogates(cause, timeline, own, shared, rng)
         nulls = [link.value_with(surrogates.draw()) for _ in range(n_shuffles)]
-    return tested(link.value, link.estimator.name, len(link.rows), np.array([nulls]))
+    return tested(link.value, link.estimator.name, link.n_rows, np.array([nulls]))
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class Link:
 
     Attributes:
         value: The estimate in nats.
-        rows: The steps that are predicted: those with a whole past inside their trial.
+        n_rows: How many steps are predicted: those with a whole past inside their trial.
     """
 
     def __init__(
@@ -123,7 +123,7 @@ class Link:
         self.rng, self.delays = setup.rng, delays or setup.delays
         past = [(source, delay) for delay in self.delays]
         self.rows = _complete_rows(setup.timeline, [(target, 0), *past, *known])
-        self.past = self._columns(past)
+        self.n_rows, self.past = len(self.rows), self._columns(past)
         self.future, self.known = (_varying(self._columns(v)) for v in ([(target, 0)], known))
         self.estimator, self.value = setup.estimator, 0.0
         self._table: _Table | None = None
@@ -140,7 +140,10 @@ class Link:
             self._table = _Table(source, self.future, self.known)
             # The correction for sparse tables is slow and random, so surrogates share this one.
             self._offset = self.value - self._table.information([c.values for c in self.past])
-            self.past = self.future = self.known = []  # a network holds thousands of links
+
+    def release(self) -> None:
+        """Keep the estimate and free the data, as a network holds thousands of links."""
+        del self.rows, self.past, self.future, self.known, self._table
 
     def value_with(self, source: Sequence[np.ndarray]) -> float:
         """The estimate if the source's columns had these values."""

@@ -66,6 +66,16 @@ def test_pruning_removes_the_shortcut_in_a_chain(chain):
     assert "dashed" in pruned.draw().source
 
 
+def test_pruning_a_chain_that_is_quicker_than_the_steps():
+    rng = np.random.default_rng(7)
+    delays = np.c_[rng.uniform(0, 3000, 400), rng.exponential(0.7, (400, 2))]
+    times = pd.DataFrame(delays.cumsum(axis=1), columns=list("ABC"))
+    log = times.melt(var_name="user", value_name="timestamp").sample(frac=0.95, random_state=0)
+    network = cq.influence_network(events_to_series(log, 1), 2)
+    assert pairs(network[network.indirect]) >= {("A", "C")}
+    assert pairs(network.edges) == {("A", "B"), ("B", "C")}
+
+
 def test_pruning_keeps_a_real_shortcut(chain):
     mixed = np.random.default_rng(4).random(1500) < 0.5
     series = chain.assign(C=np.where(mixed, chain.C, np.roll(chain.A, 1)))
@@ -119,7 +129,7 @@ def test_names_stay_text_in_the_drawing(chain):
     texts = set(ElementTree.fromstring(drawing.svg()).itertext())
     assert {*names[:2], "Cy & Di", "No edge drawn: <lone>"} <= texts
     assert len(drawing.edges) == 2
-    assert "No significant" in cq.influence_network(chain[["A", "D"]]).draw().svg()
+    assert "No significant" in cq.influence_network(chain[["A"]].assign(silent=0)).draw().svg()
 
 
 @pytest.mark.parametrize(
