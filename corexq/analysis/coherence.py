@@ -15,10 +15,10 @@ def co_occurrence(
     These counts add up over batches of documents.
     """
     columns = np.concatenate([np.empty(0, int), *topics])
-    present = matrix[:, columns].astype(bool).astype(np.float64).tocsc()
+    present = matrix[:, columns].astype(bool).astype(np.float64)
+    together = (present.T @ (sparse.diags_array(weights) @ present)).tocsr()
     ends = np.cumsum([0, *map(len, topics)])
-    blocks = (present[:, start:end] for start, end in pairwise(ends))
-    return tuple((block.T @ block.multiply(weights[:, None])).toarray() for block in blocks)
+    return tuple(together[start:end, start:end].toarray() for start, end in pairwise(ends))
 
 
 def npmi(together: np.ndarray, n_documents: float) -> float:

@@ -65,7 +65,7 @@ def search(rows: Rows[Batch], family: WordFamily, n_topics: int, tick: Tick) -> 
         if _better(run, trial, margin) is trial:
             run = trial._replace(history=[*run.history, trial.history[-1]])
         else:
-            n_weak //= 2
+            n_weak //= 3
     return run
 
 

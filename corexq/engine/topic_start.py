@@ -23,6 +23,9 @@ _CENTRE_PASSES = 3
 # An anchored topic replaces a cluster when its anchors reach this share of the cluster's text.
 _CLAIMED_SHARE = 0.3
 _EXTRA_SHARE = 0.1
+# The embedding needs only the commonest words; the clusters' profiles bring in the others.
+_FEWEST_WORDS = 8_000
+_WORDS_PER_AXIS = 200
 _POWER = 3
 _SOLVER_STEPS = 4
 
@@ -105,9 +108,12 @@ def _embedding(rows: Rows[Batch], count: int) -> Tensor:
     That scales co-occurrence by what length and frequency alone would give, so it is the
     linear counterpart of CorEx given length.
     """
-    word_counts, weight = rows.sum(_word_counts)
+    all_counts, weight = rows.sum(_word_counts)
+    order = all_counts[:, 0].argsort(descending=True, stable=True)
+    common = order[: max(_FEWEST_WORDS, _WORDS_PER_AXIS * count)].sort().values
+    rows, word_counts = rows.map(_only, common).kept(), all_counts[common]
     damping = _DOCUMENT_DAMPING * float(word_counts.sum()) / weight
-    scale = (word_counts + _WORD_DAMPING * word_counts[word_counts > 0].mean()).rsqrt().float()
+    scale = (word_counts + _WORD_DAMPING * all_counts[all_counts > 0].mean()).rsqrt().float()
     squares, diagonal = scale**2, rows.sum(_diagonal, damping).float()
 
     # A sparse product costs less than the solver's own step, so each step takes an odd power.
@@ -122,7 +128,12 @@ def _embedding(rows: Rows[Batch], count: int) -> Tensor:
         power, len(scale), count, seed=0, tolerance=0, max_passes=_SOLVER_STEPS
     )
     axes = varimax(vectors[:, : max(int((values > 1e-7 * values[0]).sum()), 1)].float(), 40)
-    return axes * scale * torch.where((axes**3).sum(0) < 0, -1, 1)
+    axes = axes * scale * torch.where((axes**3).sum(0) < 0, -1, 1)
+    return axes.new_zeros(len(all_counts), axes.shape[1]).index_copy_(0, common, axes)
+
+
+def _only(batch: Batch, words: Tensor) -> Batch:
+    return Batch(batch.matrix[:, words.numpy()], batch.weights, batch.device)
 
 
 def _word_counts(batch: Batch) -> tuple[Tensor, float]:
