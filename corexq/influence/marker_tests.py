@@ -42,10 +42,12 @@ def score_pair(
     everyone = np.zeros(n_rows, dtype=np.int64)
     # The value needs cells full enough to count in. The shuffle matches far more closely, so the
     # confounding left inside a cell is in the null too, whatever its shape.
-    alike = within(_alike(lengths, confounders))
+    alike = [within(_same_length(lengths, groups))]
+    if not all(column.discrete for column in confounders):
+        alike.append(within(similar_rows([_symbols(cells), *confounders], n_rows)))
     tests = {
         RAW: (everyone, [within(everyone)]),
-        CONDITIONED: (cells, [alike, *context_shuffles(exchanges, across_conversations=True)]),
+        CONDITIONED: (cells, [*alike, *context_shuffles(exchanges, across_conversations=True)]),
     }
     scores = {"probability_gain": _probability_gain(prompts, replies)}
     for names, (strata, shuffles) in tests.items():
@@ -113,14 +115,11 @@ def _cells(confounder: Column) -> np.ndarray:
     return quantile_bins(confounder.values, _BINS_PER_CONFOUNDER)
 
 
-def _alike(lengths: np.ndarray, confounders: Variable) -> np.ndarray:
-    """Strata of replies with the same length or, where that is rare, one within a tenth of it."""
-    n_rows = len(lengths)
-    groups = [column.codes for column in confounders if column.discrete]
-    rare = cell_sizes(joint_codes([lengths, *groups], n_rows)) < 3
+def _same_length(lengths: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Strata in `groups` of replies with the same length or, where that is rare, within a tenth."""
+    rare = cell_sizes(joint_codes([lengths, groups], len(lengths))) < 3
     rough = (np.log1p(lengths) / np.log(1.1)).astype(np.int64)
-    strata = joint_codes([np.where(rare, rough, lengths), rare], n_rows)
-    return similar_rows([_symbols(strata), *confounders], n_rows)
+    return joint_codes([np.where(rare, rough, lengths), rare, groups], len(lengths))
 
 
 def _probability_gain(prompts: np.ndarray, replies: np.ndarray) -> np.ndarray:

@@ -1,7 +1,10 @@
 """Remove the edges that a go-between, a common cause or the target's older past explains."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from corexq.estimators import PlugIn
 from corexq.estimators.base import TooFewRowsError
@@ -14,7 +17,7 @@ Pair = tuple[int, int]
 # Each further condition thins the data, until real edges go for lack of evidence.
 _MOST_COUNTED, _MOST_CONTINUOUS = 6, 3
 _WORTHWHILE = 0.1  # of the edge's own strength
-_MOSTLY_GONE, _TRACE = 0.5, 0.2
+_MOSTLY_GONE = 0.5
 
 
 def prune_edges(
@@ -34,17 +37,9 @@ def prune_edges(
         standing = [pair for pair in found if pair not in explained and pair != edge]
         known = setup.known(series[edge[1]], given)
         case = _Case(setup, series, known, edge, found[edge])
-        try:
+        with suppress(TooFewRowsError):
             chosen = case.best_conditions(case.candidates(standing))
-        except TooFewRowsError:
-            continue
-        if chosen:
-            tally = Tally(case.link(chosen), found[edge].surrogates)
-            run([tally], surrogates_for(level))
-            # Steps blur the timing of a go-between that acts inside one, so a trace always stays.
-            blurred = any(delay == 0 for _, delay in chosen)
-            allowed = _MOSTLY_GONE if tally.p_value > level else _TRACE if blurred else 0
-            if tally.excess < allowed * found[edge].excess:
+            if chosen and case.explained_by(chosen, level):
                 explained[edge] = list(dict.fromkeys(index for index, _ in chosen))
     return explained
 
@@ -59,11 +54,27 @@ class _Case:
     edge: Pair
     tally: Tally
 
-    def link(self, conditions: Sequence[Pair]) -> Link:
-        """The edge, given these conditions too."""
+    def link(self, conditions: Sequence[Pair], silent: Variable = ()) -> Link:
+        """The edge given these conditions too, at the steps when the `silent` columns just were."""
         also = [(self.series[index], delay) for index, delay in conditions]
         source, target = (self.series[index] for index in self.edge)
+        for column in silent:
+            active = column.values != column.levels[column.counts.argmax()]
+            lately = np.convolve(active, np.ones(self.setup.delays[-1] + 1))[: len(active)] > 0
+            target = [replace(c, values=np.where(lately, np.nan, c.values)) for c in target]
         return Link(self.setup, source, target, self.known + also)
+
+    def explained_by(self, conditions: Sequence[Pair], level: float) -> bool:
+        """Whether the edge loses most of its strength and fails the test at `level`."""
+        tally = self._tested(self.link(conditions), level)
+        if tally.excess >= _MOSTLY_GONE * self.tally.excess:
+            return False
+        # The source hints at when inside a step a quick go-between acted, so a trace of the edge
+        # outlives conditioning. A real shortcut also shows while the go-between is silent.
+        quick = [c for i, delay in conditions if not delay for c in self.series[i] if c.discrete]
+        if quick and tally.p_value <= level:
+            tally = self._tested(self.link(conditions, silent=quick), level)
+        return tally.p_value > level
 
     def candidates(self, standing: Sequence[Pair]) -> list[Pair]:
         """The conditions that predict the target, from its other causes and the source's.
@@ -109,6 +120,11 @@ class _Case:
             chosen.append(candidates.pop(0))
             left = values[chosen[-1]]
         return chosen
+
+    def _tested(self, link: Link, level: float) -> Tally:
+        tally = Tally(link, self.tally.surrogates)
+        run([tally], surrogates_for(level))
+        return tally
 
     def _gain(self, index: int, delay: int) -> float:
         target = self.series[self.edge[1]]

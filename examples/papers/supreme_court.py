@@ -31,7 +31,7 @@ def report_roles(table: Coordination) -> None:
 
 
 def predict_justices(turns: pd.DataFrame) -> None:
-    """For each lawyer and justice who talked enough, call the one who coordinates less the justice."""
+    """In each pair that talked enough, call the one who coordinates less the justice."""
     table = cq.coordination(turns, by="speaker", n_shuffles=0)
     means = table[table.scored & (table.marker == "all")]
     pairs = means.merge(

@@ -70,10 +70,14 @@ def test_pruning_a_chain_that_is_quicker_than_the_steps():
     rng = np.random.default_rng(7)
     delays = np.c_[rng.uniform(0, 3000, 400), rng.exponential(0.7, (400, 2))]
     times = pd.DataFrame(delays.cumsum(axis=1), columns=list("ABC"))
-    log = times.melt(var_name="user", value_name="timestamp").sample(frac=0.95, random_state=0)
+    log = times.melt(var_name="user", value_name="timestamp")
     network = cq.influence_network(events_to_series(log, 1), 2)
     assert pairs(network[network.indirect]) >= {("A", "C")}
     assert pairs(network.edges) == {("A", "B"), ("B", "C")}
+    lone = rng.uniform(0, 3000, 60)  # events of A that C answers and B does not
+    direct = pd.DataFrame({"user": ["A"] * 60 + ["C"] * 60, "timestamp": np.r_[lone, lone + 1]})
+    both = events_to_series(pd.concat([log, direct]), 1)
+    assert ("A", "C") in pairs(cq.influence_network(both, 2).edges)
 
 
 def test_pruning_keeps_a_real_shortcut(chain):
