@@ -34,7 +34,7 @@ def as_table(X: Any) -> Any:
     if hasattr(X, "detach"):
         X = X.detach().cpu().numpy()
     elif isinstance(X, np.ma.MaskedArray):
-        X = X.astype(float if X.dtype.kind in "biuf" else object).filled(np.nan)
+        X = np.ma.filled(X.astype(float if X.dtype.kind in "biuf" else object), np.nan)
     elif isinstance(X, list | tuple):
         X = pd.DataFrame(X).infer_objects().to_numpy() if np.ndim(X[:1]) == 2 else X
     if getattr(X, "shape", (1,))[:1] == (0,):

@@ -43,7 +43,7 @@ def test_every_kind_of_column_in_one_fit(mixed):
     loadings = layer.loadings()
     assert ari([0] * 4 + [1] * 4, layer.groups_) == 1
     assert loadings.index.tolist() == mixed.columns.tolist()
-    assert loadings["kind"].str[:3].tolist() == ["con", "ord", "cat", "ord", "cat", "ord", "con", "ord"]
+    assert " ".join(loadings["kind"].str[:3]) == "con ord cat ord cat ord con ord"
     signs = loadings["sign"]
     assert signs["income"] == signs["rating"] == signs["owner"] == -signs["opinion"] != 0
     assert signs["size"] == signs["wait"] != 0

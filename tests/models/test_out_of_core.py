@@ -4,7 +4,6 @@ import os
 import signal
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 
@@ -85,8 +84,8 @@ def test_a_dask_frame_gives_the_same_tree_and_lazy_scores(client, worded):
     import dask.dataframe as dd
 
     expected = cq.CorExTree((4, 1)).fit(worded)
-    frame = dd.from_pandas(pd.concat([worded[:3000], worded], ignore_index=True), npartitions=5)
-    frame = frame[frame.index >= 3000]  # leaves the first partition empty
+    parts = [worded[:0], worded[:5000], worded[5000:]]
+    frame = dd.concat([dd.from_pandas(part, npartitions=1) for part in parts])
     tree = cq.CorExTree((4, 1)).fit(frame)
     assert_same(tree, expected)
     scores = tree.transform(frame, level="all")
