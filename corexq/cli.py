@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 from corexq import __version__
 
 _INTERRUPTED = 130  # what shells report for Ctrl-C
+_MOST_WARNINGS_ALIKE = 3
 
 
 class _Parser(argparse.ArgumentParser):
@@ -44,12 +45,15 @@ def _complain(kind: str, message: object) -> None:
 
 
 def _warn_once() -> Any:
-    seen = set()
+    seen: dict[str, set[str]] = {}
 
     def show(message: Warning | str, *where: Any) -> None:
-        if str(message) not in seen:
-            seen.add(str(message))
-            _complain("warning", message)
+        # A large file is read in parts, and each part may give its own example of one fault.
+        alike = seen.setdefault(" ".join(str(message).split()[:4]), set())
+        if str(message) not in alike and len(alike) <= _MOST_WARNINGS_ALIKE:
+            alike.add(str(message))
+            more = len(alike) > _MOST_WARNINGS_ALIKE
+            _complain("warning", "More warnings of that kind are not shown." if more else message)
 
     return show
 
@@ -72,7 +76,10 @@ def _parser() -> argparse.ArgumentParser:
 
 def _tree(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "file", type=_path, metavar="FILE", help="CSV, TSV, xlsx, Parquet or SPSS file"
+        "file",
+        type=_path,
+        metavar="FILE",
+        help="CSV, TSV, xlsx, SPSS or .npy file, or a Parquet file or folder",
     )
     _results_folder(parser)
     add = _reading(parser, tables=True, documents=False)
@@ -129,7 +136,8 @@ def _topics(parser: argparse.ArgumentParser) -> None:
         "file",
         type=_path,
         metavar="FILE_OR_FOLDER",
-        help="a table or JSON Lines, a .txt file with a document per line, or a folder of files",
+        help="a table or JSON Lines, a .txt file with a document per line, or a folder of text "
+        "or Parquet files",
     )
     _results_folder(parser)
     _reading(parser, tables=False, documents=True)

@@ -10,21 +10,29 @@ from typing import Any
 import pandas as pd
 
 from corexq.files.notes import Notes, listing
+from corexq.files.parquet import PARQUET_SUFFIXES, parquet_files
 from corexq.files.roles import find_id_column, find_name, match_names
-from corexq.files.tables import JSON_SUFFIXES, TYPED_SUFFIXES, read_grid, read_table
-from corexq.files.text import FilePath, read_text, suffix_of
+from corexq.files.spss import SPSS_SUFFIXES
+from corexq.files.streams import Table, first_rows
+from corexq.files.tables import JSON_SUFFIXES, can_stream, open_rows, read_grid, read_table
+from corexq.files.text import FilePath, read_text, suffix_of, visible_files
 
 _TEXT_SUFFIXES = (".txt", ".text", ".md", "")
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """Documents in the file's order. A blank or missing document is an empty string."""
+    """A table of documents and their IDs, numbered from 1. Parquet stays on disk."""
 
-    texts: list[str]
-    column: str  # where they were
-    ids: pd.Series | None  # the ID column, or the names of a folder's files
+    table: Table
+    text_column: str
+    id_column: str | None
     notes: list[str]
+
+    @property
+    def texts(self) -> Table:
+        """The documents alone, as a table of one column."""
+        return self.table[[self.text_column]]
 
 
 def read_corpus(
@@ -42,16 +50,21 @@ def read_corpus(
     `id_column` of an earlier file, which are used if this one has them.
     """
     notes = Notes()
-    frame = _read_records(path, text_column, encoding, sheet, notes)
-    if not len(frame):
+    table = _read_records(path, text_column, encoding, sheet, notes)
+    if not len(table):
         raise ValueError(f"{path} holds no documents.")
+    if isinstance(table, pd.DataFrame):
+        table.index, table.attrs = pd.RangeIndex(1, len(table) + 1), {}
+    frame = first_rows(table)
     earlier = [(usual or {}).get(role) or "" for role in ("text_column", "id_column")]
     usual_text, usual_id = map(match_names(earlier, frame.columns).get, earlier)
     name = _text_column(frame, text_column or usual_text, notes)
+    if pd.api.types.is_numeric_dtype(frame[name]):
+        raise ValueError(f"The column {name!r} of {path} holds numbers, not documents.")
     id_column = id_column or usual_id
     ids = find_name(id_column, frame.columns) if id_column else find_id_column(frame, [name])
-    texts = ["" if pd.isna(text) else str(text) for text in frame[name].tolist()]
-    return Corpus(texts, name, frame[ids] if ids else None, notes.sentences())
+    kept = [column for column in frame.columns if column in (name, ids)]
+    return Corpus(table[kept], name, ids, notes.sentences())
 
 
 def split_lines(text: str) -> list[str]:
@@ -62,12 +75,14 @@ def split_lines(text: str) -> list[str]:
 
 def _read_records(
     path: FilePath, text_column: str | None, encoding: str | None, sheet: str | None, notes: Notes
-) -> pd.DataFrame:
-    suffix = suffix_of(path)
-    if suffix in TYPED_SUFFIXES:
+) -> Table:
+    suffix, place = suffix_of(path), Path(path).expanduser()
+    if place.is_dir() and not _is_parquet_folder(place):
+        return _read_folder(place, encoding, notes)
+    if can_stream(path):
+        return open_rows(path, first_row=1)
+    if suffix in SPSS_SUFFIXES:
         return read_table(path, encoding)
-    if Path(path).expanduser().is_dir():
-        return _read_folder(Path(path).expanduser(), encoding, notes)
     if suffix in JSON_SUFFIXES:
         return _read_json(path, encoding, notes)
     if suffix in _TEXT_SUFFIXES and text_column is None:
@@ -76,12 +91,19 @@ def _read_records(
     return pd.DataFrame({name: cells.column().to_pandas() for name, cells in grid.columns.items()})
 
 
+def _is_parquet_folder(folder: Path) -> bool:
+    """A data set may come with a README, and text files with a table about them."""
+    n_texts = sum(
+        suffix_of(file) in _TEXT_SUFFIXES and not file.name.startswith(("_", "README", "LICENSE"))
+        for file in visible_files(folder)
+    )
+    return folder.suffix.lower() in PARQUET_SUFFIXES or len(parquet_files(folder)) > n_texts
+
+
 def _read_folder(folder: Path, encoding: str | None, notes: Notes) -> pd.DataFrame:
     records = []
-    for file in sorted(folder.rglob("*")):
+    for file in visible_files(folder):
         name = file.relative_to(folder)
-        if not file.is_file() or any(part.startswith(".") for part in name.parts):
-            continue
         if suffix_of(file) in _TEXT_SUFFIXES:
             records.append((name.as_posix(), read_text(file, encoding, notes)))
         else:

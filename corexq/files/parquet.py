@@ -1,43 +1,105 @@
 """A Parquet file or folder, read a few rows at a time."""
 
+import copy
 import os
-from collections.abc import Iterator, Sequence
-from typing import Any
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any, Self
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset as arrow_dataset
 
+from corexq.files.text import FilePath, read_bytes, visible_files
+
+PARQUET_SUFFIXES = (".parquet", ".pq")
 _CELLS_PER_READ = 2_000_000
+_BYTES_PER_READ = 32_000_000
 _MAX_ROWS_PER_READ = 32_768
+# With gaps, pandas would turn long integer IDs into floats and round them.
+_WITH_GAPS = {
+    pa.int64(): pd.Int64Dtype(),
+    pa.uint64(): pd.UInt64Dtype(),
+    pa.bool_(): pd.BooleanDtype(),
+}
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 class ParquetRows:
     """The rows of a Parquet data set as DataFrames, which can be iterated again and again.
 
     `source` is a file, a folder of files or a `pyarrow.dataset.Dataset`. Models take this
-    wherever they take a path, so it is the way to fit only some `columns`.
+    wherever they take a path, so it is the way to fit only some `columns`. A saved pandas index
+    is not among the default columns. Rows are numbered from `first_row`.
     """
 
-    def __init__(self, source: Any, columns: Sequence[str] | None = None) -> None:
-        self._dataset = _opened(source) if isinstance(source, str | os.PathLike) else source
+    def __init__(
+        self, source: Any, columns: Sequence[str] | None = None, first_row: int = 0
+    ) -> None:
+        is_path = isinstance(source, str | os.PathLike)
+        self._name, self._first_row = os.fspath(source) if is_path else "the data", first_row
+        with self._explained():
+            self._dataset = _opened(source) if is_path else source
+            self._files = list(self._dataset.get_fragments()) if is_path else []
+            self._bytes_per_row = max(map(_bytes_per_row, self._files), default=0.0)
         schema = self._dataset.schema
-        index = (schema.pandas_metadata or {}).get("index_columns", [])
-        self.columns = (
-            [c for c in schema.names if c not in index] if columns is None else list(columns)
-        )
-        if absent := [name for name in self.columns if name not in schema.names]:
-            raise ValueError(f"The Parquet data have no column {absent[0]!r}.")
-        self.head = _frame(schema.empty_table().select(self.columns), 0)
+        saved = schema.pandas_metadata or {}
+        self.labels: dict[str, str] = saved.get("attributes", {}).get("labels", {})
+        self.index_columns = _index_columns(schema) if is_path else []
+        self._available = [*self.index_columns, *schema.names]
+        index = saved.get("index_columns", [])
+        self._choose([c for c in schema.names if c not in index] if columns is None else columns)
+
+    def __getitem__(self, columns: Sequence[str]) -> Self:
+        """The same rows with only these columns."""
+        chosen = copy.copy(self)
+        chosen._choose(columns)
+        return chosen
 
     def __len__(self) -> int:
-        return self._dataset.count_rows()
+        with self._explained():
+            return self._dataset.count_rows()
 
     def __iter__(self) -> Iterator[pd.DataFrame]:
-        size = min(max(_CELLS_PER_READ // max(len(self.columns), 1), 1), _MAX_ROWS_PER_READ)
+        start = self._first_row
+        for rows in self._tables():
+            yield _frame(rows, start)
+            start += rows.num_rows
+
+    @property
+    def head(self) -> pd.DataFrame:
+        """No rows, but the columns' types, with the order of any categories."""
+        first = next(iter(self), None)
+        return pd.DataFrame(columns=self.columns) if first is None else first[:0].copy()
+
+    def whole(self) -> pd.DataFrame:
+        """All the rows at once."""
+        tables = list(self._tables())
+        return _frame(pa.concat_tables(tables), self._first_row) if tables else self.head
+
+    def _choose(self, columns: Sequence[str]) -> None:
+        if absent := set(columns).difference(self._available):
+            raise ValueError(f"There is no column {min(absent)!r} in {self._name}.")
+        self.columns = list(columns)
+
+    def _rows_per_read(self) -> int:
+        by_cells = _CELLS_PER_READ / max(len(self.columns), 1)
+        by_bytes = _BYTES_PER_READ / max(self._bytes_per_row, 1)
+        return max(int(min(by_cells, by_bytes, _MAX_ROWS_PER_READ)), 1)
+
+    def _tables(self) -> Iterator[pa.Table]:
+        size = self._rows_per_read()
+        with self._explained():
+            yield from _joined(self._batches(size), size)
+
+    def _batches(self, size: int) -> Iterator[pa.RecordBatch]:
+        stored = set(self._dataset.schema.names)
         # Reading ahead, and buffering whole row groups, would hold many times a batch in memory.
         batches = self._dataset.to_batches(
-            columns=self.columns,
+            columns=[name for name in self.columns if name in stored],
             batch_size=size,
             batch_readahead=0,
             fragment_readahead=0,
@@ -46,25 +108,128 @@ class ParquetRows:
                 pre_buffer=False, use_buffered_stream=True
             ),
         )
-        start = 0
+        counted = {c: _counted_index(self._files, c) for c in self.columns if c not in stored}
         for batch in batches:
-            yield _frame(batch, start)
-            start += batch.num_rows
+            for name, numbers in counted.items():
+                batch = batch.append_column(name, pa.array(islice(numbers, len(batch)), pa.int64()))
+            yield batch.select(self.columns) if counted else batch
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            raise
+        except (pa.ArrowException, OSError) as error:
+            raise ValueError(
+                f"Cannot read {self._name} as Parquet: {str(error).strip().rstrip('.')}. "
+                "In Python, other formats open with corexq.read_table."
+            ) from error
 
 
-def _opened(path: str | os.PathLike[str]) -> arrow_dataset.Dataset:
-    local = os.path.abspath(os.path.expanduser(path))
-    if not os.path.exists(local):
+def parquet_files(folder: Path) -> list[Path]:
+    """The files with a Parquet suffix, with part-2 before part-10."""
+    files = [file for file in _data_files(folder) if file.suffix.lower() in PARQUET_SUFFIXES]
+    return sorted(files, key=_natural_order)
+
+
+def _data_files(folder: Path) -> list[Path]:
+    """Spark and others keep their bookkeeping under names that start with an underscore."""
+    files = visible_files(folder)
+    return [f for f in files if not any(p.startswith("_") for p in f.relative_to(folder).parts)]
+
+
+def _natural_order(path: Path) -> list[Any]:
+    return [int(p) if i % 2 else p for i, p in enumerate(re.split(r"(\d+)", path.as_posix()))]
+
+
+def _opened(path: FilePath) -> arrow_dataset.Dataset:
+    place = Path(os.path.abspath(os.path.expanduser(path)))
+    if not place.exists():
         raise FileNotFoundError(f"There is no Parquet file or folder at {os.fspath(path)!r}.")
-    try:
-        return arrow_dataset.dataset(local, format="parquet", partitioning="hive")
-    except pa.ArrowInvalid as error:
-        raise ValueError(
-            f"{os.fspath(path)} is not Parquet. Open other files with corexq.read_table."
-        ) from error
+    if place.is_dir():
+        return _opened_folder(place)
+    if place.suffix.lower() != ".gz":
+        return arrow_dataset.dataset(str(place), format="parquet")
+    file = arrow_dataset.ParquetFileFormat().make_fragment(pa.py_buffer(read_bytes(place)))
+    return arrow_dataset.FileSystemDataset([file], file.physical_schema, file.format)
 
 
-def _frame(rows: pa.Table | pa.RecordBatch, start: int) -> pd.DataFrame:
+def _opened_folder(folder: Path) -> arrow_dataset.Dataset:
+    files = [str(file) for file in parquet_files(folder) or _data_files(folder)]
+    if not files:
+        raise FileNotFoundError(f"There is no Parquet file in {folder}.")
+    options = {"format": "parquet", "partitioning": "hive", "partition_base_dir": str(folder)}
+    dataset = arrow_dataset.dataset(files, **options)
+    # Arrow goes by the first file, but a later one may have more columns, or floats for integers.
+    schema = dataset.schema
+    for file in dataset.get_fragments():
+        schema = pa.unify_schemas([schema, file.physical_schema], promote_options="permissive")
+    return arrow_dataset.dataset(files, schema, **options)
+
+
+def _index_columns(schema: pa.Schema) -> list[str]:
+    """The levels of a saved pandas index, unless they are unnamed row numbers."""
+    levels = (schema.pandas_metadata or {}).get("index_columns", [])
+    stored = [name for name in levels if name in schema.names]
+    counted = [level["name"] for level in levels if isinstance(level, dict)]
+    return [
+        *(name for name in counted if isinstance(name, str) and name not in schema.names),
+        *(
+            name
+            for name in stored
+            if not (_UNNAMED_INDEX.fullmatch(name) and pa.types.is_integer(schema.field(name).type))
+        ),
+    ]
+
+
+def _counted_index(files: list[Any], name: str) -> Iterator[int]:
+    """pandas saves an index that counts up as its ends, not as a column."""
+    for file in files:
+        levels = (file.physical_schema.pandas_metadata or {}).get("index_columns", [])
+        ends = next((e for e in levels if isinstance(e, dict) and e["name"] == name), None)
+        numbers = range(ends["start"], ends["stop"], ends["step"]) if ends else range(0)
+        if len(numbers) != file.count_rows():
+            raise ValueError(f"{file.path} lacks the index {name!r}. Save it as a column.")
+        yield from numbers
+
+
+def _bytes_per_row(file: Any) -> float:
+    return max(
+        (each.total_byte_size / max(each.num_rows, 1) for each in file.row_groups), default=0
+    )
+
+
+def _joined(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.Table]:
+    """Small row groups together, since every DataFrame has a cost of its own."""
+    waiting, n_rows = [], 0
+    for batch in batches:
+        waiting.append(batch)
+        n_rows += len(batch)
+        if 2 * n_rows >= size:
+            yield pa.Table.from_batches(waiting)
+            waiting, n_rows = [], 0
+    if n_rows:
+        yield pa.Table.from_batches(waiting)
+
+
+def _frame(rows: pa.Table, start: int) -> pd.DataFrame:
+    for position, field in enumerate(rows.schema):
+        if pa.types.is_decimal(field.type):
+            rows = rows.set_column(position, field.name, _as_numbers(rows[position]))
     frame = rows.to_pandas(ignore_metadata=True, use_threads=False)
     frame.index = pd.RangeIndex(start, start + len(frame))
+    for name, column in zip(rows.column_names, rows.columns, strict=True):
+        if column.null_count and column.type in _WITH_GAPS:
+            frame[name] = _WITH_GAPS[column.type].__from_arrow__(column)
     return frame
+
+
+def _as_numbers(decimals: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Databases export IDs as whole decimals, which a float could round."""
+    if decimals.type.scale:
+        return decimals.cast(pa.string()).cast(pa.float64())  # the direct cast is inexact
+    try:
+        return decimals.cast(pa.int64())
+    except pa.ArrowInvalid:
+        return decimals.cast(pa.string())

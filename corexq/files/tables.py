@@ -5,24 +5,34 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet
 
 from corexq.files.answers import answer_key, tidy_answers
+from corexq.files.arrays import ArrayRows
 from corexq.files.columns import type_columns
 from corexq.files.delimited import read_delimited
-from corexq.files.grid import Grid, unique_names
+from corexq.files.grid import Grid
 from corexq.files.notes import Notes, Wording
 from corexq.files.numbers import rough_number
+from corexq.files.parquet import PARQUET_SUFFIXES, ParquetRows
 from corexq.files.roles import match_names
 from corexq.files.spss import SPSS_SUFFIXES, read_spss
-from corexq.files.text import FilePath, read_bytes, suffix_of
+from corexq.files.text import FilePath, suffix_of
 from corexq.files.workbook import WORKBOOK_SUFFIXES, cell_text, read_workbook
 
-PARQUET_SUFFIXES = (".parquet", ".pq")
-TYPED_SUFFIXES = PARQUET_SUFFIXES + SPSS_SUFFIXES
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
-_OTHER_FORMATS = (*JSON_SUFFIXES, ".dta", ".rds", ".rdata", ".sas7bdat", ".zip", ".pdf", ".docx")
+_OTHER_FORMATS = (
+    *JSON_SUFFIXES,
+    ".dta",
+    ".rds",
+    ".rdata",
+    ".sas7bdat",
+    ".zip",
+    ".pdf",
+    ".docx",
+    ".npz",
+    ".feather",
+    ".pkl",
+)
 
 
 def read_table(
@@ -34,7 +44,7 @@ def read_table(
     missing: str | float | Iterable[str | float] | None = None,
     text_columns: Collection[str] = (),
 ) -> pd.DataFrame:
-    """Read a CSV, TSV, Excel, OpenDocument, Parquet or SPSS file. Any of them may be gzipped.
+    """Read a CSV, TSV, Excel, OpenDocument, SPSS or .npy file, or a Parquet file or folder.
 
     The separator, the decimal mark, titles above the header, and the extra header rows of
     Qualtrics and SurveyMonkey are inferred. `frame.attrs["notes"]` says what was inferred, in
@@ -58,10 +68,9 @@ def read_table(
     if suffix in SPSS_SUFFIXES:
         frame, labels = read_spss(path, encoding, notes)
         frame = _tidy_typed(frame, keys, notes)
-    elif suffix in PARQUET_SUFFIXES:
-        frame = _read_parquet(path, notes)
-        labels = frame.attrs.pop("labels", {})
-        frame = _tidy_typed(frame, keys, notes)
+    elif can_stream(path):
+        rows = open_rows(path)
+        frame, labels = _tidy_typed(rows.whole(), keys, notes), rows.labels
     else:
         grid = read_grid(path, notes, encoding, sheet, decimal)
         as_text = set(match_names(text_columns, grid.columns).values())
@@ -90,24 +99,15 @@ def read_grid(
     return read_delimited(path, encoding, notes)
 
 
-def _read_parquet(path: FilePath, notes: Notes) -> pd.DataFrame:
-    place = Path(path).expanduser()
-    source = place if place.is_dir() else pa.BufferReader(read_bytes(path))
-    try:
-        table = pyarrow.parquet.read_table(source)
-    except (pa.ArrowException, OSError) as error:
-        raise ValueError(f"Cannot read {path} as Parquet: {error}") from error
-    # With gaps, pandas would turn long integer IDs into floats and round them.
-    frame = table.to_pandas(integer_object_nulls=True)
-    for name in frame.columns[frame.dtypes == "object"]:
-        kind = pd.api.types.infer_dtype(frame[name])
-        if kind in ("integer", "decimal", "boolean"):
-            exact = {"integer": "Int64", "decimal": "float64", "boolean": "boolean"}[kind]
-            frame[name] = frame[name].astype(exact)
-    unnamed = frame.index.names == [None] and pd.api.types.is_integer_dtype(frame.index)
-    frame = frame.reset_index(drop=unnamed, allow_duplicates=True)
-    frame.columns = unique_names([str(name) for name in frame.columns], notes)
-    return frame
+def can_stream(path: FilePath) -> bool:
+    """Whether the format can be read a few rows at a time. A folder is taken for Parquet."""
+    return suffix_of(path) in (*PARQUET_SUFFIXES, ".npy") or Path(path).expanduser().is_dir()
+
+
+def open_rows(path: FilePath, first_row: int = 0) -> ParquetRows:
+    """All columns of a .npy file or Parquet data set, a saved index among them."""
+    rows = (ArrayRows if suffix_of(path) == ".npy" else ParquetRows)(path, first_row=first_row)
+    return rows[[*rows.index_columns, *rows.columns]]
 
 
 def _tidy_typed(frame: pd.DataFrame, missing: Collection[str], notes: Notes) -> pd.DataFrame:

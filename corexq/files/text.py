@@ -20,6 +20,15 @@ def suffix_of(path: FilePath) -> str:
     return Path(Path(path).name.lower().removesuffix(".gz")).suffix
 
 
+def visible_files(folder: Path) -> list[Path]:
+    """The files of a folder and its subfolders in order of name, without the hidden ones."""
+    return [
+        file
+        for file in sorted(folder.rglob("*"))
+        if file.is_file() and not any(p.startswith(".") for p in file.relative_to(folder).parts)
+    ]
+
+
 def read_bytes(path: FilePath) -> bytes:
     """The file's content, unpacked if its name ends in .gz."""
     data = Path(path).expanduser().read_bytes()

@@ -3,14 +3,15 @@
 from argparse import Namespace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from corexq.files.notes import counted, listing
 from corexq.files.roles import find_id_column, find_name, match_names
+from corexq.files.streams import first_rows
+from corexq.files.text import suffix_of
 from corexq.jobs.console import say
 from corexq.jobs.results import protect, saved_reading, write_scores
-from corexq.jobs.topics import read_documents
+from corexq.jobs.topics import read_documents, write_document_scores
 from corexq.jobs.tree import read_rows
 from corexq.models.loading import load
 from corexq.models.table_input import missing_codes
@@ -22,38 +23,51 @@ def run(options: Namespace) -> None:
     protect([options.model, options.file], [options.out])
     model, reading = load(options.model), saved_reading(options.model)
     first = getattr(model, "layers_", [model])[0]
-    data: Any
     if isinstance(first, TableModel):
-        table = read_rows(options, missing_codes(first.missing), reading.get("text_columns", ()))
-        data, ids = _model_columns(table, first), _ids(table, first, options, reading)
+        table, _ = read_rows(options, missing_codes(first.missing), reading.get("text_columns", ()))
+        found = _model_columns(list(table.columns), first, suffix_of(options.file) == ".npy")
+        id_column, heading = _id_column(first_rows(table), first, options, reading)
+        needed = {*found, id_column}
+        table = table[[name for name in table.columns if name in needed]]
+        names = (
+            first.feature_names_in_ if hasattr(first, "feature_names_in_") else range(len(found))
+        )
+
+        def pick(part: pd.DataFrame) -> pd.DataFrame:
+            return part.reindex(columns=found).set_axis(names, axis=1)
+
+        write_scores(model, table, pick, id_column, options.out, heading)
     else:
         corpus = read_documents(options, reading)
-        data, ids = corpus.texts, corpus.ids
-    write_scores(model, data, ids, options.out)
-    say(f"Wrote the scores of {counted(len(data), 'row')} to {options.out}.")
+        table = corpus.table
+        write_document_scores(model, corpus, options.out)
+    say(f"Wrote the scores of {counted(len(table), 'row')} to {options.out}.")
 
 
-def _model_columns(table: pd.DataFrame, layer: TableModel) -> pd.DataFrame | np.ndarray:
-    """The model's columns, by name and in its order. Those that it set aside may be absent."""
+def _model_columns(columns: list[str], layer: TableModel, is_array: bool) -> list[str]:
+    """What the file calls the model's columns, in its order. Those set aside may be absent."""
     names = [str(name) for name in layer.columns_]
-    matches = match_names(names, table.columns)
-    is_named = hasattr(layer, "feature_names_in_")
-    if not is_named and not matches and table.shape[1] == len(names):
-        return table.set_axis(range(len(names)), axis=1)  # the model was fitted to an array
+    matches = match_names(names, columns)
+    if not hasattr(layer, "feature_names_in_") and (is_array or not matches):
+        if len(columns) != len(names):
+            raise ValueError(
+                f"The model was fitted to an array of {len(names):,} columns, but the file has "
+                f"{len(columns):,}."
+            )
+        return columns
     spare = set(map(str, layer.set_aside_))
     if absent := [name for name in names if name not in matches and name not in spare]:
         raise ValueError(f"The file lacks columns that the model needs: {listing(absent, 8)}.")
-    frame = table.reindex(columns=[matches.get(name, name) for name in names])
-    return frame.set_axis(names if is_named else range(len(names)), axis=1)
+    return [matches.get(name, name) for name in names]
 
 
-def _ids(
-    table: pd.DataFrame, layer: TableModel, options: Namespace, reading: dict[str, Any]
-) -> pd.Series | None:
+def _id_column(
+    frame: pd.DataFrame, layer: TableModel, options: Namespace, reading: dict[str, Any]
+) -> tuple[str | None, str | None]:
+    """The file's ID column, and its name in the model's own scores if it is that column."""
     if options.id_column:
-        return table[find_name(options.id_column, table.columns)]
-    if (saved := reading.get("id_column")) and (match := match_names([saved], table.columns)):
-        return table[match[saved]].rename(saved)
+        return find_name(options.id_column, frame.columns), None
+    if (saved := reading.get("id_column")) and (match := match_names([saved], frame.columns)):
+        return match[saved], saved
     fitted = [str(name) for name in layer.columns_ if name not in layer.set_aside_]
-    name = find_id_column(table, match_names(fitted, table.columns).values())
-    return table[name] if name else None
+    return find_id_column(frame, match_names(fitted, frame.columns).values()), None

@@ -1,19 +1,22 @@
 """What the commands share: the results folder, the scores, and the summary of a fit."""
 
+import signal
 import sys
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from corexq.atomic import replacing
 from corexq.files.archive import read_archive, write_archive
 from corexq.files.grid import unique_names
 from corexq.files.notes import Notes, counted
-from corexq.files.output import write_csv
+from corexq.files.output import write_csv_parts
+from corexq.files.streams import Table, parts_of
 from corexq.jobs.console import say
 from corexq.models.stack import CorExTree
 from corexq.views.naming import Wording
@@ -47,7 +50,10 @@ def results_folder(folder: Path, *inputs: Path | None) -> Iterator[dict[str, Pat
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with ExitStack() as stack:
+            stack.callback(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT))
             yield {name: stack.enter_context(replacing(folder / name)) for name in RESULTS}
+            # Ctrl-C between two renames would leave some results new and some old.
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
     except BaseException:
         with suppress(OSError):
             for each in created:
@@ -56,17 +62,37 @@ def results_folder(folder: Path, *inputs: Path | None) -> Iterator[dict[str, Pat
     say(f"Wrote {', '.join(RESULTS)} to {folder}.")
 
 
-def write_scores(model: Any, data: Any, ids: pd.Series | None, path: Path) -> None:
-    """A row per input row, in order: its ID, if there is one, and its score on each factor."""
-    scores = pd.DataFrame(model.transform(data), dtype=float).round(6)
+def write_scores(
+    model: Any,
+    table: Table,
+    pick: Callable[[pd.DataFrame], Any],
+    id_column: str | None,
+    path: Path,
+    id_heading: str | None = None,
+) -> None:
+    """A row per input row, in order: its ID, if there is one, and its score on each factor.
+
+    `pick` gives what the model reads of some rows.
+    """
     names = list(model.get_feature_names_out())
-    if ids is None and not names:
-        ids = pd.Series(range(1, len(scores) + 1), name="row")
-    if ids is not None:
-        whole = ids.dtype.kind == "f" and (ids.dropna() % 1 == 0).all()
-        scores.insert(0, "id", (ids.astype("Int64") if whole else ids).array)
-        names.insert(0, ids.name)
-    write_csv(scores.set_axis(unique_names(names, Notes()), axis=1), path)
+    has_ids = id_column is not None or not names
+
+    def scored(part: pd.DataFrame) -> pd.DataFrame:
+        # Adding 0 turns the -0 of rounding into 0.
+        scores = pd.DataFrame(np.round(np.asarray(model.transform(pick(part)), float), 6) + 0.0)
+        if has_ids:
+            scores.insert(0, "id", _as_ids(part[id_column]) if id_column else part.index)
+        return scores
+
+    header = unique_names([id_heading or id_column or "row"] * has_ids + names, Notes())
+    write_csv_parts(header, map(scored, parts_of(table)), path)
+
+
+def _as_ids(column: pd.Series) -> Any:
+    """Whole numbers are written in full, though a gap or SPSS has made floats of them."""
+    known = column.dropna()
+    whole = column.dtype.kind == "f" and ((known % 1 == 0) & (known.abs() < 2.0**63)).all()
+    return (column.astype("Int64") if whole else column).array
 
 
 def factor_table(model: CorExTree, details: pd.DataFrame) -> pd.DataFrame:
@@ -76,10 +102,9 @@ def factor_table(model: CorExTree, details: pd.DataFrame) -> pd.DataFrame:
     return table.join(details.drop(columns=repeated, errors="ignore"))
 
 
-def save_model(model: CorExTree, path: Path, ids: pd.Series | None, **reading: Any) -> None:
+def save_model(model: CorExTree, path: Path, **reading: Any) -> None:
     """Save the model with what `apply` must know to read a new file as this one was read."""
     model.save(path)
-    reading["id_column"] = None if ids is None else ids.name
     write_archive(path, read_archive(path) | {"reading": reading})
 
 

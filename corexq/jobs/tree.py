@@ -2,6 +2,7 @@
 
 import warnings
 from argparse import Namespace
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import pandas as pd
 
 import corexq
 from corexq.files.labels import read_labels
-from corexq.files.notes import Wording, counted, listing
+from corexq.files.notes import counted, listing
 from corexq.files.output import write_csv
 from corexq.files.roles import (
     find_id_column,
@@ -18,7 +19,7 @@ from corexq.files.roles import (
     platform_columns,
     select_columns,
 )
-from corexq.files.tables import read_table
+from corexq.files.streams import Table, first_rows, open_table, spread_rows
 from corexq.jobs.console import say, say_read
 from corexq.jobs.results import (
     factor_table,
@@ -41,47 +42,53 @@ _DOUBTFUL_SUPPORT = 0.5
 def run(options: Namespace) -> None:
     """Read the table, fit a tree and write the results."""
     with results_folder(options.out, options.file, options.labels) as paths:
-        table = read_rows(options, options.missing)
-        ids = _ids(table, options)
-        weights = _weights(table, options)
-        frame, not_answers = _answers(table, options, ids, list(weights.values()))
-        frame.attrs["labels"] = _labels(table, options)
-        types = dict.fromkeys(not_answers, "ignore") | _types(frame, options)
-        model = _model(options, types).fit(frame, **weights)
+        table, labels = read_rows(options, options.missing)
+        first = first_rows(table)
+        id_column, weights = _id_column(first, options), _weights(first, options)
+        columns, not_answers = _answers(first, options, id_column, list(weights.values()))
+        labels = labels | _given_labels(first, options)
+        types = dict.fromkeys(not_answers, "ignore") | _types(columns, options)
+        model = _model(options, types).fit(table[columns], **weights)
+        model.labels_.update({name: labels[name] for name in model.columns_ if name in labels})
         model.set_aside_.update(
             {name: why for name, why in not_answers.items() if name in model.set_aside_}
         )
-        write_results(model, frame, ids, paths, weights, options.stability, not options.no_rows)
+        write_results(
+            model, table, columns, id_column, paths, weights, options.stability, not options.no_rows
+        )
 
 
-def read_rows(options: Namespace, missing: list[Any], text_columns: Any = ()) -> pd.DataFrame:
-    """Read the command's table, with its rows numbered from 1, and say what was inferred."""
+def read_rows(
+    options: Namespace, missing: list[Any], text_columns: Any = ()
+) -> tuple[Table, dict[str, str]]:
+    """Open the command's table, say what was inferred, and return it with its wording."""
     # Numeric codes are left to the model, since an ID or a weight of 0 is not missing.
     words = [code for code in missing if isinstance(code, str)]
-    table = read_table(
+    table, notes, labels = open_table(
         options.file,
-        options.encoding,
+        encoding=options.encoding,
         sheet=options.sheet,
         decimal=options.decimal,
         missing=words,
         text_columns=text_columns,
     )
-    size = f"{counted(len(table), 'row')} and {counted(table.shape[1], 'column')}"
-    say_read(size, options.file, table.attrs.pop("notes"))
-    return table.set_axis(pd.RangeIndex(1, len(table) + 1))
+    size = f"{counted(len(table), 'row')} and {counted(len(table.columns), 'column')}"
+    say_read(size, options.file, notes)
+    return table, labels
 
 
 def write_results(
     model: CorExTree,
-    frame: pd.DataFrame,
-    ids: pd.Series | None,
+    table: Table,
+    columns: list[str],
+    id_column: str | None,
     paths: dict[str, Path],
     weights: dict[str, Any],
     with_support: bool | None = None,
     with_rows: bool = True,
 ) -> None:
-    """Summarise a fitted tree, measure its support, and write every result."""
-    first = model.layers_[0]
+    """Summarise a tree fitted to `columns`, measure its support, and write every result."""
+    first, frame = model.layers_[0], table[columns]
     say_factors(model)
     groups = first.loadings()
     groups.insert(2, "label", groups.index.map(model.labels_))
@@ -90,7 +97,10 @@ def write_results(
         say(f"No factor explains {listing(loose)}.")
     support = None
     if first.n_factors_ and (_is_cheap(frame) if with_support is None else with_support):
-        support = stability(model, frame, random_state=model.random_state, **weights)
+        sample = spread_rows(frame, model.random_state)
+        if len(sample) < len(frame):
+            say(f"Support is measured on a random {counted(len(sample), 'row')}.")
+        support = stability(model, sample, random_state=model.random_state, **weights)
         groups["support"] = support["support"].where(~groups.index.isin(list(model.set_aside_)))
         _say_support(groups.loc[groups["factor"] >= 0, "support"])
     elif first.n_factors_ and with_support is None and len(frame) >= _STABILITY_LEAST_ROWS:
@@ -98,20 +108,20 @@ def write_results(
     groups["set_aside"] = groups.index.map(model.set_aside_)
     write_csv(groups.reset_index(), paths["groups.csv"])
     write_csv(factor_table(model, first.summary()), paths["factors.csv"])
-    write_scores(model, frame, ids, paths["scores.csv"])
+    scored = table[[*columns, id_column] if id_column and id_column not in columns else columns]
+    write_scores(model, scored, itemgetter(columns), id_column, paths["scores.csv"])
     model.draw(stability=support).save(paths["tree.svg"])
     model.report(paths["report.html"], frame if with_rows else None, stability=support)
-    worded = [name for name, dtype in frame.dtypes.items() if dtype.kind == "O"]
-    save_model(model, paths["model.corexq"], ids, text_columns=worded)
+    worded = [name for name, dtype in first_rows(frame).dtypes.items() if dtype.kind == "O"]
+    save_model(model, paths["model.corexq"], id_column=id_column, text_columns=worded)
 
 
-def _ids(table: pd.DataFrame, options: Namespace) -> pd.Series | None:
+def _id_column(table: pd.DataFrame, options: Namespace) -> str | None:
     if options.id_column:
-        return table[find_name(options.id_column, table.columns)]
+        return find_name(options.id_column, table.columns)
     names = list(table.columns)
     typed = select_columns((request for request, _ in options.types), names)
-    name = find_id_column(table, [*typed, *filter(None, [options.weights, options.counts])])
-    return table[name] if name else None
+    return find_id_column(table, [*typed, *filter(None, [options.weights, options.counts])])
 
 
 def _weights(table: pd.DataFrame, options: Namespace) -> dict[str, str]:
@@ -122,8 +132,8 @@ def _weights(table: pd.DataFrame, options: Namespace) -> dict[str, str]:
 
 
 def _answers(
-    table: pd.DataFrame, options: Namespace, ids: pd.Series | None, weights: list[str]
-) -> tuple[pd.DataFrame, dict[str, str]]:
+    table: pd.DataFrame, options: Namespace, id_column: str | None, weights: list[str]
+) -> tuple[list[str], dict[str, str]]:
     """The columns to fit, with the weights; and those among them to set aside, with the reason."""
     names = list(table.columns)
     excluded = {*select_columns(options.exclude, names), *weights}
@@ -133,10 +143,10 @@ def _answers(
         [] if options.columns else [name for name in platform_columns(table) if name in chosen]
     )
     not_answers = dict.fromkeys(platform, "recorded by the survey platform")
-    if ids is not None:
-        say(f'"{ids.name}" identifies the rows.', indent=2)
-        if ids.name in chosen:
-            not_answers[ids.name] = "the ID column"
+    if id_column is not None:
+        say(f'"{id_column}" identifies the rows.', indent=2)
+        if id_column in chosen:
+            not_answers[id_column] = "the ID column"
     if platform:
         say(f"The survey platform's own columns are set aside: {listing(platform)}.", indent=2)
     if len(chosen) - len(not_answers) < 2:
@@ -145,22 +155,20 @@ def _answers(
             f"There is {counted(len(chosen) - len(not_answers), 'column')} to fit, but a factor "
             f"needs at least two.{hint}"
         )
-    return table[chosen + weights], not_answers
+    return chosen + weights, not_answers
 
 
-def _labels(table: pd.DataFrame, options: Namespace) -> Wording:
-    labels = Wording(table.attrs["labels"])
-    if options.labels:
-        given = read_labels(options.labels)
-        matches = match_names(table.columns, given)
-        if not matches:
-            warnings.warn(f"{options.labels} names none of the table's columns.", stacklevel=1)
-        labels.update({name: given[match] for name, match in matches.items()})
-    return labels
+def _given_labels(table: pd.DataFrame, options: Namespace) -> dict[str, str]:
+    if not options.labels:
+        return {}
+    given = read_labels(options.labels)
+    matches = match_names(table.columns, given)
+    if not matches:
+        warnings.warn(f"{options.labels} names none of the table's columns.", stacklevel=1)
+    return {name: given[match] for name, match in matches.items()}
 
 
-def _types(frame: pd.DataFrame, options: Namespace) -> dict[str, Any]:
-    names = list(frame.columns)
+def _types(names: list[str], options: Namespace) -> dict[str, Any]:
     return {
         name: kind for request, kind in options.types for name in select_columns([request], names)
     }
@@ -185,8 +193,9 @@ def _model(options: Namespace, types: dict[str, Any]) -> CorExTree:
     )
 
 
-def _is_cheap(frame: pd.DataFrame) -> bool:
-    is_small = frame.size <= _STABILITY_CELLS and frame.shape[1] <= _STABILITY_COLUMNS
+def _is_cheap(frame: Table) -> bool:
+    width = len(frame.columns)
+    is_small = len(frame) * width <= _STABILITY_CELLS and width <= _STABILITY_COLUMNS
     return is_small and len(frame) >= _STABILITY_LEAST_ROWS
 
 

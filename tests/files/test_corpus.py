@@ -19,17 +19,21 @@ FILES = {
 }
 
 
+def texts(corpus):
+    return corpus.table[corpus.text_column].fillna("").tolist()
+
+
 @pytest.mark.parametrize("zipped", [False, True])
 @pytest.mark.parametrize("name", FILES)
 def test_documents_come_as_typed_and_blank_ones_keep_their_rows(tmp_path, name, zipped):
     path = tmp_path / (name + ".gz" * zipped)
     path.write_bytes(gzip.compress(FILES[name].encode()) if zipped else FILES[name].encode())
     corpus = read_corpus(path)
-    assert corpus.texts == TEXTS
+    assert texts(corpus) == TEXTS
     if "doc_id" in FILES[name]:
-        assert corpus.ids.tolist() == list("uvwxyz")
+        assert corpus.table[corpus.id_column].tolist() == list("uvwxyz")
     else:
-        assert corpus.ids is None
+        assert corpus.id_column is None
 
 
 def test_a_folder(tmp_path):
@@ -38,14 +42,14 @@ def test_a_folder(tmp_path):
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)
     corpus = read_corpus(tmp_path)
-    assert (corpus.ids.tolist(), corpus.texts) == (["b.txt", "sub/a.md"], ["Café", ""])
+    assert (corpus.table["file"].tolist(), texts(corpus)) == (["b.txt", "sub/a.md"], ["Café", ""])
     assert "c.png" in corpus.notes[-1]
 
 
 def test_a_very_long_document_leaves_the_csv_module_as_it_was(tmp_path):
     text, limit = "many words\n" * 20_000, csv.field_size_limit()
     pd.DataFrame({"id": [1, 2], "text": [text, "b"]}).to_csv(tmp_path / "a.csv", index=False)
-    assert read_corpus(tmp_path / "a.csv").texts == [text, "b"]
+    assert texts(read_corpus(tmp_path / "a.csv")) == [text, "b"]
     assert csv.field_size_limit() == limit
 
 

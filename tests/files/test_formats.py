@@ -1,14 +1,18 @@
+import gzip
 import re
+from decimal import Decimal
 from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.dataset
 import pyarrow.parquet
 import pyreadstat
 import pytest
 
 from corexq import read_table
+from corexq.files.parquet import ParquetRows
 
 
 def test_a_workbook_with_a_cover_sheet_and_a_title(tmp_path):
@@ -89,3 +93,41 @@ def test_parquet_keeps_types_and_the_index(tmp_path):
 def test_parquet_does_not_round_long_ids(tmp_path):
     pyarrow.parquet.write_table(pa.table({"id": [2**60 + 1, None]}), tmp_path / "a.parquet")
     assert int(read_table(tmp_path / "a.parquet")["id"][0]) == 2**60 + 1
+
+
+def test_a_folder_of_parquet_files_whose_columns_differ(tmp_path):
+    pd.DataFrame({"a": [1, 2], "note": None}).to_parquet(tmp_path / "part-2.parquet")
+    pd.DataFrame({"b": [7], "a": [2.5], "note": "x"}).to_parquet(tmp_path / "part-10.parquet")
+    (tmp_path / "_SUCCESS").touch()
+    assert read_table(tmp_path).to_csv(index=False).split() == [
+        "a,note,b",
+        "1.0,,",
+        "2.0,,",
+        "2.5,x,7",
+    ]
+
+
+def test_a_partitioned_data_set_and_a_filtered_one(tmp_path):
+    frame = pd.DataFrame({"a": [1, 2, 3], "wave": [1, 2, 2]})
+    frame.to_parquet(tmp_path, partition_cols=["wave"], index=False)
+    assert read_table(tmp_path).to_dict("list") == frame.to_dict("list")
+    some = pyarrow.dataset.dataset(tmp_path).filter(pyarrow.dataset.field("a") > 1)
+    assert ParquetRows(some).whole()["a"].tolist() == [2, 3]
+
+
+def test_gzipped_parquet_with_decimals_and_wording(tmp_path):
+    frame = pd.DataFrame({"id": [Decimal(2**60 + 1)], "price": [Decimal("0.07")]})
+    frame.attrs["labels"] = {"price": "Paid"}
+    (tmp_path / "a.parquet.gz").write_bytes(gzip.compress(frame.to_parquet()))
+    read = read_table(tmp_path / "a.parquet.gz")
+    assert read.to_dict("list") == {"id": [2**60 + 1], "price": [0.07]}
+    assert read.attrs["labels"] == {"price": "Paid"}
+
+
+def test_numpy_files(tmp_path):
+    np.save(tmp_path / "a.npy", np.array([(1, "yes")], [("n", "i1"), ("word", "U3")]))
+    assert read_table(tmp_path / "a.npy").to_dict("list") == {"n": [1], "word": ["yes"]}
+    for array, cause in [(np.ones(3), r"shape \(3,\)"), (np.array([[None]]), "Python objects")]:
+        np.save(tmp_path / "a.npy", array)
+        with pytest.raises(ValueError, match=cause):
+            read_table(tmp_path / "a.npy")

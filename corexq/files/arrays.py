@@ -1,0 +1,50 @@
+"""A NumPy file, read a few rows at a time."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from corexq.files.parquet import ParquetRows
+from corexq.files.text import FilePath
+
+
+class ArrayRows(ParquetRows):
+    """The rows of a .npy file, which models read as they do Parquet.
+
+    The columns are the fields of a structured array, or else x0, x1, ... as in scikit-learn.
+    """
+
+    def __init__(self, path: FilePath, first_row: int = 0) -> None:
+        self._name, self._path, self._first_row = str(path), Path(path).expanduser(), first_row
+        array = self._mapped()
+        if array.ndim != (1 if array.dtype.names else 2):
+            raise ValueError(f"{path} has shape {array.shape}, but a table has rows and columns.")
+        self._available = list(array.dtype.names or (f"x{c}" for c in range(array.shape[1])))
+        self._bytes_per_row = array[:1].nbytes
+        self.columns, self.index_columns, self.labels = self._available, [], {}
+
+    def __len__(self) -> int:
+        return len(self._mapped())
+
+    def __iter__(self) -> Iterator[pd.DataFrame]:
+        size = self._rows_per_read()
+        for start in range(0, len(self), size):
+            yield self._read(start, start + size)
+
+    def whole(self) -> pd.DataFrame:
+        return self._read(0, len(self))
+
+    def _read(self, start: int, stop: int) -> pd.DataFrame:
+        # Mapped anew each time, or every page that was read would stay resident.
+        rows = self._mapped()[start:stop]
+        values = np.array(rows, rows.dtype.newbyteorder("="))
+        index = pd.RangeIndex(len(values)) + start + self._first_row
+        return pd.DataFrame(values, index, self._available, copy=False)[self.columns]
+
+    def _mapped(self) -> np.memmap:
+        try:
+            return np.lib.format.open_memmap(self._path, mode="r")
+        except ValueError as error:
+            raise ValueError(f"Cannot read {self._name} as a NumPy array: {error}") from error

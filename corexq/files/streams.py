@@ -1,0 +1,63 @@
+"""Tables for the commands: in memory if they are small or text, and otherwise left on disk."""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from corexq.files.parquet import ParquetRows
+from corexq.files.tables import can_stream, open_rows, read_table
+from corexq.files.text import FilePath
+
+# Either has `columns`, a length, and gives some of its columns as `table[names]`.
+Table: TypeAlias = pd.DataFrame | ParquetRows
+_MOST_CELLS_HELD = 3_000_000
+_MOST_BYTES_HELD = 50_000_000
+_ROWS_PER_PART = 50_000
+
+
+def open_table(path: FilePath, **reading: Any) -> tuple[Table, list[str], dict[str, str]]:
+    """The table with its rows numbered from 1, what was inferred, and the columns' wording.
+
+    The options are those of `read_table`.
+    """
+    if can_stream(path):
+        rows = open_rows(path, first_row=1)
+        if not is_small(rows):
+            return rows, [], rows.labels
+    frame = read_table(path, **reading)
+    notes, labels = frame.attrs.pop("notes"), frame.attrs.pop("labels")
+    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), notes, labels
+
+
+def is_small(rows: ParquetRows) -> bool:
+    """Whether to hold the rows in memory. The file's size does not tell, as it is compressed."""
+    if len(rows) * len(rows.columns) > _MOST_CELLS_HELD:
+        return False
+    size = 0
+    for part in rows:
+        size += part.memory_usage(deep=True).sum()
+        if size > _MOST_BYTES_HELD:
+            return False
+    return True
+
+
+def parts_of(table: Table) -> Iterator[pd.DataFrame]:
+    """The rows in order, a bounded number at a time."""
+    if isinstance(table, ParquetRows):
+        return iter(table)
+    return (table.iloc[row : row + _ROWS_PER_PART] for row in range(0, len(table), _ROWS_PER_PART))
+
+
+def first_rows(table: Table) -> pd.DataFrame:
+    """The rows from which to tell the columns' roles: all of them, if they are in memory."""
+    return next(iter(table)) if isinstance(table, ParquetRows) else table
+
+
+def spread_rows(table: Table, seed: int) -> pd.DataFrame:
+    """A random sample that fits in memory, or the table itself if it is there already."""
+    if isinstance(table, pd.DataFrame):
+        return table
+    share, rng = _MOST_CELLS_HELD / (len(table) * len(table.columns)), np.random.default_rng(seed)
+    return pd.concat(part[rng.random(len(part)) < share] for part in table)
