@@ -76,7 +76,7 @@ class GaussianFit:
         variance = (scatter - terms * (cross + others)).maximum(1e-5 * scatter + 1e-12)
         mis = information(others * (variance * answered).rsqrt())
         p_values = ((answered - 2.5).clamp(min=0) * mis).sqrt().erfc()
-        return Affinity(mis - 1 / (2 * answered), p_values)
+        return Affinity(mis - 1 / (2 * answered), lambda factors: p_values.gather(1, factors))
 
     def best_parents(self) -> Tensor:
         # The present parent gets no head start: where links are weak, that keeps early mistakes.

@@ -10,6 +10,7 @@ from corexq.engine.batch import summable
 from corexq.engine.gaussian_fit import GaussianFit
 from corexq.engine.gaussians import Gaussians
 from corexq.engine.panel import Block
+from corexq.engine.parents import close_seconds
 from corexq.engine.readout import Measures, cronbach_alpha
 
 _MIN_EIGENVALUE = 1e-3
@@ -75,7 +76,7 @@ def read_out_gaussians(fit: GaussianFit) -> tuple[GaussianLayer, Tensor, Measure
     seconds = torch.full_like(fit.parents, -1)
     if fit.n_factors > 1:
         place = torch.cat([order.argsort(), torch.tensor([-1])])
-        seconds = place[fit.affinity.close_seconds(fit.members)]
+        seconds = place[close_seconds(fit.affinity.strength, fit.members)]
     layer = GaussianLayer(factors.parents, factors.loadings.sum(1), _shrunk(between, reach))
     measures = Measures(
         mis=fit.mis.T[order],

@@ -48,7 +48,7 @@ class Layout:
         return (self.rank > 0).double()[:, None]
 
     @cached_property
-    def _implicit_levels(self) -> Tensor:
+    def implicit_levels(self) -> Tensor:
         return self.starts + self.implicit
 
     def take(self, columns: Tensor) -> tuple["Layout", Tensor]:
@@ -62,12 +62,12 @@ class Layout:
 
     def stored(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """Values per level as differences from the implicit level, and that level's values."""
-        base = values[self._implicit_levels]
+        base = values[self.implicit_levels]
         return values - base[self.column], base
 
     def completed(self, sums: Tensor, totals: Tensor) -> Tensor:
         """Fill in the implicit levels' sums, given the total that each column must reach."""
-        return sums.index_add(0, self._implicit_levels, totals - self.per_column(sums))
+        return sums.index_add(0, self.implicit_levels, totals - self.per_column(sums))
 
 
 def sum_by(index: Tensor, values: Tensor, count: int) -> Tensor:

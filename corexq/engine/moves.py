@@ -17,6 +17,7 @@ from corexq.engine.spectral import normal
 from corexq.engine.starts import Groups, spectral_starts
 
 _TRIAL_STEPS = 8
+_TRIAL_TOLERANCE = 1e-3
 _POWER_STEPS = 10
 _MAX_NEW_FACTORS = 4
 # A merge must gain this share of the smaller part's TC, or of one nat if that is less. Joining
@@ -54,16 +55,17 @@ def repaired(fit: Fit, max_factors: int, seed: int) -> Classes | None:
     unions, pairs = _unions(fit)
     seeds = _seeds(fit, max_factors, seed)
     proposals = [groups.classes(table, n_states) for groups in (halves, unions, *seeds)]
-    trial = Fit.of(
-        table, side_by_side([random_states(fit, seed), *proposals]), fit.tick, _TRIAL_STEPS
-    )
+    # Two states always lie on a line, so only more can gain from a restart.
+    restarts = [random_states(fit, seed)] if n_states > 2 else []
+    tolerance = 0.0 if restarts else _TRIAL_TOLERANCE  # a restart is slow to get going
+    trial = Fit.of(table, side_by_side(restarts + proposals), fit.tick, _TRIAL_STEPS, tolerance)
     pool = side_by_side([fit.run.params, trial.run.params])
     tcs = torch.cat([fit.run.tcs, trial.run.tcs])
     members = pool.wiring.members
     overfit = (table.freedom @ members.double()) * (n_states - 1) / 2
     sizes = members.sum(0)
     bars = (overfit + chance_evidence(sizes, sizes, len(members))) / table.weight
-    layout = PoolLayout(fit.n_factors, fit.n_factors, split, pairs)
+    layout = PoolLayout(fit.n_factors, fit.n_factors * len(restarts), split, pairs)
     kept = best_groups(layout, members, tcs, bars, max_factors)
     return None if kept is None else pool.take(kept)
 

@@ -1,5 +1,6 @@
 """Deciding which factor each column belongs to."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -21,7 +22,7 @@ class Affinity(NamedTuple):
     """What each factor says about each column, leaving out the column's own evidence."""
 
     strength: Tensor  # (n_columns, n_factors), about the MI in nats
-    p_values: Tensor  # (n_columns, n_factors)
+    p_values: Callable[[Tensor], Tensor]  # of each column's link to one factor; both (n_columns, 1)
 
     def parents(self, table: Table | Panel, members: Tensor) -> Tensor:
         """(n_columns,) the strongest factor, or -1 where it could be chance.
@@ -31,16 +32,17 @@ class Affinity(NamedTuple):
         evidence = (2 * table.answered * self.strength).clamp(min=0).sqrt()
         best = (evidence + members).argmax(1)
         strength = self.strength.gather(1, best[:, None])[:, 0]
-        p_values = self.p_values.gather(1, best[:, None])[:, 0]
+        p_values = self.p_values(best[:, None])[:, 0]
         best_of_many = 1 - (1 - p_values) ** self.strength.shape[1]
         explained = discoveries(best_of_many) & (strength > _MIN_SHARE_EXPLAINED * table.entropy)
         return torch.where(explained, best, -1)
 
-    def close_seconds(self, members: Tensor) -> Tensor:
-        """(n_columns,) another factor that tells nearly as much as the column's own, or -1."""
-        rival, second = self.strength.masked_fill(members, -torch.inf).max(1)
-        is_close = members.any(1) & (rival > _CLOSE * (self.strength * members).sum(1))
-        return torch.where(is_close, second, -1)
+
+def close_seconds(strength: Tensor, members: Tensor) -> Tensor:
+    """(n_columns,) another factor that tells nearly as much as the column's own, or -1."""
+    rival, second = strength.masked_fill(members, -torch.inf).max(1)
+    is_close = members.any(1) & (rival > _CLOSE * (strength * members).sum(1))
+    return torch.where(is_close, second, -1)
 
 
 def affinity(table: Table, wiring: Wiring, counts: Tensor) -> Affinity:
@@ -75,12 +77,15 @@ def affinity(table: Table, wiring: Wiring, counts: Tensor) -> Affinity:
     trend *= scale / table.answered.clamp(min=1e-3)
 
     freedom = table.freedom[:, None] * shape[2]
-    p_values = chi_square_tail(any_shape, freedom)
-    # An ordered column mostly rises or falls with its factor, and that test has more power.
-    either = 1 - (1 - p_values.minimum(chi_square_tail(trend, shape[2]))) ** 2
     has_trend = (layout.ordered & (table.freedom > 1))[:, None]
-    strength = (any_shape - freedom) / (2 * table.answered.clamp(min=1e-3))
-    return Affinity(strength, torch.where(has_trend, either, p_values))
+
+    def p_values(factors: Tensor) -> Tensor:
+        plain = chi_square_tail(any_shape.gather(1, factors), freedom)
+        # An ordered column mostly rises or falls with its factor, and that test has more power.
+        least = plain.minimum(chi_square_tail(trend.gather(1, factors), shape[2]))
+        return torch.where(has_trend, 1 - (1 - least) ** 2, plain)
+
+    return Affinity((any_shape - freedom) / (2 * table.answered.clamp(min=1e-3)), p_values)
 
 
 def _relative_scatter(table: Table, wiring: Wiring, shares: Tensor) -> Tensor | float:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from corexq.engine.batch import Batch, summable
 from corexq.engine.layer import Layer
-from corexq.engine.parents import affinity
+from corexq.engine.parents import affinity, close_seconds
 from corexq.engine.settling import Fit
 
 # A column has a sign only if its order carries this share of what it says about its factor.
@@ -81,7 +81,7 @@ def _score_moments(batch: Batch, stored: Tensor, base: Tensor) -> tuple[Tensor, 
 def _close_seconds(fit: Fit) -> Tensor:
     if fit.n_factors < 2:
         return torch.full_like(fit.parents, -1)
-    return affinity(fit.table, fit.wiring, fit.counts).close_seconds(fit.wiring.members)
+    return close_seconds(affinity(fit.table, fit.wiring, fit.counts).strength, fit.wiring.members)
 
 
 def _reliabilities(fit: Fit, keyed: Tensor) -> Tensor:

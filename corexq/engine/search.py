@@ -78,7 +78,12 @@ def polish(table: Table, classes: Classes, max_iter: int, tolerance: float, tick
 
 
 def polished(fit: AnyFit, max_iter: int, tolerance: float) -> AnyFit:
-    fit = settle(fit, max_rounds=3).continued(max_iter, tolerance)
+    return finish(settle(fit, max_rounds=3), max_iter, tolerance)
+
+
+def finish(fit: AnyFit, max_iter: int, tolerance: float) -> AnyFit:
+    """Run EM to its end on a fit whose columns have settled."""
+    fit = fit.continued(max_iter, tolerance)
     final = ascend(fit)
     return fit if final is fit else final.continued(max_iter, tolerance)
 

@@ -15,6 +15,8 @@ from corexq.engine.significance import chance_evidence
 from corexq.engine.table import Table
 
 _STEPS_BETWEEN_MOVES = 3
+# In a wide table some close calls always flip. Moving under this share of columns ends the rounds.
+_SETTLED_SHARE = 0.005
 
 
 class Structure(Protocol):
@@ -144,7 +146,9 @@ def settle(fit: AnyFit, max_rounds: int = 12) -> AnyFit:
         parents = fit.best_parents()
         if any(torch.equal(parents, earlier) for earlier in visited):
             break
-        fit = fit.with_parents(parents)
+        fit, moved = fit.with_parents(parents), parents != fit.parents
+        if moved.float().mean() < _SETTLED_SHARE:
+            break
         visited += [parents, fit.parents]
     return fit
 
@@ -159,7 +163,9 @@ def ascend(fit: AnyFit, max_rounds: int = 6) -> AnyFit:
         parents = torch.where(fit.parents < 0, -1, fit.mis.argmax(1))
         if torch.equal(parents, fit.parents):
             break
-        fit = fit.with_parents(parents)
+        fit, moved = fit.with_parents(parents), parents != fit.parents
+        if moved.float().mean() < _SETTLED_SHARE:
+            break
     return fit
 
 

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 
 _SOLVE_DIRECTLY_BELOW = 400
+# What is left of a vector that shrinks this much is partly rounding, and is made orthogonal again.
+_CANCELLED = 0.1
 
 
 def normal(shape: tuple[int, ...], seed: int) -> Tensor:
@@ -24,14 +26,14 @@ def top_eigenvectors(
 ) -> tuple[Tensor, Tensor]:
     """The `count` largest eigenvalues of a symmetric matrix, and (size, count) eigenvectors.
 
-    `times` multiplies the matrix by a block of vectors, and is one pass over the data. Block
+    `times` multiplies the matrix by a float32 block of vectors, in one pass over the data. Block
     Lanczos runs until every residual is under `tolerance` times the root of its eigenvalue
     times the largest.
     """
     count = min(count, size)
     width = count + 4
     if size <= max(_SOLVE_DIRECTLY_BELOW, 5 * width):
-        values, vectors = torch.linalg.eigh(times(torch.eye(size, dtype=torch.float64)))
+        values, vectors = torch.linalg.eigh(times(torch.eye(size)).double())
         return values.flip(0)[:count], vectors.flip(1)[:, :count]
 
     passes = min(max_passes, size // width)
@@ -41,17 +43,17 @@ def top_eigenvectors(
     for used in range(width, len(basis) + 1, width):
         basis[used - width : used] = block.T
         known = basis[:used]
-        image = times(block.double()).float()
+        image = times(block).float()
         overlap = known @ image
         projected[used - width : used, :used] = overlap.T
         values, mixtures = torch.linalg.eigh(projected[:used, :used])
         values, mixtures = values.flip(0)[:count], mixtures.flip(1)[:, :count].float()
-        block, remainder = torch.linalg.qr(image - known.T @ overlap)
+        block, remainder = torch.linalg.qr(image.addmm(known.T, overlap, alpha=-1))
         residuals = (remainder @ mixtures[-width:]).norm(dim=0)
         if (residuals <= tolerance * (values.abs() * values.abs().max()).sqrt()).all():
             break
-        # A second round keeps the basis orthogonal when the matrix has low rank.
-        block = torch.linalg.qr(block - known.T @ (known @ block)).Q
+        if remainder.diagonal().abs().min() < _CANCELLED * values.abs().max():
+            block = torch.linalg.qr(block - known.T @ (known @ block)).Q
     return values, (known.T @ mixtures).double()
 
 

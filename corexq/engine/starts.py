@@ -6,11 +6,14 @@ import torch
 from torch import Tensor
 
 from corexq.engine.classes import Classes, Wiring
+from corexq.engine.features import cross_scatter, indicators, scored
 from corexq.engine.spectral import top_eigenvectors, varimax
 from corexq.engine.table import Table
 
 # Added to each level's count, so that two rare answers that meet once do not look related.
 _RARE = 5.0
+# The last eigenvalue is about that of noise, and vectors count by how far they stand above it.
+_NOISE_SHARE = 0.95
 
 
 class Groups(NamedTuple):
@@ -70,12 +73,8 @@ def correlation_spectrum(
     table: Table, columns: Tensor, scores: Tensor, count: int, seed: int
 ) -> tuple[Tensor, Tensor]:
     """The top eigenvalues and vectors of the scored columns' correlations, less the diagonal."""
-    part, levels = table.layout.take(columns)
-    unit = scores[levels] / (table.answered[columns][part.column] + _RARE).sqrt()
-
-    def times(vectors: Tensor) -> Tensor:
-        return part.per_column(unit * _totals_among(table, levels, unit * vectors[part.column]))
-
+    unit = scores / (table.answered[table.layout.column] + _RARE).sqrt()
+    times = cross_scatter(table, scored(table, columns, unit))
     return top_eigenvectors(times, len(columns), count, seed)
 
 
@@ -110,18 +109,14 @@ def _learned_scores(table: Table, columns: Tensor, count: int, seed: int) -> Ten
     layout = table.layout
     levels = layout.take(columns)[1]
     levels = levels[table.counts[levels, 0] > 0]
-    counts, column = table.counts[levels], layout.column[levels]
-    unit = (counts + _RARE).rsqrt()
+    unit = (table.counts[levels] + _RARE).rsqrt()
 
     def widened(values: Tensor) -> Tensor:
         return values.new_zeros(layout.n_levels, values.shape[1]).index_copy_(0, levels, values)
 
-    def times(vectors: Tensor) -> Tensor:
-        totals = table.totals_of_others(table.centred(widened(unit * vectors)))
-        return unit * (totals[levels] - table.marginal[levels] * layout.per_column(totals)[column])
-
+    times = cross_scatter(table, indicators(table, levels, unit))
     values, vectors = top_eigenvectors(times, len(levels), 2 * count, seed, tolerance=0.05)
-    blocks = widened(vectors * values.clamp(min=0))
+    blocks = widened(vectors * (values - _NOISE_SHARE * values[-1].relu()).relu())
     # Power iteration within every block at once, from the block's heaviest eigenvector.
     heaviest = layout.per_column(blocks.square()).argmax(1)
     direction = blocks.gather(1, heaviest[layout.column, None])
@@ -130,8 +125,3 @@ def _learned_scores(table: Table, columns: Tensor, count: int, seed: int) -> Ten
         pull /= pull.norm(dim=1, keepdim=True).clamp(min=1e-30)
         direction = (blocks * pull[layout.column]).sum(1, keepdim=True)
     return table.standardised(widened(unit) * direction)
-
-
-def _totals_among(table: Table, levels: Tensor, scores: Tensor) -> Tensor:
-    everywhere = scores.new_zeros(table.layout.n_levels, scores.shape[1])
-    return table.totals_of_others(everywhere.index_copy_(0, levels, scores))[levels]

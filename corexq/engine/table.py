@@ -60,22 +60,28 @@ class Table:
 
     def totals(self, scores: Tensor) -> Tensor:
         """(n_levels, width): over the rows that show each level, the sum of the row's scores."""
-        if self._cache:
-            return self._pair_counts @ scores
-        return self._totals(scores)
+        differences, base = self.layout.stored(scores)
+        return self.layout.completed(*self.stored_totals(differences, base.sum(0)))
 
     def totals_of_others(self, scores: Tensor) -> Tensor:
         """`totals` without the score of the level's own column."""
-        return (self.totals(scores) - self.counts * scores) * self.layout.observed
+        return (
+            self.totals(scores).addcmul_(self.counts, scores, value=-1).mul_(self.layout.observed)
+        )
 
-    def _totals(self, scores: Tensor) -> Tensor:
-        differences, base = self.layout.stored(scores)
-        stored, overall = self.rows.sum(_score_totals, differences.float(), base.sum(0).float())
-        return self.layout.completed(stored, overall)
+    def stored_totals(self, differences: Tensor, base: Tensor) -> tuple[Tensor, Tensor]:
+        """`totals` for the stored levels alone, and for all rows, of scores in stored form."""
+        if not self._cache:
+            return self.rows.sum(_score_totals, differences.float(), base.float())
+        pairs, singles = self._pair_counts
+        differences, base = differences.double(), base.double()
+        stored = torch.addr(pairs @ differences, singles, base)
+        return stored, singles @ differences + self.weight * base
 
     @cached_property
-    def _pair_counts(self) -> Tensor:
-        return self._totals(torch.eye(self.layout.n_levels, dtype=torch.float64))
+    def _pair_counts(self) -> tuple[Tensor, Tensor]:
+        size = self.layout.n_levels
+        return self.rows.sum(_score_totals, torch.eye(size), torch.zeros(size))
 
 
 def _level_counts(batch: Batch) -> tuple[Tensor, float]:

@@ -77,9 +77,10 @@ class Cells:
         if values.dtype.kind == "f":
             values = values.astype(np.float64, copy=False)
             gaps = ~np.isfinite(values)
-        for code in {as_number(key) for key in self._missing_keys} - {None}:
+        for code in (n for n in map(as_number, self._missing_keys) if n is not None):
             # False equals 0, but it is an answer; text has had its codes taken out already.
-            coded = (values == code) & np.array([d.kind in "iuf" for d in dtypes_of(data)])
+            coded = values == (int(code) if code.is_integer() else code)
+            coded[:, [dtype.kind not in "iuf" for dtype in dtypes_of(data)]] = False
             gaps = coded if gaps is None else gaps | coded
         if gaps is None or not gaps.any():
             return values, None

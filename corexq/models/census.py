@@ -75,6 +75,10 @@ def _count_numbers(values: np.ndarray, gaps: np.ndarray | None, weights: np.ndar
         differs &= ~gaps
     if many.any():
         differs &= ~many
+    elif np.count_nonzero(differs) > values.size / 8 and (
+        ratings := _count_ratings(values, gaps, weights)
+    ):
+        return ratings
     # Walking in memory order saves a transposed copy.
     if differs.flags.c_contiguous:
         row, column = np.divmod(np.flatnonzero(differs), n_columns)
@@ -92,6 +96,31 @@ def _count_numbers(values: np.ndarray, gaps: np.ndarray | None, weights: np.ndar
         np.concatenate([unusual, usual[shown]]),
         many,
     )
+
+
+def _count_ratings(
+    values: np.ndarray, gaps: np.ndarray | None, weights: np.ndarray
+) -> Numbers | None:
+    """Count every cell by its distance from the lowest, or None unless all are small and whole."""
+    with np.errstate(invalid="ignore"):
+        codes = values.astype(np.int8)
+    agrees = codes == values
+    if not (agrees if gaps is None else agrees | gaps).all():
+        return None
+    low, high = int(codes.min()), int(codes.max())
+    span = high - low + 2  # the last code is for gaps
+    if span > len(values):
+        return None
+    keys = np.subtract(codes, low, dtype=np.intp)
+    if gaps is not None:
+        keys[gaps] = span - 1
+    keys += np.arange(values.shape[1]) * span
+    cell_weights = None
+    if (weights != 1).any():
+        cell_weights = np.full_like(keys, weights[:, None], dtype=np.float64).ravel("K")
+    totals = np.bincount(keys.ravel("K"), cell_weights, span * values.shape[1]).reshape(-1, span)
+    column, code = np.nonzero(totals[:, :-1])
+    return _tally(column, code + low, totals[column, code], np.zeros(len(totals), dtype=bool))
 
 
 def _tally(column: np.ndarray, value: np.ndarray, weight: np.ndarray, many: np.ndarray) -> Numbers:

@@ -18,7 +18,7 @@ from corexq.engine.levels import Layout
 from corexq.engine.limits import require_memory
 from corexq.engine.readout import read_out
 from corexq.engine.sampling import folds
-from corexq.engine.search import polish, search, search_sample
+from corexq.engine.search import finish, polish, search, search_sample
 from corexq.engine.settling import Fit
 from corexq.engine.table import Table
 from corexq.models.back_end import back_end_structure
@@ -170,8 +170,11 @@ class CorEx(TableModel):
         curve = None
         if size is None:
             size, curve = self._choose_size(sample, layout, source.unit, seed, tick)
-        found = search(sampled, size, self.n_states, seed, tick).run.params
-        fit = polish(sampled if is_everything else table, found, self.max_iter, self.tol, tick)
+        fit = search(sampled, size, self.n_states, seed, tick)
+        if is_everything:
+            fit = finish(Fit.of(sampled, fit.run.params, tick, 1), self.max_iter, self.tol)
+        else:
+            fit = polish(table, fit.run.params, self.max_iter, self.tol, tick)
         return self._keep(fit, encoder, curve)
 
     def _keep(self, fit: Fit, encoder: Encoder, curve: pd.DataFrame | None) -> Description:

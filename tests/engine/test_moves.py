@@ -61,7 +61,7 @@ def test_p_values_of_noise_are_valid_even_inside_a_group(table_of, skipping):
     levels[rng.random(2000) < skipping] = 0
     table = table_of(levels)
     fit = fit_from(table, [0] * 108 + [-1] * 300)
-    p_values = affinity(table, fit.wiring, fit.counts).p_values[:, 0].numpy()
+    p_values = affinity(table, fit.wiring, fit.counts).p_values(torch.zeros(408, 1).long()).numpy()
     assert p_values[:8].max() < 1e-10
     assert (p_values[108:] < 0.05).mean() < 0.09
     assert (p_values[8:108] < 0.01).mean() < 0.1

@@ -12,7 +12,7 @@ def test_top_eigenvectors_match_a_full_solve(size, noise):
         normal((size, size), 2),
     )
     matrix = spikes @ spikes.T + noise * (jitter + jitter.T)
-    values, vectors = top_eigenvectors(lambda block: matrix @ block, size, 4, seed=0)
+    values, vectors = top_eigenvectors(lambda block: matrix.float() @ block, size, 4, seed=0)
     exact_values, exact_vectors = torch.linalg.eigh(matrix)
     np.testing.assert_allclose(values, exact_values.flip(0)[:4], rtol=1e-3)
     np.testing.assert_allclose((vectors * exact_vectors.flip(1)[:, :4]).sum(0).abs(), 1, atol=1e-3)

@@ -7,7 +7,7 @@ from corexq.engine.back_end.search import Structure
 from corexq.engine.classes import Classes
 from corexq.engine.em import Tick
 from corexq.engine.moves import random_states, side_by_side
-from corexq.engine.parents import Affinity
+from corexq.engine.parents import close_seconds
 from corexq.engine.settling import Fit
 from corexq.engine.starts import Groups
 from corexq.engine.table import Table
@@ -39,5 +39,4 @@ def edge_measures(structure: Structure, parents: np.ndarray) -> tuple[np.ndarray
     if len(mis) < 2:
         return mis, np.full_like(parents, -1)
     members = torch.from_numpy(parents)[:, None] == torch.arange(len(mis))
-    scores = torch.from_numpy(mis.T)
-    return mis, Affinity(scores, torch.zeros_like(scores)).close_seconds(members).numpy()
+    return mis, close_seconds(torch.from_numpy(mis.T), members).numpy()
