@@ -1,7 +1,7 @@
 """A batch of sparse rows and the two products that every fit is made of."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,9 @@ from torch.nn.functional import embedding_bag
 # Products add in float32 within a batch, so its length bounds their rounding error.
 MAX_BATCH_ROWS = 32_768
 _MAX_BATCH_ENTRIES = 8_000_000
+# Wide, dense rows are multiplied a strip of features at a time, whose weights stay in the cache.
+_STRIP_FEATURES = 4_096
+_MIN_STRIP_ENTRIES = 256  # per row
 
 
 def checked_device(name: str) -> str:
@@ -36,7 +39,8 @@ class _Bags(NamedTuple):
     values: Tensor | None
 
     @classmethod
-    def of(cls, matrix: sparse.csr_array, binary: bool, device: str) -> "_Bags":
+    def of(cls, matrix: sparse.csr_array, device: str) -> "_Bags":
+        binary = matrix.dtype == bool
         return cls(
             torch.as_tensor(matrix.indices, device=device),
             torch.as_tensor(matrix.indptr.astype(matrix.indices.dtype), device=device),
@@ -90,7 +94,8 @@ class Batch:
 
     def times(self, dense: Tensor) -> Tensor:
         """matrix @ dense: (n_rows, width) float32, on the batch's device."""
-        return self._by_row.times(dense)
+        products = (bags.times(dense[features]) for features, bags in self._by_row)
+        return reduce(Tensor.add_, products)
 
     def transposed_times(self, dense: Tensor) -> Tensor:
         """matrix.T @ dense: (n_features, width) float32, on the batch's device."""
@@ -113,12 +118,20 @@ class Batch:
         return [self.take(slice(start, start + MAX_BATCH_ROWS)) for start in starts]
 
     @cached_property
-    def _by_row(self) -> _Bags:
-        return _Bags.of(self.matrix, self.matrix.dtype == bool, self.device)
+    def _by_row(self) -> list[tuple[slice, _Bags]]:
+        starts = range(0, self.matrix.shape[1], _STRIP_FEATURES)
+        if len(starts) < 4 or self.matrix.nnz <= _MIN_STRIP_ENTRIES * len(starts) * len(self):
+            return [(slice(None), _Bags.of(self.matrix, self.device))]
+        strips = [slice(start, start + _STRIP_FEATURES) for start in starts]
+        return [(s, _Bags.of(self._transposed[s].T.tocsr(), self.device)) for s in strips]
+
+    @cached_property
+    def _transposed(self) -> sparse.csr_array:
+        return self.matrix.T.tocsr()
 
     @cached_property
     def _by_column(self) -> _Bags:
-        return _Bags.of(self.matrix.T.tocsr(), self.matrix.dtype == bool, self.device)
+        return _Bags.of(self._transposed, self.device)
 
 
 def joined(batches: Iterable[Batch]) -> Iterator[Batch]:

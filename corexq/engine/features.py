@@ -31,7 +31,7 @@ def cross_scatter(table: Table, features: sparse.csr_array) -> Callable[[Tensor]
     layout = table.layout
     base = features[layout.implicit_levels.numpy()]
     stored, own, offset = (
-        Batch(sparse.csr_array(matrix), np.empty(0))
+        Batch(sparse.csr_array(matrix), np.ones(matrix.shape[0]))
         for matrix in (
             features - base[layout.column.numpy()],
             features.T @ (features * table.counts.numpy()),

@@ -84,11 +84,15 @@ def best_groups(
         smallest = max(min(1, *(nats[g] for g in removes + adds)), 0)
         return _Move(after - before - margin * smallest, before, removes, adds)
 
+    def restart(j: int) -> _Move:
+        gain = nats[count + j] - nats[j] - _RESTART_MARGIN * abs(nats[j])
+        return _Move(gain, nats[j], (j,), (count + j,))
+
     count = pool.n_present
     first_half = count + pool.n_restarts
     first_union = first_half + 2 * len(pool.split)
     moves = [regroup((j,), (), 0) for j in range(count)]
-    moves += [regroup((j,), (count + j,), _RESTART_MARGIN) for j in range(pool.n_restarts)]
+    moves += [restart(j) for j in range(pool.n_restarts)]
     for n, j in enumerate(pool.split):
         moves.append(regroup((j,), (first_half + 2 * n, first_half + 2 * n + 1), 0))
     moves += [regroup(pair, (first_union + n,), MARGIN) for n, pair in enumerate(pool.pairs)]

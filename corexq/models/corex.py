@@ -9,7 +9,7 @@ import torch
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from corexq.analysis.size import MAX_AUTOMATIC_SIZE, Trial, choose_size
+from corexq.analysis.size import Trial, choose_size
 from corexq.engine.back_end.states import best_states, edge_measures
 from corexq.engine.batch import MAX_BATCH_ROWS, Batch, checked_device, joined
 from corexq.engine.em import Tick
@@ -32,9 +32,9 @@ from corexq.models.sources import Chunk, Source
 from corexq.models.tabular import Description, TableModel
 
 _MAX_STATES = 32
-# Measured peaks of the search, per factor and state.
+# About the search's peak, per factor and state.
 _BYTES_PER_LEVEL = 120
-_BYTES_PER_ROW = 100
+_BYTES_PER_ROW = 30
 
 
 class CorEx(TableModel):
@@ -156,7 +156,7 @@ class CorEx(TableModel):
     ) -> Description:
         encoder = Encoder.of(cells, profiles, self.n_bins)
         layout, size = encoder.layout, size_option("n_factors", self.n_factors)
-        self._require_memory(layout, size or MAX_AUTOMATIC_SIZE, profiles.weight)
+        self._require_memory(layout, size or 1, profiles.weight)
         table = Table(source.chunks.map(encoder.batch, self.device).through(joined).kept(), layout)
         sample, is_everything = search_sample(table, seed)
         sampled = Table.of(sample, layout)
@@ -200,6 +200,7 @@ class CorEx(TableModel):
         ]
 
         def trial(size: int, training: Table, held_out: Batch) -> Trial:
+            self._require_memory(layout, size, training.weight)
             run = search(training, size, self.n_states, seed, tick).run
             pointwise = _by_row(run.params.posterior(held_out)[1]).sum(1)
             return Trial(run.tcs.numpy(), pointwise, held_out.weights)

@@ -1,12 +1,11 @@
-"""What a back end costs: against the default, and as the table gets wider.
+"""What a back end costs: against the default, and as the table gets wider."""
 
-python examples/benchmarks/backends.py
-"""
-
-import time
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from measuring import measured
 from sklearn.metrics import adjusted_rand_score
 
 import corexq as cq
@@ -14,15 +13,16 @@ from corexq.datasets import curves, gaussian_groups
 
 ESTIMATORS = ("gaussian", "plugin", "ksg", "lnc", "nce", "nes")
 N_ROWS = 300
+Row = dict[str, Any]
 
 
 def timed(table: tuple[np.ndarray, np.ndarray], estimator: str | None) -> tuple[float, float]:
     """The CPU seconds of a fit to the columns in a random order, and its ARI."""
     values, groups = table
     order = np.random.default_rng(0).permutation(len(groups))
-    start = time.process_time()
-    model = cq.CorEx(mi_estimator=estimator).fit(np.asarray(values)[:, order])
-    return time.process_time() - start, adjusted_rand_score(groups[order], model.groups_)
+    model = cq.CorEx(mi_estimator=estimator)
+    cost = measured(lambda: model.fit(np.asarray(values)[:, order]))[1]
+    return cost.seconds, adjusted_rand_score(groups[order], model.groups_)
 
 
 def larger_groups(n_columns: int) -> tuple[pd.DataFrame, np.ndarray]:
@@ -39,29 +39,22 @@ def curves_in_noise(n_columns: int) -> tuple[np.ndarray, np.ndarray]:
     return np.hstack([frame, noise]), np.concatenate([groups, np.full(noise.shape[1], -1)])
 
 
-def against_default() -> pd.DataFrame:
+def back_ends() -> Iterator[Row]:
+    """The curves, 1,000 rows and 24 columns, with the size chosen automatically."""
     table = curves(1000)
     timed(table, None)  # the first fit pays for imports
-    results = {name or "default": timed(table, name) for name in (None, *ESTIMATORS)}
-    frame = pd.DataFrame(results, index=["CPU seconds", "ARI"]).T
-    return frame.assign(ratio=frame["CPU seconds"] / results["default"][0])
+    for name in (None, *ESTIMATORS):
+        seconds, ari = timed(table, name)
+        yield {"back end": name or "default", "seconds": seconds, "ARI": ari}
 
 
-def against_width() -> pd.DataFrame:
-    results = {
-        table.__name__.replace("_", " "): [*timed(table(100), "ksg"), *timed(table(1000), "ksg")]
-        for table in (larger_groups, more_groups, curves_in_noise)
-    }
-    frame = pd.DataFrame(results, index=["s, 100", "ARI, 100", "s, 1,000", "ARI, 1,000"]).T
-    return frame.assign(ratio=frame["s, 1,000"] / frame["s, 100"])
+def back_end_width() -> Iterator[Row]:
+    """KSG as the back end on 100 and on 1,000 columns of 300 rows."""
+    timed(curves(100), "ksg")
+    for table in (larger_groups, more_groups, curves_in_noise):
+        (narrow, _), (wide, ari) = (timed(table(width), "ksg") for width in (100, 1000))
+        name = table.__name__.replace("_", " ")
+        yield {"table": name, "s, 100": narrow, "s, 1,000": wide, "x": wide / narrow, "ARI": ari}
 
 
-def main() -> None:
-    print("Curves, 1,000 rows and 24 columns")
-    print(against_default().round(2).to_string(), flush=True)
-    print(f'\n"ksg" on 100 and on 1,000 columns of {N_ROWS} rows')
-    print(against_width().round(2).to_string())
-
-
-if __name__ == "__main__":
-    main()
+SECTIONS = (back_ends, back_end_width)

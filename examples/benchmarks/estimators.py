@@ -1,50 +1,37 @@
-"""Speed of the neighbour estimators against scikit-learn's `mutual_info_regression`.
+"""Speed of the neighbour estimators against scikit-learn's `mutual_info_regression`."""
 
-Run with OMP_NUM_THREADS=1. Each time is the least processor time of three alternating runs.
-"""
-
-import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from measuring import measured
 from sklearn.feature_selection import mutual_info_regression
 
 import corexq as cq
 from corexq.estimators.samplers import correlated_gaussians
 
 
-def least_seconds(*calls: Callable[[], object]) -> list[float]:
-    """The least processor time of each call."""
-    seconds = np.empty((3, len(calls)))
-    for run, index in np.ndindex(seconds.shape):
-        start = time.process_time()
-        calls[index]()
-        seconds[run, index] = time.process_time() - start
-    return seconds.min(axis=0).tolist()
-
-
-def main() -> None:
+def neighbours() -> Iterator[dict[str, Any]]:
+    """Gaussian data, beside scikit-learn's KSG."""
     x, y, _ = correlated_gaussians(100_000, 0.6)
-    peer, ksg, lnc = least_seconds(
-        lambda: mutual_info_regression(x, y[:, 0], random_state=0),
-        lambda: cq.mutual_information(x, y, estimator="ksg"),
-        lambda: cq.mutual_information(x, y, estimator="lnc"),
-    )
     table = np.hstack(correlated_gaussians(2000, 0.6, n_columns=15)[:2])
-    peer_pairs, pairs = least_seconds(
-        # Each pair once, as corexq does it.
-        lambda: [mutual_info_regression(table[:, :i], table[:, i]) for i in range(1, 30)],
-        lambda: cq.pairwise_mutual_information(table),
-    )
-    rows = [
-        ("KSG, 100,000 scalar pairs", ksg, peer),
-        ("LNC, 100,000 scalar pairs", lnc, peer),
-        ("KSG, all pairs of 30 columns, 2,000 rows", pairs, peer_pairs),
-    ]
-    print(f"{'':42}{'corexq':>9}{'scikit-learn KSG':>18}{'times as fast':>15}")
-    for case, ours, theirs in rows:
-        print(f"{case:42}{ours:8.2f}s{theirs:17.2f}s{theirs / ours:15.1f}")
+    cases = {
+        "KSG, 100,000 scalar pairs": (
+            lambda: cq.mutual_information(x, y, estimator="ksg"),
+            lambda: mutual_info_regression(x, y[:, 0]),
+        ),
+        "LNC, 100,000 scalar pairs": (
+            lambda: cq.mutual_information(x, y, estimator="lnc"),
+            lambda: mutual_info_regression(x, y[:, 0]),
+        ),
+        "KSG, all pairs of 30 columns, 2,000 rows": (
+            lambda: cq.pairwise_mutual_information(table),
+            lambda: [mutual_info_regression(table[:, :i], table[:, i]) for i in range(1, 30)],
+        ),
+    }
+    for case, calls in cases.items():
+        ours, theirs = (measured(call, repeats=3)[1].seconds for call in calls)
+        yield {"case": case, "seconds": ours, "scikit-learn": theirs, "x as fast": theirs / ours}
 
 
-if __name__ == "__main__":
-    main()
+SECTIONS = (neighbours,)

@@ -1,24 +1,14 @@
-"""TopicModel beside corextopic, NMF and LDA on 20 Newsgroups, and on large planted corpora.
+"""TopicModel beside corextopic, NMF and LDA on 20 Newsgroups, and on large planted corpora."""
 
-    OMP_NUM_THREADS=1 python examples/benchmarks/topics.py [peers anchors growth million]
-
-COREXQ_DATA names the folder that holds 20newsgroups/. Times are processor times of the fit.
-Each method runs in a process of its own, whose peak memory includes its imports and data.
-"""
-
-import argparse
 import os
-import resource
-import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from measuring import Cost, apart, measured
 from scipy import sparse
 from sklearn.decomposition import NMF, LatentDirichletAllocation
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
@@ -28,6 +18,7 @@ import corexq as cq
 from corexq.analysis.coherence import co_occurrence, npmi
 
 N_TRAIN = 11_314
+Row = dict[str, Any]
 
 
 class Posts(NamedTuple):
@@ -37,7 +28,7 @@ class Posts(NamedTuple):
 
 
 class Result(NamedTuple):
-    seconds: float
+    cost: Cost
     main_topics: np.ndarray
     top_words: list[np.ndarray]
     n_present: np.ndarray | None = None
@@ -53,56 +44,42 @@ def newsgroups() -> Posts:
     return Posts(counts, list(vectorizer.get_feature_names_out()), pd.factorize(posts["group"])[0])
 
 
-def timed(fit: Callable[..., Any], *args: Any, **options: Any) -> tuple[float, Any]:
-    start = time.process_time()
-    fitted = fit(*args, **options)
-    return time.process_time() - start, fitted
-
-
-def apart(function: Callable[..., Any], *args: Any) -> tuple[Any, float]:
-    """A function's result from a new process, and that process's peak memory in GB."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(_with_peak, function, *args).result()
-
-
-def _with_peak(function: Callable[..., Any], *args: Any) -> tuple[Any, float]:
-    return function(*args), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-
-
 def ours(posts: Posts, n_topics: int, shuffle: int | None = None, **options: Any) -> Result:
     """With `shuffle`, the words are put in a random order, which changes the solver's start."""
     order = np.arange(len(posts.words))
     if shuffle is not None:
         np.random.default_rng(shuffle).shuffle(order)
     counts, model = posts.counts[:, order], cq.TopicModel(n_topics, **options)
-    seconds = np.median([timed(model.fit, counts, vocabulary=order)[0] for _ in range(3)])
+    cost = measured(lambda: model.fit(counts, vocabulary=order), repeats=5)[1]
     tops = [np.array(words, dtype=int) for words in model.topic_words(10)]
-    return Result(seconds, model.transform(counts).argmax(1), tops, model.predict(counts).sum(1))
+    return Result(cost, model.transform(counts).argmax(1), tops, model.predict(counts).sum(1))
 
 
 def original(posts: Posts, n_topics: int) -> Result:
     from corextopic.corextopic import Corex
 
-    seconds, model = timed(Corex(n_hidden=n_topics, seed=0).fit, (posts.counts > 0).astype(int))
+    present = (posts.counts > 0).astype(int)
+    model, cost = measured(lambda: Corex(n_hidden=n_topics, seed=0).fit(present))
     tops = [np.array([entry[0] for entry in topic]) for topic in model.get_topics(n_words=10)]
-    return Result(seconds, model.log_p_y_given_x.argmax(1), tops, model.labels.sum(1))
+    return Result(cost, model.log_p_y_given_x.argmax(1), tops, model.labels.sum(1))
 
 
-def factorised(model: Any, matrix: sparse.csr_matrix) -> Result:
-    seconds, scores = timed(model.fit_transform, matrix)
-    return Result(seconds, scores.argmax(1), list(np.argsort(-model.components_)[:, :10]))
+def factorised(model: Any, matrix: sparse.csr_matrix, repeats: int) -> Result:
+    scores, cost = measured(lambda: model.fit_transform(matrix), repeats)
+    return Result(cost, scores.argmax(1), list(np.argsort(-model.components_)[:, :10]))
 
 
 def nmf(posts: Posts, n_topics: int) -> Result:
     model = NMF(n_topics, init="nndsvda", random_state=0)
-    return factorised(model, TfidfTransformer().fit_transform(posts.counts))
+    return factorised(model, TfidfTransformer().fit_transform(posts.counts), repeats=5)
 
 
 def lda(posts: Posts, n_topics: int) -> Result:
-    return factorised(LatentDirichletAllocation(n_topics, random_state=0), posts.counts)
+    return factorised(LatentDirichletAllocation(n_topics, random_state=0), posts.counts, 1)
 
 
-def peers() -> None:
+def peers() -> Iterator[Row]:
+    """20 Newsgroups, 18,846 posts and 20,000 words."""
     posts = newsgroups()
     lengths, n_posts = posts.counts.getnnz(axis=1), len(posts.groups)
     methods = [
@@ -115,23 +92,22 @@ def peers() -> None:
         ("corexq, plain", 20, partial(ours, given_length=False)),
         ("corexq", 50, ours),
     ]
-    print(f"{'':22} topics   NMI  NPMI  length  ARI with first  seconds  x first  peak GB")
     first = None
     for name, n_topics, method in methods:
-        result, peak = apart(method, posts, n_topics)
+        result = apart(method, posts, n_topics)
         first = first or result
         pairs = co_occurrence(sparse.csr_array(posts.counts), np.ones(n_posts), result.top_words)
-        length = (
-            np.nan if result.n_present is None else np.corrcoef(result.n_present, lengths)[0, 1]
-        )
-        print(
-            f"{name:22}{n_topics:7}"
-            f"{normalized_mutual_info_score(posts.groups, result.main_topics):6.3f}"
-            f"{np.mean([npmi(topic, n_posts) for topic in pairs]):6.3f}{length:8.2f}"
-            f"{adjusted_rand_score(first.main_topics, result.main_topics):16.2f}"
-            f"{result.seconds:9.1f}{result.seconds / first.seconds:9.1f}{peak:9.2f}",
-            flush=True,
-        )
+        present = result.n_present
+        yield {
+            "method": name,
+            "topics": n_topics,
+            "NMI": normalized_mutual_info_score(posts.groups, result.main_topics),
+            "NPMI": np.mean([npmi(topic, n_posts) for topic in pairs]),
+            "length": np.nan if present is None else np.corrcoef(present, lengths)[0, 1],
+            "ARI with first": adjusted_rand_score(first.main_topics, result.main_topics),
+            **result.cost._asdict(),
+            "x first": result.cost.seconds / first.cost.seconds,
+        }
 
 
 def telling_words(present: sparse.csr_matrix, member: np.ndarray) -> list[int]:
@@ -147,7 +123,8 @@ def telling_words(present: sparse.csr_matrix, member: np.ndarray) -> list[int]:
     return sorted(candidates.tolist(), key=information, reverse=True)[:3]
 
 
-def anchors() -> None:
+def anchors() -> Iterator[Row]:
+    """Test accuracy on 20 Newsgroups with three anchors per newsgroup."""
     from corextopic.corextopic import Corex
 
     counts, words, groups = newsgroups()
@@ -157,13 +134,12 @@ def anchors() -> None:
     model = cq.TopicModel(20, anchors=chosen).fit(train, vocabulary=words)
     peer = Corex(n_hidden=20, seed=0).fit(train, words=words, anchors=chosen, anchor_strength=3)
     chances, log_z = peer.transform(test, details=True)
-    print("Test accuracy with three anchors per newsgroup")
     for name, scores in [
         ("corexq", model.transform(test)),
         ("corextopic, by probability", chances),
         ("corextopic, by pointwise TC", log_z),
     ]:
-        print(f"  {name:28}{np.mean(scores.argmax(1) == groups[N_TRAIN:]):.3f}", flush=True)
+        yield {"method": name, "accuracy": np.mean(scores.argmax(1) == groups[N_TRAIN:])}
 
 
 def planted(n_documents: int, n_words: int, n_topics: int) -> tuple[sparse.csr_array, np.ndarray]:
@@ -182,36 +158,22 @@ def planted(n_documents: int, n_words: int, n_topics: int) -> tuple[sparse.csr_a
     return sparse.vstack(blocks, format="csr"), topics
 
 
-def fit_planted(n_documents: int, n_words: int, n_topics: int) -> tuple[float, float, int]:
+def on_planted(n_documents: int, n_words: int, n_topics: int) -> Row:
     counts, topics = planted(n_documents, n_words, n_topics)
-    seconds, model = timed(cq.TopicModel(n_topics).fit, counts)
-    found = model.transform(counts[:50_000]).argmax(1)
-    return seconds, adjusted_rand_score(topics[:50_000], found), counts.nnz
+    model = cq.TopicModel(n_topics)
+    cost = measured(lambda: model.fit(counts))[1]
+    ari = adjusted_rand_score(topics[:50_000], model.transform(counts[:50_000]).argmax(1))
+    return {"documents": n_documents, "non-zeros": counts.nnz, "ARI": ari, **cost._asdict()}
 
 
-def scale(*shapes: tuple[int, int, int]) -> None:
-    print("documents    words  topics    non-zeros    ARI  seconds  peak GB")
-    for n_documents, n_words, n_topics in shapes:
-        (seconds, ari, entries), peak = apart(fit_planted, n_documents, n_words, n_topics)
-        shape = f"{n_documents:9,}{n_words:9,}{n_topics:8}{entries:13,}"
-        print(f"{shape}{ari:7.3f}{seconds:9.1f}{peak:9.2f}", flush=True)
+def documents() -> Iterator[Row]:
+    """Planted corpora of 20,000 words and 20 topics."""
+    return (apart(on_planted, n, 20_000, 20) for n in (4_000, 40_000, 400_000))
 
 
-SECTIONS: dict[str, Callable[[], None]] = {
-    "peers": peers,
-    "anchors": anchors,
-    "growth": partial(scale, (4_000, 20_000, 20), (40_000, 20_000, 20), (400_000, 20_000, 20)),
-    "million": partial(scale, (1_000_000, 100_000, 100)),
-}
+def million() -> Iterator[Row]:
+    """A planted corpus of a million documents, 100,000 words and 100 topics."""
+    yield apart(on_planted, 1_000_000, 100_000, 100)
 
 
-def main(sections: tuple[str, ...] = tuple(SECTIONS)) -> None:
-    for section in sections:
-        SECTIONS[section]()
-        print()
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description="Quality, time and memory of TopicModel.")
-    parser.add_argument("sections", nargs="*", default=[*SECTIONS], help=", ".join(SECTIONS))
-    main(tuple(parser.parse_args().sections))
+SECTIONS = (peers, anchors, documents, million)
