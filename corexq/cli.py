@@ -1,6 +1,8 @@
 """The command line's arguments. What the commands do is in `corexq.jobs`."""
 
 import argparse
+import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -20,8 +22,10 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command, and return its exit status."""
+    """Run a command, and return its exit status. Without `argv`, the process is the command."""
     options = _parser().parse_args(argv)
+    if argv is None:  # so that `kill` and `timeout` leave no temporary files
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _warn_once()
@@ -29,6 +33,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             import_module(f"corexq.jobs.{options.command}").run(options)
     except KeyboardInterrupt:
         _complain("interrupted", "no results were written")
+        if argv is None:  # unloading torch takes long enough to draw a second Ctrl-C
+            os._exit(_INTERRUPTED)
         return _INTERRUPTED
     except OSError as error:
         _complain("error", f"{error.filename}: {error.strerror}." if error.filename else error)

@@ -1,13 +1,17 @@
+import os
+import signal
 import subprocess
 import sys
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import adjusted_rand_score
 
 import corexq as cq
 from corexq.cli import main
-from corexq.jobs.results import RESULTS
+from corexq.datasets import curves
+from corexq.jobs.results import RESULTS, results_folder
 
 WORDS = np.array(["Never", "Rarely", "Often", "Always"])
 
@@ -166,6 +170,39 @@ def test_a_failed_run_leaves_earlier_results_whole(
     assert run("tree", survey_file, "--layers", 1, "--no-stability", "--out", results) == status
     assert contents(results) == before
     assert len(capsys.readouterr().err.splitlines()) == 1
+
+
+def test_a_stopped_process_says_one_line_and_leaves_the_results(results, survey_file):
+    before = contents(results)
+    command = [sys.executable, "-m", "corexq", "tree", survey_file, "--out", results]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.terminate()
+        (line,) = process.communicate()[1].splitlines()
+    assert line.startswith(b"corexq: interrupted") and process.returncode == 130
+    assert contents(results) == before
+
+
+def test_ctrl_c_cannot_mix_new_results_with_old(tmp_path, monkeypatch):
+    def rename_then_interrupt(*paths, rename=os.replace):
+        rename(*paths)
+        signal.raise_signal(signal.SIGINT)
+
+    handler = signal.getsignal(signal.SIGINT)
+    monkeypatch.setattr(os, "replace", rename_then_interrupt)
+    with results_folder(tmp_path):
+        pass
+    assert set(contents(tmp_path)) == set(RESULTS)
+    assert signal.getsignal(signal.SIGINT) is handler
+
+
+def test_a_back_end_finds_columns_that_are_not_correlated(tmp_path, no_report):
+    frame, truth = curves()
+    frame.to_csv(tmp_path / "curves.csv", index=False)
+    options = ["--mi-estimator", "ksg", "--no-stability", "--out", tmp_path]
+    assert run("tree", tmp_path / "curves.csv", *options) == 0
+    assert adjusted_rand_score(truth, pd.read_csv(tmp_path / "groups.csv")["factor"]) == 1
+    assert cq.load(tmp_path / "model.corexq").layers_[0].mi_estimator == "ksg"
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,8 @@ def read_anchors(path: FilePath, encoding: str | None = None) -> Anchors:
 
 
 def _split(words: str) -> list[str]:
-    return [word for part in re.split(r"[,;\t，、]", words) if (word := part.strip().strip('"“”'))]
+    parts = (" ".join(part.split()).strip('"“”') for part in re.split(r"[,;\t，、]", words))
+    return list(filter(None, parts))
 
 
 def _from_lines(path: FilePath, encoding: str | None) -> Anchors:

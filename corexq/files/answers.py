@@ -41,7 +41,9 @@ def tidy_answers(column: pd.Series, missing: Collection[str], notes: Notes) -> p
     if isinstance(dtype, pd.CategoricalDtype):
         kept = dict.fromkeys(spelling[text] for text in dtype.categories if spelling[text])
         dtype = pd.CategoricalDtype(list(kept), dtype.ordered)
-    return column.astype(object).map(spelling).astype(dtype)
+    codes, distinct = column.factorize()
+    spelled = pd.array([spelling[text] for text in distinct.tolist()], dtype)
+    return pd.Series(spelled.take(codes, allow_fill=True), column.index, dtype, column.name)
 
 
 def tick_boxes(frame: pd.DataFrame, questions: Iterable[dict[str, str]], notes: Notes) -> None:

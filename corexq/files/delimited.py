@@ -10,12 +10,13 @@ from itertools import islice
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from corexq.files.grid import Grid, make_grid, transpose
 from corexq.files.header import SAMPLE_ROWS, Row, find_header, is_filled
 from corexq.files.notes import Notes, counted, listing
-from corexq.files.text import FilePath, read_text
+from corexq.files.text import FilePath, arrow_buffer, read_text
 
 # In order of preference: a comma is the likeliest of them to be part of a cell.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
@@ -112,25 +113,34 @@ def _find_separator(text: str) -> tuple[str, str]:
 
 
 def _parse_regular(text: str, separator: str, width: int) -> list[pa.ChunkedArray] | None:
-    """Parse with Arrow if every line is one row of `width` cells, and otherwise return None."""
-    if width == 1 or ('"' in text and f'{separator} "' in text):
+    """Parse with Arrow if all quotes pair up and all rows have `width` cells, else return None."""
+    if width == 1 or not separator.isascii():
         return None
-    data = text.rstrip("\r\n").encode()
+    data, has_quotes = arrow_buffer(text.rstrip("\r\n").encode()), '"' in text
+    if has_quotes and not _is_well_quoted(data, separator):
+        return None
     names = [str(position) for position in range(width)]
     try:
         table = pyarrow.csv.read_csv(
-            pa.py_buffer(data),
+            data,
             pyarrow.csv.ReadOptions(column_names=names, block_size=max(1 << 22, width << 12)),
-            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator, ignore_empty_lines=False, newlines_in_values=has_quotes
+            ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
         )
     except pa.ArrowInvalid:
         return None
-    if b'"' in data:  # Arrow lets an open quote swallow the lines that follow it
-        n_lines = 1 + data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
-        if table.num_rows != n_lines:
-            return None
     return table.columns
+
+
+def _is_well_quoted(data: pa.Buffer, separator: str) -> bool:
+    """Arrow lets an open quote swallow the lines that follow it, and ignores one after a space."""
+    ends = rf"\x{ord(separator):02x}\r\n"
+    cell = rf'("([^"]|"")*"| *([^" {ends}][^{ends}]*)?)'
+    offsets = pa.array([0, data.size], pa.int64()).buffers()[1]
+    whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, data])
+    return pc.match_substring_regex(whole, rf"^{cell}([{ends}]{cell})*$")[0].as_py()
 
 
 def _checked_records(text: str, separator: str, offset: int, path: FilePath) -> list[Record]:

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset as arrow_dataset
 
-from corexq.files.text import FilePath, read_bytes, visible_files
+from corexq.files.text import FilePath, arrow_buffer, read_bytes, visible_files
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 _CELLS_PER_READ = 2_000_000
@@ -151,7 +151,7 @@ def _opened(path: FilePath) -> arrow_dataset.Dataset:
         return _opened_folder(place)
     if place.suffix.lower() != ".gz":
         return arrow_dataset.dataset(str(place), format="parquet")
-    file = arrow_dataset.ParquetFileFormat().make_fragment(pa.py_buffer(read_bytes(place)))
+    file = arrow_dataset.ParquetFileFormat().make_fragment(arrow_buffer(read_bytes(place)))
     return arrow_dataset.FileSystemDataset([file], file.physical_schema, file.format)
 
 

@@ -7,6 +7,7 @@ import zlib
 from pathlib import Path
 
 import charset_normalizer
+import pyarrow as pa
 
 from corexq.files.notes import Notes
 
@@ -36,6 +37,13 @@ def read_bytes(path: FilePath) -> bytes:
         return gzip.decompress(data) if Path(path).suffix.lower() == ".gz" else data
     except (OSError, EOFError, zlib.error) as error:
         raise ValueError(f"{path} is not a whole gzip file: {error}.") from error
+
+
+def arrow_buffer(data: bytes) -> pa.Buffer:
+    """A copy that Arrow owns. Its threads abort the process if they free Python's bytes at exit."""
+    stream = pa.BufferOutputStream()
+    stream.write(data)
+    return stream.getvalue()
 
 
 def read_text(path: FilePath, encoding: str | None, notes: Notes) -> str:

@@ -23,6 +23,7 @@ from corexq.views.naming import Wording
 from corexq.views.text import clip
 
 RESULTS = ("report.html", "tree.svg", "groups.csv", "factors.csv", "scores.csv", "model.corexq")
+_STOPS = (signal.SIGINT, signal.SIGTERM)
 _MOST_FACTORS_PRINTED = 30
 _ROOM_BESIDE_HEADING = 72
 
@@ -50,10 +51,12 @@ def results_folder(folder: Path, *inputs: Path | None) -> Iterator[dict[str, Pat
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with ExitStack() as stack:
-            stack.callback(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT))
+            for stop in _STOPS:
+                stack.callback(signal.signal, stop, signal.getsignal(stop))
             yield {name: stack.enter_context(replacing(folder / name)) for name in RESULTS}
             # Ctrl-C between two renames would leave some results new and some old.
-            signal.signal(signal.SIGINT, signal.SIG_IGN)
+            for stop in _STOPS:
+                signal.signal(stop, signal.SIG_IGN)
     except BaseException:
         with suppress(OSError):
             for each in created:

@@ -1,6 +1,7 @@
 import gzip
 import re
 from decimal import Decimal
+from pathlib import Path
 from zipfile import ZipFile
 
 import numpy as np
@@ -131,3 +132,24 @@ def test_numpy_files(tmp_path):
         np.save(tmp_path / "a.npy", array)
         with pytest.raises(ValueError, match=cause):
             read_table(tmp_path / "a.npy")
+
+
+@pytest.mark.parametrize("name", ["survey.xls", "survey.ods"])
+def test_other_workbooks(name):
+    """The samples, written by xlwt and odfpy, have a title and a blank row above this table."""
+    expected = {
+        "id": ["007", "008", "009"],
+        "answer": ["Café", "NA", "Café"],
+        "n": [1, 2, 3],
+        "x": [1.5, np.nan, 2.25],
+        "ok": [True, False, True],
+    }
+    read = read_table(Path(__file__).parent / "samples" / name)
+    pd.testing.assert_frame_equal(read, pd.DataFrame(expected))
+
+
+def test_compressed_spss(tmp_path):
+    frame = pd.DataFrame({"n": [1.0, 2.5], "word": ["Café", "b"]})
+    pyreadstat.write_sav(frame, tmp_path / "a.zsav", column_labels={"n": "Size"}, compress=True)
+    read = read_table(tmp_path / "a.zsav")
+    assert (read.to_dict("list"), read.attrs["labels"]) == (frame.to_dict("list"), {"n": "Size"})
