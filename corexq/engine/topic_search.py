@@ -1,9 +1,11 @@
 """Finding topics: a start, EM, and moves that are kept only when they raise TC."""
 
 import math
+from dataclasses import replace
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from corexq.engine.batch import Batch
 from corexq.engine.em import Run, Tick, run_em
@@ -28,6 +30,20 @@ _COARSER_GAIN = 0.15
 
 def search(rows: Rows[Batch], family: WordFamily, n_topics: int, tick: Tick) -> Run[Topics]:
     """From 1 to `n_topics` topics, the anchored ones first. Any that add nothing are left out."""
+    start = Start.of(rows, family.guidance, n_topics)
+    if not family.guidance.n_anchored:
+        return _searched(start, family, n_topics, tick)
+    # TC alone would pull a topic with rare anchors over to any larger theme that has no topic. So
+    # it grows on the anchors' companions, and takes in other words only once it has settled.
+    barred = family.guidance.barred | pad(start.unrelated, (0, 1))
+    tethered = replace(family, guidance=family.guidance._replace(barred=barred))
+    run = _searched(start, tethered, n_topics, tick)
+    freed = run_em(rows, family, family.update(run.sums), 1, tick=tick)
+    return freed._replace(history=run.history + freed.history, converged=run.converged)
+
+
+def _searched(start: Start, family: WordFamily, n_topics: int, tick: Tick) -> Run[Topics]:
+    rows, n_anchored = start.rows, family.guidance.n_anchored
 
     def settled(sums: Sums, max_iter: int = _MAX_ITER) -> Run[Topics]:
         run = run_em(rows, family, family.update(sums), max_iter, TOLERANCE, tick)
@@ -36,7 +52,6 @@ def search(rows: Rows[Batch], family: WordFamily, n_topics: int, tick: Tick) -> 
             run = run_em(rows, family, params, max_iter, TOLERANCE, tick)
         return run
 
-    start, n_anchored = Start.of(rows, family.guidance, n_topics), family.guidance.n_anchored
     size = n_topics - n_anchored
     run = latest = settled(start.from_clusters(size))
     if len(run.tcs) < n_topics:
@@ -102,10 +117,9 @@ def is_noise(run: Run[Topics]) -> Tensor:
     strongest ones that have a quarter of its documents.
     """
     nats = run.sums.tcs
-    n_words = torch.bincount(run.params.parents + 1, minlength=len(nats) + 1)[1:]
     ranked, order = nats.sort(descending=True)
     leading = ranked[:-1][run.sums.documents[order].cumsum(0)[:-1] < run.sums.weight / 4]
-    chance = (_CHANCE_PER_WORD * n_words).minimum(_NEGLIGIBLE_SHARE * ranked[len(leading)])
+    chance = (_CHANCE_PER_WORD * run.params.sizes).minimum(_NEGLIGIBLE_SHARE * ranked[len(leading)])
     return nats <= chance.clamp(min=1e-3)
 
 

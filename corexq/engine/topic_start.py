@@ -22,6 +22,7 @@ _DOCUMENT_DAMPING = 0.1
 _CENTRE_PASSES = 3
 # An anchored topic replaces a cluster when its anchors reach this share of the cluster's text.
 _CLAIMED_SHARE = 0.3
+_COMPANION_LIFT = 3.0
 _EXTRA_SHARE = 0.1
 # The embedding needs only the commonest words; the clusters' profiles bring in the others.
 _FEWEST_WORDS = 8_000
@@ -35,6 +36,7 @@ class Start(NamedTuple):
 
     rows: Rows[Batch]
     anchored: Sums
+    unrelated: Tensor  # (n_words, n_anchored) True where the anchors do not favour a word
     clusters: Sums
     axes: Tensor  # (n_words, n_axes) each word's loading on its strongest axis, else 0
 
@@ -42,17 +44,21 @@ class Start(NamedTuple):
     def of(cls, rows: Rows[Batch], guidance: Guidance, n_topics: int) -> "Start":
         anchors = (guidance.strengths > 0).float()
         anchored = rows.sum(_anchored_sums, anchors)
+        unrelated = _unrelated(anchored)
         if guidance.n_anchored == n_topics:
-            return cls(rows, anchored, anchored.take(slice(0)), anchors[:, :0])
+            return cls(rows, anchored, unrelated, anchored.take(slice(0)), anchors[:, :0])
         embedding = _embedding(rows, 2 * n_topics + 1)
         clusters = _clusters(rows, embedding)
         axes = (embedding * _one_hot(embedding)).clamp_(min=0)
         if guidance.n_anchored:
-            reached, overall = rows.sum(_anchored_text, anchors, profile_weights(clusters))
+            profiles, homes = profile_weights(clusters), _homes(anchors, clusters)
+            anchored = rows.sum(_housed_sums, anchors, profiles, homes)
+            reached, overall = rows.sum(_anchored_text, anchors, profiles)
             shares = reached / overall.clamp(min=1e-9)
             usual = reached.sum(1, keepdim=True) / overall.sum()
-            clusters = clusters.take(~((shares > _CLAIMED_SHARE) & (shares > 1.5 * usual)).any(0))
-        return cls(rows, anchored, clusters, axes[:, anchors.sum(1) @ axes == 0])
+            claimed = (shares > _CLAIMED_SHARE) & (shares > 1.5 * usual)
+            clusters = clusters.take(~(claimed | homes).any(0))
+        return cls(rows, anchored, unrelated, clusters, axes[:, anchors.sum(1) @ axes == 0])
 
     def from_clusters(self, n_free: int) -> Sums:
         """The anchored topics, then `n_free` others and a few more for TC to choose from."""
@@ -69,6 +75,32 @@ class Start(NamedTuple):
         word_counts = self.anchored.word_counts.float()
         leanings = self.axes - word_counts @ self.axes / word_counts.sum()
         return self.anchored.joined(self.rows.sum(_leaning_sums, leanings))
+
+
+def _unrelated(anchored: Sums) -> Tensor:
+    """(n_words, n_anchored) True for words that are not much commoner beside the anchors.
+
+    A topic that fills half the corpus can only double its words' rates, so the bar is never
+    above the root of the lift that the anchors' companions typically have.
+    """
+    expected = _expected(anchored.word_counts, anchored.counts.sum(0))
+    lifts = (anchored.counts / expected).log()
+    excess = (anchored.counts - expected).clamp(min=0)
+    typical = (excess * lifts.clamp(min=0)).sum(0) / excess.sum(0).clamp(min=1e-9)
+    return lifts <= (typical / 2).clamp(max=math.log(_COMPANION_LIFT))
+
+
+def _homes(anchors: Tensor, clusters: Sums) -> Tensor:
+    """(n_anchored, n_clusters) True for the clusters where a topic's anchors gather most."""
+    found = anchors.double().T @ clusters.counts
+    expected = _expected(found.sum(1), clusters.counts.sum(0) / clusters.counts.sum() * found.sum())
+    surprise = (found.xlogy(found / expected) - found + expected) * (found > expected)
+    leading = surprise > surprise.amax(1, keepdim=True) / 2
+    return leading & (surprise == surprise.amax(0))
+
+
+def _expected(row_totals: Tensor, column_totals: Tensor) -> Tensor:
+    return torch.outer(row_totals / row_totals.sum(), column_totals).clamp(min=1e-9)
 
 
 def _clusters(rows: Rows[Batch], embedding: Tensor) -> Sums:
@@ -176,9 +208,18 @@ def _leaning_sums(batch: Batch, leanings: Tensor) -> Sums:
     return Sums.of(batch, (batch.times(leanings) > 0).float())
 
 
-def _anchored_sums(batch: Batch, anchors: Tensor) -> Sums:
+def _anchoring(batch: Batch, anchors: Tensor) -> Tensor:
     # A long document may name an anchor in passing.
-    return Sums.of(batch, batch.times(anchors).mul_(2 * tempering(batch)).clamp_(max=1))
+    return batch.times(anchors).mul_(2 * tempering(batch)).clamp_(max=1)
+
+
+def _anchored_sums(batch: Batch, anchors: Tensor) -> Sums:
+    return Sums.of(batch, _anchoring(batch, anchors))
+
+
+def _housed_sums(batch: Batch, anchors: Tensor, profiles: Tensor, homes: Tensor) -> Sums:
+    members = _one_hot(batch.times(profiles))
+    return Sums.of(batch, _anchoring(batch, anchors).maximum(members @ homes.T.to(members)))
 
 
 def _anchored_text(batch: Batch, anchors: Tensor, profiles: Tensor) -> tuple[Tensor, Tensor]:

@@ -140,6 +140,11 @@ class Topics:
         lifts = self._spread(self.log_ratios.diff())
         return _odds(lifts, self.drifts.diff()[:, 0], self.priors, self.given_length)
 
+    @property
+    def sizes(self) -> Tensor:
+        """(n_topics,) the number of words in each."""
+        return torch.bincount(self.parents + 1, minlength=len(self.priors) + 1)[1:]
+
     def pointwise_tc(self, batch: Batch) -> Tensor:
         """(n_documents, n_topics) log Z, and 0 for a blank document."""
         absent = batch.times(self._spread(self.log_ratios[:, :1]))

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import corexq as cq
@@ -95,3 +96,20 @@ def test_phrases_and_function_words_as_anchors(corpus, tmp_path):
 def test_bad_anchors(corpus, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         cq.TopicModel(2, **options).fit(corpus.counts, vocabulary=corpus.words)
+
+
+def test_rare_anchors_keep_their_subject_in_small_corpora(data_dir):
+    posts = pd.read_json(data_dir / "20newsgroups/train.jsonl.gz", lines=True)
+    anchors = {"comp|forsale": ["printer"], "autos": ["toyota", "sedan"], "sport": ["nhl"]}
+    for seed in range(3):
+        some = posts.sample(2000, random_state=seed)
+        present = cq.TopicModel(6, anchors).fit(some["text"]).predict(some["text"])
+        for topic, group in enumerate(anchors):
+            member = some["group"].str.contains(group)
+            assert member[present[:, topic]].mean() > 2 * member.mean(), (seed, group)
+
+
+def test_an_anchor_of_a_theme_that_most_documents_have(plant):
+    theme = np.random.default_rng(0).choice(3, 600, p=[0.7, 0.15, 0.15])
+    corpus = plant(np.eye(4, dtype=bool)[theme])
+    assert corpus.themes_of(cq.TopicModel(3, [["nasa"]]).fit(corpus.texts))[0] == 0
