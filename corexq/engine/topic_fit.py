@@ -57,6 +57,21 @@ class Fit(NamedTuple):
     history: list[float]
     converged: bool
 
+    def take(self, order: Tensor) -> "Fit":
+        """The topics at the positions in `order`, which must leave anchored ones in place."""
+        return self._replace(
+            topics=self.topics.take(order),
+            scorer=Scorer(self.scorer.weights[:, order], self.scorer.bias[order]),
+            tcs=self.tcs[order],
+            mis=self.mis[:, order],
+            noise=self.noise[order],
+        )
+
+    def as_noise(self) -> "Fit":
+        """Only the anchored topics, flagged."""
+        anchored = torch.arange(self.topics.boosts.shape[1])
+        return self._replace(noise=torch.ones_like(self.noise)).take(anchored)
+
 
 def search_share(census: Census, n_topics: int) -> float:
     """The share of the corpus that a search for `n_topics` topics reads."""
@@ -88,12 +103,5 @@ def _ordered(run: Run[Topics], family: WordFamily, scorer: Scorer) -> Fit:
     noise = is_noise(run)
     free = n_anchored + run.tcs[n_anchored:].argsort(descending=True, stable=True)
     order = torch.cat([torch.arange(n_anchored), free[~noise[free]]])
-    return Fit(
-        run.params.take(order),
-        Scorer(scorer.weights[:, order], scorer.bias[order]),
-        run.tcs[order],
-        family.information(run.sums)[0][:, order],
-        noise[order],
-        run.history,
-        run.converged,
-    )
+    mis = family.information(run.sums)[0]
+    return Fit(run.params, scorer, run.tcs, mis, noise, run.history, run.converged).take(order)

@@ -14,7 +14,11 @@ _KATAKANA = "\u30a1-\u30fa\u30fc"
 _SOUTHEAST_ASIAN = "\u0e01-\u0e4e\u0e81-\u0ecd\u1000-\u103f\u1780-\u17d3"
 _UNSPACED = _HAN + _HIRAGANA + _KATAKANA + _SOUTHEAST_ASIAN
 _RUNS = re.compile(f"([{_HAN}]+|[{_HIRAGANA}]+|[{_SOUTHEAST_ASIAN}]+)|([{_KATAKANA}]+)")
-_ASCII_WORD = re.compile(r"\w\w+", re.ASCII)
+_ASCII_BREAKS = re.sub(r"\W", " ", bytes(range(128)).decode())  # a table for str.translate
+# Some encodings use the space as a digit, so only one beside a small letter ends a run.
+_LONG_RUN = re.compile(r"(?<![!-~])(?:[!-~]|(?<![a-z]) (?![a-z])){40,}+")
+_SYMBOL = re.compile(r"[^\w ]")
+_LEGIBLE = re.compile(r"[A-Za-z]{4,}")
 
 
 def normalised(text: str) -> str:
@@ -26,7 +30,7 @@ def normalised(text: str) -> str:
 def words_of(text: str) -> list[str]:
     """The candidate words of normalised text. `is_word` has the last say on each."""
     if text.isascii():
-        return _ASCII_WORD.findall(text)
+        return text.translate(_ASCII_BREAKS).split()
     words = []
     for paired, whole in _RUNS.findall(text):
         letters = _letter().findall(paired)
@@ -49,11 +53,22 @@ def word_finder(terms: Sequence[str]) -> Callable[[str], list[str]]:
     searches = [(term, term.split()[0], _pattern(term)) for term in terms]
 
     def find(text: str) -> list[str]:
-        text = normalised(text)
+        text = normalised(_without_encoded_data(text))
         found = [term for term, head, pattern in searches if head in text and pattern.search(text)]
         return words_of(text) + found
 
     return find
+
+
+def _without_encoded_data(text: str) -> str:
+    """Drop long runs of mixed symbols, which would be cut into the same scraps in any file."""
+
+    def legible(run: re.Match[str]) -> str:
+        in_words = sum(map(len, _LEGIBLE.findall(run[0]))) / len(run[0])
+        return " " if in_words < 0.5 and len(set(_SYMBOL.findall(run[0]))) >= 5 else run[0]
+
+    # Prose has a space every six or seven characters, and needs no search.
+    return _LONG_RUN.sub(legible, text) if len(text) > 9 * text.count(" ") else text
 
 
 def _pattern(term: str) -> re.Pattern[str]:

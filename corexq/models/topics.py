@@ -17,6 +17,7 @@ from corexq.engine.batch import Batch, checked_device, joined
 from corexq.engine.limits import require_memory
 from corexq.engine.rows import Rows
 from corexq.engine.topic_fit import Census, Fit
+from corexq.engine.topic_null import is_chance
 from corexq.engine.words import Scorer, Topics, WordFamily, filled_weight
 from corexq.models.anchors import Anchors, plain
 from corexq.models.branches import layer_above_topics
@@ -75,6 +76,8 @@ class TopicModel(TopicTables):
     tc_, tcs_ : float and (n_topics_,)
         Nats explained per document that is not blank, without the anchors' weight.
     vocabulary_ : list of str
+    boilerplate_ : list of str
+        Repeated lines, such as signatures, that the default vectoriser skips.
     groups_ : (n_words,)
         Each word's topic, or -1.
     mis_ : (n_topics_, n_words)
@@ -138,6 +141,10 @@ class TopicModel(TopicTables):
             guidance = anchors.guidance(words, census.word_counts)
             family = WordFamily(guidance, bool(self.given_length) and census.lengths_vary)
             fit, size, curve = sized_fit(rows, family, census, size, source.unit, seed, bar.update)
+            # "auto" has had its own test, and to plain CorEx length alone is a topic.
+            testable = curve is None and (self.given_length or not census.lengths_vary)
+            if testable and is_chance(fit, rows, census):
+                fit = fit.as_noise()
         self._vectoriser = vectoriser
         self._anchors = family.guidance.strengths.nonzero().numpy()
         self._keep(fit, size, curve)
@@ -155,6 +162,10 @@ class TopicModel(TopicTables):
     @property
     def vocabulary_(self) -> list[str]:  # type: ignore[override]
         return self._vectoriser.vocabulary
+
+    @property
+    def boilerplate_(self) -> list[str]:
+        return list(self._vectoriser.boilerplate)
 
     @property
     def n_features_in_(self) -> int:
@@ -264,6 +275,7 @@ class TopicModel(TopicTables):
             "vocabulary": self.vocabulary_,
             "vectorizer": packed_own(self._vectoriser.own),
             "phrases": self._vectoriser.phrases,
+            "boilerplate": self.boilerplate_,
             "given_length": self._topics.given_length,
             "topics": {name: getattr(self._topics, name).numpy() for name in names},
             "scorer": {name: tensor.numpy() for name, tensor in self._scorer._asdict().items()},
@@ -277,7 +289,9 @@ class TopicModel(TopicTables):
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
         own = unpacked_own(state["vectorizer"])
-        self._vectoriser = Vectoriser(state["vocabulary"], own, state["phrases"])
+        self._vectoriser = Vectoriser(
+            state["vocabulary"], own, state["phrases"], state["boilerplate"]
+        )
         self._topics = Topics(**_tensors(state["topics"]), given_length=state["given_length"])
         self._scorer = Scorer(**_tensors(state["scorer"]))
         self.groups_, self.mis_, self.dead_ = (

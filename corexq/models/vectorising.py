@@ -16,6 +16,7 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from corexq.engine.batch import Batch
 from corexq.engine.rows import Rows
 from corexq.models.anchors import plain
+from corexq.models.boilerplate import boilerplate, skipping
 from corexq.models.documents import holds_texts, presence_of, texts_of
 from corexq.models.function_words import function_words
 from corexq.models.sources import Chunk
@@ -24,6 +25,7 @@ from corexq.models.tokens import is_word, spelling, word_finder, words_of
 # (documents, the fewest of them that a word must be in), for ever larger corpora.
 _MIN_DOCUMENTS = ((0, 1), (100, 2), (2_000, 3), (10_000, 5))
 _MAX_WORDS = (20_000, 100_000)  # a tenth of the number of documents, within these bounds
+_LONG_DOCUMENT = 300  # distinct words
 _MAX_PHRASES = 1_000
 _SAVED = {kind.__name__: kind for kind in (CountVectorizer, TfidfVectorizer)}
 
@@ -50,10 +52,18 @@ class Tokens(NamedTuple):
     def nbytes(self) -> int:
         return 5 * self.matrix.nnz + 70 * len(self.words)
 
-    def census(self) -> tuple[Counter[str], float]:
-        """How many documents have each word, and how many have any."""
-        counts = dict(zip(self.words, (self.matrix.T @ self.weights).tolist(), strict=True))
-        return Counter(counts), float(self.weights @ (np.diff(self.matrix.indptr) > 0))
+    def census(self) -> tuple[Counter[str], float, float]:
+        """The votes of the documents that have each word, all votes, and the number of voters.
+
+        A long document has only part of a vote. Otherwise a handful of dumps or lists would put
+        thousands of words into the vocabulary, and then be its strongest topic.
+        """
+        lengths = np.diff(self.matrix.indptr)
+        voters = self.weights * (lengths > 0)
+        # Binary fractions add up exactly, however the documents are cut into chunks.
+        votes = voters * np.ceil(256 * _LONG_DOCUMENT / lengths.clip(min=_LONG_DOCUMENT)) / 256
+        counts = dict(zip(self.words, (self.matrix.T @ votes).tolist(), strict=True))
+        return Counter(counts), float(votes.sum()), float(voters.sum())
 
     def batch(self, columns: Mapping[str, int], n_words: int, device: str) -> Batch:
         places = np.fromiter((columns.get(word, -1) for word in self.words), np.int32)
@@ -72,6 +82,7 @@ class Vectoriser:
     vocabulary: list[str]
     own: Any = None
     phrases: list[str] | None = None  # the terms to search for; None means all that need it
+    boilerplate: Sequence[str] = ()
 
     def batch(self, chunk: Chunk, device: str) -> Batch:
         """A chunk of texts, or of counts over this vocabulary."""
@@ -83,7 +94,7 @@ class Vectoriser:
         return tokens.batch(self._columns, len(self.vocabulary), device)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Vectoriser, (self.vocabulary, self.own, self.phrases)
+        return Vectoriser, (self.vocabulary, self.own, self.phrases, self.boilerplate)
 
     @cached_property
     def _columns(self) -> dict[str, int]:
@@ -97,7 +108,7 @@ class Vectoriser:
         if self.own is not None:
             return self.own.build_analyzer()
         if self.phrases is not None:
-            return word_finder(self.phrases)
+            return skipping(set(self.boilerplate), word_finder(self.phrases))
         phrases = _phrases(self.vocabulary)
         if len(phrases) > _MAX_PHRASES:
             raise ValueError(
@@ -117,8 +128,10 @@ def vectorised(
         vectoriser = Vectoriser(vocabulary, clone(own))
         return vectoriser, texts.map(vectoriser.batch, device)
     phrases = _phrases(anchors)
-    tokens = texts.map(Tokens.of, word_finder(phrases)).kept()
-    vectoriser = Vectoriser(_vocabulary(*tokens.sum(Tokens.census), anchors), None, phrases)
+    find, wanted = word_finder(phrases), set(map(spelling, anchors))
+    lines = [line for line in boilerplate(texts) if wanted.isdisjoint(find(line))]
+    tokens = texts.map(Tokens.of, skipping(set(lines), find)).kept()
+    vectoriser = Vectoriser(_vocabulary(*tokens.sum(Tokens.census), anchors), None, phrases, lines)
     return vectoriser, tokens.map(vectoriser.encoded, device)
 
 
@@ -167,13 +180,16 @@ def _phrases(terms: Sequence[str]) -> list[str]:
     return [term for term in spelled if len(term) == 1 or (term and words_of(term) != [term])]
 
 
-def _vocabulary(counts: Counter[str], n_documents: float, anchors: Sequence[str]) -> list[str]:
+def _vocabulary(
+    counts: Counter[str], n_votes: float, n_documents: float, anchors: Sequence[str]
+) -> list[str]:
     fewest = max(fewest for size, fewest in _MIN_DOCUMENTS if n_documents >= size)
+    needed = fewest * (n_votes / n_documents) if fewest > 1 else 0
     skipped = function_words(counts)
     words = [
         word
-        for word, documents in counts.items()
-        if (documents >= fewest or fewest == 1) and word not in skipped and is_word(word)
+        for word, votes in counts.items()
+        if votes >= needed and word not in skipped and is_word(word)
     ]
     words.sort(key=lambda word: (-counts[word], word))
     most = int(np.clip(n_documents / 10, *_MAX_WORDS))

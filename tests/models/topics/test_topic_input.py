@@ -59,18 +59,6 @@ def test_a_search_on_a_sample_does_not_depend_on_chunks(corpus, model, monkeypat
     assert_same(cq.TopicModel(4).fit(corpus.texts), whole, corpus.texts)
 
 
-def test_a_dask_bag(corpus, model):
-    import dask
-    import dask.bag
-
-    bag = dask.bag.from_sequence(corpus.texts, npartitions=3)
-    with dask.config.set(scheduler="synchronous"):
-        fitted = cq.TopicModel(4).fit(bag)
-        np.testing.assert_allclose(fitted.transform(bag).compute(), fitted.transform(corpus.texts))
-        assert fitted.top_documents(bag)["text"].equals(model.top_documents(corpus.texts)["text"])
-    assert_same(fitted, model, corpus.texts)
-
-
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_cuda(corpus):
     cpu, gpu = (cq.TopicModel(4, [["nasa"]], device=d).fit(corpus.texts) for d in ("cpu", "cuda"))

@@ -85,6 +85,29 @@ def test_automatic_size(corpus, plant):
     assert model.explain(noise[0]).empty
 
 
+@pytest.mark.parametrize("n_documents", [150, 800])
+def test_shuffled_words_give_only_dead_topics(corpus, n_documents):
+    documents = [text.split() for text in corpus.texts[:n_documents]]
+    rng = np.random.default_rng(0)
+    rare = [[f"rare{i}" for i in rng.zipf(1.2, len(words)) % 3000] for words in documents]
+    words = iter(rng.permutation(np.concatenate(documents)))
+    noise = [" ".join([*(next(words) for _ in own), *own]) for own in rare]
+    with pytest.warns(UserWarning, match="No topic was found"):
+        model = cq.TopicModel(5).fit(noise)
+    assert model.dead_.tolist() == [True] * 5
+    assert not model.predict(noise).any()
+    with pytest.warns(UserWarning, match="No topic was found"):
+        assert cq.TopicModel(5, [["nasa"]]).fit(noise).topic_words(1) == [["nasa"]] + [[]] * 4
+
+
+def test_weak_topics_of_a_small_corpus_live():
+    rng = np.random.default_rng(0)
+    truth = np.arange(150) % 3
+    draws = [[*(rng.integers(60, size=8) + 60 * t), *rng.integers(1500, size=20)] for t in truth]
+    texts = [" ".join(f"word{i}" for i in words) for words in draws]
+    assert adjusted_rand_score(truth, cq.TopicModel(3).fit_transform(texts).argmax(1)) > 0.9
+
+
 @pytest.mark.parametrize("language", DOZENS)
 def test_a_dozen_documents(language):
     texts = DOZENS[language].split("|")
