@@ -28,7 +28,14 @@ class Column:
 
     @cached_property
     def _distinct(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return np.unique(self.values, return_inverse=True, return_counts=True)
+        values = self.values
+        if values.min(initial=0) >= 0 and values.max(initial=0) < len(values):
+            numbers = values.astype(np.int64)
+            if np.array_equal(numbers, values):  # symbols can be counted without a sort
+                counts = np.bincount(numbers)
+                seen = np.flatnonzero(counts)
+                return seen.astype(values.dtype), (np.cumsum(counts > 0) - 1)[numbers], counts[seen]
+        return np.unique(values, return_inverse=True, return_counts=True)
 
     @property
     def levels(self) -> np.ndarray:

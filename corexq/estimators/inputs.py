@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from corexq.estimators.columns import Column
+from corexq.estimators.text import read_measurements
 
 RandomState = int | np.random.Generator | np.random.RandomState | None
 
@@ -33,8 +34,8 @@ def read_variables(inputs: Mapping[str, Any], rng: np.random.Generator) -> list[
     variables = [_read_variable(name, data, rng) for name, data in inputs.items()]
     lengths = {name: len(v[0].values) for name, v in zip(inputs, variables, strict=True)}
     if len(set(lengths.values())) > 1:
-        found = ", ".join(f"{name} has {length:,}" for name, length in lengths.items())
-        raise ValueError(f"The inputs must have the same length, but of rows {found}")
+        found = ", ".join(f"{name} has {length:,} rows" for name, length in lengths.items())
+        raise ValueError(f"The inputs must have the same length, but {found}")
     return variables
 
 
@@ -62,6 +63,7 @@ def _as_frame(name: str, data: Any) -> pd.DataFrame:
 
 def _read_column(name: str, label: Hashable, series: pd.Series, rng: np.random.Generator) -> Column:
     where = f"column {label!r} of {name}"
+    series = read_measurements(series, where)
     present = series.notna().to_numpy()
     series = series[present].infer_objects()
     kind = pd.api.types.infer_dtype(series)

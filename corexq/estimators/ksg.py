@@ -1,7 +1,7 @@
 """The Kraskov-Stögbauer-Grassberger estimator, for continuous, discrete and mixed data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from corexq.estimators.neighbours import (
     nearest,
     require_neighbours,
     rounding_slack,
+    still_rising,
 )
 from corexq.estimators.plugin import PlugIn
 from corexq.estimators.result import Estimate
@@ -54,9 +55,27 @@ class KSG(Estimator):
         self, variables: Sequence[Variable], given: Variable, rng: np.random.Generator
     ) -> Estimate:
         columns = flatten([*variables, given])
-        require_neighbours(len(columns[0].values), self.k)
+        n_rows = len(columns[0].values)
+        require_neighbours(n_rows, self.k)
         points, strata = _place(columns, self.k)
-        *parts, condition = np.split(points, np.cumsum([len(v) for v in variables]), axis=1)
+        ends = np.cumsum([len(variable) for variable in variables])
+        estimate = self._among(points, strata, ends)
+        if (
+            n_rows > 8 * self.k
+            and not estimate.at_ceiling
+            and still_rising(
+                estimate.value,
+                lambda rows: self._among(points[rows], strata[rows], ends).value,
+                n_rows,
+                sum(not column.discrete for column in columns),
+            )
+        ):
+            return replace(estimate, stderr=None, at_ceiling=True)
+        return estimate
+
+    def _among(self, points: np.ndarray, strata: np.ndarray, ends: np.ndarray) -> Estimate:
+        """The estimate for variables whose columns end at `ends`, given the columns after them."""
+        *parts, condition = np.split(points, ends, axis=1)
         hood = _neighbourhoods(points, strata, self.k)
         if self.algorithm == 1:
             margins = [_count_in_ball(np.hstack([part, condition]), hood) for part in parts]
@@ -71,6 +90,8 @@ class KSG(Estimator):
         # Where two variables each have no more neighbours than the joint, closer dependence
         # would change nothing.
         saturated = hood.open & (np.sum(np.array(margins) <= hood.size + 1, axis=0) >= 2)
+        # A row with a label of its own has no neighbours, and counts as 0 whatever the truth.
+        saturated |= ~hood.open & (hood.size == 1)
         at_ceiling = bool(saturated.mean() > SATURATED_SHARE)
         value = float(pointwise.mean())
         return Estimate(

@@ -1,18 +1,18 @@
 """KSG with Gao, Ver Steeg and Galstyan's local non-uniformity correction."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 from scipy.special import digamma
 
 from corexq.estimators.base import Estimator
-from corexq.estimators.columns import Variable
+from corexq.estimators.columns import Variable, flatten
 from corexq.estimators.gaussian import orthonormal_basis
 from corexq.estimators.inputs import check_count
 from corexq.estimators.ksg import SATURATED_SHARE, count_in_box
-from corexq.estimators.neighbours import nearest, require_neighbours
+from corexq.estimators.neighbours import nearest, require_neighbours, still_rising
 from corexq.estimators.result import Estimate
 
 MAX_COLUMNS = 20
@@ -57,10 +57,27 @@ class LNC(Estimator):
                 f"LNC needs more neighbours than columns, but k={self.k} with {n_columns} columns"
             )
         parts = [_coordinates(variable) for variable in variables]
-        widths = tuple(part.shape[1] for part in parts)
-        k = self.k or 2 * sum(widths) + 1
+        k = self.k or 2 * sum(part.shape[1] for part in parts) + 1
         require_neighbours(n_rows, k)
-        points = np.hstack(parts)
+        errors = _rounding_error(variables, np.hstack(parts))
+        estimate = self._among(parts, errors, k)
+        if (
+            n_rows > 8 * k
+            and not estimate.at_ceiling
+            and still_rising(
+                estimate.value,
+                lambda rows: self._among([part[rows] for part in parts], errors[rows], k).value,
+                n_rows,
+                sum(not column.discrete for column in flatten(variables)),
+            )
+        ):
+            return replace(estimate, at_ceiling=True)
+        return estimate
+
+    def _among(self, parts: Sequence[np.ndarray], errors: np.ndarray, k: int) -> Estimate:
+        """The estimate from each variable's coordinates and each row's rounding error."""
+        points, widths = np.hstack(parts), tuple(part.shape[1] for part in parts)
+        n_rows = len(points)
         rows = nearest(points, k)[1]
         margins, radii = zip(*(count_in_box(part, rows) for part in parts), strict=True)
         ksg = digamma(k) + (len(parts) - 1) * (digamma(n_rows) - 1 / k)
@@ -71,7 +88,7 @@ class LNC(Estimator):
             [_tilted_sides(points[rows[batch]] - points[batch, None], widths) for batch in batches]
         )
         # A box cannot be seen to be thinner than the rounding error of its coordinates.
-        thinnest = (_rounding_error(variables, points) / np.min(radii, axis=0)).clip(max=1e-3)
+        thinnest = (errors / np.min(radii, axis=0)).clip(max=1e-3)
         log_ratio = np.log(np.maximum(sides, thinnest[:, None])).sum(axis=1)
         thin = log_ratio < np.log(self.alpha or lnc_threshold(k, widths))
         value = float(np.mean(ksg - thin * log_ratio))

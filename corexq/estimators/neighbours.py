@@ -1,6 +1,7 @@
 """Batched, threaded neighbour searches in the maximum norm."""
 
 import os
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy.special import digamma
 from corexq.estimators.base import TooFewRowsError
 
 _ROWS_PER_THREAD = 2000
+_ROWS_TO_COMPARE = 200
 
 
 def nearest(points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
@@ -59,6 +61,20 @@ def require_neighbours(n_rows: int, k: int) -> None:
         raise TooFewRowsError(
             f"Too few rows: k={k} neighbours need at least {k + 2}, and there are {n_rows}"
         )
+
+
+def still_rising(
+    value: float, on_rows: Callable[[np.ndarray], float], n_rows: int, n_continuous: int
+) -> bool:
+    """Whether an estimate grows with the rows about as it does for an exact relation.
+
+    On a curve or surface among d continuous columns it gains at least log(4) / (d - 1) each time
+    the rows are quadrupled, without end. `on_rows` gives the estimate on some of the rows.
+    """
+    if value < 1 or n_continuous < 2 or n_rows < _ROWS_TO_COMPARE:
+        return False
+    quarter = np.random.default_rng(0).permutation(n_rows)[: n_rows // 4]
+    return bool(value - on_rows(quarter) > 0.8 * np.log(4) / (n_continuous - 1))
 
 
 def _n_threads(n_rows: int) -> int:

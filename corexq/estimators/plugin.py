@@ -81,12 +81,13 @@ class PlugIn(Estimator):
             entropies = [_entropy([c, strata]) - _entropy([strata]) for c in codes]
             if sum(binned) > 1 or binned[np.argmin(entropies)]:
                 ceiling = sum(entropies) - max(entropies)
+        at_ceiling = bool(lone > 0.5 or value > 0.9 * ceiling)
         return Estimate(
             value,
             self.name,
-            stderr=standard_error(pointwise) if lone <= SPARSE_SHARE else None,
+            stderr=standard_error(pointwise) if lone <= SPARSE_SHARE and not at_ceiling else None,
             ceiling=max(float(ceiling), value),
-            at_ceiling=bool(lone > 0.5 or value > 0.9 * ceiling),
+            at_ceiling=at_ceiling,
         )
 
     def measure_entropy(self, x: Variable, given: Variable, rng: np.random.Generator) -> Estimate:
@@ -96,12 +97,13 @@ class PlugIn(Estimator):
         codes, strata = (joint_codes((c.codes for c in v), n_rows) for v in (x, given))
         pointwise = _surprisal(codes, strata)
         value = _entropy([codes, strata]) - _entropy([strata])
+        at_ceiling = lone_share([codes, strata]) > 0.5
         return Estimate(
             value if self.correction else float(pointwise.mean()),
             self.name,
-            stderr=standard_error(pointwise),
+            stderr=None if at_ceiling else standard_error(pointwise),
             ceiling=float(np.log(n_rows) + 0.5 * self.correction),
-            at_ceiling=lone_share([codes, strata]) > 0.5,
+            at_ceiling=at_ceiling,
         )
 
 

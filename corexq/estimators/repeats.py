@@ -4,8 +4,11 @@ A copy looks like a perfect neighbour, so resampled or twice-joined tables show 
 is not there. Rounded, discrete and zero-inflated data also have equal rows, and those must stay.
 """
 
+from itertools import accumulate, repeat
+
 import numpy as np
 from scipy.spatial import cKDTree
+from scipy.special import gammaln
 
 from corexq.estimators.columns import FEW_LEVELS, Column, Variable, cell_sizes, joint_codes
 
@@ -14,6 +17,7 @@ POINT_MASS = 10
 _NEIGHBOURS = 16
 # A row is isolated if a second one would land on it by chance less often than this.
 _RARELY = 0.2
+_MOST_EXPLAINED = 40
 
 
 def original_rows(columns: Variable, rng: np.random.Generator) -> np.ndarray | None:
@@ -50,8 +54,9 @@ def _originals_per_cell(
         for column in fine:
             own_value = cell_sizes(column.codes)[first] == sizes
             isolated |= own_value & (_level_occupancy(column)[column.codes[first]] < _RARELY)
-    if len(fine) > 1 and not isolated.all():
-        chance = _cell_occupancy(fine, columns, first)
+    unsure, crowd = ~isolated, None
+    if len(fine) > 1 and unsure.any():
+        chance, crowd = _cell_occupancy(fine, columns, first, sizes)
         sparse = chance < _RARELY
         expected = chance[sparse].sum() / 2
         if np.sum(sizes[sparse] > 1) > 1.25 * expected + 3 * np.sqrt(expected) + 1:
@@ -63,8 +68,37 @@ def _originals_per_cell(
         return sizes  # a function of a discrete variable with many levels
     isolated &= sizes <= POINT_MASS * typical
     # Crowded cells hold chance coincidences too, so they shrink by the rate seen in the others.
-    shrunk = np.floor(sizes / sizes[isolated].mean() + rng.random(len(sizes)))
-    return np.where(isolated, 1, np.maximum(1, shrunk))
+    copies = sizes[isolated]
+    kept = np.maximum(1, np.floor(sizes / copies.mean() + rng.random(len(sizes))))
+    kept[isolated] = 1
+    if crowd is not None:
+        # Along a thin ridge most of a box is empty, and only the sizes show the crowding.
+        per_cell, per_neighbour = crowd / copies.mean()
+        rates = np.maximum(per_cell, 2 * (per_neighbour - 1.5))
+        unsure &= sizes <= _MOST_EXPLAINED
+        kept[unsure] = _likely_originals(sizes[unsure], rates[unsure], copies, rng)
+    return kept
+
+
+def _likely_originals(
+    sizes: np.ndarray, rates: np.ndarray, copies: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """A draw of how many originals each cell holds, given its size.
+
+    Originals land in a cell as a Poisson count with its rate, and each appears as often as one of
+    `copies`. Dividing by their mean instead would leave the counts clumped, as dependence does.
+    """
+    most = sizes.max(initial=1)
+    one = np.bincount(copies, minlength=most + 1)[: most + 1] / len(copies)
+    one[1:] += 1e-6  # so that every size has an explanation
+    totals = list(accumulate(repeat(one, most), lambda a, b: np.convolve(a, b)[: most + 1]))
+    drawn = np.ones(len(sizes), dtype=np.int64)
+    for size in np.unique(sizes[sizes > 1]):
+        cells, originals = np.flatnonzero(sizes == size), np.arange(1, size + 1)
+        odds = np.log([total[size] for total in totals[:size]]) - gammaln(originals + 1)
+        odds = odds + np.log(rates[cells, None]) * originals
+        drawn[cells] = 1 + np.argmax(odds + rng.gumbel(size=odds.shape), axis=1)
+    return drawn
 
 
 def _ties_are_copies(finest: Column, columns: Variable, rng: np.random.Generator) -> bool:
@@ -90,13 +124,21 @@ def _level_occupancy(column: Column) -> np.ndarray:
     return _NEIGHBOURS * np.diff(column.levels).min() / span
 
 
-def _cell_occupancy(fine: Variable, columns: Variable, first: np.ndarray) -> np.ndarray:
-    """Around each distinct row, the share of the combinations of levels that do occur."""
+def _cell_occupancy(
+    fine: Variable, columns: Variable, first: np.ndarray, sizes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Around each distinct row, the share of the combinations of levels that do occur.
+
+    Also returns the mean rows per combination, and per combination that occurs: (2, n_distinct).
+    """
     n_rows = len(columns[0].values)
     grid = np.column_stack([c.codes[first] * (1 if c in fine else n_rows) for c in columns])
-    second, radius = cKDTree(grid).query(grid, [3, _NEIGHBOURS + 1], p=np.inf)[0].T
-    occupancy = np.full(len(first), float(_NEIGHBOURS))
+    distances, found = cKDTree(grid).query(grid, range(2, _NEIGHBOURS + 2), p=np.inf)
+    radius, per_box = distances[:, -1], np.ones(len(first))
     for column in fine:
         below, above = column.codes[first], len(column.levels) - 1 - column.codes[first]
-        occupancy /= 1 + np.minimum(below, radius - 1) + np.minimum(above, radius - 1)
-    return np.where(second > 1, occupancy, 1)  # a thin ridge is crowded, though its box is not
+        per_box /= 1 + np.minimum(below, radius - 1) + np.minimum(above, radius - 1)
+    in_box = sizes + np.sum(sizes[found] * (distances < radius[:, None]), axis=1)
+    # A thin ridge is crowded, though its box is not.
+    share = np.where(distances[:, 1] > 1, _NEIGHBOURS * per_box, 1)
+    return share, np.array([np.maximum(in_box * per_box, 1e-12), sizes[found].mean(axis=1)])

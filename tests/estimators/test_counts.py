@@ -50,7 +50,7 @@ def test_a_relabelling_keeps_all_the_entropy(rng, n_levels):
 def test_counts_say_when_they_run_out_of_resolution(rng):
     x = rng.normal(size=1000)
     assert cq.mutual_information(x, x, estimator="plugin").at_ceiling
-    assert cq.entropy(x.astype(str)).at_ceiling
+    assert cq.entropy([f"id{row}" for row in range(1000)]).at_ceiling
 
 
 def test_bins_keep_most_of_a_continuous_dependence():

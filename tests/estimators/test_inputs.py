@@ -76,7 +76,7 @@ def test_missing_rows_are_dropped_and_counted():
 @pytest.mark.parametrize(
     ("arguments", "error", "message"),
     [
-        ({"y": Y[:-1]}, ValueError, "x has 600, y has 599"),
+        ({"y": Y[:-1]}, ValueError, "x has 600 rows, y has 599"),
         ({"given": Y[:5]}, ValueError, "given has 5"),
         ({"x": X[:3], "y": Y[:3]}, ValueError, "Too few rows"),
         ({"x": X[:6], "y": Y[:6]}, ValueError, "Too few rows"),

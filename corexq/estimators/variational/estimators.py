@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from corexq.estimators.base import Estimator, standard_error
 from corexq.estimators.columns import Variable, chain_rule
+from corexq.estimators.gaussian import Gaussian
 from corexq.estimators.inputs import check_count
 from corexq.estimators.result import Estimate
 from corexq.estimators.variational import terms
@@ -100,13 +101,17 @@ class Variational(Estimator):
         batch_size = max(part.batch_size for part in links[0])
         single = len(links) == 1
         objective = float(np.mean([part.objective for part in links[0]]))
+        # Past log K, mismatched pairs that look true are too rare to be seen in a batch.
+        at_ceiling = max(values) > math.log(batch_size) - 1 or any(
+            _linear_information(x, y, rng) > value + 1
+            for (x, y), value in zip(chain_rule(variables), values, strict=True)
+        )
         return Estimate(
             sum(values),
             self.name,
-            stderr=standard_error(pointwise[0]) if single else None,
+            stderr=standard_error(pointwise[0]) if single and not at_ceiling else None,
             ceiling=len(links) * self.ceiling(batch_size),
-            # Past log K, mismatched pairs that look true are too rare to be seen in a batch.
-            at_ceiling=max(values) > math.log(batch_size) - 1,
+            at_ceiling=at_ceiling,
             q_value=objective if single and isinstance(self, NES | QNWJ) else None,
             train_value=float(sum(np.mean([part.trained for part in link]) for link in links)),
         )
@@ -231,6 +236,14 @@ class NES(Variational):
 
 def _capped(scores: Tensor) -> Tensor:
     return scores.clamp(max=_SCORE_CAP)
+
+
+def _linear_information(x: Variable, y: Variable, rng: np.random.Generator) -> float:
+    """What the correlations of the continuous columns show, for a critic to be held against."""
+    pair = [[column for column in variable if not column.discrete] for variable in (x, y)]
+    if not all(pair) or len(x[0].values) < 2 * sum(map(len, pair)):
+        return 0.0
+    return Gaussian().measure(pair, [], rng).value
 
 
 def _features(variable: Variable) -> Tensor:
