@@ -110,7 +110,8 @@ def _with_next_rhythm(clock: Clock, rest: np.ndarray) -> Clock | None:
     white = _whitened(rest)
     spectrum = np.abs(fft.rfft(white, 2 * n_steps)) ** 2 / n_steps
     peak = 2 * _FEWEST_CYCLES + int(np.argmax(spectrum[2 * _FEWEST_CYCLES :]))
-    period, evidence = _best_period(fft.irfft(spectrum)[:n_steps])
+    n_spikes = np.sum(rest**2) ** 2 / np.sum(rest**4)
+    period, evidence = _best_period(fft.irfft(spectrum)[:n_steps], n_spikes)
     # Both are about minus the log of a p-value, and there are about n_steps candidates.
     threshold, options = np.log(n_steps) + 4, []
     if evidence > threshold:
@@ -144,8 +145,11 @@ def _whitened(values: np.ndarray) -> np.ndarray:
     return fft.irfft(waves / np.sqrt(floor + 1e-6 * power.mean()), len(values), norm="ortho")
 
 
-def _best_period(autocovariance: np.ndarray) -> tuple[int, float]:
-    """The period whose means by phase differ most, and the evidence for it."""
+def _best_period(autocovariance: np.ndarray, n_spikes: float) -> tuple[int, float]:
+    """The period whose means by phase differ most, and the evidence for it.
+
+    `n_spikes` is about how many steps hold the variance: in a series of rare events, their number.
+    """
     periods = np.arange(2, len(autocovariance) // _FEWEST_CYCLES + 1)
     echoes = np.zeros(len(periods))
     # Short periods have many multiples and long ones few, so each gets the shorter loop.
@@ -156,6 +160,9 @@ def _best_period(autocovariance: np.ndarray) -> tuple[int, float]:
         echoes[n_short : n_short + len(found)] += found
     spread = np.maximum(autocovariance[0] + 2 * echoes, 1)
     evidence = periods * (spread - 1 - np.log(spread)) / 2 + np.log(periods) / 2
+    # Rare events fall on one phase a few times by chance, and such counts have a Poisson's tail.
+    by_chance, ratio = n_spikes**2 / (2 * periods), 1 + (spread - 1) * periods / n_spikes
+    evidence = np.minimum(evidence, by_chance * (ratio * np.log(ratio) - ratio + 1))
     best = int(np.argmax(evidence))
     return int(periods[best]), float(evidence[best])
 

@@ -12,6 +12,7 @@ from corexq.estimators import resolve_estimator
 from corexq.estimators.base import TooFewRowsError
 from corexq.estimators.columns import Variable
 from corexq.estimators.inputs import RandomState, check_count, generator
+from corexq.estimators.text import read_measurements
 from corexq.influence.discoveries import Tally, q_values, run, run_until_decided
 from corexq.influence.pruning import Pair, prune_edges
 from corexq.influence.series import read_series
@@ -177,7 +178,8 @@ def _series_by_name(frame: Any) -> dict[Hashable, Any]:
     if frame.columns.has_duplicates:
         raise ValueError(f"Two columns are named {frame.columns[frame.columns.duplicated()][0]!r}")
     for name, column in frame.items():
-        if column.dtype.kind == "M" or str(name).lower() == "timestamp":
+        kind = read_measurements(column, f"column {name!r}").dtype.kind
+        if kind == "M" or str(name).lower() == "timestamp":
             raise ValueError(
                 f"Column {name!r} holds times, not a series. Make it the index or, if the table "
                 "is a log of events, pass it through corexq.influence.events_to_series"

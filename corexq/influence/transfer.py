@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import cycle
 from typing import Any
 
@@ -147,7 +148,10 @@ class Link:
 
     def value_with(self, source: Sequence[np.ndarray]) -> float:
         """The estimate if the source's columns had these values."""
-        lagged = [values[self.rows - delay] for delay in self.delays for values in source]
+        first, end = self.rows[0], self.rows[-1] + 1
+        lagged = [values[first - d : end - d] for d in self.delays for values in source]
+        if end - first > self.n_rows:
+            lagged = [values[self.rows - first] for values in lagged]
         if self._table:
             return self._table.information(lagged) + self._offset
         if not self.future:
@@ -176,21 +180,34 @@ class _Table:
             for v in (future, known)
         )
         self.shape = int(self.known.max()) + 1, int(self.future.max()) + 1
+        self.cells = self.known * np.int64(self.shape[1]) + self.future
         self.levels = [column.levels[~np.isnan(column.levels)] for column in source]
         self.numbered = all(np.array_equal(x, np.arange(len(x))) for x in self.levels)
+        fits = math.prod(self.shape) <= n_rows
+        self.totals = np.bincount(self.cells, minlength=math.prod(self.shape)) if fits else None
 
     def information(self, lagged: Sequence[np.ndarray]) -> float:
+        columns = list(zip(lagged, cycle(self.levels)))
+        # A series of events is mostly silent, and the silent steps are what the others leave.
+        active = np.flatnonzero(reduce(np.logical_or, (v != levels[0] for v, levels in columns)))
+        if not len(active):
+            return 0.0
         codes = (
-            values.astype(np.int64) if self.numbered else np.searchsorted(levels, values)
-            for values, levels in zip(lagged, cycle(self.levels))
+            values[active].astype(np.int64)
+            if self.numbered
+            else levels.searchsorted(values[active])
+            for values, levels in columns
         )
-        past = joint_codes(codes, len(self.future))
+        past = joint_codes(codes, len(active)) + 1
         shape = (*self.shape, int(past.max()) + 1)
-        if math.prod(shape) > len(past):
-            return count_information(past, self.future, self.known)
-        cells = (self.known * shape[1] + self.future) * shape[2] + past
-        counts = np.bincount(cells, minlength=math.prod(shape)).reshape(shape)
-        return float(table_information(counts))
+        if self.totals is None or math.prod(shape) > len(self.future):
+            every = np.zeros(len(self.future), dtype=np.int64)
+            every[active] = past
+            return count_information(every, self.future, self.known)
+        counts = np.bincount(self.cells[active] * shape[2] + past, minlength=math.prod(shape))
+        counts = counts.reshape(-1, shape[2])
+        counts[:, 0] = self.totals - counts.sum(axis=1)
+        return float(table_information(counts.reshape(shape)))
 
 
 def _varying(columns: Variable) -> list[Column]:

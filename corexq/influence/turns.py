@@ -8,6 +8,7 @@ import pandas as pd
 
 from corexq.estimators import joint_codes
 from corexq.influence.tables import find_column, optional_column, require_complete, require_frame
+from corexq.influence.times import ambiguous, readings
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,13 +44,14 @@ def read_turns(turns: pd.DataFrame) -> tuple[Exchanges, list[str]]:
     section = optional_column(turns, "section")
     parts = [conversation] if section is None else [conversation, section]
     context = joint_codes((pd.factorize(part)[0] + 1 for part in parts), len(turns))
-    reply = _spoken_order(turns, context)
     reply_to = optional_column(turns, "reply_to")
-    if reply_to is None or reply_to.isna().all():
+    threaded = reply_to is not None and bool(_filled(reply_to).any())
+    reply = _spoken_order(turns, context, threaded)
+    if reply_to is None or not threaded:
         prompt = np.r_[-1, reply[:-1]]
     else:
         prompt = _answered_rows(turns, reply_to, conversation)[reply]
-    usable = (speaker >= 0) & text.notna().to_numpy()
+    usable = _filled(find_column(turns, "speaker")) & _filled(text)
     kept = (prompt >= 0) & usable[prompt] & usable[reply]
     kept &= (context[prompt] == context[reply]) & (speaker[prompt] != speaker[reply])
     if not kept.any():
@@ -75,18 +77,43 @@ def exchanges_by_pair(
     return groups
 
 
-def _spoken_order(turns: pd.DataFrame, context: np.ndarray) -> np.ndarray:
-    """Row numbers by context, then by turn number or time if every row has one, else as listed."""
+def _filled(column: pd.Series) -> np.ndarray:
+    """Where there is a value. A file's empty cell is read as missing or as blank, by chance."""
+    return (column.notna() & (column.astype(str).str.strip() != "")).to_numpy(bool)
+
+
+def _spoken_order(turns: pd.DataFrame, context: np.ndarray, threaded: bool) -> np.ndarray:
+    """Row numbers by context, then by turn number or time, else as listed."""
     for name in ("turn", "timestamp"):
         column = optional_column(turns, name)
-        if column is None or column.isna().any():
-            continue
-        times = column if column.dtype.kind in "mM" else pd.to_numeric(column, errors="coerce")
-        if times.isna().any():
-            times = pd.to_datetime(column.astype(str), format="ISO8601", errors="coerce", utc=True)
-        if times.notna().all():
-            return np.lexsort((pd.factorize(times, sort=True)[0], context))
+        if column is not None and _filled(column).any():
+            try:
+                return _order_by(column, context)
+            except ValueError as error:
+                # A thread says who answers whom anyway, and turns may have names, not numbers.
+                if name == "timestamp" and not threaded:
+                    hint = "or drop the column if the rows are in order"
+                    raise ValueError(f"{error}, {hint}") from None
     return np.argsort(context, kind="stable")
+
+
+def _order_by(column: pd.Series, context: np.ndarray) -> np.ndarray:
+    timed = np.flatnonzero(_filled(column))
+    order, *others = (
+        timed[np.lexsort((pd.factorize(times, sort=True)[0][timed], context[timed]))]
+        for times in readings(column.where(_filled(column)))
+    )
+    if any(np.any(order != other) for other in others):
+        raise ambiguous(column)
+    if len(timed) == len(column):
+        return order
+    listed = np.argsort(context, kind="stable")
+    if np.any(listed[np.isin(listed, timed)] != order):
+        raise ValueError(
+            f"Column {column.name!r} has no value in row {_filled(column).argmin()} (counting "
+            "from 0), and the rows are not in its order; fill it in"
+        )
+    return listed
 
 
 def _answered_rows(turns: pd.DataFrame, reply_to: pd.Series, conversation: pd.Series) -> np.ndarray:

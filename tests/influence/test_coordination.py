@@ -205,3 +205,35 @@ def test_length_explains_most_coordination_in_court(data_dir):
 def test_errors_name_the_cause(change, options, message):
     with pytest.raises(ValueError, match=message):
         cq.coordination(change(echoed()), **options)
+
+
+@pytest.mark.parametrize(
+    "form", ["%m/%d/%Y %H:%M", "%d.%m.%Y %H:%M", "%a %b %d %H:%M:%S %z %Y", "%H:%M"]
+)
+def test_times_as_text_order_the_turns(form):
+    turns = echoed()
+    times = pd.date_range("2024-03-02", periods=len(turns), freq="min", tz="UTC")
+    mixed = turns.assign(timestamp=times.strftime(form)).sample(frac=1, random_state=0)
+    found, expected = (cq.coordination(t, n_shuffles=0, markers=ARTICLE) for t in (mixed, turns))
+    assert row(found).mi == pytest.approx(row(expected).mi)
+
+
+def test_times_that_cannot_order_the_turns_are_refused():
+    turns = echoed().assign(timestamp=np.r_[np.nan, 1:600])
+    assert row(cq.coordination(turns, n_shuffles=0)).n_exchanges == 300
+    with pytest.raises(ValueError, match="'timestamp' has no value in row 599"):
+        cq.coordination(turns[::-1])
+    with pytest.raises(ValueError, match="'noon' in row 0"):
+        cq.coordination(turns.assign(timestamp="noon"))
+
+
+@pytest.mark.parametrize("column", ["text", "speaker"])
+def test_blank_cells_are_missing(column):
+    turns = echoed()
+    blank, missing = (
+        cq.coordination(
+            turns.assign(**{column: turns[column].mask(turns.index % 7 == 0, gap)}), n_shuffles=0
+        )
+        for gap in (" ", None)
+    )
+    pd.testing.assert_frame_equal(blank, missing)

@@ -41,6 +41,7 @@ def test_the_default_step_is_round_and_no_finer_than_the_times():
         (log([1, 2, 3, 4]).drop(columns="user"), 1, "no column 'user'"),
         (log([1, None, 3, 4]), 1, "'timestamp' has no value in row 1"),
         (log(["2024-01-01", "2024-01-02", "soon", "2024-01-03"]), "1D", "'soon' in row 2"),
+        (log(["01/02/2024", "01/03/2024", "02/03/2024", "03/03/2024"]), "1D", "two ways"),
         (log([1, 2, 3, 4]), "1h", "numbers"),
         (log(pd.date_range("2024", periods=4)), 5, "duration"),
         (log([1, 2, 3, 4]), 0, "positive"),
@@ -51,3 +52,14 @@ def test_the_default_step_is_round_and_no_finer_than_the_times():
 def test_errors_name_the_cause(events, step, message):
     with pytest.raises(ValueError, match=message):
         events_to_series(events, step)
+
+
+@pytest.mark.parametrize("mutual", [False, True])
+@pytest.mark.parametrize("delay", [20, 200])
+def test_the_default_step_is_about_as_long_as_a_reaction(delay, mutual):
+    rng = np.random.default_rng(0)
+    a, b = rng.uniform(0, 1e6, (2, 300))
+    answers = [times[:150] + rng.exponential(delay, 150) for times in (a, b)]
+    a, b = np.r_[a, answers[1][: 150 * mutual]], np.r_[b, answers[0]]
+    series = events_to_series(log(np.r_[a, b], "a" * len(a) + "b" * len(b)))
+    assert delay / 2 <= series.index[1] - series.index[0] <= 5 * delay

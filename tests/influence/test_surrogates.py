@@ -81,3 +81,8 @@ def test_the_clock_is_found_and_not_invented():
     assert find_clock(noise + np.sin(STEPS)).frequencies == pytest.approx([0.5 / np.pi], abs=2e-4)
     course = STEPS / 100 + 2 * np.sin(STEPS / 3)
     assert np.std(find_clock(course + noise).fit(course + noise) - course) < 0.25
+
+
+def test_rare_events_have_no_long_rhythm_by_chance():
+    events = np.random.default_rng(0).random((8, 40_000)) < 0.008
+    assert not any(find_clock(series.astype(float)).periods for series in events)
