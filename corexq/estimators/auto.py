@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from corexq.estimators.base import Estimator
-from corexq.estimators.columns import Variable, flatten
+from corexq.estimators.columns import Column, Variable, flatten
 from corexq.estimators.gaussian import Gaussian
 from corexq.estimators.ksg import KSG
 from corexq.estimators.plugin import SPARSE_SHARE, PlugIn, lone_share
@@ -44,6 +44,9 @@ class Auto(Estimator):
         if n_rows >= 2 * len(columns) and not any(column.nominal for column in columns):
             estimates.append(Gaussian().measure(variables, given, rng))
         return max(estimates, key=lambda estimate: estimate.value)
+
+    def plain_pair(self, x: Column, y: Column, rng: np.random.Generator) -> float:
+        return KSG().plain_pair(x, y, rng)
 
     def measure_entropy(self, x: Variable, given: Variable, rng: np.random.Generator) -> Estimate:
         columns = [*x, *given]

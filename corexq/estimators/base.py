@@ -79,15 +79,22 @@ class Estimator(ABC):
         for column in (*left, *right):
             _ = column.scores  # rank now: each pair's rows then inherit the ranks
         table = np.empty((len(left), len(right)))
-        plain = [i for i, c in enumerate(left) if not (c.tied or np.isnan(c.values).any())]
+        plain, plain_right = ({i for i, c in enumerate(v) if _is_plain(c)} for v in (left, right))
+        first = min(plain, default=0)
         for i, j in np.ndindex(table.shape):
             if symmetric and j < i:
                 table[i, j] = table[j, i]
-            elif symmetric and j == i and i in plain[1:]:
-                table[i, i] = table[plain[0], plain[0]]  # each is the same line y = x
+            elif symmetric and j == i and i in plain and i > first:
+                table[i, i] = table[first, first]  # each is the same line y = x
+            elif i in plain and j in plain_right:
+                table[i, j] = self.plain_pair(left[i], right[j], rng)
             else:
                 table[i, j] = self._pair(left[i], right[j], rng)
         return table
+
+    def plain_pair(self, x: Column, y: Column, rng: np.random.Generator) -> float:
+        """The value alone, for two columns of numbers with no ties and nothing missing."""
+        return self._pair(x, y, rng)
 
     def keeps_repeats(self, columns: Variable, entropy: bool) -> bool:
         """Whether copied rows are to be used as they are, for entropy or for dependence."""
@@ -168,6 +175,10 @@ class Estimator(ABC):
 def standard_error(pointwise: np.ndarray) -> float:
     """The standard error of the mean of one value per row."""
     return float(pointwise.std() / np.sqrt(len(pointwise)))
+
+
+def _is_plain(column: Column) -> bool:
+    return not (column.nominal or column.tied or np.isnan(column.values).any())
 
 
 def _with_counts(estimate: Estimate, blank: Estimate) -> Estimate:

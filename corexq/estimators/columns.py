@@ -81,6 +81,11 @@ class Column:
         # All columns would otherwise share one grid, and distances would tie across them.
         return ndtri((ranks + rng.uniform(0.499, 0.501, n_rows)) / n_rows)
 
+    @cached_property
+    def order(self) -> np.ndarray:
+        """The row numbers by ascending score."""
+        return np.argsort(self.scores)
+
     def tied_scores(self) -> np.ndarray:
         """Normal scores of the ranks, equal values sharing their middle rank."""
         middle = np.cumsum(self.counts) - self.counts / 2

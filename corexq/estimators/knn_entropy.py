@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import digamma
 
 from corexq.estimators.columns import Column, Variable
-from corexq.estimators.neighbours import nearest, require_neighbours
+from corexq.estimators.neighbours import neighbour_radius, require_neighbours
 from corexq.estimators.repeats import POINT_MASS
 
 
@@ -19,7 +19,7 @@ def differential_entropy(x: Variable, k: int) -> np.ndarray:
     centred = points - points.mean(axis=0)
     if np.linalg.matrix_rank(centred / centred.std(axis=0), rtol=1e-12) < len(x):
         raise ValueError("x has an exact linear relation, so its entropy is minus infinity")
-    radius = nearest(points, k)[0][:, -1]
+    radius = neighbour_radius(points, k)
     return digamma(n_rows) - digamma(k) + len(x) * np.log(2 * radius) + np.log(scales).sum()
 
 

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import digamma
 
 from corexq.estimators.base import Estimator, standard_error
-from corexq.estimators.columns import Variable, cell_sizes, flatten, joint_codes
+from corexq.estimators.columns import Column, Variable, cell_sizes, flatten, joint_codes
 from corexq.estimators.inputs import check_count
 from corexq.estimators.knn_entropy import differential_entropy
 from corexq.estimators.neighbours import (
+    count_on_line,
     count_within,
     digamma_of,
     nearest,
@@ -19,6 +21,7 @@ from corexq.estimators.neighbours import (
 )
 from corexq.estimators.plugin import PlugIn
 from corexq.estimators.result import Estimate
+from corexq.estimators.strips import plane_radius
 
 # Normal scores lie within a few units of 0. Frequent values are placed at multiples of _APART,
 # so a distance over _SAME_STRATUM means that two rows differ in one of them.
@@ -72,6 +75,19 @@ class KSG(Estimator):
         ):
             return replace(estimate, stderr=None, at_ceiling=True)
         return estimate
+
+    def plain_pair(self, x: Column, y: Column, rng: np.random.Generator) -> float:
+        n_rows = len(x.values)
+        if self.algorithm == 2 or n_rows < max(self.min_rows, self.k + 2):
+            return super().plain_pair(x, y, rng)
+        radius = np.empty(n_rows)
+        radius[x.order] = plane_radius(x.scores[x.order], y.scores[x.order], self.k)
+        value = digamma(self.k) + digamma(n_rows)
+        for column in (x, y):
+            line, reach = column.scores[column.order], radius[column.order]
+            sizes = np.bincount(count_on_line(line, reach - rounding_slack(line[:, None], reach)))
+            value -= sizes[1:] @ digamma(np.arange(1, len(sizes))) / n_rows
+        return float(value)
 
     def _among(self, points: np.ndarray, strata: np.ndarray, ends: np.ndarray) -> Estimate:
         """The estimate for variables whose columns end at `ends`, given the columns after them."""

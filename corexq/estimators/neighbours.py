@@ -19,10 +19,18 @@ def nearest(points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     tree = cKDTree(points, balanced_tree=False, compact_nodes=False)
     # Asking in the tree's own order keeps the search in the processor's cache.
     ordered, ranks = points.take(tree.indices, axis=0), range(2, k + 2)
-    found = tree.query(ordered, ranks, p=np.inf, workers=_n_threads(len(points)))
+    found = tree.query(ordered, ranks, p=np.inf, workers=n_threads(len(points)))
     restore = np.empty_like(tree.indices)
     restore[tree.indices] = np.arange(len(points))
     return found[0].take(restore, axis=0), found[1].take(restore, axis=0)
+
+
+def neighbour_radius(points: np.ndarray, k: int, rows: np.ndarray | None = None) -> np.ndarray:
+    """The distance to the k-th nearest other point, from every point or from those at `rows`."""
+    if rows is None:
+        return nearest(points, k)[0][:, -1]
+    tree = cKDTree(points, 32, balanced_tree=False, compact_nodes=False)
+    return tree.query(points[rows], [k + 1], p=np.inf)[0][:, 0]
 
 
 def count_within(points: np.ndarray, radii: np.ndarray) -> np.ndarray:
@@ -30,18 +38,22 @@ def count_within(points: np.ndarray, radii: np.ndarray) -> np.ndarray:
     n_rows, width = points.shape
     if width == 1:
         order = np.argsort(points[:, 0])
-        line, reach = points[order, 0], radii[order]
         counts = np.empty(n_rows, dtype=np.int64)
-        counts[order] = line.searchsorted(line + reach, "right") - line.searchsorted(line - reach)
+        counts[order] = count_on_line(points[order, 0], radii[order])
         return counts
     # Slow to import, but unlike scipy's tree it counts a whole node without visiting its points.
     from sklearn.neighbors import KDTree
 
     tree = KDTree(points, metric="chebyshev")
-    chunks = np.array_split(np.arange(n_rows), _n_threads(n_rows))
+    chunks = np.array_split(np.arange(n_rows), n_threads(n_rows))
     with ThreadPoolExecutor(len(chunks)) as pool:
         parts = pool.map(lambda r: tree.query_radius(points[r], radii[r], count_only=True), chunks)
         return np.concatenate(list(parts))
+
+
+def count_on_line(line: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    """`count_within` for ascending numbers."""
+    return line.searchsorted(line + radii, "right") - line.searchsorted(line - radii)
 
 
 def digamma_of(counts: np.ndarray) -> np.ndarray:
@@ -77,7 +89,8 @@ def still_rising(
     return bool(value - on_rows(quarter) > 0.8 * np.log(4) / (n_continuous - 1))
 
 
-def _n_threads(n_rows: int) -> int:
+def n_threads(n_rows: int) -> int:
+    """How many threads a search over this many rows is given."""
     limit = os.environ.get("OMP_NUM_THREADS", "")
     available = int(limit) if limit.isdigit() else os.cpu_count() or 1
     return max(1, min(available, n_rows // _ROWS_PER_THREAD))
