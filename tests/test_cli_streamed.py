@@ -99,6 +99,15 @@ def test_options_hold_for_rows_on_disk(survey, tmp_path, leave_on_disk, capsys):
     assert pd.read_csv(tmp_path / "scores.csv")["case"].tolist() == list(range(7, 607))
 
 
+def test_lists_records_and_bytes_are_set_aside(survey, tmp_path):
+    odd = {"tags": [["a"], []] * 300, "record": [{"a": 1}] * 600, "image": [b"\xff", None] * 300}
+    frame = pd.DataFrame(odd).join(survey.drop(columns="id").astype({"a2": "float16"}))
+    frame.to_parquet(tmp_path / "a.parquet")
+    assert run("tree", tmp_path / "a.parquet", *QUICK, "--out", tmp_path) == 0
+    groups = pd.read_csv(tmp_path / "groups.csv", index_col="column")
+    assert groups["set_aside"].dropna().to_dict() == dict.fromkeys(odd, "lists, records or bytes")
+
+
 def test_an_array_on_disk(survey, tmp_path, leave_on_disk, capsys):
     values = survey[["a2", "a3", "b2", "b3"]].to_numpy()
     np.save(tmp_path / "a.npy", np.asfortranarray(values, ">i2"))

@@ -18,9 +18,13 @@ class ArrayRows(ParquetRows):
 
     def __init__(self, path: FilePath, first_row: int = 0) -> None:
         self._name, self._path, self._first_row = str(path), Path(path).expanduser(), first_row
+        if self._path.suffix.lower() == ".gz":
+            raise ValueError(f"Unpack {path} first: a gzipped array cannot be read in parts.")
         array = self._mapped()
         if array.ndim != (1 if array.dtype.names else 2):
             raise ValueError(f"{path} has shape {array.shape}, but a table has rows and columns.")
+        if array.dtype.kind == "c":
+            raise ValueError(f"{path} holds complex numbers, which cannot be fitted.")
         self._available = list(array.dtype.names or (f"x{c}" for c in range(array.shape[1])))
         self._bytes_per_row = array[:1].nbytes
         self.columns, self.index_columns, self.labels = self._available, [], {}
@@ -39,7 +43,8 @@ class ArrayRows(ParquetRows):
     def _read(self, start: int, stop: int) -> pd.DataFrame:
         # Mapped anew each time, or every page that was read would stay resident.
         rows = self._mapped()[start:stop]
-        values = np.array(rows, rows.dtype.newbyteorder("="))
+        native = rows.dtype.newbyteorder("=")
+        values = np.array(rows, np.float32 if native == np.float16 else native)  # as pandas needs
         index = pd.RangeIndex(len(values)) + start + self._first_row
         return pd.DataFrame(values, index, self._available, copy=False)[self.columns]
 

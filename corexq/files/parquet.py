@@ -121,8 +121,9 @@ class ParquetRows:
         except FileNotFoundError:
             raise
         except (pa.ArrowException, OSError) as error:
+            cause = str(error).rpartition("file?: ")[2].strip().rstrip(".")  # Arrow says it twice
             raise ValueError(
-                f"Cannot read {self._name} as Parquet: {str(error).strip().rstrip('.')}. "
+                f"Cannot read {self._name} as Parquet: {cause}. "
                 "In Python, other formats open with corexq.read_table."
             ) from error
 
@@ -217,6 +218,8 @@ def _frame(rows: pa.Table, start: int) -> pd.DataFrame:
     for position, field in enumerate(rows.schema):
         if pa.types.is_decimal(field.type):
             rows = rows.set_column(position, field.name, _as_numbers(rows[position]))
+        elif pa.types.is_float16(field.type):
+            rows = rows.set_column(position, field.name, rows[position].cast(pa.float32()))
     frame = rows.to_pandas(ignore_metadata=True, use_threads=False)
     frame.index = pd.RangeIndex(start, start + len(frame))
     for name, column in zip(rows.column_names, rows.columns, strict=True):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from corexq.files.notes import listing
 
@@ -92,7 +93,7 @@ def is_id_name(name: object) -> bool:
 
 def find_id_column(frame: pd.DataFrame, exclude: Collection[str] = ()) -> str | None:
     """The column that identifies the rows: by its name, or a first column of distinct codes."""
-    names = list(frame.columns.difference(list(exclude), sort=False))
+    names = list(frame.columns.difference([*exclude, *opaque_columns(frame)], sort=False))
     for name in names:
         if _SURE_ID.fullmatch(name):
             return name
@@ -109,6 +110,18 @@ def find_id_column(frame: pd.DataFrame, exclude: Collection[str] = ()) -> str | 
     else:
         is_code = (first.astype(str).str.len() <= _LONGEST_ID).all()
     return names[0] if is_code and first.is_unique else None
+
+
+def opaque_columns(frame: pd.DataFrame) -> list[str]:
+    """The columns of lists, records or bytes that Parquet can hold."""
+    objects = frame.columns[frame.dtypes == "object"]
+    return [
+        name
+        for name in objects
+        if any(
+            isinstance(cell, bytes) or is_list_like(cell) for cell in frame[name].dropna().head(1)
+        )
+    ]
 
 
 def platform_columns(frame: pd.DataFrame) -> list[str]:

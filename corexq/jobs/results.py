@@ -122,10 +122,13 @@ def say_factors(model: CorExTree) -> None:
     noun, leaf_noun, top = (
         ("topic", "word", 7) if tree.leaves == "words" else ("factor", "column", 3)
     )
-    say(f"Found {counted(first.n_factors_, noun)}, explaining {first.tc_:.2f} nats.")
+    dead = getattr(first, "dead_", np.zeros(first.n_factors_, bool))
+    say(f"Found {counted(int((~dead).sum()), noun)}, explaining {first.tc_:.2f} nats.")
     wording = Wording((leaf.name for leaf in tree.levels[0]), getattr(model, "labels_", None))
-    found = zip(first.factor_names_, first.tcs_, tree.children(1), strict=True)
-    factors = [(name, tc, children) for name, tc, children in found if children]
+    found = zip(first.factor_names_, first.tcs_, tree.children(1), dead, strict=True)
+    factors = [
+        (name, tc, children) for name, tc, children, is_dead in found if children and not is_dead
+    ]
     for name, tc, children in factors[:_MOST_FACTORS_PRINTED]:
         heading = f"{name} ({tc:.2f} nats, {counted(len(children), leaf_noun)})"
         leaves = [tree.levels[0][child] for child in children[:top]]

@@ -16,6 +16,7 @@ from corexq.files.roles import (
     find_id_column,
     find_name,
     match_names,
+    opaque_columns,
     platform_columns,
     select_columns,
 )
@@ -143,6 +144,9 @@ def _answers(
         [] if options.columns else [name for name in platform_columns(table) if name in chosen]
     )
     not_answers = dict.fromkeys(platform, "recorded by the survey platform")
+    if opaque := [name for name in opaque_columns(table) if name in chosen]:
+        not_answers |= dict.fromkeys(opaque, "lists, records or bytes")
+        say(f"Columns of lists, records or bytes are set aside: {listing(opaque)}.", indent=2)
     if id_column is not None:
         say(f'"{id_column}" identifies the rows.', indent=2)
         if id_column in chosen:
