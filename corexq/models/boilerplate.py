@@ -6,7 +6,8 @@ Their words always occur together, so they would outweigh any real topic.
 import heapq
 import zlib
 from collections import Counter
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterator, Set
+from itertools import filterfalse
 
 from corexq.engine.rows import Rows
 from corexq.models.documents import texts_of
@@ -43,11 +44,11 @@ def skipping(skipped: Set[str], find: Callable[[str], list[str]]) -> Callable[[s
     """`find`, on a text less the `skipped` lines."""
     if not skipped:
         return find
-    return lambda text: find("\n".join(line for line in _lines(text) if line not in skipped))
+    return lambda text: find("\n".join(filterfalse(skipped.__contains__, _lines(text))))
 
 
-def _lines(text: str) -> list[str]:
-    return [line.strip() for line in text.splitlines()]
+def _lines(text: str) -> Iterator[str]:
+    return map(str.strip, text.splitlines())
 
 
 def _first(chunk: Chunk) -> list[tuple[int, str]]:
