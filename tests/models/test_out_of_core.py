@@ -79,7 +79,6 @@ def test_a_path_that_is_not_parquet_is_refused(tmp_path):
         cq.CorEx().fit(tmp_path / "absent")
 
 
-@pytest.mark.xdist_group("dask")
 def test_a_dask_frame_gives_the_same_tree_and_lazy_scores(client, worded):
     import dask.dataframe as dd
 
@@ -93,7 +92,6 @@ def test_a_dask_frame_gives_the_same_tree_and_lazy_scores(client, worded):
     np.testing.assert_allclose(scores.compute(), expected.transform(worded, level="all"), atol=1e-2)
 
 
-@pytest.mark.xdist_group("dask")
 def test_a_fit_survives_a_killed_worker(client, table, monkeypatch):
     import dask.array as da
 
