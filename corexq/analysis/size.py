@@ -65,12 +65,13 @@ class _Curve:
         best = self.best()
         if best == max(self._trials) and best - 1 not in self._asked and best > 0:
             return best - 1
+        step = max(1, best // 8)
         below = max((size for size in self._asked if size < best), default=best)
         above = min(
             (size for size in self._asked if best < size <= max(self._trials)), default=best
         )
-        far = below if best - below >= above - best else above
-        if abs(far - best) > max(1, best // 8):
+        far = below if best - below > step else above  # smaller sizes are cheaper to try
+        if abs(far - best) > step:
             return (best + far) // 2
         # The fall on the low side is the evidence for the choice, so show two steps of it.
         return next(

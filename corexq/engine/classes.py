@@ -121,6 +121,7 @@ class ClassFamily:
     """Counts what `wiring` needs. That may differ from the wiring of the parameters."""
 
     wiring: Wiring
+    pseudo_count: float = _PSEUDO_COUNT
 
     def statistics(self, batch: Batch, params: Classes) -> Sums:
         posterior, log_z = params.posterior(batch)
@@ -144,7 +145,7 @@ class ClassFamily:
         edges = self.wiring.edges
         priors = sums.states + 1e-6 * sums.weight
         priors /= priors.sum(1, keepdim=True)
-        counts = self.counts(sums) + _PSEUDO_COUNT * priors[self.wiring.factor] * edges.observed
+        counts = self.counts(sums) + self.pseudo_count * priors[self.wiring.factor] * edges.observed
         ratios = counts / independent(edges, counts)
         log_ratios = torch.where(edges.observed > 0, ratios, 1.0).log()
         return Classes(self.wiring, log_ratios, priors.log())

@@ -7,6 +7,7 @@ from typing import Any, Protocol, Self, TypeVar
 import torch
 from torch import Tensor
 
+from corexq.engine.batch import Batch
 from corexq.engine.classes import Classes, ClassFamily, Wiring, independent, information
 from corexq.engine.em import Run, Tick, run_em
 from corexq.engine.levels import sum_by
@@ -15,6 +16,7 @@ from corexq.engine.significance import chance_evidence
 from corexq.engine.table import Table
 
 _STEPS_BETWEEN_MOVES = 3
+_SMOOTHINGS = (0.25, 1.0, 4.0)  # made-up observations per level
 # In a wide table some close calls always flip. Moving under this share of columns ends the rounds.
 _SETTLED_SHARE = 0.005
 
@@ -111,10 +113,18 @@ class Fit:
         scores[self.wiring.level] = totals / (self.counts.sum(1, keepdim=True) + 1)
         return self.table.centred(scores)
 
+    def held_out(self, batch: Batch) -> Tensor:
+        """(n_rows,) the TC of rows that the fit has not seen, under the smoothing that suits them.
+
+        From few rows, barely smoothed probabilities would hide real factors behind rare answers.
+        """
+        rivals = (ClassFamily(self.wiring, count).update(self.run.sums) for count in _SMOOTHINGS)
+        pointwise = (classes.posterior(batch)[1].sum(0) for classes in rivals)
+        return max(pointwise, key=lambda tcs: float(tcs @ batch.weight))
+
     def best_parents(self) -> Tensor:
-        return affinity(self.table, self.wiring, self.counts).parents(
-            self.table, self.wiring.members
-        )
+        links = affinity(self.table, self.wiring, self.counts)
+        return links.parents(self.table, self.wiring.members)
 
     def real_factors(self) -> Tensor:
         return real_factors(self)

@@ -8,6 +8,7 @@ from torch import Tensor
 # The share of attached columns that may be noise.
 _FALSE_DISCOVERY_RATE = 0.002
 _GRID = torch.arange(-4, 10, 0.1, dtype=torch.float64)
+_CROWD = 10  # columns
 _FACTOR_MARGIN = 3.0  # nats, so that noise rarely gives any factor at all
 
 
@@ -21,7 +22,8 @@ def discoveries(p_values: Tensor) -> Tensor:
     """Which columns are attached. The number of noise columns is estimated from the table.
 
     Benjamini and Hochberg's rule finds the sure ones. A weaker column joins them if it is more
-    likely real than noise, as it is when many sure columns are nearly as weak.
+    likely real than noise, as it is when many sure columns are nearly as weak, or when there are
+    far more weak columns than noise would give.
     """
     noise = min(2 * (int((p_values > 0.5).sum()) + 1), len(p_values))
     ranked = p_values.sort().values
@@ -34,7 +36,15 @@ def discoveries(p_values: Tensor) -> Tensor:
     sure_counts = place[sure].bincount(minlength=len(_GRID)).double()
     real_density = (-((_GRID[:, None] - _GRID) ** 2) / 2).exp() @ sure_counts
     noise_density = noise * (-(_GRID**2) / 2).exp()
-    return sure | ((real_density > noise_density + 1)[place])
+    return sure | (real_density > noise_density + 1)[place] | _in_crowd(p_values, ~sure, noise)
+
+
+def _in_crowd(p_values: Tensor, doubtful: Tensor, noise: int) -> Tensor:
+    """The columns up to the p-value at which doubtful real ones most outnumber noise, if by far."""
+    ranked = torch.cat([p_values.new_zeros(1), p_values[doubtful].sort().values])
+    expected = noise * ranked
+    lead = torch.arange(len(ranked)) - 2 * expected - 3 * expected.sqrt()
+    return p_values <= (ranked[lead.argmax()] if lead.max() > _CROWD else -1.0)
 
 
 def chance_evidence(parameters: Tensor, sizes: Tensor, n_columns: int) -> Tensor:

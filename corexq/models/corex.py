@@ -32,6 +32,8 @@ from corexq.models.sources import Chunk, Source
 from corexq.models.tabular import Description, TableModel
 
 _MAX_STATES = 32
+# A wide table's sizes differ clearly on one held-out part, so it is spared the others.
+_SIZE_SEARCH_ENTRIES = 1_000_000
 # About the search's peak, per factor and state.
 _BYTES_PER_LEVEL = 120
 _BYTES_PER_ROW = 30
@@ -194,16 +196,16 @@ class CorEx(TableModel):
     def _choose_size(
         self, sample: Batch, layout: Layout, unit: float, seed: int, tick: Tick
     ) -> tuple[int, pd.DataFrame]:
+        n_folds = max(_SIZE_SEARCH_ENTRIES // max(sample.matrix.nnz, 1), 1)
         parts = [
             (Table.of(sample.reweighted(sample.weights - held), layout), sample.reweighted(held))
-            for held in folds(sample.weights, seed, unit)
+            for held in folds(sample.weights, seed, unit)[:n_folds]
         ]
 
         def trial(size: int, training: Table, held_out: Batch) -> Trial:
             self._require_memory(layout, size, training.weight)
-            run = search(training, size, self.n_states, seed, tick).run
-            pointwise = _by_row(run.params.posterior(held_out)[1]).sum(1)
-            return Trial(run.tcs.numpy(), pointwise, held_out.weights)
+            fit = search(training, size, self.n_states, seed, tick)
+            return Trial(fit.run.tcs.numpy(), _by_row(fit.held_out(held_out)), held_out.weights)
 
         return choose_size(
             lambda size: [trial(size, *part) for part in parts], layout.n_columns // 2

@@ -22,7 +22,7 @@ _SAMPLE_ROWS = 100_000
 _SAMPLE_CELLS = 10_000_000
 _MIN_SAMPLE_ROWS = 500
 _ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uid|uuid|index|caseid|userid)$|^id[\W_]|^unnamed: 0$)|[a-z](ID|Id)$"
+    r"(?i:(^|[\W_])(id|uid|uuid|index|caseid|userid|rownames)$|^id[\W_]|^unnamed: 0$)|[a-z](ID|Id)$"
 )
 
 

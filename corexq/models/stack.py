@@ -93,7 +93,7 @@ class CorExTree(_AtAnyLevel, _Scoring):
             self._first_layer(first).fit(X, sample_weight=sample_weight, **fit_params)
         ]
         source = layers[0]._source(X, sample_weight, fit_params.get("survey_weight"))
-        while upper and layers[-1].n_factors_ > 1:
+        while upper and np.count_nonzero(layers[-1].tcs_) > 1:  # a dead topic's TC is 0
             is_open = upper == ["auto"]
             layer = self._upper_layer("auto" if is_open else upper.pop(0), layers[-1])
             source = _above(source, layers[-1])

@@ -28,7 +28,7 @@ def peer_groups(values: np.ndarray, size: int, seed: int) -> dict[str, np.ndarra
     standard = (values - values.mean(0)) / np.maximum(values.std(0), 1e-9)
     closeness = np.abs(standard.T @ standard) / len(standard)
     spectral = SpectralClustering(size, affinity="precomputed", random_state=seed)
-    analysis = FactorAnalysis(size, rotation="varimax", max_iter=30, random_state=seed)
+    analysis = FactorAnalysis(size, rotation="varimax", random_state=seed)
     return {
         "k-means": KMeans(size, random_state=seed).fit_predict(standard.T),
         "spectral clustering": spectral.fit_predict(closeness),

@@ -42,3 +42,15 @@ def test_noise_has_none_and_says_so(seed):
 def test_real_surveys(big5, bfi):
     assert cq.CorEx(missing=0).fit(big5[0]).n_factors_ == 5
     assert cq.CorEx().fit(bfi[0]).n_factors_ in (4, 5)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_hundred_rows_are_enough_for_clear_groups(seed):
+    assert cq.CorEx().fit(gaussian_groups(4, 6, 100, random_state=seed)[0]).n_factors_ == 4
+
+
+def test_many_columns_that_are_each_barely_significant_keep_their_factors():
+    table = erasure_tree(512)[0]
+    layer = cq.CorEx().fit(table)
+    assert layer.n_factors_ == 8
+    assert (layer.groups_ >= 0).mean() > 0.95

@@ -98,6 +98,8 @@ def test_shuffled_words_give_only_dead_topics(corpus, n_documents):
     assert not model.predict(noise).any()
     with pytest.warns(UserWarning, match="No topic was found"):
         assert cq.TopicModel(5, [["nasa"]]).fit(noise).topic_words(1) == [["nasa"]] + [[]] * 4
+    with pytest.warns(UserWarning, match="No topic was found"):
+        assert len(cq.CorExTree((cq.TopicModel(5), "auto")).fit(noise).layers_) == 1
 
 
 def test_weak_topics_of_a_small_corpus_live():
