@@ -36,7 +36,7 @@ def leave_on_disk(monkeypatch):
 
     def start():
         monkeypatch.setattr("corexq.files.streams._MOST_CELLS_HELD", 2000)
-        monkeypatch.setattr("corexq.files.parquet._MAX_ROWS_PER_READ", 100)
+        monkeypatch.setattr("corexq.files.file_rows._MAX_ROWS_PER_READ", 100)
         monkeypatch.setattr(ParquetRows, "whole", refuse)
 
     return start

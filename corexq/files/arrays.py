@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from corexq.files.parquet import ParquetRows
+from corexq.files.file_rows import FileRows
 from corexq.files.text import FilePath
 
 
-class ArrayRows(ParquetRows):
+class ArrayRows(FileRows):
     """The rows of a .npy file, which models read as they do Parquet.
 
     The columns are the fields of a structured array, or else x0, x1, ... as in scikit-learn.

@@ -1,24 +1,21 @@
 """A Parquet file or folder, read a few rows at a time."""
 
-import copy
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset as arrow_dataset
 
+from corexq.files.file_rows import FileRows
 from corexq.files.text import FilePath, arrow_buffer, read_bytes, visible_files
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
-_CELLS_PER_READ = 2_000_000
-_BYTES_PER_READ = 32_000_000
-_MAX_ROWS_PER_READ = 32_768
 # With gaps, pandas would turn long integer IDs into floats and round them.
 _WITH_GAPS = {
     pa.int64(): pd.Int64Dtype(),
@@ -28,7 +25,7 @@ _WITH_GAPS = {
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
-class ParquetRows:
+class ParquetRows(FileRows):
     """The rows of a Parquet data set as DataFrames, which can be iterated again and again.
 
     `source` is a file, a folder of files or a `pyarrow.dataset.Dataset`. Models take this
@@ -47,17 +44,11 @@ class ParquetRows:
             self._bytes_per_row = max(map(_bytes_per_row, self._files), default=0.0)
         schema = self._dataset.schema
         saved = schema.pandas_metadata or {}
-        self.labels: dict[str, str] = saved.get("attributes", {}).get("labels", {})
+        self.labels = saved.get("attributes", {}).get("labels", {})
         self.index_columns = _index_columns(schema) if is_path else []
         self._available = [*self.index_columns, *schema.names]
         index = saved.get("index_columns", [])
         self._choose([c for c in schema.names if c not in index] if columns is None else columns)
-
-    def __getitem__(self, columns: Sequence[str]) -> Self:
-        """The same rows with only these columns."""
-        chosen = copy.copy(self)
-        chosen._choose(columns)
-        return chosen
 
     def __len__(self) -> int:
         with self._explained():
@@ -69,26 +60,9 @@ class ParquetRows:
             yield _frame(rows, start)
             start += rows.num_rows
 
-    @property
-    def head(self) -> pd.DataFrame:
-        """No rows, but the columns' types, with the order of any categories."""
-        first = next(iter(self), None)
-        return pd.DataFrame(columns=self.columns) if first is None else first[:0].copy()
-
     def whole(self) -> pd.DataFrame:
-        """All the rows at once."""
         tables = list(self._tables())
         return _frame(pa.concat_tables(tables), self._first_row) if tables else self.head
-
-    def _choose(self, columns: Sequence[str]) -> None:
-        if absent := set(columns).difference(self._available):
-            raise ValueError(f"There is no column {min(absent)!r} in {self._name}.")
-        self.columns = list(columns)
-
-    def _rows_per_read(self) -> int:
-        by_cells = _CELLS_PER_READ / max(len(self.columns), 1)
-        by_bytes = _BYTES_PER_READ / max(self._bytes_per_row, 1)
-        return max(int(min(by_cells, by_bytes, _MAX_ROWS_PER_READ)), 1)
 
     def _tables(self) -> Iterator[pa.Table]:
         size = self._rows_per_read()

@@ -6,12 +6,12 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from corexq.files.parquet import ParquetRows
+from corexq.files.file_rows import FileRows
 from corexq.files.tables import can_stream, open_rows, read_table
 from corexq.files.text import FilePath
 
 # Either has `columns`, a length, and gives some of its columns as `table[names]`.
-Table: TypeAlias = pd.DataFrame | ParquetRows
+Table: TypeAlias = pd.DataFrame | FileRows
 _MOST_CELLS_HELD = 3_000_000
 _MOST_BYTES_HELD = 50_000_000
 _ROWS_PER_PART = 50_000
@@ -31,7 +31,7 @@ def open_table(path: FilePath, **reading: Any) -> tuple[Table, list[str], dict[s
     return frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), notes, labels
 
 
-def is_small(rows: ParquetRows) -> bool:
+def is_small(rows: FileRows) -> bool:
     """Whether to hold the rows in memory. The file's size does not tell, as it is compressed."""
     if len(rows) * len(rows.columns) > _MOST_CELLS_HELD:
         return False
@@ -45,14 +45,14 @@ def is_small(rows: ParquetRows) -> bool:
 
 def parts_of(table: Table) -> Iterator[pd.DataFrame]:
     """The rows in order, a bounded number at a time."""
-    if isinstance(table, ParquetRows):
+    if isinstance(table, FileRows):
         return iter(table)
     return (table.iloc[row : row + _ROWS_PER_PART] for row in range(0, len(table), _ROWS_PER_PART))
 
 
 def first_rows(table: Table) -> pd.DataFrame:
     """The rows from which to tell the columns' roles: all of them, if they are in memory."""
-    return next(iter(table)) if isinstance(table, ParquetRows) else table
+    return next(iter(table)) if isinstance(table, FileRows) else table
 
 
 def spread_rows(table: Table, seed: int) -> pd.DataFrame:

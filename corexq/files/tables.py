@@ -10,6 +10,7 @@ from corexq.files.answers import answer_key, tidy_answers
 from corexq.files.arrays import ArrayRows
 from corexq.files.columns import type_columns
 from corexq.files.delimited import read_delimited
+from corexq.files.file_rows import FileRows
 from corexq.files.grid import Grid
 from corexq.files.notes import Notes, Wording
 from corexq.files.numbers import rough_number
@@ -104,7 +105,7 @@ def can_stream(path: FilePath) -> bool:
     return suffix_of(path) in (*PARQUET_SUFFIXES, ".npy") or Path(path).expanduser().is_dir()
 
 
-def open_rows(path: FilePath, first_row: int = 0) -> ParquetRows:
+def open_rows(path: FilePath, first_row: int = 0) -> FileRows:
     """All columns of a .npy file or Parquet data set, a saved index among them."""
     rows = (ArrayRows if suffix_of(path) == ".npy" else ParquetRows)(path, first_row=first_row)
     return rows[[*rows.index_columns, *rows.columns]]

@@ -13,6 +13,7 @@ from scipy import sparse
 from corexq.engine.batch import MAX_BATCH_ROWS
 from corexq.engine.limits import available_memory
 from corexq.engine.rows import Rows
+from corexq.files.file_rows import FileRows
 from corexq.files.parquet import ParquetRows
 
 _CHUNK_CELLS = 2_000_000
@@ -103,7 +104,7 @@ def is_out_of_core(data: Any) -> bool:
     library = type(data).__module__.partition(".")[0]
     is_dataset = library == "pyarrow" and hasattr(data, "scanner")
     return (
-        isinstance(data, str | os.PathLike | ParquetRows)
+        isinstance(data, str | os.PathLike | FileRows)
         or is_dataset
         or hasattr(data, "__dask_graph__")
     )
@@ -127,8 +128,8 @@ def _unweighted(data: Any) -> Source:
 
         return dask_source(data)
     if is_out_of_core(data):
-        parquet = data if isinstance(data, ParquetRows) else ParquetRows(data)
-        return Source(Rows(partial(chunks_of, parquet), _DISK_BUDGET), parquet.head)
+        file = data if isinstance(data, FileRows) else ParquetRows(data)
+        return Source(Rows(partial(chunks_of, file), _DISK_BUDGET), file.head)
     budget = _DISK_BUDGET if isinstance(data, np.memmap) else available_memory() / 4
     data = sparse.csr_array(data) if sparse.issparse(data) else data
     return Source(Rows(partial(chunks_of, [data]), budget), _rows(data, slice(0)))
