@@ -3,11 +3,11 @@
 Their words always occur together, so they would outweigh any real topic.
 """
 
+import hashlib
 import heapq
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Set
-from itertools import filterfalse
 
 from corexq.engine.rows import Rows
 from corexq.models.documents import texts_of
@@ -41,10 +41,21 @@ def boilerplate(texts: Rows[Chunk]) -> list[str]:
 
 
 def skipping(skipped: Set[str], find: Callable[[str], list[str]]) -> Callable[[str], list[str]]:
-    """`find`, on a text less the `skipped` lines."""
+    """`find`, on a text less the lines whose digests are `skipped`."""
     if not skipped:
         return find
-    return lambda text: find("\n".join(filterfalse(skipped.__contains__, _lines(text))))
+    return lambda text: find("\n".join(s for s in _lines(text) if digest(s) not in skipped))
+
+
+def skipped_lines(chunk: Chunk, skipped: Set[str]) -> Counter[str]:
+    """How many of the documents have each line whose digest is `skipped`."""
+    lines = (line for text in texts_of(chunk) for line in dict.fromkeys(_lines(text)))
+    return Counter(line for line in lines if digest(line) in skipped)
+
+
+def digest(line: str) -> str:
+    """Models keep only this, since a signature holds names, addresses and phone numbers."""
+    return hashlib.blake2s(line.encode(errors="replace"), digest_size=8).hexdigest()
 
 
 def _lines(text: str) -> Iterator[str]:

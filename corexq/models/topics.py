@@ -20,6 +20,7 @@ from corexq.engine.topic_fit import Census, Fit
 from corexq.engine.topic_null import is_chance
 from corexq.engine.words import Scorer, Topics, WordFamily, filled_weight
 from corexq.models.anchors import Anchors, plain
+from corexq.models.boilerplate import skipped_lines
 from corexq.models.branches import layer_above_topics
 from corexq.models.documents import (
     checked_vocabulary,
@@ -76,8 +77,6 @@ class TopicModel(TopicTables):
     tc_, tcs_ : float and (n_topics_,)
         Nats explained per document that is not blank, without the anchors' weight.
     vocabulary_ : list of str
-    boilerplate_ : list of str
-        Repeated lines, such as signatures, that the default vectoriser skips.
     groups_ : (n_words,)
         Each word's topic, or -1.
     mis_ : (n_topics_, n_words)
@@ -163,9 +162,10 @@ class TopicModel(TopicTables):
     def vocabulary_(self) -> list[str]:  # type: ignore[override]
         return self._vectoriser.vocabulary
 
-    @property
-    def boilerplate_(self) -> list[str]:
-        return list(self._vectoriser.boilerplate)
+    def boilerplate(self, X: Any) -> list[str]:
+        """The lines of these texts that are skipped, such as signatures, commonest first."""
+        counts = self._source(X).chunks.sum(skipped_lines, set(self._vectoriser.boilerplate))
+        return [line for line, _ in counts.most_common()]
 
     @property
     def n_features_in_(self) -> int:
@@ -275,7 +275,7 @@ class TopicModel(TopicTables):
             "vocabulary": self.vocabulary_,
             "vectorizer": packed_own(self._vectoriser.own),
             "phrases": self._vectoriser.phrases,
-            "boilerplate": self.boilerplate_,
+            "boilerplate": list(self._vectoriser.boilerplate),
             "given_length": self._topics.given_length,
             "topics": {name: getattr(self._topics, name).numpy() for name in names},
             "scorer": {name: tensor.numpy() for name, tensor in self._scorer._asdict().items()},

@@ -16,7 +16,7 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from corexq.engine.batch import Batch
 from corexq.engine.rows import Rows
 from corexq.models.anchors import plain
-from corexq.models.boilerplate import boilerplate, skipping
+from corexq.models.boilerplate import boilerplate, digest, skipping
 from corexq.models.documents import holds_texts, presence_of, texts_of
 from corexq.models.function_words import function_words
 from corexq.models.sources import Chunk
@@ -82,7 +82,7 @@ class Vectoriser:
     vocabulary: list[str]
     own: Any = None
     phrases: list[str] | None = None  # the terms to search for; None means all that need it
-    boilerplate: Sequence[str] = ()
+    boilerplate: Sequence[str] = ()  # digests of the lines to skip
 
     def batch(self, chunk: Chunk, device: str) -> Batch:
         """A chunk of texts, or of counts over this vocabulary."""
@@ -129,7 +129,7 @@ def vectorised(
         return vectoriser, texts.map(vectoriser.batch, device)
     phrases = _phrases(anchors)
     find, wanted = word_finder(phrases), set(map(spelling, anchors))
-    lines = [line for line in boilerplate(texts) if wanted.isdisjoint(find(line))]
+    lines = [digest(line) for line in boilerplate(texts) if wanted.isdisjoint(find(line))]
     tokens = texts.map(Tokens.of, skipping(set(lines), find)).kept()
     vectoriser = Vectoriser(_vocabulary(*tokens.sum(Tokens.census), anchors), None, phrases, lines)
     return vectoriser, tokens.map(vectoriser.encoded, device)

@@ -47,13 +47,14 @@ def test_a_corpus_of_long_documents_keeps_its_words():
 def test_a_footer_changes_nothing(corpus, model, signed, tmp_path):
     cq.TopicModel(4).fit(signed).save(tmp_path / "model.corexq")
     loaded = cq.load(tmp_path / "model.corexq")
-    assert loaded.boilerplate_ == FOOTER
+    assert loaded.boilerplate(signed) == FOOTER
+    assert FOOTER[0].encode() not in (tmp_path / "model.corexq").read_bytes()
     np.testing.assert_allclose(loaded.transform(signed), model.transform(corpus.texts), atol=1e-3)
 
 
 def test_a_repeated_line_with_an_anchor_is_read(signed):
     model = cq.TopicModel(5, [["Confidential"]]).fit(signed)
-    assert model.boilerplate_ == FOOTER[1:]
+    assert model.boilerplate(signed) == FOOTER[1:]
     assert (model.predict(signed)[:, 0] == (np.arange(800) % 3 == 0)).all()
 
 
@@ -61,5 +62,5 @@ def test_form_letters_and_copies_are_content(corpus, signed):
     letters = ["\n".join([*FOOTER, f"Signed, resident {i}"]) for i in range(50)]
     for texts in (letters, [signed[0] + "\n" + corpus.texts[1] * 3] * 50):
         model = cq.TopicModel(5).fit([*corpus.texts, *texts])
-        assert model.boilerplate_ == []
+        assert model.boilerplate(texts) == []
         assert any("confidential" in words for words in model.topic_words(30))

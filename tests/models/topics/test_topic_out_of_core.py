@@ -30,7 +30,7 @@ def search_on_a_sample(monkeypatch):
 
 
 def assert_same(tree, expected):
-    assert tree.layers_[0].boilerplate_ == [FOOTER]
+    assert tree.layers_[0].boilerplate([FOOTER]) == [FOOTER]
     assert tree.layers_[0].vocabulary_ == expected.layers_[0].vocabulary_
     assert len(tree.layers_) == len(expected.layers_) >= 2
     for layer, other in zip(tree.layers_, expected.layers_, strict=True):
