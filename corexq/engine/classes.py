@@ -54,10 +54,15 @@ class Wiring:
         """(n_cells,) each cell's factor."""
         return self.factors[self.edges.column]
 
+    @cached_property
+    def place(self) -> Tensor:
+        """(n_cells,) each cell's position in a flattened table of levels by factors."""
+        return self.level * self.n_factors + self.factor
+
     def spread(self, values: Tensor) -> Tensor:
         """(n_cells, width) values as (n_levels, n_factors, width), 0 where there is no edge."""
         table = values.new_zeros(self.layout.n_levels, self.n_factors, values.shape[1])
-        table[self.level, self.factor] = values
+        table.flatten(0, 1).index_copy_(0, self.place, values)
         return table
 
     def linear(self, values: Tensor) -> "Linear":
@@ -127,9 +132,9 @@ class ClassFamily:
         posterior, log_z = params.posterior(batch)
         posterior.mul_(batch.weight)
         counts = batch.transposed_times(posterior.flatten(0, 1).T)
-        counts = counts.view(len(counts), *params.log_priors.shape)
+        counts = counts.view(-1, params.log_priors.shape[1])
         return Sums(
-            summable(counts[self.wiring.level, self.wiring.factor]),
+            summable(counts.index_select(0, self.wiring.place.to(counts.device))),
             summable(posterior.sum(2)),
             summable(log_z.mul_(batch.weight).sum(1)),
             float(batch.weights.sum()),
@@ -145,7 +150,8 @@ class ClassFamily:
         edges = self.wiring.edges
         priors = sums.states + 1e-6 * sums.weight
         priors /= priors.sum(1, keepdim=True)
-        counts = self.counts(sums) + self.pseudo_count * priors[self.wiring.factor] * edges.observed
+        made_up = self.pseudo_count * priors.index_select(0, self.wiring.factors)
+        counts = self.counts(sums) + edges.per_level(made_up).mul_(edges.observed)
         ratios = counts / independent(edges, counts)
         log_ratios = torch.where(edges.observed > 0, ratios, 1.0).log()
         return Classes(self.wiring, log_ratios, priors.log())
@@ -154,12 +160,17 @@ class ClassFamily:
 def independent(edges: Layout, counts: Tensor) -> Tensor:
     """The counts to expect if each edge's column and factor were unrelated."""
     states = edges.per_column(counts)
-    shares = states / states.sum(1, keepdim=True).clamp(min=1e-12)
-    return counts.sum(1, keepdim=True) * shares[edges.column]
+    shares = states / _over_states(states).clamp(min=1e-12)
+    return edges.per_level(shares).mul_(_over_states(counts))
+
+
+def _over_states(values: Tensor) -> Tensor:
+    """(n, 1) sums. A product is several times faster than `sum` over so short an axis."""
+    return values @ values.new_ones(values.shape[1], 1)
 
 
 def information(edges: Layout, counts: Tensor) -> Tensor:
     """(n_edges,) the mutual information of each edge's column and factor, where answered."""
     terms = torch.xlogy(counts, counts / independent(edges, counts).clamp(min=1e-300))
-    totals = edges.per_column(torch.stack([terms.sum(1), counts.sum(1)], 1))
+    totals = edges.per_column(torch.cat([_over_states(terms), _over_states(counts)], 1))
     return (totals[:, 0] / totals[:, 1].clamp(min=1e-12)).clamp(min=0)

@@ -60,10 +60,14 @@ class Layout:
         """Sum (n_levels, ...) values over each column's levels."""
         return sum_by(self.column, values, self.n_columns)
 
+    def per_level(self, values: Tensor) -> Tensor:
+        """Repeat (n_columns, ...) values for each column's levels."""
+        return values.index_select(0, self.column)
+
     def stored(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """Values per level as differences from the implicit level, and that level's values."""
-        base = values[self.implicit_levels]
-        return values - base[self.column], base
+        base = values.index_select(0, self.implicit_levels)
+        return values - self.per_level(base), base
 
     def completed(self, sums: Tensor, totals: Tensor) -> Tensor:
         """Fill in the implicit levels' sums, given the total that each column must reach."""

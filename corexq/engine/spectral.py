@@ -43,18 +43,18 @@ def top_eigenvectors(
     for used in range(width, len(basis) + 1, width):
         basis[used - width : used] = block.T
         known = basis[:used]
-        image = times(block).float()
-        overlap = known @ image
-        projected[used - width : used, :used] = overlap.T
+        image = times(block).float().T
+        overlap = image @ known.T
+        projected[used - width : used, :used] = overlap
         values, mixtures = torch.linalg.eigh(projected[:used, :used])
         values, mixtures = values.flip(0)[:count], mixtures.flip(1)[:, :count].float()
-        block, remainder = torch.linalg.qr(image.addmm(known.T, overlap, alpha=-1))
+        block, remainder = torch.linalg.qr(image.addmm(overlap, known, alpha=-1).T)
         residuals = (remainder @ mixtures[-width:]).norm(dim=0)
         if (residuals <= tolerance * (values.abs() * values.abs().max()).sqrt()).all():
             break
         if remainder.diagonal().abs().min() < _CANCELLED * values.abs().max():
             block = torch.linalg.qr(block - known.T @ (known @ block)).Q
-    return values, (known.T @ mixtures).double()
+    return values, (mixtures.T @ known).T.contiguous().double()
 
 
 def varimax(loadings: Tensor, max_iter: int = 50, tolerance: float = 1e-5) -> Tensor:

@@ -12,6 +12,7 @@ from corexq.engine.table import Table
 
 # Added to each level's count, so that two rare answers that meet once do not look related.
 _RARE = 5.0
+_TOLERANCE = 0.05  # of the eigenvectors, which only have to start EM in the right place
 # The last eigenvalue is about that of noise, and vectors count by how far they stand above it.
 _NOISE_SHARE = 0.95
 
@@ -75,7 +76,7 @@ def correlation_spectrum(
     """The top eigenvalues and vectors of the scored columns' correlations, less the diagonal."""
     unit = scores / (table.answered[table.layout.column] + _RARE).sqrt()
     times = cross_scatter(table, scored(table, columns, unit))
-    return top_eigenvectors(times, len(columns), count, seed)
+    return top_eigenvectors(times, len(columns), count, seed, tolerance=_TOLERANCE)
 
 
 def rotations(values: Tensor, vectors: Tensor) -> list[Tensor]:
@@ -115,7 +116,7 @@ def _learned_scores(table: Table, columns: Tensor, count: int, seed: int) -> Ten
         return values.new_zeros(layout.n_levels, values.shape[1]).index_copy_(0, levels, values)
 
     times = cross_scatter(table, indicators(table, levels, unit))
-    values, vectors = top_eigenvectors(times, len(levels), 2 * count, seed, tolerance=0.05)
+    values, vectors = top_eigenvectors(times, len(levels), 2 * count, seed, tolerance=_TOLERANCE)
     blocks = widened(vectors * (values - _NOISE_SHARE * values[-1].relu()).relu())
     # Power iteration within every block at once, from the block's heaviest eigenvector.
     heaviest = layout.per_column(blocks.square()).argmax(1)

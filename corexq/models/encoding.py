@@ -157,6 +157,12 @@ def _matched(values: np.ndarray, ladder: np.ndarray) -> np.ndarray:
         native = ladder.astype(values.dtype)
     # Comparing small integers as they are is many times faster than as floats.
     ladder = native if (native == ladder).all() else ladder
+    if ladder.dtype.kind in "iu" and (np.diff(ladder, axis=0) == 1).all():
+        steps = (values - ladder[0]).view(f"u{values.itemsize}")  # a lower value wraps round
+        steps += 1
+        if steps.max(initial=0) > len(ladder):
+            steps *= steps <= len(ladder)
+        return steps.astype(np.uint8, copy=False)
     levels = np.zeros_like(values, dtype=np.uint8)
     for level, value in enumerate(ladder, 1):
         levels += (values == value).view(np.uint8) * np.uint8(level)
@@ -164,23 +170,33 @@ def _matched(values: np.ndarray, ladder: np.ndarray) -> np.ndarray:
 
 
 def _coding(position: int, profile: Profile, n_bins: int, total: float) -> Coding:
-    weights, values, levels = profile.weights, profile.values, np.arange(len(profile.weights))
-    missing = total - weights.sum()
-    if profile.kind == "continuous":
-        levels, missing = _quantile_levels(weights, n_bins), 0.0
-        values = values[np.flatnonzero(np.diff(levels, prepend=-1))]
-    elif len(weights) > MAX_LEVELS and profile.kind == "ordinal":
-        levels = _quantile_levels(weights, MAX_LEVELS)
-    elif len(weights) > MAX_LEVELS:
-        common = np.sort(np.argsort(-weights, kind="stable")[: MAX_LEVELS - 1])
-        levels = np.full(len(weights), MAX_LEVELS - 1)
-        levels[common] = np.arange(MAX_LEVELS - 1)
-    shares = np.bincount(levels, weights)
-    implicit = 0 if missing > shares.max() else int(shares.argmax()) + 1
-    answer_levels = tuple((levels + 1).tolist()) if profile.answers else ()
+    weights, values = profile.weights, profile.values
+    levels = _shared_levels(profile, n_bins)
+    shares = (weights if levels is None else np.bincount(levels, weights)).tolist()
+    missing = total - sum(shares)
+    if levels is not None and profile.kind == "continuous":
+        values, missing = values[np.flatnonzero(np.diff(levels, prepend=-1))], 0.0
+    implicit = 0 if missing > max(shares) else shares.index(max(shares)) + 1
+    numbers = range(len(shares)) if levels is None else levels
+    answer_levels = tuple(int(level) + 1 for level in numbers) if profile.answers else ()
     return Coding(
         position, profile.kind, implicit, tuple(values.tolist()), profile.answers, answer_levels
     )
+
+
+def _shared_levels(profile: Profile, n_bins: int) -> np.ndarray | None:
+    """The level of each distinct value, or None if each has its own."""
+    weights = profile.weights
+    if profile.kind == "continuous":
+        return _quantile_levels(weights, n_bins)
+    if len(weights) <= MAX_LEVELS:
+        return None
+    if profile.kind == "ordinal":
+        return _quantile_levels(weights, MAX_LEVELS)
+    common = np.sort(np.argsort(-weights, kind="stable")[: MAX_LEVELS - 1])
+    levels = np.full(len(weights), MAX_LEVELS - 1)
+    levels[common] = np.arange(MAX_LEVELS - 1)
+    return levels
 
 
 def _quantile_levels(weights: np.ndarray, n_bins: int) -> np.ndarray:

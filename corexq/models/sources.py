@@ -115,7 +115,9 @@ def chunks_of(parts: Iterable[Any], start: int | None = 0) -> Iterator[Chunk]:
     for part in parts:
         n_rows = part.shape[0]
         width = part.size // max(n_rows, 1)  # a sparse matrix's size counts what it stores
-        step = int(np.clip(_CHUNK_CELLS // max(width, 1), 1, MAX_BATCH_ROWS))
+        is_bytes = isinstance(part, np.ndarray) and part.itemsize == 1
+        cells = _CHUNK_CELLS * (4 if is_bytes else 1)
+        step = int(np.clip(cells // max(width, 1), 1, MAX_BATCH_ROWS))
         for first in range(0, n_rows, step):
             data = part if step >= n_rows else _rows(part, slice(first, first + step))
             yield Chunk(data, np.ones(data.shape[0]), None if start is None else start + first)

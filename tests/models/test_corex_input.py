@@ -281,3 +281,12 @@ def test_a_request_too_large_for_memory_is_refused(ratings, monkeypatch):
     monkeypatch.setattr("corexq.engine.limits.available_memory", lambda: 1e5)
     with pytest.raises(MemoryError, match=r"3 factors.*would need about"):
         cq.CorEx(3).fit(ratings[0])
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int64"])
+def test_whole_numbers_outside_the_scale_count_as_missing(ratings, dtype):
+    table = ratings[0].to_numpy(dtype)
+    layer, strange, gaps = cq.CorEx(3).fit(table), table[:4].copy(), table[:4].astype(float)
+    strange[:, 0], gaps[:, 0] = [0, 6, np.iinfo(dtype).max, np.iinfo(dtype).min], np.nan
+    with pytest.warns(UserWarning, match="not seen in training"):
+        np.testing.assert_array_equal(layer.transform(strange), layer.transform(gaps))
