@@ -13,6 +13,7 @@ from corexq.engine.parents import Affinity
 from corexq.engine.significance import chance_evidence
 
 _FIRST_STEPS = 2
+_COPY_LOADING = 0.95
 # Noise added to every column when scores are formed, so that no one column is all of a score.
 _ADDED_NOISE = 0.02
 
@@ -115,3 +116,25 @@ class GaussianFit:
 def _score_moments(block: Block, terms: Tensor) -> tuple[Tensor, Tensor]:
     scores = block.times(terms)
     return block.total_by_cell(scores), block.total_where_answered(scores.square())
+
+
+def despite_copies(fit: GaussianFit, max_iter: int, tolerance: float) -> GaussianFit:
+    """Keep a column and its recoded copy from drawing their whole factor onto themselves.
+
+    They would explain most by becoming the factor. So only one of them takes part in finding the
+    loadings, wherever two other columns are left to tell what the factor is.
+    """
+    found = fit.run.params
+    strong = found.loadings.abs() > _COPY_LOADING
+    copies = strong & (strong.cumsum(0) > 1) & ((found.members & ~strong).sum(0) > 1)
+    if not copies.any():
+        return fit
+    start = Gaussians.of(found.members & ~copies, found.loadings.clamp(-0.7, 0.7))
+    without = GaussianFit.of(fit.panel, start, fit.tick, max_iter, tolerance)
+    final = GaussianFit.of(
+        fit.panel, Gaussians.of(found.members, without.correlations), fit.tick, 1
+    )
+    run = final.run._replace(
+        history=without.run.history + final.run.history, converged=without.run.converged
+    )
+    return GaussianFit(fit.panel, run, fit.tick)

@@ -104,13 +104,13 @@ def _may_lack_as_na(cells: Cells, numerals: Numerals | None) -> bool:
 
 
 def _note_stray_words(column: pd.Series, notes: Notes) -> None:
-    """Say which cell kept a column that is nearly all numbers from being numeric."""
+    """Name a word in a column that is nearly all numbers."""
     some = column.iloc[:200].dropna().astype(str)
     if sum(rough_number(text) is not None for text in some) > 0.7 * len(some):
         words = (text for text in column.dropna().unique() if rough_number(text) is None)
         if stray := next((word for word in words if word.casefold() not in MISSING_NUMBERS), None):
             notes.add(
-                "Words among numbers make a column text, unless you give them as missing codes",
+                "There are words among numbers; give any that mean no answer as missing codes",
                 f'"{shorten(stray, 20)}" in {column.name}',
             )
 

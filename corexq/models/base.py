@@ -79,7 +79,7 @@ class FactorModel(Model):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The TC that the factors explain on these rows, in nats."""
-        total, weight = self._source(X, sample_weight).chunks.sum(self._total_tc)
+        total, weight = self._weighted_source(X, sample_weight).chunks.sum(self._total_tc)
         return float(total / weight)
 
     def rename(self, names: Mapping[int | str, str] | Sequence[str]) -> Self:
@@ -162,6 +162,12 @@ class FactorModel(Model):
     def _source(self, X: Any, sample_weight: Any = None, survey_weight: Any = None) -> Source:
         """New rows, checked against those that the model was fitted to."""
         raise NotImplementedError
+
+    def _weighted_source(
+        self, X: Any, sample_weight: Any = None, survey_weight: Any = None
+    ) -> Source:
+        """The same, weighted by the fit's column of weights if they have it and get no others."""
+        return self._source(X, sample_weight, survey_weight)
 
     def _scores(self, chunk: Chunk) -> np.ndarray:
         raise NotImplementedError

@@ -13,7 +13,6 @@ from corexq.engine.starts import Groups
 from corexq.engine.table import Table
 from corexq.engine.topic_fit import Census
 from corexq.engine.words import Guidance, WordFamily
-from corexq.models.cells import Cells
 from corexq.models.corex import CorEx
 from corexq.models.encoding import Encoder
 from corexq.models.options import size_option
@@ -30,9 +29,7 @@ class Branches(CorEx):
     and put politics under hardware with a minus sign.
     """
 
-    def _fit(
-        self, source: Source, cells: Cells, profiles: Profiles, seed: int, tick: Tick
-    ) -> Description:
+    def _fit(self, source: Source, profiles: Profiles, seed: int, tick: Tick) -> Description:
         usable = list(profiles.usable)
         present = source.chunks.map(_present, usable, self.device).through(joined).kept()
         family = WordFamily(Guidance.none(len(usable)), given_length=False)
@@ -40,7 +37,7 @@ class Branches(CorEx):
         found, size, curve = sized_fit(present, family, census, size, source.unit, seed, tick)
         members = found.topics.parents[:, None] == torch.arange(size)
 
-        encoder = Encoder.of(cells, profiles, self.n_bins)
+        encoder = Encoder.of(profiles, self.n_bins)
         rows = source.chunks.map(encoder.batch, self.device).through(joined).kept()
         table = Table(rows, encoder.layout)
         groups = Groups.of(table, members[:, members.sum(0) > 1], table.ordinal_scores)

@@ -1,8 +1,8 @@
 """Reading a chunk's cells as numbers or as answers, whatever types they arrive in."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -43,6 +43,8 @@ class Cells:
 
     names: Sequence[Any]
     missing: Sequence[Any]
+    # By name, the keys of the few words in a column of numbers. They are missing there only.
+    strays: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @cached_property
     def _missing_keys(self) -> set[str]:
@@ -54,7 +56,8 @@ class Cells:
         codes, distinct = pd.factorize(cells.astype("string") if cells.dtype == object else cells)
         spellings = [str(answer).strip() for answer in distinct]
         keys = [answer_key(spelling) for spelling in spellings]
-        is_missing = np.array([key in self._missing_keys for key in keys] + [True])
+        missing = self._missing_keys.union(self.strays.get(str(self.names[column]), ()))
+        is_missing = np.array([key in missing for key in keys] + [True])
         return np.where(is_missing[codes], -1, codes), keys, spellings
 
     def numbers(self, chunk: Chunk, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:

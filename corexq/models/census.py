@@ -1,5 +1,6 @@
 """The first pass over a table: which values each column holds, and how often."""
 
+import heapq
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from corexq.models.sources import Chunk
 
 MAX_DISTINCT_NUMBERS = 32
 MAX_DISTINCT_ANSWERS = 2_000
+MAX_STRAY_WORDS = 3
 _PEEK_ROWS = 128
 
 
@@ -29,7 +31,7 @@ class Answers(NamedTuple):
 
     weights: dict[str, float] | None
     spellings: dict[tuple[str, str], float] | None  # by key and spelling
-    all_numbers: bool
+    words: list[str]  # the first few keys that are not numbers
 
 
 class Census(NamedTuple):
@@ -143,23 +145,27 @@ def _count_answers(chunk: Chunk, cells: Cells, column: int) -> Answers:
     codes, keys, spellings = cells.answers(chunk, column)
     totals = np.bincount(codes + 1, chunk.weights, len(keys) + 1)[1:]
     seen = np.flatnonzero(totals)
-    all_numbers = all(as_number(keys[code]) is not None for code in seen)
-    return _answers((((keys[code], spellings[code]), totals[code]) for code in seen), all_numbers)
+    words = _first_few(keys[code] for code in seen if as_number(keys[code]) is None)
+    return _answers((((keys[code], spellings[code]), totals[code]) for code in seen), words)
 
 
 def _both_answers(left: Answers, right: Answers) -> Answers:
-    all_numbers = left.all_numbers and right.all_numbers
+    words = _first_few(left.words + right.words)
     if left.spellings is None or right.spellings is None:
-        return Answers(None, None, all_numbers)
-    return _answers([*left.spellings.items(), *right.spellings.items()], all_numbers)
+        return Answers(None, None, words)
+    return _answers([*left.spellings.items(), *right.spellings.items()], words)
 
 
-def _answers(lines: Iterable[tuple[tuple[str, str], float]], all_numbers: bool) -> Answers:
+def _first_few(words: Iterable[str]) -> list[str]:
+    return heapq.nsmallest(MAX_STRAY_WORDS + 1, set(words))
+
+
+def _answers(lines: Iterable[tuple[tuple[str, str], float]], words: list[str]) -> Answers:
     weights: dict[str, float] = {}
     spellings: dict[tuple[str, str], float] = {}
     for spelled, weight in lines:
         weights[spelled[0]] = weights.get(spelled[0], 0.0) + weight
         spellings[spelled] = spellings.get(spelled, 0.0) + weight
         if len(weights) > MAX_DISTINCT_ANSWERS:
-            return Answers(None, None, all_numbers)
-    return Answers(weights, spellings, all_numbers)
+            return Answers(None, None, words)
+    return Answers(weights, spellings, words)

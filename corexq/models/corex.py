@@ -22,16 +22,17 @@ from corexq.engine.search import finish, polish, search, search_sample
 from corexq.engine.settling import Fit
 from corexq.engine.table import Table
 from corexq.models.back_end import back_end_structure
-from corexq.models.cells import Cells
-from corexq.models.encoding import MAX_LEVELS, Coding, Encoder
+from corexq.models.encoding import Coding, Encoder
 from corexq.models.estimator_option import back_end_estimator, restored_option, saved_option
 from corexq.models.options import check_stopping, size_option, whole_number
-from corexq.models.profiling import Profiles
+from corexq.models.profiling import MAX_LEVELS, Profiles
 from corexq.models.scales import level_values
 from corexq.models.sources import Chunk, Source
 from corexq.models.tabular import Description, TableModel
 
 _MAX_STATES = 32
+_FEW_ROWS = 100
+_FEW_ROWS_FACTORS = 4
 # A wide table's sizes differ clearly on one held-out part, so it is spared the others.
 _SIZE_SEARCH_ENTRIES = 1_000_000
 # About the search's peak, per factor and state.
@@ -153,10 +154,8 @@ class CorEx(TableModel):
         if self.mi_estimator is not None:
             back_end_estimator(self.mi_estimator)
 
-    def _fit(
-        self, source: Source, cells: Cells, profiles: Profiles, seed: int, tick: Tick
-    ) -> Description:
-        encoder = Encoder.of(cells, profiles, self.n_bins)
+    def _fit(self, source: Source, profiles: Profiles, seed: int, tick: Tick) -> Description:
+        encoder = Encoder.of(profiles, self.n_bins)
         layout, size = encoder.layout, size_option("n_factors", self.n_factors)
         self._require_memory(layout, size or 1, profiles.weight)
         table = Table(source.chunks.map(encoder.batch, self.device).through(joined).kept(), layout)
@@ -173,6 +172,10 @@ class CorEx(TableModel):
         if size is None:
             size, curve = self._choose_size(sample, layout, source.unit, seed, tick)
         fit = search(sampled, size, self.n_states, seed, tick)
+        if size == 0 and sampled.weight < _FEW_ROWS:
+            # So few rows cannot spare any to hold out, but together they may still beat chance.
+            fit = search(sampled, _FEW_ROWS_FACTORS, self.n_states, seed, tick)
+            curve = None if fit.n_factors else curve
         if is_everything:
             fit = finish(Fit.of(sampled, fit.run.params, tick, 1), self.max_iter, self.tol)
         else:
@@ -269,7 +272,6 @@ class CorEx(TableModel):
             if f.name != "layout"
         }
         return super()._state() | {
-            "missing": list(self._encoder.cells.missing),
             "codings": [coding._asdict() for coding in self._encoder.codings],
             "layer": arrays,
             "level_values": self._level_values,
@@ -278,7 +280,7 @@ class CorEx(TableModel):
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
         codings = [Coding(**coding) for coding in state["codings"]]
-        self._encoder = Encoder(Cells(self.columns_, state["missing"]), codings)
+        self._encoder = Encoder(self._cells, codings)
         arrays = {name: torch.from_numpy(array) for name, array in state["layer"].items()}
         self._layer = Layer(self._encoder.layout, **arrays)
         self._level_values = state["level_values"]

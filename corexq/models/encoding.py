@@ -14,10 +14,13 @@ from corexq.engine.batch import Batch
 from corexq.engine.levels import Layout
 from corexq.models.cells import Cells, answer_key
 from corexq.models.options import listed
-from corexq.models.profiling import Profile, Profiles
+from corexq.models.profiling import MAX_LEVELS, Profile, Profiles
 from corexq.models.sources import Chunk
 
-MAX_LEVELS = 48
+_OTHER = "(other)"
+# A scale whose last value is seen this seldom goes on beyond it, as counts do.
+_THIN_TAIL_ROWS = 5
+_THIN_TAIL_SHARE = 0.02
 
 
 class Coding(NamedTuple):
@@ -27,20 +30,35 @@ class Coding(NamedTuple):
     kind: str
     implicit: int
     values: tuple[float, ...]  # of numbers: each level's value, or each bin's lowest value
-    answers: tuple[str, ...]  # of text: every answer seen
-    levels: tuple[int, ...]  # of text: each answer's level, which rare answers share
+    answers: tuple[str, ...]  # of text
+    levels: tuple[int, ...]  # of text: each answer's level, then perhaps that of any other answer
+    open_ends: tuple[bool, bool]  # of ordinal numbers: whether lower, and higher, ones may come
 
     @property
     def n_levels(self) -> int:
         return len(self.values) or max(self.levels)
 
+    @property
+    def other(self) -> int:
+        """The level of an answer that is not listed."""
+        return self.levels[-1] if len(self.levels) > len(self.answers) else 0
+
+    def nearest(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The levels of numbers that are not listed, and which of them differ only by rounding."""
+        ladder = np.array(self.values)
+        places = np.searchsorted((ladder[1:] + ladder[:-1]) / 2, values)
+        same = np.isclose(values, ladder[places], rtol=1e-6, atol=0)
+        low, high = self.open_ends
+        beyond = (low & (values < ladder[-1])) | (high & (values > ladder[0]))
+        return np.where(same | beyond, places + 1, 0), same
+
     def level_names(self) -> list[str]:
         if self.kind == "continuous":
-            cuts = [f"{value:.4g}" for value in self.values[1:]]
+            cuts = _short_numbers(self.values[1:])
             between = [f"{low} to {high}" for low, high in pairwise(cuts)]
             return [f"under {cuts[0]}", *between, f"{cuts[-1]} and up"]
         names = [f"{value:.15g}" for value in self.values] or [""] * self.n_levels
-        for answer, level in zip(self.answers, self.levels, strict=True):
+        for answer, level in zip((*self.answers, _OTHER), self.levels, strict=False):
             names[level - 1] = (
                 f"{names[level - 1].removesuffix(', …')}, …" if names[level - 1] else answer
             )
@@ -53,9 +71,9 @@ class Encoder:
     codings: list[Coding]
 
     @classmethod
-    def of(cls, cells: Cells, profiles: Profiles, n_bins: int) -> "Encoder":
+    def of(cls, profiles: Profiles, n_bins: int) -> "Encoder":
         codings = [_coding(c, p, n_bins, profiles.weight) for c, p in profiles.usable.items()]
-        return cls(cells, codings)
+        return cls(profiles.cells, codings)
 
     @cached_property
     def layout(self) -> Layout:
@@ -81,7 +99,7 @@ class Encoder:
         )
 
     def levels(self, chunk: Chunk) -> np.ndarray:
-        """(n_rows, n_usable_columns) uint8. An answer not seen in training counts as missing."""
+        """(n_rows, n_usable_columns) uint8, with a warning for answers not seen in training."""
         levels = np.zeros((len(chunk.weights), len(self.codings)), dtype=np.uint8)
         unseen: dict[Any, Any] = {}
         for places, positions, ladder, binned in self._number_blocks:
@@ -90,23 +108,24 @@ class Encoder:
             if not binned and not block.all():
                 strange = block == 0 if gaps is None else (block == 0) & ~gaps
                 for c in np.flatnonzero(strange.any(0)):
-                    unseen[self.cells.names[positions[c]]] = values[
-                        strange[:, c].argmax(), c
-                    ].item()
+                    coding, odd = self.codings[places[c]], values[strange[:, c], c]
+                    block[strange[:, c], c], same = coding.nearest(odd)
+                    if not same.all():
+                        unseen[self.cells.names[coding.position]] = odd[same.argmin()].item()
             if gaps is not None:
                 block *= ~gaps
             levels[:, slice(None) if len(places) == len(self.codings) else places] = block
         for place, level_of in self._answer_levels.items():
-            position = self.codings[place].position
+            position, other = self.codings[place].position, self.codings[place].other
             codes, keys, spellings = self.cells.answers(chunk, position)
-            levels[:, place] = np.array([level_of.get(key, 0) for key in keys] + [0])[codes]
+            levels[:, place] = np.array([level_of.get(key, other) for key in keys] + [0])[codes]
             for code in codes[(levels[:, place] == 0) & (codes >= 0)][:1]:
                 unseen[self.cells.names[position]] = spellings[code]
         if unseen:
             name, answer = next(iter(unseen.items()))
             warnings.warn(
                 f"Answers not seen in training, such as {answer!r} in {name!r}, are treated as "
-                f"missing in {listed(unseen)}.",
+                f"missing in {listed(unseen)}, or as the nearest value if the column is a count.",
                 stacklevel=2,
             )
         return levels
@@ -122,7 +141,7 @@ class Encoder:
     @cached_property
     def _answer_levels(self) -> dict[int, dict[str, int]]:
         return {
-            place: dict(zip(map(answer_key, coding.answers), coding.levels, strict=True))
+            place: dict(zip(map(answer_key, coding.answers), coding.levels, strict=False))
             for place, coding in enumerate(self.codings)
             if coding.answers
         }
@@ -179,9 +198,10 @@ def _coding(position: int, profile: Profile, n_bins: int, total: float) -> Codin
     implicit = 0 if missing > max(shares) else shares.index(max(shares)) + 1
     numbers = range(len(shares)) if levels is None else levels
     answer_levels = tuple(int(level) + 1 for level in numbers) if profile.answers else ()
-    return Coding(
-        position, profile.kind, implicit, tuple(values.tolist()), profile.answers, answer_levels
-    )
+    thin = float(min(_THIN_TAIL_ROWS, _THIN_TAIL_SHARE * total))
+    open_ends = (shares[0] <= thin, shares[-1] <= thin) if len(values) > 2 else (False, False)
+    listing = (tuple(values.tolist()), profile.answers, answer_levels)
+    return Coding(position, profile.kind, implicit, *listing, open_ends)
 
 
 def _shared_levels(profile: Profile, n_bins: int) -> np.ndarray | None:
@@ -189,14 +209,16 @@ def _shared_levels(profile: Profile, n_bins: int) -> np.ndarray | None:
     weights = profile.weights
     if profile.kind == "continuous":
         return _quantile_levels(weights, n_bins)
-    if len(weights) <= MAX_LEVELS:
-        return None
-    if profile.kind == "ordinal":
-        return _quantile_levels(weights, MAX_LEVELS)
-    common = np.sort(np.argsort(-weights, kind="stable")[: MAX_LEVELS - 1])
-    levels = np.full(len(weights), MAX_LEVELS - 1)
-    levels[common] = np.arange(MAX_LEVELS - 1)
-    return levels
+    return _quantile_levels(weights, MAX_LEVELS) if len(weights) > MAX_LEVELS else None
+
+
+def _short_numbers(values: tuple[float, ...]) -> list[str]:
+    """With four digits, or as many more as tell them apart, and no exponent for large ones."""
+    for digits in range(4, 18):
+        rounded = [float(f"{value:.{digits}g}") for value in values]
+        if len(set(rounded)) == len(values):
+            break
+    return [repr(value).removesuffix(".0") for value in rounded]
 
 
 def _quantile_levels(weights: np.ndarray, n_bins: int) -> np.ndarray:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from corexq.models.cells import Cells, answer_key
 from corexq.models.sources import Chunk, is_out_of_core
-from corexq.models.table_input import as_table, column_names, missing_codes
+from corexq.models.table_input import as_table, column_names
 from corexq.views.findings import Findings, Sample
 from corexq.views.outline import Outline
 
@@ -92,7 +92,8 @@ def answers_and_scores(
     names = [str(name) for name in column_names(table)]
     if not hasattr(layer, "feature_names_in_") or not set(layer.feature_names_in_) <= set(names):
         names = [str(name) for name in layer.columns_]  # matched by position
-    cells, chunk = Cells(names, missing_codes(layer.missing)), Chunk(table, np.empty(0), 0)
+    cells: Cells = replace(layer._cells, names=names)
+    chunk = Chunk(table, np.empty(0), 0)
     profiles = layer.profiles() if hasattr(layer, "profiles") else None
     found = []
     for column, j in pairs:

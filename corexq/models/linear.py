@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from corexq.analysis.size import MAX_AUTOMATIC_SIZE, Trial, choose_size
 from corexq.engine.batch import MAX_BATCH_ROWS, checked_device
 from corexq.engine.em import Tick
-from corexq.engine.gaussian_fit import GaussianFit
+from corexq.engine.gaussian_fit import GaussianFit, despite_copies
 from corexq.engine.gaussian_layer import GaussianLayer, read_out_gaussians
 from corexq.engine.gaussian_search import search_gaussians
 from corexq.engine.limits import require_memory
@@ -21,7 +21,6 @@ from corexq.engine.panel import Block, Panel
 from corexq.engine.rows import Rows
 from corexq.engine.sampling import DenseSample, dense_sample, folds
 from corexq.engine.search import polished
-from corexq.models.cells import Cells
 from corexq.models.numbers import NumberReader
 from corexq.models.options import check_stopping, size_option
 from corexq.models.profiling import Profiles
@@ -143,13 +142,11 @@ class LinearCorEx(TableModel):
     def _layer_above(self, size: Any) -> "LinearCorEx":
         return LinearCorEx(size)
 
-    def _fit(
-        self, source: Source, cells: Cells, profiles: Profiles, seed: int, tick: Tick
-    ) -> Description:
+    def _fit(self, source: Source, profiles: Profiles, seed: int, tick: Tick) -> Description:
         size, n_columns = size_option("n_factors", self.n_factors), len(profiles.usable)
         n_sampled = int(np.clip(_SAMPLE_CELLS // n_columns, *_SAMPLE_ROWS))
         _require_memory(size, n_columns, min(profiles.weight, n_sampled), profiles.weight)
-        reader = NumberReader.of(source, cells, profiles)
+        reader = NumberReader.of(source, profiles)
         parts: Rows[Any] = source.chunks.map(reader.part).kept()
         sample = dense_sample(parts, n_sampled, seed)
         panel = sampled = Panel.of(sample.values, sample.weights, self.device)
@@ -160,6 +157,7 @@ class LinearCorEx(TableModel):
         if len(sample.weights) == n_sampled:
             panel = Panel(parts.map(_block, self.device))
         fit = polished(GaussianFit.of(panel, found, tick, 1), self.max_iter, self.tol)
+        fit = despite_copies(fit, self.max_iter, self.tol)
 
         self._layer, tcs, measures = read_out_gaussians(fit)
         self._reader = reader.standardised(panel.mean.numpy(), panel.spread.numpy())
@@ -205,7 +203,7 @@ class LinearCorEx(TableModel):
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
-        self._reader = NumberReader.restored(self.columns_, self._usable, state["numbers"])
+        self._reader = NumberReader.restored(self._cells, self._usable, state["numbers"])
         arrays = {name: torch.from_numpy(array) for name, array in state["layer"].items()}
         self._layer = GaussianLayer(**arrays)
 

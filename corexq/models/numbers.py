@@ -36,7 +36,8 @@ class NumberReader:
     scale: np.ndarray
 
     @classmethod
-    def of(cls, source: Source, cells: Cells, profiles: Profiles) -> "NumberReader":
+    def of(cls, source: Source, profiles: Profiles) -> "NumberReader":
+        cells = profiles.cells
         _refuse_text(cells, profiles)
         usable = np.array(list(profiles.usable), dtype=np.intp)
         margins, own_fences = Margins.of(list(profiles.usable.values()))
@@ -67,7 +68,6 @@ class NumberReader:
 
     def state(self) -> dict[str, Any]:
         return {
-            "missing": list(self.cells.missing),
             "knots": self.margins.values,
             "scores": self.margins.scores,
             "mean": self.mean,
@@ -75,11 +75,9 @@ class NumberReader:
         }
 
     @classmethod
-    def restored(
-        cls, names: list[Any], usable: np.ndarray, state: dict[str, Any]
-    ) -> "NumberReader":
+    def restored(cls, cells: Cells, usable: np.ndarray, state: dict[str, Any]) -> "NumberReader":
         margins = Margins(state["knots"], state["scores"])
-        return cls(Cells(names, state["missing"]), usable, margins, state["mean"], state["scale"])
+        return cls(cells, usable, margins, state["mean"], state["scale"])
 
 
 def _refuse_text(cells: Cells, profiles: Profiles) -> None:

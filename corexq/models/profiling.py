@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,25 +10,38 @@ import pandas as pd
 
 from corexq.engine.sampling import DenseSample, dense_sample
 from corexq.models.cells import Cells, answer_key, dtypes_of, holds_numbers
-from corexq.models.census import MAX_DISTINCT_ANSWERS, MAX_DISTINCT_NUMBERS, Answers, take_census
+from corexq.models.census import (
+    MAX_DISTINCT_ANSWERS,
+    MAX_DISTINCT_NUMBERS,
+    MAX_STRAY_WORDS,
+    Answers,
+    take_census,
+)
 from corexq.models.options import listed
 from corexq.models.sources import Chunk, Source
 
 KINDS = ("ordinal", "categorical", "continuous", "ignore")
 IGNORED = "ignored as asked"
+MAX_LEVELS = 48
 _RATING_LEVELS = 12
 _ROWS_PER_EXTRA_LEVEL = 200
+_FEWEST_LONE_ANSWERS = 3
+_EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
 _SAMPLE_ROWS = 100_000
 _SAMPLE_CELLS = 10_000_000
 _MIN_SAMPLE_ROWS = 500
 _ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uid|uuid|index|caseid|userid|rownames)$|^id[\W_]|^unnamed: 0$)|[a-z](ID|Id)$"
+    r"(?i:(^|[\W_])(id|uid|uuid|caseid|userid)$|^id[\W_]|^(index|rownames|unnamed: 0)$)"
+    r"|[a-z](ID|Id)$"
 )
 
 
 @dataclass(frozen=True)
 class Profile:
-    """A usable column's distinct values in order, or its answers, with their weights."""
+    """A usable column's distinct values in order, or its answers, with their weights.
+
+    With a weight more than it has answers, the last is that of all the others.
+    """
 
     kind: str
     weights: np.ndarray
@@ -41,9 +54,12 @@ class Profiles:
     usable: dict[int, Profile]  # by position, in order
     set_aside: dict[int, str]  # with the reason
     weight: float
+    cells: Cells  # with the strays that were found
 
 
-def profile_columns(source: Source, cells: Cells, column_types: Any, seed: int) -> Profiles:
+def profile_columns(
+    source: Source, cells: Cells, column_types: Any, seed: int, allow_strays: bool
+) -> Profiles:
     """One pass counts values. If there are continuous columns, another samples them."""
     dtypes = dtypes_of(source.head)
     asked = _asked_types(column_types, cells)
@@ -55,19 +71,25 @@ def profile_columns(source: Source, cells: Cells, column_types: Any, seed: int) 
         numeric = np.array([c for c in columns if c not in text], dtype=np.intp)
         census = take_census(source.chunks, cells, numeric, sorted(text))
         numbers_as_text = {
-            c
+            c: answers.words
             for c, answers in census.answers.items()
-            if answers.all_numbers
+            if (not answers.words or (allow_strays and _has_only_strays(answers)))
             and c not in asked
             and not isinstance(dtypes[c], pd.CategoricalDtype)
         }
         if not numbers_as_text:
             break
-        text -= numbers_as_text
+        text -= set(numbers_as_text)
+        strays = {str(cells.names[c]): words for c, words in numbers_as_text.items() if words}
+        cells = replace(cells, strays=strays)
 
     found: dict[int, Profile | str] = {
         c: _text_profile(
-            answers, asked.get(c) or _given_order(source, c), cells.names[c], c in asked
+            answers,
+            asked.get(c) or _given_order(source, c),
+            cells.names[c],
+            c in asked,
+            source.unit,
         )
         for c, answers in census.answers.items()
     }
@@ -89,7 +111,7 @@ def profile_columns(source: Source, cells: Cells, column_types: Any, seed: int) 
 
     set_aside |= {c: reason for c, reason in found.items() if isinstance(reason, str)}
     usable = {c: profile for c, profile in sorted(found.items()) if isinstance(profile, Profile)}
-    return Profiles(usable, dict(sorted(set_aside.items())), census.weight)
+    return Profiles(usable, dict(sorted(set_aside.items())), census.weight, cells)
 
 
 def number_sample(source: Source, cells: Cells, columns: np.ndarray, seed: int) -> DenseSample:
@@ -142,37 +164,62 @@ def _is_text(dtype: Any, asked: Any) -> bool:
     return asked not in ("ordinal", "continuous")
 
 
+def _has_only_strays(answers: Answers) -> bool:
+    """Whether a column holds many different numbers and a few words, such as "unknown"."""
+    many = answers.weights is None or len(answers.weights) - len(answers.words) > _RATING_LEVELS
+    return many and len(answers.words) <= MAX_STRAY_WORDS
+
+
 def _given_order(source: Source, column: int) -> tuple[Any, ...] | None:
     dtype = source.head.dtypes.iloc[column] if isinstance(source.head, pd.DataFrame) else None
     return tuple(dtype.categories) or None if getattr(dtype, "ordered", False) else None  # type: ignore[union-attr]
 
 
-def _text_profile(counts: Answers, order: Any, name: Any, asked: bool) -> Profile | str:
+def _text_profile(
+    counts: Answers, order: Any, name: Any, asked: bool, unit: float
+) -> Profile | str:
     if counts.weights is None or counts.spellings is None:
         if asked:
             raise ValueError(
                 f"Column {name!r} has over {MAX_DISTINCT_ANSWERS:,} different answers."
             )
         return "IDs or free text"
-    n_distinct, answered = len(counts.weights), sum(counts.weights.values())
-    if n_distinct < 2:
-        return "constant" if n_distinct else "all missing"
-    seldom_repeated = n_distinct > max(_RATING_LEVELS, answered / 2) or n_distinct >= max(
-        answered, 4
-    )
-    if seldom_repeated and not asked and order is None:
+    weights, keys = counts.weights, sorted(counts.weights)
+    if len(keys) < 2:
+        return "constant" if keys else "all missing"
+    lone = {key for key in keys if weights[key] < unit + 1}
+    if not asked and order is None and _identifies(weights, len(lone), name):
         return "IDs or free text"
-    keys = sorted(counts.weights)
     if isinstance(order, tuple):
         places = {answer_key(answer): place for place, answer in enumerate(order)}
         if unplaced := [key for key in keys if key not in places]:
             raise ValueError(f"The order given for column {name!r} leaves out {listed(unplaced)}.")
         keys.sort(key=places.__getitem__)
+    else:
+        # What one row alone says tells nothing about a factor, and may tell who wrote it.
+        kept = [key for key in keys if key not in lone]
+        kept = kept if kept and len(lone) >= _FEWEST_LONE_ANSWERS else keys
+        if len(kept) < len(keys) or len(keys) > MAX_LEVELS:
+            keys = sorted(sorted(kept, key=lambda key: -weights[key])[: MAX_LEVELS - 1])
+    others = [weights[key] for key in sorted(weights.keys() - keys)]
     commonest = dict(sorted(counts.spellings, key=lambda s: (counts.spellings[s], s)))  # type: ignore[index]
     return Profile(
         "ordinal" if isinstance(order, tuple) else "categorical",
-        np.array([counts.weights[key] for key in keys]),
+        np.array([weights[key] for key in keys] + [sum(others)] * bool(others)),
         answers=tuple(commonest[key] for key in keys),
+    )
+
+
+def _identifies(weights: dict[str, float], n_lone: int, name: Any) -> bool:
+    """Whether text holds IDs, addresses or people's own words, and not a choice among answers."""
+    n_distinct, answered = len(weights), sum(weights.values())
+    if n_distinct <= _RATING_LEVELS:
+        return n_distinct >= max(answered, 4)
+    return (
+        n_distinct > answered / 2
+        or n_lone > 0.8 * n_distinct
+        or bool(_ID_NAME.search(str(name)))
+        or sum(bool(_EMAIL.fullmatch(key)) for key in weights) > n_distinct / 2
     )
 
 

@@ -37,7 +37,7 @@ def stability(
     if is_out_of_core(X):
         raise TypeError("stability refits many times, so it needs rows in memory. Pass a sample.")
     whole_number("n_resamples", n_resamples, 2)
-    source = layer._source(X, sample_weight, survey_weight)
+    source = layer._weighted_source(X, sample_weight, survey_weight)
     chunks = list(source.chunks)
     weights = np.concatenate([chunk.weights for chunk in chunks])
     counts = np.maximum(np.rint(weights / source.unit), 1).astype(np.int64)
@@ -45,6 +45,8 @@ def stability(
         raise ValueError("stability needs at least 20 rows, since it fits halves of them.")
     ends = np.cumsum([len(chunk.weights) for chunk in chunks])[:-1]
     rival = clone(layer).set_params(n_factors=max(layer.n_factors_, 1), verbose=False)
+    if getattr(model, "mi_estimator", None) is not None:
+        rival.set_params(mi_estimator=model.mi_estimator)  # set anew on a loaded tree
 
     def refit(drawn: np.ndarray) -> np.ndarray:
         halves = map(Chunk.reweighted, chunks, np.split(weights * drawn / counts, ends))

@@ -10,12 +10,17 @@ from corexq.models.encoding import Coding
 
 # Data can order a scale but cannot say which end is "more". These model-labelled English words do.
 _LOW = re.compile(
-    r"\b(no|not|never|none|false|rarely|seldom|low|poor|bad|oppose|dis(agree|satisfied|like|approve)"
-    r"|un(likely|favou?rabl[ey]|important|happy|true)|inaccurate)\b"
+    r"\b(no|not|never|none|false|rarely|seldom|oppose|against|inaccurate|terrible|awful"
+    r"|(low|poor|weak|small|few|slow|hard)(er|est)?|bad|worse|worst|less|least"
+    r"|difficult|negative|decreased?|minor|mild|yearly|annually"
+    r"|dis(agree|satisfied|like|approve|trust|interested)"
+    r"|un(likely|favou?rabl[ey]|important|happy|true|familiar|comfortable|clear|helpful|safe))\b"
 )
 _HIGH = re.compile(
-    r"\b(yes|true|always|often|high|good|excellent|support|agree|satisfied|like|approve|likely"
-    r"|favou?rabl[ey]|important|happy|accurate|extremely)\b"
+    r"\b(yes|true|always|often|frequently|good|excellent|support|agree|satisfied|like|approve"
+    r"|likely|favou?rabl[ey]|important|happy|accurate|extremely|completely|definitely|very"
+    r"|(high|strong|large|great|fast)(er|est)?|better|best|more|most|much|lot|easy|easier"
+    r"|positive|increased?|major|severe|daily|every day|trust|interested|familiar|safe)\b"
 )
 # Columns share a scale if one order explains this much of how their answers behave.
 _AGREEMENT = 0.7
@@ -56,7 +61,7 @@ def _scales(codings: list[Coding]) -> dict[tuple[str, ...], list[int]]:
     """Unordered columns by their answers. One that lacks one or two joins the fuller scale."""
     exact = defaultdict(list)
     for column, coding in enumerate(codings):
-        if coding.kind == "categorical" and len(coding.answers) == coding.n_levels:
+        if coding.kind == "categorical" and not coding.other:
             exact[frozenset(map(answer_key, coding.answers))].append(column)
     scales: dict[frozenset[str], list[int]] = {}
     offering: dict[str, list[frozenset[str]]] = defaultdict(list)

@@ -113,7 +113,7 @@ class CorExTree(_AtAnyLevel, _Scoring):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The TC that all layers together explain on these rows, in nats."""
         check_is_fitted(self)
-        chunks = self.layers_[0]._source(X, sample_weight).chunks
+        chunks = self.layers_[0]._weighted_source(X, sample_weight).chunks
         total, weight = chunks.sum(self._total_tc)
         return float(total / weight)
 

@@ -1,6 +1,7 @@
 """What layers fitted to tables have in common: their input, and their tables of results."""
 
 import warnings
+from collections import Counter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -42,7 +43,8 @@ class TableModel(FactorModel):
     column_types: Any
     random_state: Any
     labels_: dict[Any, str]
-    _weight_column: str | None
+    _cells: Cells
+    _weighting: dict[str, str]  # the fit's option for weights, if it named a column
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -60,9 +62,8 @@ class TableModel(FactorModel):
         self._check_options()
         source = open_source(as_table(X), sample_weight, survey_weight)
         self._fit_source(source, column_names(source.head))
-        self._weight_column = next(
-            (w for w in (sample_weight, survey_weight) if isinstance(w, str)), None
-        )
+        weights = {"sample_weight": sample_weight, "survey_weight": survey_weight}
+        self._weighting = {option: w for option, w in weights.items() if isinstance(w, str)}
         validate_data(self, for_sklearn(source.head), skip_check_array=True)
         wording = getattr(X, "attrs", {}).get("labels", {}) if isinstance(X, pd.DataFrame) else {}
         self.labels_ = {name: str(wording[name]) for name in self.columns_ if name in wording}
@@ -104,11 +105,13 @@ class TableModel(FactorModel):
         """A row per column: its factor, the strength and sign of the link, and a close rival."""
         names = np.array([*self.factor_names_, None], dtype=object)
         found = self._description
+        unordered = (np.array(found.kinds) == "categorical") & ~found.directed
+        correlations = np.where(unordered, abs(found.correlations), found.correlations)
         table = {
             "factor": self.groups_,
             "factor_name": names[self.groups_],
             "mi": self._widened(self._own_mis(), 0.0),
-            "correlation": self._widened(found.correlations, 0.0),
+            "correlation": self._widened(correlations, 0.0),
             "sign": self._widened(self._signs(), 0),
             "second_factor": self._widened(found.second, -1),
             "kind": self._widened(np.array(found.kinds, dtype=object), "set aside"),
@@ -121,7 +124,7 @@ class TableModel(FactorModel):
         Fidelity is the correlation, on rows not used to choose, between the scores from the
         columns kept so far and the scores from all columns, averaged over factors.
         """
-        source, groups = self._source(X), self._description.groups
+        source, groups = self._weighted_source(X), self._description.groups
         attached = int((groups >= 0).sum())
         if not attached:
             raise ValueError("The model has no factor, so there is nothing to shorten.")
@@ -131,7 +134,7 @@ class TableModel(FactorModel):
         sample = dense_sample(terms, max(_SHORT_FORM_CELLS // len(groups), 1000), seed)
         if sample.weights.sum() < 20:
             raise ValueError("A short form needs at least 20 rows, since some are held out.")
-        held_out = folds(sample.weights, seed)[0]
+        held_out = folds(sample.weights, seed, source.unit)[0]
         chosen, fidelity = choose_items(
             sample.values, groups, sample.weights - held_out, held_out, n_items
         )
@@ -147,8 +150,9 @@ class TableModel(FactorModel):
         """Fit without warnings or scikit-learn's bookkeeping, as upper layers and resamples do."""
         seed = seed_of(self.random_state)
         cells = Cells(names, missing_codes(self.missing))
+        reads_text = self.__sklearn_tags__().input_tags.string
         with self._progress_bar() as bar:
-            profiles = profile_columns(source, cells, self.column_types, seed)
+            profiles = profile_columns(source, cells, self.column_types, seed, reads_text)
             if profiles.weight < 2:
                 raise ValueError(
                     f"The rows count as {profiles.weight:g} sample(s), but at least 2 are needed. "
@@ -157,10 +161,9 @@ class TableModel(FactorModel):
             if not profiles.usable:
                 reasons = {names[position]: why for position, why in profiles.set_aside.items()}
                 raise ValueError(f"No column can be used: {_by_reason(reasons)}.")
-            description = self._fit(source, cells, profiles, seed, bar.update)
+            description = self._fit(source, profiles, seed, bar.update)
         self._describe(names, profiles.set_aside, description)
-        self.labels_ = {}
-        self._weight_column = None
+        self._cells, self.labels_, self._weighting = profiles.cells, {}, {}
 
     def _describe(self, names: list[Any], set_aside: dict[int, str], found: Description) -> None:
         self.columns_ = names
@@ -185,18 +188,39 @@ class TableModel(FactorModel):
     def _source(self, X: Any, sample_weight: Any = None, survey_weight: Any = None) -> Source:
         check_is_fitted(self)
         source = open_source(as_table(X), sample_weight, survey_weight)
-        if self._weight_column in getattr(source.head, "columns", ()):
-            spare = self._weight_column
+        given = list(getattr(source.head, "columns", ()))
+        if spare := [name for name in self._weighting.values() if name in given]:
             source = source.map(
                 lambda c: c.data.drop(columns=spare), source.head.drop(columns=spare)
             )
+        # scikit-learn compares only names that are text.
+        if given != self.columns_ and Counter(given) == Counter(self.columns_):
+            raise ValueError(
+                "The feature names should match those that were passed during fit.\n"
+                "Feature names must be in the same order as they were in fit.\n"
+                f"That order is {listed(self.columns_)}."
+            )
         validate_data(self, for_sklearn(source.head), reset=False, skip_check_array=True)
         return source
+
+    def _weighted_source(
+        self, X: Any, sample_weight: Any = None, survey_weight: Any = None
+    ) -> Source:
+        check_is_fitted(self)
+        if sample_weight is None and survey_weight is None and self._weighting:
+            given = getattr(open_source(as_table(X)).head, "columns", ())
+            return self._source(X, **{o: w for o, w in self._weighting.items() if w in given})
+        return self._source(X, sample_weight, survey_weight)
 
     def _warn_of_columns_set_aside(self) -> None:
         unasked = {name: reason for name, reason in self.set_aside_.items() if reason != IGNORED}
         if unasked:
             warnings.warn(f"Set aside {_by_reason(unasked)}.", stacklevel=3)
+        if strays := self._cells.strays:
+            places = (f"{listed(words)} in {name!r}" for name, words in strays.items())
+            warnings.warn(
+                f"Words among numbers count as missing: {'; '.join(places)}.", stacklevel=3
+            )
         if not self.n_factors_:
             warnings.warn(
                 "No factor was found: the columns are no more related than chance would make them.",
@@ -263,7 +287,9 @@ class TableModel(FactorModel):
             "columns": self.columns_,
             "named": hasattr(self, "feature_names_in_"),
             "labels": self.labels_,
-            "weight_column": self._weight_column,
+            "missing": list(self._cells.missing),
+            "strays": self._cells.strays,
+            "weighting": self._weighting,
             "set_aside": self._set_aside_by_position(),
             "description": self._description._asdict(),
         }
@@ -271,16 +297,15 @@ class TableModel(FactorModel):
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
         self._describe(state["columns"], state["set_aside"], Description(**state["description"]))
-        self.labels_, self._weight_column = state["labels"], state["weight_column"]
+        self.labels_, self._weighting = state["labels"], state["weighting"]
+        self._cells = Cells(self.columns_, state["missing"], state["strays"])
         if state["named"]:
             self.feature_names_in_ = np.array([str(name) for name in self.columns_], dtype=object)
 
     def _check_options(self) -> None:
         raise NotImplementedError
 
-    def _fit(
-        self, source: Source, cells: Cells, profiles: Profiles, seed: int, tick: Tick
-    ) -> Description:
+    def _fit(self, source: Source, profiles: Profiles, seed: int, tick: Tick) -> Description:
         """Fit the usable columns, and call `_set_results`."""
         raise NotImplementedError
 

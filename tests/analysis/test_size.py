@@ -54,3 +54,10 @@ def test_many_columns_that_are_each_barely_significant_keep_their_factors():
     layer = cq.CorEx().fit(table)
     assert layer.n_factors_ == 8
     assert (layer.groups_ >= 0).mean() > 0.95
+
+
+def test_thirty_rows_show_strong_groups_and_no_noise():
+    table, groups = gaussian_groups(2, 5, 30, signal=1.5)
+    assert adjusted_rand_score(groups, cq.CorEx().fit(table).groups_) == 1
+    with pytest.warns(UserWarning, match="No factor was found"):
+        cq.CorEx().fit(gaussian_groups(2, 5, 30, signal=0)[0])

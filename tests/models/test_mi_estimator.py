@@ -237,3 +237,14 @@ def test_bad_options_and_short_tables_are_refused(lines):
         fit(lines[0], 3)
     with pytest.raises(ValueError, match="'nce' needs at least 60"):
         fit(lines[0].head(40), "nce")
+
+
+def test_a_loaded_tree_takes_its_own_estimator_back(tmp_path):
+    class Squared:
+        def estimate(self, x, y):
+            return np.corrcoef(x, y)[0, 1] ** 2
+
+    table = cq.datasets.gaussian_groups(2, 4, 300, signal=2)[0]
+    cq.CorExTree((2,), mi_estimator=Squared()).fit(table).save(tmp_path / "tree.corexq")
+    tree = cq.load(tmp_path / "tree.corexq").set_params(mi_estimator=Squared())
+    assert cq.stability(tree, table, 2)["support"].min() == 1
