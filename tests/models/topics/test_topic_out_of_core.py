@@ -50,7 +50,6 @@ def test_parquet_in_small_chunks_that_are_never_cached(texts, tmp_path, monkeypa
     np.testing.assert_allclose(tree.transform(path), expected.transform(texts), atol=1e-2)
 
 
-@pytest.mark.xdist_group("dask")
 def test_a_bag_and_a_series_on_a_cluster(texts):
     distributed = pytest.importorskip("distributed")
     import dask.bag
