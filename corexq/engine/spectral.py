@@ -48,6 +48,8 @@ def top_eigenvectors(
         projected[used - width : used, :used] = overlap
         values, mixtures = torch.linalg.eigh(projected[:used, :used])
         values, mixtures = values.flip(0)[:count], mixtures.flip(1)[:, :count].float()
+        if used == len(basis):
+            break
         block, remainder = torch.linalg.qr(image.addmm(overlap, known, alpha=-1).T)
         residuals = (remainder @ mixtures[-width:]).norm(dim=0)
         if (residuals <= tolerance * (values.abs() * values.abs().max()).sqrt()).all():

@@ -154,7 +154,7 @@ def _embedding(rows: Rows[Batch], count: int) -> Tensor:
         for _ in range(_POWER):
             together = rows.sum(_together, scaled, damping).float()
             scaled = together.addcmul_(diagonal, scaled, value=-1).mul_(squares)
-        return scaled.div_(scale).double()
+        return scaled.div_(scale)
 
     values, vectors = top_eigenvectors(
         power, len(scale), count, seed=0, tolerance=0, max_passes=_SOLVER_STEPS

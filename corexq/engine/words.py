@@ -70,26 +70,24 @@ class Sums(NamedTuple):
 
     @classmethod
     def of(cls, batch: Batch, posterior: Tensor) -> "Sums":
-        """From each document's chance of having each topic. `tcs` is left at 0."""
-        weight = filled_weight(batch)
-        chances = posterior.clamp(1e-7, 1 - 1e-7)
-        rest = 1 - chances
-        doubt = summable(-weight @ chances.log().mul_(chances).add_(rest.log().mul_(rest)))
-        weighted = pad(posterior, (0, 1), value=1.0).mul_(weight[:, None])
+        """From each document's chance of having each topic. `doubt` and `tcs` stay 0."""
+        weighted = pad(posterior, (0, 1), value=1.0).mul_(filled_weight(batch)[:, None])
         counts, documents = batch.transposed_times(weighted), summable(weighted.sum(0))
         return cls(
             summable(counts[:, -1]),
             float(documents[-1]),
             summable(counts[:, :-1]),
             documents[:-1],
-            doubt,
-            torch.zeros_like(doubt),
+            *torch.zeros(2, len(documents) - 1, dtype=torch.float64),
         )
 
     @classmethod
     def of_odds(cls, batch: Batch, odds: Tensor) -> "Sums":
         # The floor keeps denormal numbers, which are slow, out of the products.
-        return cls.of(batch, odds.clamp(min=-30).sigmoid_())
+        odds = odds.clamp(-30, 30)
+        posterior = odds.sigmoid()
+        entropy = softplus(odds).addcmul_(posterior, odds, value=-1)
+        return cls.of(batch, posterior)._replace(doubt=summable(filled_weight(batch) @ entropy))
 
     def take(self, topics: Tensor | slice) -> "Sums":
         return Sums(self.word_counts, self.weight, *(part[..., topics] for part in self[2:]))
@@ -153,9 +151,9 @@ class Topics:
 
     def partial_log_z(self, batch: Batch, odds: Tensor) -> Tensor:
         """log Z without the words' terms for the absent state, whose total needs no product."""
-        exposure = lengths(batch)[:, None] if self.given_length else 1.0
-        absent = (-self.priors).log1p().to(odds) - exposure * self.drifts[:, 0].to(odds)
-        return softplus(odds).add_(absent)
+        exposure = lengths(batch) if self.given_length else odds.new_ones(len(odds))
+        log_z = softplus(odds).add_((-self.priors).log1p().to(odds))
+        return log_z.addr_(exposure, self.drifts[:, 0].to(odds), alpha=-1)
 
     def take(self, order: Tensor) -> "Topics":
         """The topics at the positions in `order`, which must leave anchored ones in place."""
@@ -169,7 +167,7 @@ class Topics:
     def _spread(self, values: Tensor) -> Tensor:
         """(n_words, 1) values as (n_words, n_topics), each in its word's parent."""
         table = torch.zeros(len(self.parents), len(self.priors) + 1)
-        return table.scatter_(1, self.parents[:, None] + 1, values)[:, 1:].contiguous()
+        return table.scatter_(1, self.parents[:, None] + 1, values)[:, 1:]
 
 
 @dataclass(frozen=True)
@@ -211,17 +209,20 @@ class WordFamily:
     def information(self, sums: Sums) -> tuple[Tensor, Tensor]:
         """(n_words, n_topics) each word's MI with each topic, and the log of its lift there."""
         absent, present = self._all_states(sums)
-        gain = torch.zeros(sums.counts.shape)
-        for state in (absent, present):
-            gain.addcmul_(state.counts, state.log_ratio)
-            gain.addcmul_(state.drift, state.exposure, value=-1)
+        gain = (absent.counts * absent.log_ratio).addcmul_(present.counts, present.log_ratio)
+        if self.given_length:  # the states' drifts cancel, but for the made-up occurrences
+            gain.add_(absent.ratio.add_(present.ratio).sub_(2), alpha=_PSEUDO_COUNT)
+        else:
+            for state in (absent, present):
+                gain.addcmul_(state.drift, state.exposure, value=-1)
         return gain.clamp_(min=0).div_(sums.weight), present.log_ratio.sub_(absent.log_ratio)
 
     def claims(self, sums: Sums) -> Tensor:
         """(n_words, n_topics) the MI where the word may join the topic, and else 0."""
         information, log_lifts = self.information(sums)
-        claims = information * (log_lifts > math.log(_MIN_LIFT))
-        claims.masked_fill_(self.guidance.barred_from(len(sums.documents)), 0)
+        claims = log_lifts.gt_(math.log(_MIN_LIFT)).mul_(information)
+        if self.guidance.barred.any():
+            claims.masked_fill_(self.guidance.barred_from(len(sums.documents)), 0)
         words, topics = self.guidance.strengths.nonzero(as_tuple=True)
         claims[words] = 0
         claims[words, topics] = information[words, topics] + 1e-12
@@ -250,21 +251,31 @@ class WordFamily:
         overall = word_counts / total
 
         def state(counts: Tensor, exposure: Tensor) -> _State:
-            ratio = (counts + _PSEUDO_COUNT).div_((exposure * overall).add_(_PSEUDO_COUNT))
-            if self.given_length:
-                return _State(counts, exposure, ratio.log(), (ratio - 1).mul_(overall))
-            drift = _log_absent(overall) - _log_absent(ratio * overall)
-            return _State(counts, exposure, ratio.log() + drift, drift)
+            expected = overall @ exposure[None] if overall.dim() == 2 else overall * exposure
+            ratio = (counts + _PSEUDO_COUNT).div_(expected.add_(_PSEUDO_COUNT))
+            return _State(counts, exposure, ratio, overall, self.given_length)
 
         elsewhere = state((word_counts - counts).clamp_(min=0), (total - exposures).clamp(min=0))
         return elsewhere, state(counts, exposures)
 
 
-class _State(NamedTuple):
+@dataclass(frozen=True)
+class _State:
     counts: Tensor
     exposure: Tensor
-    log_ratio: Tensor
-    drift: Tensor
+    ratio: Tensor  # of each word's rate in this state to its `overall` rate
+    overall: Tensor
+    given_length: bool
+
+    @cached_property
+    def log_ratio(self) -> Tensor:
+        return self.ratio.log() if self.given_length else self.ratio.log() + self.drift
+
+    @cached_property
+    def drift(self) -> Tensor:
+        if self.given_length:
+            return (self.ratio - 1).mul_(self.overall)
+        return _log_absent(self.overall) - _log_absent(self.ratio * self.overall)
 
 
 def _odds(lifts: Tensor, drifts: Tensor, priors: Tensor, given_length: bool) -> Scorer:

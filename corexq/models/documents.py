@@ -64,6 +64,8 @@ def presence_of(chunk: Chunk, vocabulary: list[str]) -> sparse.csr_array:
         )
     entries = (counts.data > 0, counts.indices.astype(np.int32), counts.indptr.astype(np.int32))
     presence = sparse.csr_array(entries, shape=counts.shape)
+    if not presence.has_sorted_indices:
+        presence = presence.tocsc().tocsr()  # faster than sorting each row
     presence.sum_duplicates()
     presence.eliminate_zeros()
     return presence
