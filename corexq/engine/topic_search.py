@@ -13,7 +13,7 @@ from corexq.engine.rows import Rows
 from corexq.engine.topic_start import Start
 from corexq.engine.words import Scorer, Sums, Topics, WordFamily
 
-TOLERANCE = 3e-3
+TOLERANCE = 6e-3
 _MAX_ITER = 12
 _TRIAL_PASSES = 3
 _MAX_SWAPS = 3

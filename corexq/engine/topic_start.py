@@ -159,7 +159,7 @@ def _embedding(rows: Rows[Batch], count: int) -> Tensor:
     values, vectors = top_eigenvectors(
         power, len(scale), count, seed=0, tolerance=0, max_passes=_SOLVER_STEPS
     )
-    axes = varimax(vectors[:, : max(int((values > 1e-7 * values[0]).sum()), 1)].float(), 40)
+    axes = varimax(vectors[:, : max(int((values > 1e-7 * values[0]).sum()), 1)].float(), 15)
     axes = axes * scale * torch.where((axes**3).sum(0) < 0, -1, 1)
     return axes.new_zeros(len(all_counts), axes.shape[1]).index_copy_(0, common, axes)
 
