@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from typing import Any
 
+import cloudpickle
 import dask
 
 from corexq.engine.rows import Part, Result, Rows
@@ -23,8 +24,7 @@ class DaskRows(Rows[Part]):
             yield from partition.compute()
 
     def through(self, stream: Callable[[Iterable[Part]], Iterable[Result]]) -> "DaskRows[Result]":
-        # One task holds the function and its parameters, so they are sent once per worker.
-        shared = dask.delayed(_Opaque(stream), traverse=False)
+        shared = _shared(stream)
         return DaskRows([dask.delayed(_streamed)(shared, parts) for parts in self.partitions])
 
     def kept(self) -> "DaskRows[Part]":
@@ -37,7 +37,7 @@ class DaskRows(Rows[Part]):
         function: Callable[..., Result],
         *args: Any,
     ) -> Result:
-        shared = dask.delayed(_Opaque(combine), traverse=False)
+        shared = _shared(combine)
         level = [dask.delayed(_combined)(shared, p) for p in self.map(function, *args).partitions]  # type: ignore[attr-defined]
         while len(level) > 1:
             groups = (level[start : start + _FAN_IN] for start in range(0, len(level), _FAN_IN))
@@ -48,18 +48,20 @@ class DaskRows(Rows[Part]):
         return results[0]
 
 
-class _Opaque:
-    """Keeps Dask from looking inside, or calling, a function that is only an argument."""
+def _shared(function: Callable[..., Any]) -> Any:
+    """One task that holds a function and its parameters, so that they are sent once per worker.
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
-
-
-def _streamed(stream: _Opaque, parts: list[Any]) -> list[Any]:
-    return list(stream.function(parts))
+    It holds them as bytes. Live objects fill their caches while in use, and a worker that pickled
+    one for its neighbour at that moment would fail, and leave the fit waiting for ever.
+    """
+    return dask.delayed(cloudpickle.dumps(function), traverse=False)
 
 
-def _combined(combine: _Opaque, *lists: list[Any]) -> list[Any]:
+def _streamed(stream: bytes, parts: list[Any]) -> list[Any]:
+    return list(cloudpickle.loads(stream)(parts))
+
+
+def _combined(combine: bytes, *lists: list[Any]) -> list[Any]:
     """The lists' items as one item in a list, which is empty for partitions with no rows."""
     items = [item for items in lists for item in items]
-    return [reduce(combine.function, items)] if items else []
+    return [reduce(cloudpickle.loads(combine), items)] if items else []
