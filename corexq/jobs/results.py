@@ -135,7 +135,8 @@ def say_factors(model: CorExTree) -> None:
         texts = [
             clip(wording.brief(leaf.name), 84) + " (reversed)" * (leaf.sign < 0) for leaf in leaves
         ]
-        if sum(map(len, texts)) <= _ROOM_BESIDE_HEADING:
+        are_sentences = any(text.endswith((".", "?")) for text in texts)
+        if sum(map(len, texts)) <= _ROOM_BESIDE_HEADING and not are_sentences:
             say(f"{heading}: {', '.join(texts)}", indent=2)
             continue
         say(heading, indent=2)
