@@ -1,11 +1,10 @@
 """What a back end costs: against the default, and as the table gets wider."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from measuring import measured
+from measuring import Row, measured
 from sklearn.metrics import adjusted_rand_score
 
 import corexq as cq
@@ -13,7 +12,6 @@ from corexq.datasets import curves, gaussian_groups
 
 ESTIMATORS = ("gaussian", "plugin", "ksg", "lnc", "nce", "nes")
 N_ROWS = 300
-Row = dict[str, Any]
 
 
 def timed(table: tuple[np.ndarray, np.ndarray], estimator: str | None) -> tuple[float, float]:

@@ -1,17 +1,16 @@
 """Speed of the neighbour estimators against scikit-learn's `mutual_info_regression`."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-from measuring import measured
+from measuring import Row, measured
 from sklearn.feature_selection import mutual_info_regression
 
 import corexq as cq
 from corexq.estimators.samplers import correlated_gaussians
 
 
-def neighbours() -> Iterator[dict[str, Any]]:
+def neighbours() -> Iterator[Row]:
     """Gaussian data, beside scikit-learn's KSG."""
     x, y, _ = correlated_gaussians(100_000, 0.6)
     table = np.hstack(correlated_gaussians(2000, 0.6, n_columns=15)[:2])

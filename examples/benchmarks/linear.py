@@ -1,10 +1,9 @@
 """LinearCorEx beside PyPI's linearcorex and Ledoit-Wolf, on wide, short, weak planted groups."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-from measuring import apart, measured
+from measuring import Row, apart, measured
 from scipy.stats import Covariance, multivariate_normal
 from sklearn.covariance import LedoitWolf
 from sklearn.metrics import adjusted_rand_score
@@ -15,7 +14,6 @@ N_FACTORS = 32
 N_ROWS = 300
 N_HELD_OUT = 1000
 MAX_COVARIANCE_COLUMNS = 2048
-Row = dict[str, Any]
 
 
 def likelihood_gain(covariance: np.ndarray, training: np.ndarray, held_out: np.ndarray) -> float:

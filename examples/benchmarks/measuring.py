@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+Row = dict[str, Any]  # a line of a benchmark's table
+
 
 class Cost(NamedTuple):
     seconds: float

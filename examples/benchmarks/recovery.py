@@ -4,16 +4,15 @@ import os
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from measuring import Row
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
 import corexq as cq
 from corexq.datasets import gaussian_groups, hierarchy
 
-Row = dict[str, Any]
 WORDS = {1: "Disagree", 2: "Slightly disagree", 3: "Neutral", 4: "Slightly agree", 5: "Agree"}
 
 

@@ -4,12 +4,11 @@ import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from measuring import Cost, apart, measured
+from measuring import Cost, Row, apart, measured
 from scipy import sparse
 from sklearn.decomposition import FactorAnalysis
 from sklearn.metrics import adjusted_rand_score
@@ -17,8 +16,6 @@ from sklearn.metrics import adjusted_rand_score
 import corexq as cq
 from corexq.engine.classes import ClassFamily
 from corexq.models.sources import open_source
-
-Row = dict[str, Any]
 
 
 def ratings(n_rows: int, n_columns: int, n_groups: int, seed: int = 0) -> tuple[np.ndarray, ...]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from measuring import Cost, apart, measured
+from measuring import Cost, Row, apart, measured
 from scipy import sparse
 from sklearn.decomposition import NMF, LatentDirichletAllocation
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
@@ -18,7 +18,6 @@ import corexq as cq
 from corexq.analysis.coherence import co_occurrence, npmi
 
 N_TRAIN = 11_314
-Row = dict[str, Any]
 
 
 class Posts(NamedTuple):
