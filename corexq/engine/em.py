@@ -5,7 +5,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from torch import Tensor
 
-from corexq.engine.rows import Rows
+from corexq.stream.rows import Rows
 
 Params = TypeVar("Params")
 

@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from corexq.atomic import replacing
+from corexq.common.atomic import replacing
 
 FORMAT = "corexq"
 VERSION = 1

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corexq.atomic import replacing
+from corexq.common.atomic import replacing
 from corexq.files.text import FilePath
 
 _FORMULA = r"^([\s\pZ\v\x1c-\x1f\x85]*[=+\-@＝＋－＠]|[\t\r])"

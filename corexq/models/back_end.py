@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from corexq.analysis.size import MAX_AUTOMATIC_SIZE
-from corexq.engine.back_end.links import Links
-from corexq.engine.back_end.screen import Screen
-from corexq.engine.back_end.search import Structure, find_structure
+from corexq.common.options import listed
 from corexq.engine.em import Tick
-from corexq.engine.sampling import DenseSample, dense_sample
+from corexq.engine.pairwise.links import Links
+from corexq.engine.pairwise.screen import Screen
+from corexq.engine.pairwise.search import Structure, find_structure
+from corexq.engine.size import MAX_AUTOMATIC_SIZE
 from corexq.estimators import Estimator, Gaussian, PlugIn
 from corexq.estimators.columns import Column
-from corexq.models.encoding import Encoder
+from corexq.inputs.sources import Chunk, Source
+from corexq.inputs.table.encoding import Encoder
 from corexq.models.estimator_option import back_end_estimator
-from corexq.models.options import listed
-from corexq.models.sources import Chunk, Source
+from corexq.stream.sampling import DenseSample, dense_sample
 
 _MAX_ROWS = 3_000
 _MAX_CELLS = 10_000_000

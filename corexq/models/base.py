@@ -11,11 +11,11 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
+from corexq.common.options import listed
 from corexq.files.archive import write_archive
-from corexq.models.options import listed
+from corexq.inputs.sources import Chunk, Source
+from corexq.inputs.table.checks import missing_codes
 from corexq.models.showing import Showing
-from corexq.models.sources import Chunk, Source
-from corexq.models.table_input import missing_codes
 from corexq.tree import Node, Tree
 
 _PROGRESS_DELAY = 2.0  # seconds before a bar appears

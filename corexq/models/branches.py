@@ -6,20 +6,20 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from corexq.engine.batch import Batch, joined
+from corexq.common.options import size_option
+from corexq.engine.discrete.fit import Fit
+from corexq.engine.discrete.start import Groups
+from corexq.engine.discrete.table import Table
 from corexq.engine.em import Tick
-from corexq.engine.settling import Fit
-from corexq.engine.starts import Groups
-from corexq.engine.table import Table
-from corexq.engine.topic_fit import Census
-from corexq.engine.words import Guidance, WordFamily
+from corexq.engine.topics.family import Guidance, WordFamily
+from corexq.engine.topics.fit import Census
+from corexq.engine.topics.size import sized_fit
+from corexq.inputs.sources import Chunk, Source
+from corexq.inputs.table.encoding import Encoder
+from corexq.inputs.table.profiling import Profiles
 from corexq.models.corex import CorEx
-from corexq.models.encoding import Encoder
-from corexq.models.options import size_option
-from corexq.models.profiling import Profiles
-from corexq.models.sources import Chunk, Source
 from corexq.models.tabular import Description
-from corexq.models.topic_size import sized_fit
+from corexq.stream.batch import Batch, joined
 
 
 class Branches(CorEx):

@@ -9,26 +9,26 @@ import torch
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from corexq.analysis.size import Trial, choose_size
-from corexq.engine.back_end.states import best_states, edge_measures
-from corexq.engine.batch import MAX_BATCH_ROWS, Batch, checked_device, joined
+from corexq.common.options import check_stopping, size_option, whole_number
+from corexq.engine.discrete.fit import Fit
+from corexq.engine.discrete.layer import Layer
+from corexq.engine.discrete.levels import Layout
+from corexq.engine.discrete.readout import read_out
+from corexq.engine.discrete.search import finish, polish, search, search_sample
+from corexq.engine.discrete.table import Table
 from corexq.engine.em import Tick
-from corexq.engine.layer import Layer
-from corexq.engine.levels import Layout
-from corexq.engine.limits import require_memory
-from corexq.engine.readout import read_out
-from corexq.engine.sampling import folds
-from corexq.engine.search import finish, polish, search, search_sample
-from corexq.engine.settling import Fit
-from corexq.engine.table import Table
+from corexq.engine.pairwise.states import best_states, edge_measures
+from corexq.engine.size import Trial, choose_size
+from corexq.inputs.sources import Chunk, Source
+from corexq.inputs.table.encoding import Coding, Encoder
+from corexq.inputs.table.profiling import MAX_LEVELS, Profiles
+from corexq.inputs.table.scales import level_values
 from corexq.models.back_end import back_end_structure
-from corexq.models.encoding import Coding, Encoder
 from corexq.models.estimator_option import back_end_estimator, restored_option, saved_option
-from corexq.models.options import check_stopping, size_option, whole_number
-from corexq.models.profiling import MAX_LEVELS, Profiles
-from corexq.models.scales import level_values
-from corexq.models.sources import Chunk, Source
 from corexq.models.tabular import Description, TableModel
+from corexq.stream.batch import MAX_BATCH_ROWS, Batch, checked_device, joined
+from corexq.stream.limits import require_memory
+from corexq.stream.sampling import folds
 
 _MAX_STATES = 32
 _FEW_ROWS = 100

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from corexq.models.cells import Cells, answer_key
-from corexq.models.sources import Chunk, is_out_of_core
-from corexq.models.table_input import as_table, column_names
+from corexq.inputs.sources import Chunk, is_out_of_core
+from corexq.inputs.table.cells import Cells, answer_key
+from corexq.inputs.table.checks import as_table, column_names
 from corexq.views.findings import Findings, Sample
 from corexq.views.outline import Outline
 

@@ -10,22 +10,22 @@ from scipy.special import ndtri
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from corexq.analysis.size import MAX_AUTOMATIC_SIZE, Trial, choose_size
-from corexq.engine.batch import MAX_BATCH_ROWS, checked_device
+from corexq.common.options import check_stopping, size_option
+from corexq.engine.discrete.search import polished
 from corexq.engine.em import Tick
-from corexq.engine.gaussian_fit import GaussianFit, despite_copies
-from corexq.engine.gaussian_layer import GaussianLayer, read_out_gaussians
-from corexq.engine.gaussian_search import search_gaussians
-from corexq.engine.limits import require_memory
-from corexq.engine.panel import Block, Panel
-from corexq.engine.rows import Rows
-from corexq.engine.sampling import DenseSample, dense_sample, folds
-from corexq.engine.search import polished
-from corexq.models.numbers import NumberReader
-from corexq.models.options import check_stopping, size_option
-from corexq.models.profiling import Profiles
-from corexq.models.sources import Chunk, Source
+from corexq.engine.gaussian.fit import GaussianFit, despite_copies
+from corexq.engine.gaussian.layer import GaussianLayer, read_out_gaussians
+from corexq.engine.gaussian.search import search_gaussians
+from corexq.engine.gaussian.table import Block, Panel
+from corexq.engine.size import MAX_AUTOMATIC_SIZE, Trial, choose_size
+from corexq.inputs.sources import Chunk, Source
+from corexq.inputs.table.normal_scores import NumberReader
+from corexq.inputs.table.profiling import Profiles
 from corexq.models.tabular import Description, TableModel
+from corexq.stream.batch import MAX_BATCH_ROWS, checked_device
+from corexq.stream.limits import require_memory
+from corexq.stream.rows import Rows
+from corexq.stream.sampling import DenseSample, dense_sample, folds
 
 _SAMPLE_CELLS = 10_000_000
 _SAMPLE_ROWS = (500, 10_000)

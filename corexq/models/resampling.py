@@ -9,10 +9,10 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from corexq.analysis.stability import support
-from corexq.engine.rows import Rows
-from corexq.models.options import seed_of, whole_number
-from corexq.models.sources import Chunk, is_out_of_core
+from corexq.common.options import seed_of, whole_number
+from corexq.inputs.sources import Chunk, is_out_of_core
 from corexq.models.tabular import TableModel
+from corexq.stream.rows import Rows
 
 
 def stability(

@@ -12,12 +12,12 @@ from sklearn.base import clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from corexq.common.options import size_option, whole_number
+from corexq.inputs.sources import Chunk, Source
 from corexq.models.base import FactorModel, Model
 from corexq.models.corex import CorEx
 from corexq.models.estimator_option import restored_option, saved_option
 from corexq.models.loading import unpacked
-from corexq.models.options import size_option, whole_number
-from corexq.models.sources import Chunk, Source
 from corexq.models.tabular import TableModel
 from corexq.tree import Tree
 

@@ -10,14 +10,14 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
 
 from corexq.analysis.short_form import choose_items
+from corexq.common.options import listed, seed_of, whole_number
 from corexq.engine.em import Tick
-from corexq.engine.sampling import dense_sample, folds
+from corexq.inputs.sources import Chunk, Source, open_source
+from corexq.inputs.table.cells import Cells
+from corexq.inputs.table.checks import as_table, column_names, for_sklearn, missing_codes
+from corexq.inputs.table.profiling import IGNORED, Profiles, profile_columns
 from corexq.models.base import FactorModel
-from corexq.models.cells import Cells
-from corexq.models.options import listed, seed_of, whole_number
-from corexq.models.profiling import IGNORED, Profiles, profile_columns
-from corexq.models.sources import Chunk, Source, open_source
-from corexq.models.table_input import as_table, column_names, for_sklearn, missing_codes
+from corexq.stream.sampling import dense_sample, folds
 from corexq.tree import Node
 
 _TOP_COLUMNS = 3

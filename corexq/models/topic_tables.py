@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from corexq.engine.batch import Batch
-from corexq.engine.words import Scorer
+from corexq.common.options import listed, whole_number
+from corexq.engine.topics.family import Scorer
+from corexq.inputs.sources import Chunk
+from corexq.inputs.text.documents import holds_texts, texts_of
 from corexq.models.base import FactorModel
-from corexq.models.documents import holds_texts, texts_of
-from corexq.models.options import listed, whole_number
-from corexq.models.sources import Chunk
+from corexq.stream.batch import Batch
 from corexq.tree import Node
 
 TOP_WORDS = 10

@@ -12,27 +12,22 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from corexq.analysis.coherence import co_occurrence, npmi
-from corexq.analysis.size import MAX_AUTOMATIC_SIZE
-from corexq.engine.batch import Batch, checked_device, joined
-from corexq.engine.limits import require_memory
-from corexq.engine.rows import Rows
-from corexq.engine.topic_fit import Census, Fit
-from corexq.engine.topic_null import is_chance
-from corexq.engine.words import Scorer, Topics, WordFamily, filled_weight
-from corexq.models.anchors import Anchors, plain
-from corexq.models.boilerplate import skipped_lines
-from corexq.models.branches import layer_above_topics
-from corexq.models.documents import (
+from corexq.common.options import seed_of, size_option, whole_number
+from corexq.engine.size import MAX_AUTOMATIC_SIZE
+from corexq.engine.topics.family import Scorer, Topics, WordFamily, filled_weight
+from corexq.engine.topics.fit import Census, Fit
+from corexq.engine.topics.null import is_chance
+from corexq.engine.topics.size import sized_fit
+from corexq.inputs.sources import Chunk, Source
+from corexq.inputs.text.anchors import Anchors, plain
+from corexq.inputs.text.boilerplate import skipped_lines
+from corexq.inputs.text.documents import (
     checked_vocabulary,
     column_words,
     holds_texts,
     open_documents,
 )
-from corexq.models.options import seed_of, size_option, whole_number
-from corexq.models.sources import Chunk, Source
-from corexq.models.topic_size import sized_fit
-from corexq.models.topic_tables import TOP_WORDS, TopicTables
-from corexq.models.vectorising import (
+from corexq.inputs.text.vectorising import (
     Vectoriser,
     check_own,
     own_vocabulary,
@@ -40,6 +35,11 @@ from corexq.models.vectorising import (
     unpacked_own,
     vectorised,
 )
+from corexq.models.branches import layer_above_topics
+from corexq.models.topic_tables import TOP_WORDS, TopicTables
+from corexq.stream.batch import Batch, checked_device, joined
+from corexq.stream.limits import require_memory
+from corexq.stream.rows import Rows
 
 _MAX_TOPICS = 1_000
 _BYTES_PER_WORD_AND_TOPIC = 250  # the measured peak of the search

@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 import pygraphviz
 
-from corexq.atomic import replacing
+from corexq.common.atomic import replacing
 
 _FORMATS = ("svg", "png", "pdf", "dot")
 _PNG_DPI = 144

@@ -14,8 +14,8 @@ from sklearn.decomposition import FactorAnalysis
 from sklearn.metrics import adjusted_rand_score
 
 import corexq as cq
-from corexq.engine.classes import ClassFamily
-from corexq.models.sources import open_source
+from corexq.engine.discrete.family import ClassFamily
+from corexq.inputs.sources import open_source
 
 
 def ratings(n_rows: int, n_columns: int, n_groups: int, seed: int = 0) -> tuple[np.ndarray, ...]:

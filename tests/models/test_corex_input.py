@@ -278,7 +278,7 @@ def test_one_usable_column_gives_no_factor():
 
 
 def test_a_request_too_large_for_memory_is_refused(ratings, monkeypatch):
-    monkeypatch.setattr("corexq.engine.limits.available_memory", lambda: 1e5)
+    monkeypatch.setattr("corexq.stream.limits.available_memory", lambda: 1e5)
     with pytest.raises(MemoryError, match=r"3 factors.*would need about"):
         cq.CorEx(3).fit(ratings[0])
 

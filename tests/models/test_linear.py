@@ -9,8 +9,9 @@ from sklearn.utils import estimator_checks
 
 import corexq as cq
 from corexq.datasets import gaussian_groups, hierarchy
-from corexq.engine import limits
-from corexq.models import linear, sources
+from corexq.inputs import sources
+from corexq.models import linear
+from corexq.stream import limits
 
 pytestmark = pytest.mark.filterwarnings("ignore:No factor was found")
 

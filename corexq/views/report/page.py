@@ -7,7 +7,7 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
-from corexq.atomic import replacing
+from corexq.common.atomic import replacing
 from corexq.views.drawing import draw_outline
 from corexq.views.findings import Findings, Sample
 from corexq.views.report import tables

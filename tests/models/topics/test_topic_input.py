@@ -9,8 +9,9 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import corexq as cq
-from corexq.engine import limits, topic_fit
-from corexq.models import sources
+from corexq.engine.topics import fit as topic_fit
+from corexq.inputs import sources
+from corexq.stream import limits
 
 ONE_LABEL_PER_ROW = dict.fromkeys(
     ["check_estimator_sparse_array", "check_estimator_sparse_matrix"],
@@ -55,7 +56,7 @@ def test_a_search_on_a_sample_does_not_depend_on_chunks(corpus, model, monkeypat
     whole = cq.TopicModel(4).fit(corpus.texts)
     assert whole.tc_ == pytest.approx(model.tc_, rel=0.01)
     monkeypatch.setattr(sources, "MAX_BATCH_ROWS", 70)
-    monkeypatch.setattr("corexq.engine.batch.MAX_BATCH_ROWS", 150)
+    monkeypatch.setattr("corexq.stream.batch.MAX_BATCH_ROWS", 150)
     assert_same(cq.TopicModel(4).fit(corpus.texts), whole, corpus.texts)
 
 

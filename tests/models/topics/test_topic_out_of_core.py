@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import corexq as cq
-from corexq.engine import topic_fit
-from corexq.models import boilerplate
+from corexq.engine.topics import fit as topic_fit
+from corexq.inputs.text import boilerplate
 
 FOOTER = "Sent from the office of the regional manager"
 
@@ -42,9 +42,9 @@ def test_parquet_in_small_chunks_that_are_never_cached(texts, tmp_path, monkeypa
     monkeypatch.setattr(boilerplate, "_SAMPLE", 50)
     expected, path = fit_tree(texts), tmp_path / "posts.parquet"
     texts.to_frame().to_parquet(path, row_group_size=500)
-    monkeypatch.setattr("corexq.models.sources.MAX_BATCH_ROWS", 300)
-    monkeypatch.setattr("corexq.models.sources._DISK_BUDGET", 0)
-    monkeypatch.setattr("corexq.engine.batch._MAX_BATCH_ENTRIES", 1)
+    monkeypatch.setattr("corexq.inputs.sources.MAX_BATCH_ROWS", 300)
+    monkeypatch.setattr("corexq.inputs.sources._DISK_BUDGET", 0)
+    monkeypatch.setattr("corexq.stream.batch._MAX_BATCH_ENTRIES", 1)
     tree = fit_tree(path)
     assert_same(tree, expected)
     np.testing.assert_allclose(tree.transform(path), expected.transform(texts), atol=1e-2)

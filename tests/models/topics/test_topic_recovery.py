@@ -5,7 +5,8 @@ import torch
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
 import corexq as cq
-from corexq.engine import topic_search, topic_start
+from corexq.engine.topics import search as topic_search
+from corexq.engine.topics import start as topic_start
 
 DOZENS = {
     "English": """The cat chased the dog around the garden|My dog and my cat sleep together

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from corexq.models import sources
+from corexq.inputs import sources
 
 
 def test_topic_info(corpus, model):

@@ -1,0 +1,73 @@
+"""`corexq apply`: scoring a new file with a saved model."""
+
+from argparse import Namespace
+from typing import Any
+
+import pandas as pd
+
+from corexq.cli.console import say
+from corexq.cli.results import protect, saved_reading, write_scores
+from corexq.cli.topics import read_documents, write_document_scores
+from corexq.cli.tree import read_rows
+from corexq.files.notes import counted, listing
+from corexq.files.roles import find_id_column, find_name, match_names
+from corexq.files.streams import first_rows
+from corexq.files.text import suffix_of
+from corexq.inputs.table.checks import missing_codes
+from corexq.models.loading import load
+from corexq.models.tabular import TableModel
+
+
+def run(options: Namespace) -> None:
+    """Write the scores of the file's rows or documents, laid out as in `scores.csv`."""
+    protect([options.model, options.file], [options.out])
+    model, reading = load(options.model), saved_reading(options.model)
+    first = getattr(model, "layers_", [model])[0]
+    if isinstance(first, TableModel):
+        table, _ = read_rows(options, missing_codes(first.missing), reading.get("text_columns", ()))
+        found = _model_columns(list(table.columns), first, suffix_of(options.file) == ".npy")
+        id_column, heading = _id_column(first_rows(table), first, options, reading)
+        needed = {*found, id_column}
+        table = table[[name for name in table.columns if name in needed]]
+        names = (
+            first.feature_names_in_ if hasattr(first, "feature_names_in_") else range(len(found))
+        )
+
+        def pick(part: pd.DataFrame) -> pd.DataFrame:
+            return part.reindex(columns=found).set_axis(names, axis=1)
+
+        write_scores(model, table, pick, id_column, options.out, heading)
+    else:
+        corpus = read_documents(options, reading)
+        table = corpus.table
+        write_document_scores(model, corpus, options.out)
+    say(f"Wrote the scores of {counted(len(table), 'row')} to {options.out}.")
+
+
+def _model_columns(columns: list[str], layer: TableModel, is_array: bool) -> list[str]:
+    """What the file calls the model's columns, in its order. Those set aside may be absent."""
+    names = [str(name) for name in layer.columns_]
+    matches = match_names(names, columns)
+    if not hasattr(layer, "feature_names_in_") and (is_array or not matches):
+        if len(columns) != len(names):
+            raise ValueError(
+                f"The model was fitted to an array of {len(names):,} columns, but the file has "
+                f"{len(columns):,}."
+            )
+        return columns
+    spare = set(map(str, layer.set_aside_))
+    if absent := [name for name in names if name not in matches and name not in spare]:
+        raise ValueError(f"The file lacks columns that the model needs: {listing(absent, 8)}.")
+    return [matches.get(name, name) for name in names]
+
+
+def _id_column(
+    frame: pd.DataFrame, layer: TableModel, options: Namespace, reading: dict[str, Any]
+) -> tuple[str | None, str | None]:
+    """The file's ID column, and its name in the model's own scores if it is that column."""
+    if options.id_column:
+        return find_name(options.id_column, frame.columns), None
+    if (saved := reading.get("id_column")) and (match := match_names([saved], frame.columns)):
+        return match[saved], saved
+    fitted = [str(name) for name in layer.columns_ if name not in layer.set_aside_]
+    return find_id_column(frame, match_names(fitted, frame.columns).values()), None

@@ -1,0 +1,149 @@
+"""What the commands share: the results folder, the scores, and the summary of a fit."""
+
+import signal
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from corexq.cli.console import say
+from corexq.common.atomic import replacing
+from corexq.files.archive import read_archive, write_archive
+from corexq.files.grid import unique_names
+from corexq.files.notes import Notes, counted
+from corexq.files.output import write_csv_parts
+from corexq.files.streams import Table, parts_of
+from corexq.models.stack import CorExTree
+from corexq.views.naming import Wording
+from corexq.views.text import clip
+
+RESULTS = ("report.html", "tree.svg", "groups.csv", "factors.csv", "scores.csv", "model.corexq")
+_STOPS = (signal.SIGINT, signal.SIGTERM)
+_MOST_FACTORS_PRINTED = 30
+_ROOM_BESIDE_HEADING = 72
+
+
+def fitting_options(options: Namespace) -> dict[str, Any]:
+    """The parameters that every layer takes. In a log, a progress bar would only be clutter."""
+    return {"device": options.device, "verbose": sys.stderr.isatty(), "random_state": options.seed}
+
+
+def protect(inputs: Iterable[Path | None], outputs: Iterable[Path]) -> None:
+    """Refuse to write over a file that the command reads."""
+    read = [path for path in inputs if path and path.exists()]
+    for output in outputs:
+        if output.exists() and any(map(output.samefile, read)):
+            raise ValueError(f"The results would replace the input {output}. Give another --out.")
+
+
+@contextmanager
+def results_folder(folder: Path, *inputs: Path | None) -> Iterator[dict[str, Path]]:
+    """Yield where to write each result. They take their names together, once all are written."""
+    if folder.exists() and not folder.is_dir():
+        raise NotADirectoryError(f"{folder} is a file, but --out must be a folder.")
+    protect(inputs, (folder / name for name in RESULTS))
+    created = [each for each in (folder, *folder.parents) if not each.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with ExitStack() as stack:
+            for stop in _STOPS:
+                stack.callback(signal.signal, stop, signal.getsignal(stop))
+            yield {name: stack.enter_context(replacing(folder / name)) for name in RESULTS}
+            # Ctrl-C between two renames would leave some results new and some old.
+            for stop in _STOPS:
+                signal.signal(stop, signal.SIG_IGN)
+    except BaseException:
+        with suppress(OSError):
+            for each in created:
+                each.rmdir()
+        raise
+    say(f"Wrote {', '.join(RESULTS)} to {folder}.")
+
+
+def write_scores(
+    model: Any,
+    table: Table,
+    pick: Callable[[pd.DataFrame], Any],
+    id_column: str | None,
+    path: Path,
+    id_heading: str | None = None,
+) -> None:
+    """A row per input row, in order: its ID, if there is one, and its score on each factor.
+
+    `pick` gives what the model reads of some rows.
+    """
+    names = list(model.get_feature_names_out())
+    has_ids = id_column is not None or not names
+
+    def scored(part: pd.DataFrame) -> pd.DataFrame:
+        # Adding 0 turns the -0 of rounding into 0.
+        scores = pd.DataFrame(np.round(np.asarray(model.transform(pick(part)), float), 6) + 0.0)
+        if has_ids:
+            scores.insert(0, "id", _as_ids(part[id_column]) if id_column else part.index)
+        return scores
+
+    header = unique_names([id_heading or id_column or "row"] * has_ids + names, Notes())
+    write_csv_parts(header, map(scored, parts_of(table)), path)
+
+
+def _as_ids(column: pd.Series) -> Any:
+    """Whole numbers are written in full, though a gap or SPSS has made floats of them."""
+    known = column.dropna()
+    whole = column.dtype.kind == "f" and ((known % 1 == 0) & (known.abs() < 2.0**63)).all()
+    return (column.astype("Int64") if whole else column).array
+
+
+def factor_table(model: CorExTree, details: pd.DataFrame) -> pd.DataFrame:
+    """A row per factor of every layer, with the `details` that only the first layer has."""
+    table = model.summary()
+    repeated = [*table.columns, "n_columns", "top_columns"]
+    return table.join(details.drop(columns=repeated, errors="ignore"))
+
+
+def save_model(model: CorExTree, path: Path, **reading: Any) -> None:
+    """Save the model with what `apply` must know to read a new file as this one was read."""
+    model.save(path)
+    write_archive(path, read_archive(path) | {"reading": reading})
+
+
+def saved_reading(path: Path) -> dict[str, Any]:
+    """What `save_model` added. A model that was saved from Python has nothing."""
+    return read_archive(path).get("reading", {})
+
+
+def say_factors(model: CorExTree) -> None:
+    """Print each factor of the first layer with its strongest columns or words."""
+    tree, first = model.tree_, model.layers_[0]
+    noun, leaf_noun, top = (
+        ("topic", "word", 7) if tree.leaves == "words" else ("factor", "column", 3)
+    )
+    dead = getattr(first, "dead_", np.zeros(first.n_factors_, bool))
+    say(f"Found {counted(int((~dead).sum()), noun)}, explaining {first.tc_:.2f} nats.")
+    wording = Wording((leaf.name for leaf in tree.levels[0]), getattr(model, "labels_", None))
+    found = zip(first.factor_names_, first.tcs_, tree.children(1), dead, strict=True)
+    factors = [
+        (name, tc, children) for name, tc, children, is_dead in found if children and not is_dead
+    ]
+    for name, tc, children in factors[:_MOST_FACTORS_PRINTED]:
+        heading = f"{name} ({tc:.2f} nats, {counted(len(children), leaf_noun)})"
+        leaves = [tree.levels[0][child] for child in children[:top]]
+        texts = [
+            clip(wording.brief(leaf.name), 84) + " (reversed)" * (leaf.sign < 0) for leaf in leaves
+        ]
+        are_sentences = any(text.endswith((".", "?")) for text in texts)
+        if sum(map(len, texts)) <= _ROOM_BESIDE_HEADING and not are_sentences:
+            say(f"{heading}: {', '.join(texts)}", indent=2)
+            continue
+        say(heading, indent=2)
+        for text in texts:
+            say(text, indent=4)
+    if len(factors) > _MOST_FACTORS_PRINTED:
+        say(f"and {len(factors) - _MOST_FACTORS_PRINTED} more", indent=2)
+    for level, layer in enumerate(model.layers_[1:], start=2):
+        size = counted(layer.n_factors_, "factor")
+        say(f"Layer {level} has {size}, explaining {layer.tc_:.2f} nats.")

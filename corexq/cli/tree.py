@@ -1,0 +1,209 @@
+"""`corexq tree`: from a table's file to a folder of results."""
+
+import warnings
+from argparse import Namespace
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import corexq
+from corexq.cli.console import say, say_read
+from corexq.cli.results import (
+    factor_table,
+    fitting_options,
+    results_folder,
+    save_model,
+    say_factors,
+    write_scores,
+)
+from corexq.files.labels import read_labels
+from corexq.files.notes import counted, listing
+from corexq.files.output import write_csv
+from corexq.files.roles import (
+    find_id_column,
+    find_name,
+    match_names,
+    opaque_columns,
+    platform_columns,
+    select_columns,
+)
+from corexq.files.streams import Table, first_rows, open_table, spread_rows
+from corexq.models.resampling import stability
+from corexq.models.stack import CorExTree
+
+# Support takes twenty more fits, so by default it is measured only up to these sizes.
+_STABILITY_COLUMNS = 300
+_STABILITY_CELLS = 3_000_000
+_STABILITY_LEAST_ROWS = 20
+_DOUBTFUL_SUPPORT = 0.5
+
+
+def run(options: Namespace) -> None:
+    """Read the table, fit a tree and write the results."""
+    with results_folder(options.out, options.file, options.labels) as paths:
+        table, labels = read_rows(options, options.missing)
+        first = first_rows(table)
+        id_column, weights = _id_column(first, options), _weights(first, options)
+        columns, not_answers = _answers(first, options, id_column, list(weights.values()))
+        labels = labels | _given_labels(first, options)
+        types = dict.fromkeys(not_answers, "ignore") | _types(columns, options)
+        model = _model(options, types).fit(table[columns], **weights)
+        model.labels_.update({name: labels[name] for name in model.columns_ if name in labels})
+        model.set_aside_.update(
+            {name: why for name, why in not_answers.items() if name in model.set_aside_}
+        )
+        write_results(
+            model, table, columns, id_column, paths, weights, options.stability, not options.no_rows
+        )
+
+
+def read_rows(
+    options: Namespace, missing: list[Any], text_columns: Any = ()
+) -> tuple[Table, dict[str, str]]:
+    """Open the command's table, say what was inferred, and return it with its wording."""
+    # Numeric codes are left to the model, since an ID or a weight of 0 is not missing.
+    words = [code for code in missing if isinstance(code, str)]
+    table, notes, labels = open_table(
+        options.file,
+        encoding=options.encoding,
+        sheet=options.sheet,
+        decimal=options.decimal,
+        missing=words,
+        text_columns=text_columns,
+    )
+    size = f"{counted(len(table), 'row')} and {counted(len(table.columns), 'column')}"
+    say_read(size, options.file, notes)
+    return table, labels
+
+
+def write_results(
+    model: CorExTree,
+    table: Table,
+    columns: list[str],
+    id_column: str | None,
+    paths: dict[str, Path],
+    weights: dict[str, Any],
+    with_support: bool | None = None,
+    with_rows: bool = True,
+) -> None:
+    """Summarise a tree fitted to `columns`, measure its support, and write every result."""
+    first, frame = model.layers_[0], table[columns]
+    say_factors(model)
+    groups = first.loadings()
+    groups.insert(2, "label", groups.index.map(model.labels_))
+    loose = groups.index[(groups["factor"] < 0) & ~groups.index.isin(list(model.set_aside_))]
+    if first.n_factors_ and len(loose):
+        say(f"No factor explains {listing(loose)}.")
+    support = None
+    if first.n_factors_ and (_is_cheap(frame) if with_support is None else with_support):
+        sample = spread_rows(frame, model.random_state)
+        if len(sample) < len(frame):
+            say(f"Support is measured on a random {counted(len(sample), 'row')}.")
+        support = stability(model, sample, random_state=model.random_state, **weights)
+        groups["support"] = support["support"].where(~groups.index.isin(list(model.set_aside_)))
+        _say_support(groups.loc[groups["factor"] >= 0, "support"])
+    elif first.n_factors_ and with_support is None and len(frame) >= _STABILITY_LEAST_ROWS:
+        say("The table is large, so support was not measured. Add --stability to measure it.")
+    groups["set_aside"] = groups.index.map(model.set_aside_)
+    write_csv(groups.reset_index(), paths["groups.csv"])
+    write_csv(factor_table(model, first.summary()), paths["factors.csv"])
+    scored = table[[*columns, id_column] if id_column and id_column not in columns else columns]
+    write_scores(model, scored, itemgetter(columns), id_column, paths["scores.csv"])
+    model.draw(stability=support).save(paths["tree.svg"])
+    model.report(paths["report.html"], frame if with_rows else None, stability=support)
+    worded = [name for name, dtype in first_rows(frame).dtypes.items() if dtype.kind == "O"]
+    save_model(model, paths["model.corexq"], id_column=id_column, text_columns=worded)
+
+
+def _id_column(table: pd.DataFrame, options: Namespace) -> str | None:
+    if options.id_column:
+        return find_name(options.id_column, table.columns)
+    names = list(table.columns)
+    typed = select_columns((request for request, _ in options.types), names)
+    return find_id_column(table, [*typed, *filter(None, [options.weights, options.counts])])
+
+
+def _weights(table: pd.DataFrame, options: Namespace) -> dict[str, str]:
+    given = {"survey_weight": options.weights, "sample_weight": options.counts}
+    if all(given.values()):
+        raise ValueError("Give either --weights or --counts, not both.")
+    return {kind: find_name(name, table.columns) for kind, name in given.items() if name}
+
+
+def _answers(
+    table: pd.DataFrame, options: Namespace, id_column: str | None, weights: list[str]
+) -> tuple[list[str], dict[str, str]]:
+    """The columns to fit, with the weights; and those among them to set aside, with the reason."""
+    names = list(table.columns)
+    excluded = {*select_columns(options.exclude, names), *weights}
+    asked = select_columns(options.columns, names) if options.columns else names
+    chosen = [name for name in asked if name not in excluded]
+    platform = (
+        [] if options.columns else [name for name in platform_columns(table) if name in chosen]
+    )
+    not_answers = dict.fromkeys(platform, "recorded by the survey platform")
+    if opaque := [name for name in opaque_columns(table) if name in chosen]:
+        not_answers |= dict.fromkeys(opaque, "lists, records or bytes")
+        say(f"Columns of lists, records or bytes are set aside: {listing(opaque)}.", indent=2)
+    if id_column is not None:
+        say(f'"{id_column}" identifies the rows.', indent=2)
+        if id_column in chosen:
+            not_answers[id_column] = "the ID column"
+    if platform:
+        say(f"The survey platform's own columns are set aside: {listing(platform)}.", indent=2)
+    if len(chosen) - len(not_answers) < 2:
+        hint = " Columns must be separated by commas, semicolons or tabs." * (len(names) == 1)
+        raise ValueError(
+            f"There is {counted(len(chosen) - len(not_answers), 'column')} to fit, but a factor "
+            f"needs at least two.{hint}"
+        )
+    return chosen + weights, not_answers
+
+
+def _given_labels(table: pd.DataFrame, options: Namespace) -> dict[str, str]:
+    if not options.labels:
+        return {}
+    given = read_labels(options.labels)
+    matches = match_names(table.columns, given)
+    if not matches:
+        warnings.warn(f"{options.labels} names none of the table's columns.", stacklevel=1)
+    return {name: given[match] for name, match in matches.items()}
+
+
+def _types(names: list[str], options: Namespace) -> dict[str, Any]:
+    return {
+        name: kind for request, kind in options.types for name in select_columns([request], names)
+    }
+
+
+def _model(options: Namespace, types: dict[str, Any]) -> CorExTree:
+    shared = fitting_options(options)
+    first, *upper = options.layers
+    if first == "auto" and not upper:
+        upper = ["auto"]
+    if options.linear:
+        if options.mi_estimator:
+            raise ValueError("--mi-estimator does not go with --linear, which assumes Gaussians.")
+        first = corexq.LinearCorEx(first, **shared)
+    return CorExTree(
+        (first, *upper),
+        options.states,
+        missing=options.missing or None,
+        column_types=types or None,
+        mi_estimator=options.mi_estimator,
+        **shared,
+    )
+
+
+def _is_cheap(frame: Table) -> bool:
+    width = len(frame.columns)
+    is_small = len(frame) * width <= _STABILITY_CELLS and width <= _STABILITY_COLUMNS
+    return is_small and len(frame) >= _STABILITY_LEAST_ROWS
+
+
+def _say_support(support: pd.Series) -> None:
+    doubtful = support.index[support < _DOUBTFUL_SUPPORT]
+    weak = f" It is under {_DOUBTFUL_SUPPORT} for {listing(doubtful)}." if len(doubtful) else ""
+    say(f"Support over resamples is {support.mean():.2f} on average.{weak}")

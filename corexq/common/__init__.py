@@ -1,0 +1,1 @@
+"""Rules that every part shares. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""Discrete factors: a latent class model for each group of columns."""

@@ -1,0 +1,119 @@
+"""Deciding which factor each column belongs to."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from corexq.engine.discrete.family import Wiring, independent
+from corexq.engine.discrete.levels import sum_by
+from corexq.engine.discrete.table import Table
+from corexq.engine.gaussian.table import Panel
+from corexq.engine.significance import chi_square_tail, discoveries
+
+# With many rows any link is significant. One under this share of a column's entropy is ignored.
+_MIN_SHARE_EXPLAINED = 0.005
+# A second factor is close if it tells this share of what the column's own factor tells.
+_CLOSE = 0.6
+
+
+class Affinity(NamedTuple):
+    """What each factor says about each column, leaving out the column's own evidence."""
+
+    strength: Tensor  # (n_columns, n_factors), about the MI in nats
+    p_values: Callable[[Tensor], Tensor]  # of each column's link to one factor; both (n_columns, 1)
+
+    def parents(self, table: Table | Panel, members: Tensor) -> Tensor:
+        """(n_columns,) the strongest factor, or -1 where it could be chance.
+
+        A column stays where it is unless another factor leads by a standard error.
+        """
+        evidence = (2 * table.answered * self.strength).clamp(min=0).sqrt()
+        best = (evidence + members).argmax(1)
+        strength = self.strength.gather(1, best[:, None])[:, 0]
+        p_values = self.p_values(best[:, None])[:, 0]
+        best_of_many = 1 - (1 - p_values) ** self.strength.shape[1]
+        explained = discoveries(best_of_many) & (strength > _MIN_SHARE_EXPLAINED * table.entropy)
+        return torch.where(explained, best, -1)
+
+
+def close_seconds(strength: Tensor, members: Tensor) -> Tensor:
+    """(n_columns,) another factor that tells nearly as much as the column's own, or -1."""
+    rival, second = strength.masked_fill(members, -torch.inf).max(1)
+    is_close = members.any(1) & (rival > _CLOSE * (strength * members).sum(1))
+    return torch.where(is_close, second, -1)
+
+
+def affinity(table: Table, wiring: Wiring, counts: Tensor) -> Affinity:
+    """A score test of every column against every factor's log-odds.
+
+    Log-odds are a sum over columns, so a column's own term can be taken out of their moments
+    exactly. Left in, it would vote for its present parent, and no column would ever move.
+    """
+    layout, edges = table.layout, wiring.edges
+    log_ratios = ((counts + 1) / (independent(edges, counts) + 1)).log()
+    odds = wiring.spread(log_ratios[:, 1:] - log_ratios[:, :1])
+    shape = odds.shape
+    odds = table.centred(odds.flatten(1))
+    others = table.totals_of_others(odds)
+    odds, others = odds.view(shape), others.view(shape)
+
+    own, rest = odds[wiring.level, wiring.factor], others[wiring.level, wiring.factor]
+    alone = edges.per_column(_outer(own, own * table.counts[wiring.level]))
+    shared = edges.per_column(_outer(own, rest))
+    scatter = sum_by(wiring.factors, alone + shared, wiring.n_factors)
+    without_own = scatter[wiring.factors] - alone - shared - shared.mT
+    ridge = (1e-3 * _trace(scatter) + 1e-9)[:, None, None] * torch.eye(shape[2])
+
+    whitened = torch.einsum("lfa,fab->lfb", others, _whitener(scatter + ridge))
+    own_whitener = _whitener(without_own + ridge[wiring.factors])[edges.column]
+    whitened[wiring.level, wiring.factor] = (rest[:, :, None] * own_whitener).sum(1)
+    whitened -= table.marginal[:, :, None] * layout.per_column(whitened)[layout.column]
+
+    scale = table.weight / _relative_scatter(table, wiring, _trace(alone))
+    any_shape = scale * layout.per_column(whitened.square().sum(2) / table.counts.clamp(min=1e-3))
+    trend = layout.per_column(whitened * table.ordinal_scores[:, :, None]).square().sum(2)
+    trend *= scale / table.answered.clamp(min=1e-3)
+
+    freedom = table.freedom[:, None] * shape[2]
+    has_trend = (layout.ordered & (table.freedom > 1))[:, None]
+
+    def p_values(factors: Tensor) -> Tensor:
+        plain = chi_square_tail(any_shape.gather(1, factors), freedom)
+        # An ordered column mostly rises or falls with its factor, and that test has more power.
+        least = plain.minimum(chi_square_tail(trend.gather(1, factors), shape[2]))
+        return torch.where(has_trend, 1 - (1 - least) ** 2, plain)
+
+    return Affinity((any_shape - freedom) / (2 * table.answered.clamp(min=1e-3)), p_values)
+
+
+def _relative_scatter(table: Table, wiring: Wiring, shares: Tensor) -> Tensor | float:
+    """How much more a factor's odds vary in the rows that answer a column than in all rows.
+
+    People who skip one question tend to skip others, and their odds stay near 0.
+    """
+    if not table.has_gaps:
+        return 1.0
+    answered = table.answered[wiring.columns, 0].clamp(min=1e-3)
+    variances = (shares / answered)[wiring.edges.column, None] * wiring.edges.observed
+    totals = table.totals(wiring.spread(variances)[:, :, 0]) * table.layout.observed
+    among_answered = table.layout.per_column(totals) / table.answered.clamp(min=1e-3)
+    overall = sum_by(wiring.factors, shares, wiring.n_factors) / table.weight
+    return (among_answered / overall.clamp(min=1e-12)).clamp(min=1)
+
+
+def _outer(left: Tensor, right: Tensor) -> Tensor:
+    return left[:, :, None] * right[:, None, :]
+
+
+def _trace(matrices: Tensor) -> Tensor:
+    return matrices.diagonal(dim1=1, dim2=2).sum(1)
+
+
+def _whitener(scatters: Tensor) -> Tensor:
+    """For each scatter matrix S, a W with W'SW = I."""
+    if scatters.shape[1] == 1:
+        return scatters.clamp(min=1e-9).rsqrt()
+    values, vectors = torch.linalg.eigh(scatters)
+    return vectors * values.clamp(min=1e-9).rsqrt()[:, None, :]

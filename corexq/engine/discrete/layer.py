@@ -1,0 +1,112 @@
+"""A fitted layer of discrete factors, and what it says about new rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from corexq.engine.discrete.family import Classes, Linear, Wiring
+from corexq.engine.discrete.levels import Layout, sum_by
+from corexq.stream.batch import Batch
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Parameters per level of the table. Those of an unattached column are 0."""
+
+    layout: Layout
+    parents: Tensor  # (n_columns,)
+    marginal: Tensor  # (n_levels, 1) p(x)
+    log_ratios: Tensor  # (n_levels, n_states) log p(x|y) / p(x)
+    log_priors: Tensor  # (n_factors, n_states)
+    tcs: Tensor  # (n_factors,)
+    score_weights: Tensor  # (n_levels, 1) what each level adds to its factor's score
+
+    @cached_property
+    def classes(self) -> Classes:
+        columns = (self.parents >= 0).nonzero()[:, 0]
+        wiring = Wiring(self.layout, columns, self.parents[columns], len(self.log_priors))
+        return Classes(wiring, self.log_ratios[wiring.level], self.log_priors)
+
+    @cached_property
+    def conditionals(self) -> Tensor:
+        """(n_levels, n_states) p(x|y)."""
+        joint = self.marginal * self.log_ratios.exp()
+        return joint / self.layout.per_column(joint)[self.layout.column]
+
+    def inference(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """p(y|x) as (n_factors, n_states, n_rows) and log Z as (n_factors, n_rows), in float64."""
+        logits = self.classes.evidence.of(batch).double()
+        return logits.softmax(1), logits.logsumexp(1)
+
+    def scores(self, batch: Batch) -> Tensor:
+        """(n_factors, n_rows) with mean 0 and variance 1 on the training rows."""
+        return self._scoring.of(batch)[:, 0]
+
+    def answers(self, batch: Batch) -> Tensor:
+        """(n_factors, n_rows) how many of each factor's columns a row answered."""
+        return self._counting.of(batch)[:, 0]
+
+    def excess_surprise(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Minus the log-likelihood less its expectation, and its variance, over answered cells.
+
+        Both are (n_factors + 1, n_rows); the last row is for the unattached columns.
+        """
+        terms, priors, total_information = self._surprisal
+        sums = terms.of(batch).cpu().double()
+        surprisal, variance_alone, variance_given_state, information = sums[:, :4].unbind(1)
+        entropies, shares = sums[:, 4:], priors[:, :, None]
+        expected = (shares * entropies).sum(1)
+        variance_given_state = variance_given_state + (
+            shares * (entropies - expected[:, None]).square()
+        ).sum(1)
+
+        # Naming the state costs I(X;Y). With fewer answers that is less: about the sum of their
+        # MIs while that is small, levelling off to reach the full cost.
+        tcs = torch.cat([self.tcs, self.tcs.new_zeros(1)])[:, None]
+        entropy = -torch.xlogy(priors, priors).sum(1, keepdim=True)
+        full_cost = (total_information - tcs).minimum(entropy).clamp(min=1e-6)
+        levelling = (full_cost**-2 - total_information.clamp(min=1e-6) ** -2).relu()
+        state_cost = information * (1 + levelling * information.square()).rsqrt()
+        log_z = self.inference(batch)[1].cpu()
+        log_z = torch.cat([log_z, log_z.new_zeros(1, len(batch))])
+        known = (state_cost / full_cost).clamp(0, 1)
+        variance = torch.lerp(variance_alone, variance_given_state, known.square())
+        return surprisal - log_z - expected - state_cost, variance
+
+    @cached_property
+    def _scoring(self) -> Linear:
+        wiring = self.classes.wiring
+        return wiring.linear(self.score_weights[wiring.level])
+
+    @cached_property
+    def _counting(self) -> Linear:
+        wiring = self.classes.wiring
+        return wiring.linear(wiring.edges.observed)
+
+    @cached_property
+    def _surprisal(self) -> tuple[Linear, Tensor, Tensor]:
+        """What each answer adds to the terms of `excess_surprise`, p(y), and the sum of MIs."""
+        layout, (n_factors, n_states) = self.layout, self.log_priors.shape
+        factors = torch.where(self.parents < 0, n_factors, self.parents)
+        priors = torch.cat([self.log_priors.exp(), torch.full((1, n_states), 1 / n_states)])
+        logs = self.conditionals.clamp(min=1e-300).log()
+        entropies = -layout.per_column(self.conditionals * logs)
+        variances = layout.per_column(self.conditionals * logs.square()) - entropies.square()
+        surprisal = -self.marginal.clamp(min=1e-12).log()
+        entropy = layout.per_column(self.marginal * surprisal)
+        per_column = torch.cat(
+            [
+                layout.per_column(self.marginal * surprisal.square()) - entropy.square(),
+                (priors[factors] * variances).sum(1, keepdim=True),
+                information := (
+                    entropy - (priors[factors] * entropies).sum(1, keepdim=True)
+                ).relu(),
+                entropies,
+            ],
+            1,
+        )
+        terms = torch.cat([surprisal, per_column[layout.column]], 1) * layout.observed
+        wiring = Wiring(layout, torch.arange(layout.n_columns), factors, n_factors + 1)
+        return wiring.linear(terms), priors, sum_by(factors, information, n_factors + 1)

@@ -1,0 +1,98 @@
+"""Turning a finished fit into a layer in standard order, with the measures that describe it."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from corexq.engine.discrete.affinity import affinity, close_seconds
+from corexq.engine.discrete.fit import Fit
+from corexq.engine.discrete.layer import Layer
+from corexq.stream.batch import Batch, summable
+
+# A column has a sign only if its order carries this share of what it says about its factor.
+_MONOTONE = 0.2
+
+
+class Measures(NamedTuple):
+    mis: Tensor  # (n_factors, n_columns)
+    correlations: Tensor  # (n_columns,) with the parent's score
+    directed: Tensor  # (n_columns,) whether that correlation's sign means anything
+    second: Tensor  # (n_columns,) a close second-best factor, or -1
+    reliabilities: Tensor  # (n_factors,) Cronbach's alpha of the standardised columns
+
+
+def read_out(fit: Fit, values: Tensor, directed: Tensor) -> tuple[Layer, Measures]:
+    """Sort the factors by TC, and turn each so that it rises with its strongest column.
+
+    `values` (n_levels, 1) places each column's levels on a line, and `directed` (n_columns,)
+    says for which columns that line has a known direction.
+    """
+    table, wiring, classes = fit.table, fit.wiring, fit.run.params
+    layout, members = table.layout, fit.wiring.members
+    values = table.standardised(values)
+    trends = table.mean(values * fit.level_scores)
+    explained = table.mean(fit.level_scores.square())
+    monotone = (trends.square() >= _MONOTONE * explained)[:, 0]
+    trends = torch.where(trends < 0, -1.0, 1.0).double() * members
+    strongest = ((fit.mis + 1 + 100 * directed[:, None]) * members).argmax(0)
+    turn = trends[strongest, torch.arange(fit.n_factors)]
+
+    # As in factor scores, a column counts for more the less noise it has.
+    weights = fit.level_scores / (1.1 - explained.clamp(max=1))[layout.column]
+    weights = weights * (members * turn)[layout.column]
+    stored, base = layout.stored(weights)
+    sums, overall = table.rows.sum(_score_moments, stored.float(), base.sum(0).float())
+    spread = (overall[fit.n_factors :] / table.weight).sqrt().clamp(min=1e-12)
+    first, second = (layout.completed(sums, overall) * layout.observed).tensor_split(2, 1)
+    answered = table.answered.clamp(min=1e-9)
+    variance = layout.per_column(second) / answered - (layout.per_column(first) / answered) ** 2
+    correlations = layout.per_column(values * first) / answered / variance.clamp(min=1e-12).sqrt()
+
+    order = fit.run.tcs.argsort(descending=True, stable=True)
+    place = torch.cat([order.argsort(), torch.tensor([-1])])
+    states = (fit.positions * turn[:, None]).argsort(dim=1, stable=True)
+    log_ratios = classes.log_ratios.new_zeros(layout.n_levels, states.shape[1])
+    log_ratios[wiring.level] = classes.log_ratios.gather(1, states[wiring.factor])
+    layer = Layer(
+        layout,
+        parents=place[fit.parents],
+        marginal=table.marginal,
+        log_ratios=log_ratios,
+        log_priors=classes.log_priors.gather(1, states)[order],
+        tcs=fit.run.tcs[order],
+        score_weights=(weights / spread).sum(1, keepdim=True),
+    )
+    return layer, Measures(
+        fit.mis.T[order],
+        (correlations * members).sum(1).clamp(-1, 1),
+        directed & monotone,
+        place[_close_seconds(fit)],
+        _reliabilities(fit, values * trends[layout.column])[order],
+    )
+
+
+def _score_moments(batch: Batch, stored: Tensor, base: Tensor) -> tuple[Tensor, Tensor]:
+    scores = batch.times(stored).add_(base.to(batch.device))
+    moments = torch.cat([scores, scores.square()], 1).mul_(batch.weight[:, None])
+    return summable(batch.transposed_times(moments)), summable(moments.sum(0))
+
+
+def _close_seconds(fit: Fit) -> Tensor:
+    if fit.n_factors < 2:
+        return torch.full_like(fit.parents, -1)
+    return close_seconds(affinity(fit.table, fit.wiring, fit.counts).strength, fit.wiring.members)
+
+
+def _reliabilities(fit: Fit, keyed: Tensor) -> Tensor:
+    """From each group's mean correlation, over the pairs of cells that are both answered."""
+    table, wiring = fit.table, fit.wiring
+    scores = torch.cat([keyed, table.layout.observed * wiring.members[table.layout.column]], 1)
+    products, pairs = (scores * table.totals_of_others(scores)).sum(0).tensor_split(2)
+    return cronbach_alpha(products, pairs, wiring.members.sum(0))
+
+
+def cronbach_alpha(products: Tensor, pairs: Tensor, sizes: Tensor) -> Tensor:
+    """From the sum of a group's products of two standardised cells, and the number of them."""
+    mean = (products / pairs.clamp(min=1e-9)).clamp(0, 1)
+    return sizes * mean / (1 + (sizes - 1) * mean)

@@ -1,0 +1,128 @@
+"""Spectral starts: groups of columns, and a first score for each group."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from corexq.engine.discrete.family import Classes, Wiring
+from corexq.engine.discrete.features import cross_scatter, indicators, scored
+from corexq.engine.discrete.table import Table
+from corexq.engine.spectral import top_eigenvectors, varimax
+
+# Added to each level's count, so that two rare answers that meet once do not look related.
+_RARE = 5.0
+_TOLERANCE = 0.05  # of the eigenvectors, which only have to start EM in the right place
+# The last eigenvalue is about that of noise, and vectors count by how far they stand above it.
+_NOISE_SHARE = 0.95
+
+
+class Groups(NamedTuple):
+    """Proposed factors. Each is the sum of its members' scores."""
+
+    members: Tensor  # (n_columns, n_groups) boolean
+    scores: Tensor  # (n_levels, n_groups) centred, and 0 outside the group
+
+    @classmethod
+    def of(cls, table: Table, members: Tensor, scores: Tensor) -> "Groups":
+        return cls(members, scores * members[table.layout.column])
+
+    def classes(self, table: Table, n_states: int) -> Classes:
+        """Parameters whose states cut each group's score into bands of about equal share."""
+        variance = (self.scores * table.totals(self.scores)).sum(0) / table.weight
+        standard = self.scores / variance.sqrt().clamp(min=1e-9)
+        centres = torch.special.ndtri((torch.arange(n_states).double() + 0.5) / n_states)
+        sharpness = float(n_states)
+        wiring = Wiring.of(table.layout, self.members)
+        log_ratios = standard[wiring.level, wiring.factor, None] * centres * sharpness
+        log_priors = (-0.5 * sharpness * centres**2).expand(wiring.n_factors, n_states)
+        return Classes(wiring, log_ratios, log_priors)
+
+
+def spectral_starts(table: Table, columns: Tensor, count: int, seed: int) -> list[Groups]:
+    """A few different proposals of up to `count` groups among `columns`, for TC to choose from."""
+    proposals: list[Groups] = []
+    for scores in level_scores(table, columns, count, seed):
+        values, vectors = correlation_spectrum(table, columns, scores, count, seed)
+        for rotated in rotations(values.clamp(min=0), vectors):
+            groups = _groups_of(table, columns, scores, rotated)
+            if not any(_same_groups(groups.members, other.members) for other in proposals):
+                proposals.append(groups)
+    return proposals
+
+
+def level_scores(table: Table, columns: Tensor, count: int, seed: int) -> list[Tensor]:
+    """The different ways, each (n_levels, 1), to give a column one number per level.
+
+    One trusts the order of ordered columns. The other learns a score for every level, since
+    integer codes need not be ordered and a column need not rise or fall with its factor.
+    """
+    layout = table.layout
+    has_choice = table.freedom > 1
+    if not has_choice[columns].any():
+        return [table.ordinal_scores]
+    learned = _learned_scores(table, columns, count, seed)
+    if not (has_choice & layout.ordered)[columns].any():
+        return [learned]
+    return [
+        torch.where(layout.ordered[layout.column, None], table.ordinal_scores, learned),
+        learned,
+    ]
+
+
+def correlation_spectrum(
+    table: Table, columns: Tensor, scores: Tensor, count: int, seed: int
+) -> tuple[Tensor, Tensor]:
+    """The top eigenvalues and vectors of the scored columns' correlations, less the diagonal."""
+    unit = scores / (table.answered[table.layout.column] + _RARE).sqrt()
+    times = cross_scatter(table, scored(table, columns, unit))
+    return top_eigenvectors(times, len(columns), count, seed, tolerance=_TOLERANCE)
+
+
+def rotations(values: Tensor, vectors: Tensor) -> list[Tensor]:
+    """Two varimax rotations, both flatter than principal components.
+
+    At full strength, one general factor (a stock market, a liking for "agree") swallows the
+    weaker groups. The second rotation also lets weak columns count as much as strong ones.
+    """
+    lengths = vectors.norm(dim=1, keepdim=True).clamp(min=1e-12)
+    return [varimax(vectors * values**0.25), varimax(vectors / lengths) * lengths]
+
+
+def _groups_of(table: Table, columns: Tensor, scores: Tensor, rotated: Tensor) -> Groups:
+    loadings = rotated.new_zeros(table.layout.n_columns, rotated.shape[1])
+    loadings[columns] = rotated
+    members = torch.zeros_like(loadings, dtype=torch.bool)
+    members[columns, rotated.abs().argmax(1)] = True
+    usable = members.sum(0) > 1
+    return Groups.of(table, members[:, usable], scores * loadings[:, usable][table.layout.column])
+
+
+def _same_groups(left: Tensor, right: Tensor) -> bool:
+    overlaps = (left.T.float() @ right.float()).count_nonzero()
+    return (
+        torch.equal(left.any(1), right.any(1)) and int(overlaps) == left.shape[1] == right.shape[1]
+    )
+
+
+def _learned_scores(table: Table, columns: Tensor, count: int, seed: int) -> Tensor:
+    """For each column, the leading direction of its block of the one-hot eigenvectors."""
+    layout = table.layout
+    levels = layout.take(columns)[1]
+    levels = levels[table.counts[levels, 0] > 0]
+    unit = (table.counts[levels] + _RARE).rsqrt()
+
+    def widened(values: Tensor) -> Tensor:
+        return values.new_zeros(layout.n_levels, values.shape[1]).index_copy_(0, levels, values)
+
+    times = cross_scatter(table, indicators(table, levels, unit))
+    values, vectors = top_eigenvectors(times, len(levels), 2 * count, seed, tolerance=_TOLERANCE)
+    blocks = widened(vectors * (values - _NOISE_SHARE * values[-1].relu()).relu())
+    # Power iteration within every block at once, from the block's heaviest eigenvector.
+    heaviest = layout.per_column(blocks.square()).argmax(1)
+    direction = blocks.gather(1, heaviest[layout.column, None])
+    for _ in range(8):
+        pull = layout.per_column(blocks * direction)
+        pull /= pull.norm(dim=1, keepdim=True).clamp(min=1e-30)
+        direction = (blocks * pull[layout.column]).sum(1, keepdim=True)
+    return table.standardised(widened(unit) * direction)

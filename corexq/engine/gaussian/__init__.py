@@ -1,0 +1,1 @@
+"""Continuous factors: a one-factor Gaussian model for each group of columns."""

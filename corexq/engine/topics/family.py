@@ -1,0 +1,287 @@
+"""The family for text: words are present or absent, and so are topics.
+
+Given length, a word's presence is Poisson with mean (distinct words in the document) x (the
+word's rate in the topic's state). In plain CorEx it is a coin with one chance per state. The
+*exposure* of a document is its length in the first case and 1 in the second. Either way a topic's
+log-odds are linear in the document's words.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad, softplus
+from torch.special import entr
+
+from corexq.stream.batch import Batch, summable
+
+# Each state gets this many made-up occurrences of every word, at the word's overall rate.
+_PSEUDO_COUNT = 0.5
+# A topic must make its words this many times as frequent. Function words, in any language, are
+# too frequent everywhere to pass.
+_MIN_LIFT = 2.0
+
+
+class Scorer(NamedTuple):
+    """A linear score per topic."""
+
+    weights: Tensor  # (n_words, n_topics)
+    bias: Tensor  # (n_topics,)
+
+    def of(self, batch: Batch) -> Tensor:
+        """(n_documents, n_topics) float32, on the batch's device."""
+        scores = batch.times(self.weights)
+        return scores.add_(self.bias.to(scores))
+
+
+class Guidance(NamedTuple):
+    """The user's say about the first topics, and about words that no topic may have."""
+
+    strengths: Tensor  # (n_words, n_anchored) an anchor's weight, else 0
+    barred: Tensor  # (n_words, n_anchored + 1) boolean; the last column is for all other topics
+
+    @classmethod
+    def none(cls, n_words: int) -> "Guidance":
+        return cls(torch.zeros(n_words, 0), torch.zeros(n_words, 1, dtype=torch.bool))
+
+    @property
+    def n_anchored(self) -> int:
+        return self.strengths.shape[1]
+
+    def barred_from(self, n_topics: int) -> Tensor:
+        """(n_words, n_topics) boolean."""
+        others = self.barred[:, -1:].expand(-1, n_topics - self.n_anchored)
+        return torch.cat([self.barred[:, :-1], others], 1)
+
+
+class Sums(NamedTuple):
+    """Totals over the documents that are not blank. Topics are on the last axis."""
+
+    word_counts: Tensor  # (n_words,)
+    weight: float
+    counts: Tensor  # (n_words, n_topics) documents that have the word and the topic
+    documents: Tensor  # (n_topics,)
+    doubt: Tensor  # (n_topics,) the entropy of the topic given the document
+    tcs: Tensor  # (n_topics,)
+
+    @classmethod
+    def of(cls, batch: Batch, posterior: Tensor) -> "Sums":
+        """From each document's chance of having each topic. `doubt` and `tcs` stay 0."""
+        weighted = pad(posterior, (0, 1), value=1.0).mul_(filled_weight(batch)[:, None])
+        counts, documents = batch.transposed_times(weighted), summable(weighted.sum(0))
+        return cls(
+            summable(counts[:, -1]),
+            float(documents[-1]),
+            summable(counts[:, :-1]),
+            documents[:-1],
+            *torch.zeros(2, len(documents) - 1, dtype=torch.float64),
+        )
+
+    @classmethod
+    def of_odds(cls, batch: Batch, odds: Tensor) -> "Sums":
+        # The floor keeps denormal numbers, which are slow, out of the products.
+        odds = odds.clamp(-30, 30)
+        posterior = odds.sigmoid()
+        entropy = softplus(odds).addcmul_(posterior, odds, value=-1)
+        return cls.of(batch, posterior)._replace(doubt=summable(filled_weight(batch) @ entropy))
+
+    def take(self, topics: Tensor | slice) -> "Sums":
+        return Sums(self.word_counts, self.weight, *(part[..., topics] for part in self[2:]))
+
+    def joined(self, other: "Sums") -> "Sums":
+        """These topics, then the topics that `other` counted in the same documents."""
+        parts = (torch.cat(pair, -1) for pair in zip(self[2:], other[2:], strict=True))
+        return Sums(self.word_counts, self.weight, *parts)
+
+    @property
+    def priors(self) -> Tensor:
+        return (self.documents + 0.5) / (self.weight + 1)
+
+    @property
+    def information(self) -> Tensor:
+        """(n_topics,) I(X;Y), which TC takes off the information in a topic's words."""
+        share = (self.documents / self.weight).clamp(0, 1)
+        return entr(share) + entr(1 - share) - self.doubt / self.weight
+
+
+def lengths(batch: Batch) -> Tensor:
+    """(n_documents,) float32: the number of distinct words."""
+    return torch.tensor(np.diff(batch.matrix.indptr), dtype=torch.float32, device=batch.device)
+
+
+def filled_weight(batch: Batch) -> Tensor:
+    """The documents' weights, with 0 for a blank one: it is evidence of nothing."""
+    return batch.weight * (lengths(batch) > 0)
+
+
+@dataclass(frozen=True)
+class Topics:
+    """Parameters. Apart from `boosts`, a word has at most one parent and anchors are plain words.
+
+    The last axis of `log_ratios` and `drifts` is the topic's state: absent, then present.
+    """
+
+    parents: Tensor  # (n_words,) -1 for none
+    log_ratios: Tensor  # (n_words, 2) what a word's presence adds to log p(x|y) / p(x)
+    drifts: Tensor  # (n_topics, 2) what each unit of exposure takes off it
+    priors: Tensor  # (n_topics,)
+    boosts: Tensor  # (n_words, n_anchored) the anchors' further evidence
+    given_length: bool
+
+    @cached_property
+    def odds(self) -> Scorer:
+        """The log-odds of each topic, without the anchors' weight."""
+        lifts = self._spread(self.log_ratios.diff())
+        return _odds(lifts, self.drifts.diff()[:, 0], self.priors, self.given_length)
+
+    @property
+    def sizes(self) -> Tensor:
+        """(n_topics,) the number of words in each."""
+        return torch.bincount(self.parents + 1, minlength=len(self.priors) + 1)[1:]
+
+    def pointwise_tc(self, batch: Batch) -> Tensor:
+        """(n_documents, n_topics) log Z, and 0 for a blank document."""
+        absent = batch.times(self._spread(self.log_ratios[:, :1]))
+        log_z = self.partial_log_z(batch, self.odds.of(batch)) + absent
+        return log_z * (lengths(batch) > 0)[:, None]
+
+    def partial_log_z(self, batch: Batch, odds: Tensor) -> Tensor:
+        """log Z without the words' terms for the absent state, whose total needs no product."""
+        exposure = lengths(batch) if self.given_length else odds.new_ones(len(odds))
+        log_z = softplus(odds).add_((-self.priors).log1p().to(odds))
+        return log_z.addr_(exposure, self.drifts[:, 0].to(odds), alpha=-1)
+
+    def take(self, order: Tensor) -> "Topics":
+        """The topics at the positions in `order`, which must leave anchored ones in place."""
+        places = torch.full((len(self.priors) + 1,), -1)
+        places[order] = torch.arange(len(order))
+        parents = places[self.parents]
+        log_ratios = self.log_ratios * (parents >= 0)[:, None]
+        drifts, priors = self.drifts[order], self.priors[order]
+        return Topics(parents, log_ratios, drifts, priors, self.boosts, self.given_length)
+
+    def _spread(self, values: Tensor) -> Tensor:
+        """(n_words, 1) values as (n_words, n_topics), each in its word's parent."""
+        table = torch.zeros(len(self.parents), len(self.priors) + 1)
+        return table.scatter_(1, self.parents[:, None] + 1, values)[:, 1:]
+
+
+@dataclass(frozen=True)
+class WordFamily:
+    """EM in which every step also gives each word to the topic that says most about it."""
+
+    guidance: Guidance
+    given_length: bool
+
+    def statistics(self, batch: Batch, params: Topics) -> Sums:
+        odds = params.odds.of(batch)
+        log_z = params.partial_log_z(batch, odds).mul_(filled_weight(batch)[:, None])
+        odds[:, : params.boosts.shape[1]] += batch.times(params.boosts)
+        sums = Sums.of_odds(batch, odds)
+        absent = sums.word_counts * params.log_ratios[:, 0]
+        tcs = summable(log_z.sum(0)).index_add_(0, params.parents.clamp(min=0), absent)
+        return sums._replace(tcs=tcs)
+
+    def update(self, sums: Sums) -> Topics:
+        best, parents = self.claims(sums).max(1)
+        attached = best > 0
+        own = sums.counts.gather(1, parents[:, None])[:, 0]
+        states = self._states(sums, own, self._exposures(sums)[parents], sums.word_counts)
+        log_ratios = torch.stack([state.log_ratio for state in states], 1) * attached[:, None]
+        drifts = torch.stack([state.drift for state in states], 1) * attached[:, None]
+        drifts = drifts.new_zeros(len(sums.documents), 2).index_add_(0, parents, drifts)
+        priors = sums.priors
+
+        # An anchor speaks for its topic even where the topic's other words point elsewhere.
+        strengths, n_anchored = self.guidance.strengths, self.guidance.n_anchored
+        lifts = log_ratios.diff() * (parents[:, None] == torch.arange(n_anchored))
+        evidence = strengths * lifts.maximum(1 - priors[:n_anchored].log())
+        boosts = (evidence - lifts) * (strengths > 0)
+        parents = torch.where(attached, parents, -1)
+        return Topics(
+            parents, log_ratios.float(), drifts.float(), priors, boosts.float(), self.given_length
+        )
+
+    def information(self, sums: Sums) -> tuple[Tensor, Tensor]:
+        """(n_words, n_topics) each word's MI with each topic, and the log of its lift there."""
+        absent, present = self._all_states(sums)
+        gain = (absent.counts * absent.log_ratio).addcmul_(present.counts, present.log_ratio)
+        if self.given_length:  # the states' drifts cancel, but for the made-up occurrences
+            gain.add_(absent.ratio.add_(present.ratio).sub_(2), alpha=_PSEUDO_COUNT)
+        else:
+            for state in (absent, present):
+                gain.addcmul_(state.drift, state.exposure, value=-1)
+        return gain.clamp_(min=0).div_(sums.weight), present.log_ratio.sub_(absent.log_ratio)
+
+    def claims(self, sums: Sums) -> Tensor:
+        """(n_words, n_topics) the MI where the word may join the topic, and else 0."""
+        information, log_lifts = self.information(sums)
+        claims = log_lifts.gt_(math.log(_MIN_LIFT)).mul_(information)
+        if self.guidance.barred.any():
+            claims.masked_fill_(self.guidance.barred_from(len(sums.documents)), 0)
+        words, topics = self.guidance.strengths.nonzero(as_tuple=True)
+        claims[words] = 0
+        claims[words, topics] = information[words, topics] + 1e-12
+        return claims
+
+    def lone_odds(self, sums: Sums) -> Scorer:
+        """Each topic's log-odds if it had no rival, and so took every word that it lifts."""
+        absent, present = self._all_states(sums)
+        lifts = present.log_ratio - absent.log_ratio
+        taken = lifts > math.log(_MIN_LIFT)
+        drifts = ((present.drift - absent.drift) * taken).sum(0)
+        return _odds(lifts * taken, drifts, sums.priors, self.given_length)
+
+    def _all_states(self, sums: Sums) -> tuple["_State", "_State"]:
+        exposures, word_counts = self._exposures(sums).float(), sums.word_counts.float()[:, None]
+        return self._states(sums, sums.counts.float(), exposures, word_counts)
+
+    def _exposures(self, sums: Sums) -> Tensor:
+        return sums.counts.sum(0) if self.given_length else sums.documents
+
+    def _states(
+        self, sums: Sums, counts: Tensor, exposures: Tensor, word_counts: Tensor
+    ) -> tuple["_State", "_State"]:
+        """Absent, then present, from the words' counts and exposures where a topic is present."""
+        total = float(sums.word_counts.sum()) if self.given_length else sums.weight
+        overall = word_counts / total
+
+        def state(counts: Tensor, exposure: Tensor) -> _State:
+            expected = overall @ exposure[None] if overall.dim() == 2 else overall * exposure
+            ratio = (counts + _PSEUDO_COUNT).div_(expected.add_(_PSEUDO_COUNT))
+            return _State(counts, exposure, ratio, overall, self.given_length)
+
+        elsewhere = state((word_counts - counts).clamp_(min=0), (total - exposures).clamp(min=0))
+        return elsewhere, state(counts, exposures)
+
+
+@dataclass(frozen=True)
+class _State:
+    counts: Tensor
+    exposure: Tensor
+    ratio: Tensor  # of each word's rate in this state to its `overall` rate
+    overall: Tensor
+    given_length: bool
+
+    @cached_property
+    def log_ratio(self) -> Tensor:
+        return self.ratio.log() if self.given_length else self.ratio.log() + self.drift
+
+    @cached_property
+    def drift(self) -> Tensor:
+        if self.given_length:
+            return (self.ratio - 1).mul_(self.overall)
+        return _log_absent(self.overall) - _log_absent(self.ratio * self.overall)
+
+
+def _odds(lifts: Tensor, drifts: Tensor, priors: Tensor, given_length: bool) -> Scorer:
+    bias = priors.logit().float()
+    return Scorer(lifts - drifts, bias) if given_length else Scorer(lifts, bias - drifts)
+
+
+def _log_absent(chance: Tensor) -> Tensor:
+    return (-chance.clamp(max=1 - 1e-6)).log1p()

@@ -1,0 +1,157 @@
+"""Finding topics: a start, EM, and moves that are kept only when they raise TC."""
+
+import math
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from corexq.engine.em import Run, Tick, run_em
+from corexq.engine.topics.family import Scorer, Sums, Topics, WordFamily
+from corexq.engine.topics.start import Start
+from corexq.stream.batch import Batch
+from corexq.stream.rows import Rows
+
+TOLERANCE = 6e-3
+_MAX_ITER = 12
+_TRIAL_PASSES = 3
+_MAX_SWAPS = 3
+_MAX_REFILLS = 3
+# Topics fitted to independent words gain up to about this many nats for each word that they hold.
+_CHANCE_PER_WORD = 3.0
+_NEGLIGIBLE_SHARE = 0.2
+# Merging two topics that often occur together can raise TC, but relating them is the next layer's
+# job. So a topic is a copy only if its words would lose less than this share of its I(X;Y)
+# elsewhere, and fewer topics must gain this much more TC.
+_COPY_SHARE = 0.25
+_COARSER_GAIN = 0.15
+
+
+def search(rows: Rows[Batch], family: WordFamily, n_topics: int, tick: Tick) -> Run[Topics]:
+    """From 1 to `n_topics` topics, the anchored ones first. Any that add nothing are left out."""
+    start = Start.of(rows, family.guidance, n_topics)
+    if not family.guidance.n_anchored:
+        return _searched(start, family, n_topics, tick)
+    # TC alone would pull a topic with rare anchors over to any larger theme that has no topic. So
+    # it grows on the anchors' companions, and takes in other words only once it has settled.
+    barred = family.guidance.barred | pad(start.unrelated, (0, 1))
+    tethered = replace(family, guidance=family.guidance._replace(barred=barred))
+    run = _searched(start, tethered, n_topics, tick)
+    freed = run_em(rows, family, family.update(run.sums), 1, tick=tick)
+    return freed._replace(history=run.history + freed.history, converged=run.converged)
+
+
+def _searched(start: Start, family: WordFamily, n_topics: int, tick: Tick) -> Run[Topics]:
+    rows, n_anchored = start.rows, family.guidance.n_anchored
+
+    def settled(sums: Sums, max_iter: int = _MAX_ITER) -> Run[Topics]:
+        run = run_em(rows, family, family.update(sums), max_iter, TOLERANCE, tick)
+        while not (kept := _worth_keeping(family, run, n_topics)).all():
+            params = family.update(run.sums.take(kept))
+            run = run_em(rows, family, params, max_iter, TOLERANCE, tick)
+        return run
+
+    size = n_topics - n_anchored
+    run = latest = settled(start.from_clusters(size))
+    if len(run.tcs) < n_topics:
+        run = _better(run, settled(start.from_axes()))
+    # Where many topics died, the start may have cut real ones into pieces too weak to live.
+    while size > 1 and len(latest.tcs) - n_anchored <= 0.75 * size:
+        size = math.ceil(size / 2)
+        latest = settled(start.from_clusters(size))
+        run = _better(run, latest)
+
+    # A cluster leaves out documents that it shares with other topics. One step alone takes them in.
+    spares = rows.sum(_scored_sums, family.lone_odds(start.clusters))
+    n_weak = min(math.ceil(n_topics / 10), n_topics - n_anchored)
+    swaps, refills = _MAX_SWAPS, _MAX_REFILLS
+    while len(spares.documents):
+        n_vacant = n_topics - len(run.tcs)
+        if n_vacant and refills:
+            sums, spares = _reseeded(family, run.sums, spares, 0, n_vacant)
+            trial, margin, refills = settled(sums), 0.0, refills - 1
+        elif not n_vacant and swaps and n_weak:
+            sums, spares = _reseeded(family, run.sums, spares, n_weak, n_weak)
+            # The old topics would have gained a little from the same passes.
+            trial, margin, swaps = settled(sums, _TRIAL_PASSES), TOLERANCE / 3, swaps - 1
+        else:
+            break
+        if _better(run, trial, margin) is trial:
+            run = trial._replace(history=[*run.history, trial.history[-1]])
+        else:
+            n_weak //= 3
+    return run
+
+
+def _better(run: Run[Topics], rival: Run[Topics], margin: float = 0.0) -> Run[Topics]:
+    needed = _COARSER_GAIN if len(rival.tcs) < len(run.tcs) else margin
+    return rival if rival.history[-1] > (1 + needed) * run.history[-1] else run
+
+
+def _scored_sums(batch: Batch, odds: Scorer) -> Sums:
+    return Sums.of_odds(batch, odds.of(batch))
+
+
+def _worth_keeping(family: WordFamily, run: Run[Topics], limit: int) -> Tensor:
+    """(n_topics,) False for noise, for near copies of other topics, and for the excess."""
+    claims, information = family.claims(run.sums), run.sums.information
+    free = torch.arange(len(information)) >= family.guidance.n_anchored
+    kept = ~(is_noise(run) & free)
+    kept[run.tcs.argmax()] |= not kept.any()
+    while (kept & free).any() and kept.sum() > 1:
+        excess = kept.sum() > limit
+        cost = information if excess else _COPY_SHARE * information
+        topic, loss = _weakest(claims.mul_(kept), cost, kept & free)
+        if loss > 1e-6 and not excess:
+            break
+        kept[topic] = False
+    return kept
+
+
+def is_noise(run: Run[Topics]) -> Tensor:
+    """(n_topics,) True for topics that explain next to nothing.
+
+    In a small corpus even real topics are no more than chance could give, yet its user wants the
+    best grouping there is. So noise must also be far behind the topics that lead the corpus: the
+    strongest ones that have a quarter of its documents.
+    """
+    nats = run.sums.tcs
+    ranked, order = nats.sort(descending=True)
+    leading = ranked[:-1][run.sums.documents[order].cumsum(0)[:-1] < run.sums.weight / 4]
+    chance = (_CHANCE_PER_WORD * run.params.sizes).minimum(_NEGLIGIBLE_SHARE * ranked[len(leading)])
+    return nats <= chance.clamp(min=1e-3)
+
+
+def _weakest(claims: Tensor, information: Tensor, removable: Tensor) -> tuple[int, float]:
+    """The removable topic that TC would miss least, and by how much."""
+    best, parents = claims.max(1, keepdim=True)
+    margins = (best[:, 0] - claims.scatter(1, parents, 0.0).amax(1)).double()
+    worth = (-information).index_add_(0, parents[:, 0], margins)
+    loss, topic = worth.masked_fill_(~removable, torch.inf).min(0)
+    return int(topic), float(loss)
+
+
+def _reseeded(
+    family: WordFamily, sums: Sums, spares: Sums, n_dropped: int, n_added: int
+) -> tuple[Sums, Sums]:
+    """The topics less the weakest and with the most promising spares, and the other spares."""
+    n_topics = len(sums.documents)
+    everything = sums.joined(spares)
+    claims, information = family.claims(everything), everything.information
+    present, offered = claims[:, :n_topics].contiguous(), claims[:, n_topics:]
+    best = present.amax(1, keepdim=True)
+
+    chosen = torch.zeros(len(spares.documents), dtype=torch.bool)
+    for _ in range(min(n_added, len(chosen))):
+        # A spare that takes part of a topic also sharpens the rest, so it pays half its cost.
+        gains = (offered - best).clamp_(min=0).sum(0) - information[n_topics:] / 2
+        spare = gains.masked_fill_(chosen, -torch.inf).argmax()
+        chosen[spare] = True
+        best = best.maximum(offered[:, spare, None])
+
+    kept = torch.ones(n_topics, dtype=torch.bool)
+    free = torch.arange(n_topics) >= family.guidance.n_anchored
+    for _ in range(min(n_dropped, int(chosen.sum()))):
+        kept[_weakest(present.mul_(kept), information[:n_topics], kept & free)[0]] = False
+    return everything.take(torch.cat([kept, chosen])), spares.take(~chosen)

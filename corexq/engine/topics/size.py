@@ -1,0 +1,50 @@
+"""Fitting topics to encoded documents, at a given size or at one chosen on held-out documents."""
+
+import pandas as pd
+
+from corexq.engine.em import Tick
+from corexq.engine.size import Trial, choose_size
+from corexq.engine.topics.family import WordFamily, filled_weight
+from corexq.engine.topics.fit import Census, Fit, fit_topics, search_share
+from corexq.engine.topics.search import search
+from corexq.stream.batch import Batch
+from corexq.stream.rows import Rows
+from corexq.stream.sampling import folds, sample
+
+
+def sized_fit(
+    rows: Rows[Batch],
+    family: WordFamily,
+    census: Census,
+    size: int | None,
+    unit: float,
+    seed: int,
+    tick: Tick,
+) -> tuple[Fit, int, pd.DataFrame | None]:
+    """The fit, its number of topics and, if `size` is None, the evidence for that number."""
+    curve = None
+    if size is None:
+        drawn = sample(rows, search_share(census, 0), seed)
+        size, curve = _chosen_size(drawn, family, unit, seed, tick)
+    fit = fit_topics(rows, family, max(size, 1), search_share(census, size), seed, tick)
+    return fit, size if curve is None else min(size, len(fit.tcs)), curve
+
+
+def _chosen_size(
+    drawn: Batch, family: WordFamily, unit: float, seed: int, tick: Tick
+) -> tuple[int, pd.DataFrame]:
+    drawn = drawn.reweighted(filled_weight(drawn).double().cpu().numpy())
+    fewest = family.guidance.n_anchored
+    parts = [
+        (Rows.of(*drawn.reweighted(drawn.weights - held).pieces()), drawn.reweighted(held))
+        for held in folds(drawn.weights, seed, unit)
+    ]
+
+    def trial(size: int, training: Rows[Batch], held_out: Batch) -> Trial:
+        run = search(training, family, max(size, fewest), tick)
+        pointwise = run.params.pointwise_tc(held_out).sum(1).double().cpu().numpy()
+        return Trial(run.tcs.numpy(), pointwise, held_out.weights)
+
+    limit = max(drawn.matrix.shape[1] // 2, 1)
+    size, curve = choose_size(lambda size: [trial(size, *part) for part in parts], limit)
+    return max(size, fewest), curve

@@ -1,0 +1,228 @@
+"""The start for topics: sort documents into too many clusters, then merge the closest.
+
+The eigen-solver always begins from the same block, so a corpus always gives the same topics.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from corexq.engine.spectral import top_eigenvectors, varimax
+from corexq.engine.topics.family import Guidance, Sums, filled_weight, lengths
+from corexq.engine.topics.profiles import profile_weights, refined, tempering
+from corexq.stream.batch import Batch, summable
+from corexq.stream.rows import Rows
+
+# Shares of the mean count that are added to each word's and each document's. Without them the
+# leading eigenvectors belong to a few rare words in a few short documents.
+_WORD_DAMPING = 0.15
+_DOCUMENT_DAMPING = 0.1
+_CENTRE_PASSES = 3
+# An anchored topic replaces a cluster when its anchors reach this share of the cluster's text.
+_CLAIMED_SHARE = 0.3
+_COMPANION_LIFT = 3.0
+_EXTRA_SHARE = 0.1
+# The embedding needs only the commonest words; the clusters' profiles bring in the others.
+_FEWEST_WORDS = 8_000
+_WORDS_PER_AXIS = 200
+_POWER = 3
+_SOLVER_STEPS = 4
+
+
+class Start(NamedTuple):
+    """The documents that have anchors, and what the other topics can be made from."""
+
+    rows: Rows[Batch]
+    anchored: Sums
+    unrelated: Tensor  # (n_words, n_anchored) True where the anchors do not favour a word
+    clusters: Sums
+    axes: Tensor  # (n_words, n_axes) each word's loading on its strongest axis, else 0
+
+    @classmethod
+    def of(cls, rows: Rows[Batch], guidance: Guidance, n_topics: int) -> "Start":
+        anchors = (guidance.strengths > 0).float()
+        anchored = rows.sum(_anchored_sums, anchors)
+        unrelated = _unrelated(anchored)
+        if guidance.n_anchored == n_topics:
+            return cls(rows, anchored, unrelated, anchored.take(slice(0)), anchors[:, :0])
+        embedding = _embedding(rows, 2 * n_topics + 1)
+        clusters = _clusters(rows, embedding)
+        axes = (embedding * _one_hot(embedding)).clamp_(min=0)
+        if guidance.n_anchored:
+            profiles, homes = profile_weights(clusters), _homes(anchors, clusters)
+            anchored = rows.sum(_housed_sums, anchors, profiles, homes)
+            reached, overall = rows.sum(_anchored_text, anchors, profiles)
+            shares = reached / overall.clamp(min=1e-9)
+            usual = reached.sum(1, keepdim=True) / overall.sum()
+            claimed = (shares > _CLAIMED_SHARE) & (shares > 1.5 * usual)
+            clusters = clusters.take(~(claimed | homes).any(0))
+        return cls(rows, anchored, unrelated, clusters, axes[:, anchors.sum(1) @ axes == 0])
+
+    def from_clusters(self, n_free: int) -> Sums:
+        """The anchored topics, then `n_free` others and a few more for TC to choose from."""
+        free = _merged(self.clusters, n_free + math.ceil(n_free * _EXTRA_SHARE))
+        if len(self.anchored.documents):
+            return self.anchored.joined(free)
+        return refined(self.rows, free)
+
+    def from_axes(self) -> Sums:
+        """The anchored topics, then one for the documents that lean towards each axis.
+
+        Unlike clusters, these tell apart topics that mostly occur in the same documents.
+        """
+        word_counts = self.anchored.word_counts.float()
+        leanings = self.axes - word_counts @ self.axes / word_counts.sum()
+        return self.anchored.joined(self.rows.sum(_leaning_sums, leanings))
+
+
+def _unrelated(anchored: Sums) -> Tensor:
+    """(n_words, n_anchored) True for words that are not much commoner beside the anchors.
+
+    A topic that fills half the corpus can only double its words' rates, so the bar is never
+    above the root of the lift that the anchors' companions typically have.
+    """
+    expected = _expected(anchored.word_counts, anchored.counts.sum(0))
+    lifts = (anchored.counts / expected).log()
+    excess = (anchored.counts - expected).clamp(min=0)
+    typical = (excess * lifts.clamp(min=0)).sum(0) / excess.sum(0).clamp(min=1e-9)
+    return lifts <= (typical / 2).clamp(max=math.log(_COMPANION_LIFT))
+
+
+def _homes(anchors: Tensor, clusters: Sums) -> Tensor:
+    """(n_anchored, n_clusters) True for the clusters where a topic's anchors gather most."""
+    found = anchors.double().T @ clusters.counts
+    expected = _expected(found.sum(1), clusters.counts.sum(0) / clusters.counts.sum() * found.sum())
+    surprise = (found.xlogy(found / expected) - found + expected) * (found > expected)
+    leading = surprise > surprise.amax(1, keepdim=True) / 2
+    return leading & (surprise == surprise.amax(0))
+
+
+def _expected(row_totals: Tensor, column_totals: Tensor) -> Tensor:
+    return torch.outer(row_totals / row_totals.sum(), column_totals).clamp(min=1e-9)
+
+
+def _clusters(rows: Rows[Batch], embedding: Tensor) -> Sums:
+    """A cluster per axis at most: spherical k-means in the embedding, then word profiles."""
+    centres = torch.eye(embedding.shape[1])
+    for _ in range(_CENTRE_PASSES):
+        centres = _unit(rows.sum(_cluster_totals, embedding, centres)).float()
+    return refined(rows, rows.sum(_nearest_sums, embedding @ centres.T))
+
+
+def _merged(sums: Sums, count: int) -> Sums:
+    """Merge clusters in pairs, down to `count`, losing least information about the words.
+
+    The loss is Ward's criterion on the roots of the word frequencies, which is close to the
+    Jensen-Shannon divergence and needs one product.
+    """
+    counts, documents = sums.counts.T.float().contiguous(), sums.documents.clone()
+    sizes = counts.sum(1).clamp(min=1e-9)
+    roots = (counts / sizes[:, None]).sqrt()
+    overlaps = roots @ roots.T
+    left = torch.ones(len(counts), dtype=torch.bool)
+    for _ in range(len(counts) - count):
+        losses = (1 - overlaps) / (1 / sizes + 1 / sizes[:, None])
+        losses[~(left & left[:, None]).triu(1)] = torch.inf
+        kept, gone = divmod(int(losses.argmin()), len(counts))
+        for totals in (counts, documents, sizes):
+            totals[kept] += totals[gone]
+        left[gone] = False
+        roots[kept] = (counts[kept] / sizes[kept]).sqrt()
+        overlaps[kept] = overlaps[:, kept] = roots @ roots[kept]
+    return sums._replace(counts=counts.T.double(), documents=documents).take(left)
+
+
+def _embedding(rows: Rows[Batch], count: int) -> Tensor:
+    """(n_words, count) rotated axes of a damped correspondence analysis.
+
+    That scales co-occurrence by what length and frequency alone would give, so it is the
+    linear counterpart of CorEx given length.
+    """
+    all_counts, weight = rows.sum(_word_counts)
+    order = all_counts[:, 0].argsort(descending=True, stable=True)
+    common = order[: max(_FEWEST_WORDS, _WORDS_PER_AXIS * count)].sort().values
+    rows, word_counts = rows.map(_only, common).kept(), all_counts[common]
+    damping = _DOCUMENT_DAMPING * float(word_counts.sum()) / weight
+    scale = (word_counts + _WORD_DAMPING * all_counts[all_counts > 0].mean()).rsqrt().float()
+    squares, diagonal = scale**2, rows.sum(_diagonal, damping).float()
+
+    # A sparse product costs less than the solver's own step, so each step takes an odd power.
+    def power(vectors: Tensor) -> Tensor:
+        scaled = vectors.float() * scale
+        for _ in range(_POWER):
+            together = rows.sum(_together, scaled, damping).float()
+            scaled = together.addcmul_(diagonal, scaled, value=-1).mul_(squares)
+        return scaled.div_(scale)
+
+    values, vectors = top_eigenvectors(
+        power, len(scale), count, seed=0, tolerance=0, max_passes=_SOLVER_STEPS
+    )
+    axes = varimax(vectors[:, : max(int((values > 1e-7 * values[0]).sum()), 1)].float(), 15)
+    axes = axes * scale * torch.where((axes**3).sum(0) < 0, -1, 1)
+    return axes.new_zeros(len(all_counts), axes.shape[1]).index_copy_(0, common, axes)
+
+
+def _only(batch: Batch, words: Tensor) -> Batch:
+    return Batch(batch.matrix[:, words.numpy()], batch.weights, batch.device)
+
+
+def _word_counts(batch: Batch) -> tuple[Tensor, float]:
+    weight = filled_weight(batch)
+    return summable(batch.transposed_times(weight[:, None])), float(weight.sum())
+
+
+def _damped_weight(batch: Batch, damping: float) -> Tensor:
+    return (batch.weight / (lengths(batch) + damping))[:, None]
+
+
+def _diagonal(batch: Batch, damping: float) -> Tensor:
+    return summable(batch.transposed_times(_damped_weight(batch, damping)))
+
+
+def _together(batch: Batch, vectors: Tensor, damping: float) -> Tensor:
+    return summable(
+        batch.transposed_times(batch.times(vectors).mul_(_damped_weight(batch, damping)))
+    )
+
+
+def _unit(vectors: Tensor) -> Tensor:
+    return torch.nn.functional.normalize(vectors, dim=1)
+
+
+def _one_hot(scores: Tensor) -> Tensor:
+    return torch.zeros_like(scores).scatter_(1, scores.argmax(1, keepdim=True), 1.0)
+
+
+def _cluster_totals(batch: Batch, embedding: Tensor, centres: Tensor) -> Tensor:
+    points = _unit(batch.times(embedding))
+    return summable(_one_hot(points @ centres.T.to(points)).T @ (points * batch.weight[:, None]))
+
+
+def _nearest_sums(batch: Batch, weights: Tensor) -> Sums:
+    return Sums.of(batch, _one_hot(batch.times(weights)))
+
+
+def _leaning_sums(batch: Batch, leanings: Tensor) -> Sums:
+    return Sums.of(batch, (batch.times(leanings) > 0).float())
+
+
+def _anchoring(batch: Batch, anchors: Tensor) -> Tensor:
+    # A long document may name an anchor in passing.
+    return batch.times(anchors).mul_(2 * tempering(batch)).clamp_(max=1)
+
+
+def _anchored_sums(batch: Batch, anchors: Tensor) -> Sums:
+    return Sums.of(batch, _anchoring(batch, anchors))
+
+
+def _housed_sums(batch: Batch, anchors: Tensor, profiles: Tensor, homes: Tensor) -> Sums:
+    members = _one_hot(batch.times(profiles))
+    return Sums.of(batch, _anchoring(batch, anchors).maximum(members @ homes.T.to(members)))
+
+
+def _anchored_text(batch: Batch, anchors: Tensor, profiles: Tensor) -> tuple[Tensor, Tensor]:
+    """For each cluster, the length of its documents that have a topic's anchors, and of all."""
+    text = _one_hot(batch.times(profiles)) * (batch.weight * lengths(batch))[:, None]
+    return summable(batch.times(anchors).clamp_(max=1).T @ text), summable(text.sum(0))

@@ -1,0 +1,1 @@
+"""Influence in conversation: coordination of style and of length."""

@@ -1,0 +1,1 @@
+"""Influence between time series: transfer entropy, its surrogates and its networks."""

@@ -1,0 +1,88 @@
+"""Many surrogate tests at once, each run only as far as its decision needs.
+
+With 200 surrogates no p-value is under 0.005, while a lone edge among 380 pairs needs 0.00013 to
+survive false-discovery control. So a pair stops once a few surrogates have matched it (Besag and
+Clifford's sequential test), and the pairs that none has matched go on.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+
+from corexq.influence.results import TIE
+from corexq.influence.series.surrogates import Surrogates
+from corexq.influence.series.transfer import Link
+
+_ENOUGH_EXCEEDANCES = 5
+
+
+@dataclass
+class Tally:
+    """One link's test in progress."""
+
+    link: Link
+    surrogates: Surrogates
+    n_drawn: int = 0
+    exceedances: int = 0
+    total: float = 0.0
+
+    @property
+    def excess(self) -> float:
+        """How far the link's value lies above the mean of its surrogates."""
+        return self.link.value - self.total / self.n_drawn
+
+    @property
+    def stopped(self) -> bool:
+        """Whether enough surrogates have matched the link."""
+        return self.exceedances >= _ENOUGH_EXCEEDANCES
+
+    @property
+    def p_value(self) -> float:
+        """Valid whether the test stopped or ran out of surrogates."""
+        if self.stopped:
+            return self.exceedances / self.n_drawn
+        return (1 + self.exceedances) / (1 + self.n_drawn)
+
+
+def run(tallies: Sequence[Tally], n_surrogates: int) -> None:
+    """Continue each test to `n_surrogates`. Neighbours with one source share its surrogates."""
+    for surrogates, group in groupby(tallies, lambda tally: tally.surrogates):
+        running = list(group)
+        while running := [t for t in running if not t.stopped and t.n_drawn < n_surrogates]:
+            values = surrogates.draw()
+            for tally in running:
+                value = tally.link.value_with(values)
+                tally.n_drawn += 1
+                tally.total += value
+                tally.exceedances += value >= tally.link.value - TIE
+
+
+def run_until_decided(tallies: Sequence[Tally], n_surrogates: int, fdr: float) -> None:
+    """Run the tests until no pair fails at this `fdr` merely for want of surrogates."""
+    while True:
+        run(tallies, n_surrogates)
+        at_best = [t.p_value if t.stopped else t.exceedances / (1 + t.n_drawn) for t in tallies]
+        n_hopeful = int(np.sum(q_values(at_best) <= fdr))
+        if not n_hopeful:
+            return
+        needed = surrogates_for(fdr * n_hopeful / len(tallies))
+        if needed <= n_surrogates:
+            return
+        n_surrogates = min(needed, 2 * n_surrogates)
+
+
+def surrogates_for(level: float) -> int:
+    """Enough surrogates for a link to pass at `level` even if one of them matches it."""
+    return math.ceil(2 / level)
+
+
+def q_values(p_values: Sequence[float]) -> np.ndarray:
+    """The lowest false-discovery rate at which each test passes (Benjamini and Hochberg)."""
+    order = np.argsort(p_values)[::-1]
+    scaled = np.asarray(p_values)[order] * len(order) / np.arange(len(order), 0, -1)
+    q = np.empty(len(order))
+    q[order] = np.minimum.accumulate(scaled)
+    return q

@@ -1,0 +1,187 @@
+"""Transfer entropy between all ordered pairs of series, with the false discoveries controlled."""
+
+from collections.abc import Hashable, Mapping
+from contextlib import suppress
+from itertools import permutations
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from corexq.estimators import resolve_estimator
+from corexq.estimators.base import TooFewRowsError
+from corexq.estimators.columns import Variable
+from corexq.estimators.inputs import RandomState, check_count, generator
+from corexq.estimators.text import read_measurements
+from corexq.influence.series.discoveries import Tally, q_values, run, run_until_decided
+from corexq.influence.series.inputs import read_series
+from corexq.influence.series.pruning import Pair, prune_edges
+from corexq.influence.series.surrogates import Surrogates, find_schedules
+from corexq.influence.series.transfer import Link, Setup
+
+if TYPE_CHECKING:
+    from corexq.views.naming import Labels
+    from corexq.views.picture import Drawing
+
+_MOST_SERIES = 300
+
+
+class Network(pd.DataFrame):
+    """A DataFrame with a row per ordered pair of series. See `influence_network`."""
+
+    @property
+    def _constructor(self) -> type["Network"]:
+        return Network
+
+    @property
+    def edges(self) -> "Network":
+        """The rows that are `significant`."""
+        return self[self["significant"]]
+
+    def draw(self, labels: "Labels | None" = None) -> "Drawing":
+        """Draw the significant edges with Graphviz, optionally with `labels` for the series."""
+        from corexq.views.network import draw_network
+
+        return draw_network(pd.DataFrame(self), labels)
+
+
+def influence_network(
+    frame: Any,
+    history: int = 1,
+    lag: int = 1,
+    n_shuffles: int = 200,
+    *,
+    fdr: float = 0.05,
+    prune: bool = True,
+    given: Any = None,
+    trials: Any = None,
+    estimator: Any = "auto",
+    random_state: RandomState = 0,
+) -> Network:
+    """Test every ordered pair of series for transfer entropy.
+
+    Args:
+        frame: A column per series and a row per step. For vector-valued series, a mapping from
+            names to arrays, or columns on two levels.
+        history, lag, estimator, random_state: As for `transfer_entropy`.
+        n_shuffles: The surrogates per pair to start with. Hopeless pairs stop sooner, and
+            promising ones get as many more as `fdr` needs. 0 skips the tests.
+        fdr: The share of false edges to tolerate among those found.
+        prune: Drop the edges that other series explain, such as A to C in a chain A, B, C.
+        given: Series to condition every pair on: names of columns in `frame`, or their values.
+        trials: A label per step, or the name of such a column in `frame`.
+
+    Returns:
+        A row per ordered pair, the edges first and the strongest first, with `source`, `target`,
+        `value` (nats), `p_value`, `q_value`, `significant`, `indirect` (passed the test but was
+        pruned), `explained_by`, `n_rows` and `n_shuffles`. A pair with too few complete steps
+        has no `value`.
+    """
+    check_count("n_shuffles", n_shuffles, 0)
+    if not (pd.api.types.is_number(fdr) and 0.001 <= fdr < 1):
+        raise ValueError(f"fdr must be at least 0.001 and below 1, not {fdr!r}")
+    rng = generator(random_state)
+    inputs, confounders, trials = _sort_inputs(frame, given, trials)
+    named = {f"series {name!r}": data for name, data in inputs.items()} | confounders
+    variables, timeline = read_series(named, trials, rng)
+    series, others = variables[: len(inputs)], variables[len(inputs) :]
+    setup = Setup(timeline, history, lag, resolve_estimator(estimator), rng)
+    tallies = _first_round(setup, series, others, n_shuffles)
+    q: dict[Pair, float] = {}
+    explained: dict[Pair, list[int]] = {}
+    if n_shuffles:
+        run_until_decided(list(tallies.values()), n_shuffles, fdr)
+        q = dict(zip(tallies, q_values([t.p_value for t in tallies.values()]), strict=True))
+        found = {pair: tally for pair, tally in tallies.items() if q[pair] <= fdr}
+        if prune:
+            explained = prune_edges(setup, series, others, found, fdr * len(found) / len(tallies))
+    names = list(inputs)
+    rows = []
+    for source, target in permutations(range(len(names)), 2):
+        pair, tally = (source, target), tallies.get((source, target))
+        rows.append(
+            {
+                "source": names[source],
+                "target": names[target],
+                "value": tally.link.value if tally else np.nan,
+                "p_value": tally.p_value if tally and n_shuffles else np.nan,
+                "q_value": q.get(pair, np.nan),
+                "significant": bool(q.get(pair, 1) <= fdr) and pair not in explained,
+                "indirect": pair in explained,
+                "explained_by": tuple(names[index] for index in explained.get(pair, ())),
+                "n_rows": tally.link.n_rows if tally else 0,
+                "n_shuffles": tally.n_drawn if tally else 0,
+            }
+        )
+    order = ["significant", "indirect", "value"]
+    return Network(rows).sort_values(order, ascending=False, ignore_index=True)
+
+
+def _first_round(
+    setup: Setup, series: list[Variable], given: list[Variable], n_shuffles: int
+) -> dict[Pair, Tally]:
+    """Measure each pair that has enough steps and start its test, one source at a time."""
+    schedules = [find_schedules(variable, setup.timeline) for variable in series]
+    shared = [schedule for own in schedules for schedule in own]
+    tallies: dict[Pair, Tally] = {}
+    for source, cause in enumerate(series):
+        surrogates = Surrogates(cause, setup.timeline, schedules[source], shared, setup.rng)
+        started = {}
+        for target, effect in enumerate(series):
+            if target != source:
+                with suppress(TooFewRowsError):
+                    link = Link(setup, cause, effect, setup.known(effect, given))
+                    started[source, target] = Tally(link, surrogates)
+        run(list(started.values()), n_shuffles)
+        for tally in started.values():
+            if tally.stopped or not n_shuffles:
+                tally.link.release()
+        tallies |= started
+    if not tallies:
+        raise ValueError("Too many missing values: no pair of series has enough steps in common")
+    return tallies
+
+
+def _sort_inputs(
+    frame: Any, given: Any, trials: Any
+) -> tuple[dict[Hashable, Any], dict[str, Any], Any]:
+    """The nodes by name, the series to condition on, and the trial labels."""
+    nodes = _series_by_name(frame)
+
+    def pop(option: str, name: Hashable) -> Any:
+        if name not in nodes:
+            raise ValueError(f"{option} names {name!r}, which is not one of the series")
+        return nodes.pop(name)
+
+    if trials is not None and not pd.api.types.is_list_like(trials):
+        trials = np.ravel(pop("trials", trials))
+    if given is not None and not pd.api.types.is_list_like(given):
+        given = [given]
+    if isinstance(given, list | tuple) and len(given) < len(nodes) and np.ndim(given[:1]) == 1:
+        confounders = {f"given {name!r}": pop("given", name) for name in given}
+    else:
+        confounders = {} if given is None else {"given": given}
+    if not 2 <= len(nodes) <= _MOST_SERIES:
+        raise ValueError(
+            f"A network needs between 2 and {_MOST_SERIES} series, one to a column, but there "
+            f"are {len(nodes):,}"
+        )
+    return nodes, confounders, trials
+
+
+def _series_by_name(frame: Any) -> dict[Hashable, Any]:
+    if isinstance(frame, Mapping):
+        return dict(frame)
+    if not isinstance(frame, pd.DataFrame | np.ndarray):
+        raise TypeError(f"frame must be a DataFrame, array or mapping, not {type(frame).__name__}")
+    frame = pd.DataFrame(frame)
+    if frame.columns.has_duplicates:
+        raise ValueError(f"Two columns are named {frame.columns[frame.columns.duplicated()][0]!r}")
+    for name, column in frame.items():
+        kind = read_measurements(column, f"column {name!r}").dtype.kind
+        if kind == "M" or str(name).lower() == "timestamp":
+            raise ValueError(
+                f"Column {name!r} holds times, not a series. Make it the index or, if the table "
+                "is a log of events, pass it through corexq.influence.events_to_series"
+            )
+    return {name: frame[name] for name in frame.columns.get_level_values(0).unique()}

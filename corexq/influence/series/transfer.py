@@ -1,0 +1,227 @@
+"""Transfer entropy: what a source's past says about a target's next step, beyond its own past."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+
+from corexq.estimators import KSG, Auto, Estimator, PlugIn, count_information, resolve_estimator
+from corexq.estimators.base import TooFewRowsError
+from corexq.estimators.columns import Column, Variable, joint_codes
+from corexq.estimators.inputs import RandomState, check_count, generator
+from corexq.estimators.plugin import table_information
+from corexq.influence.results import Influence, tested
+from corexq.influence.series.inputs import Timeline, read_series
+from corexq.influence.series.surrogates import Surrogates, find_schedules
+
+Delayed = tuple[Variable, int]
+"""A series as it was this many steps earlier."""
+
+_FEWEST_ROWS = 10
+
+
+def transfer_entropy(
+    source: Any,
+    target: Any,
+    history: int = 1,
+    lag: int = 1,
+    n_shuffles: int = 200,
+    *,
+    given: Any = None,
+    trials: Any = None,
+    estimator: Any = "auto",
+    random_state: RandomState = 0,
+) -> Influence:
+    """Estimate I(target's next step; source's past | target's past, given's past) and test it.
+
+    Args:
+        source, target: A value or a vector per step, discrete or continuous, matched by position.
+            A list of arrays is a list of independent trials. Steps with missing values are skipped.
+        history: How many past steps of the source and of the target to use.
+        lag: How many steps before the predicted one the source's past ends.
+        n_shuffles: How many surrogates to draw for `p_value`; 0 skips the test. They keep the
+            source's memory, trend and rhythms.
+        given: Other series whose past is conditioned on, in the same form as the source.
+        trials: A label per step. No past reaches from one trial into another.
+        estimator: "auto", "plugin", "gaussian", "ksg", or a configured one of these.
+        random_state: Seeds tie-breaking and the surrogates.
+    """
+    check_count("n_shuffles", n_shuffles, 0)
+    rng = generator(random_state)
+    inputs = {"source": source, "target": target} | ({} if given is None else {"given": given})
+    (cause, effect, *others), timeline = read_series(inputs, trials, rng)
+    setup = Setup(timeline, history, lag, resolve_estimator(estimator), rng)
+    link = Link(setup, cause, effect, setup.known(effect, others))
+    nulls = []
+    if n_shuffles:
+        own, shared = find_schedules(cause, timeline), find_schedules(effect, timeline)
+        surrogates = Surrogates(cause, timeline, own, shared, rng)
+        nulls = [link.value_with(surrogates.draw()) for _ in range(n_shuffles)]
+    return tested(link.value, link.estimator.name, link.n_rows, np.array([nulls]))
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What all the links among some series have in common."""
+
+    timeline: Timeline
+    history: int
+    lag: int
+    estimator: Estimator
+    rng: np.random.Generator
+
+    def __post_init__(self) -> None:
+        check_count("history", self.history, 1)
+        check_count("lag", self.lag, 1)
+        if not self.estimator.can_condition:
+            raise ValueError(
+                f"Transfer entropy conditions on the target's past, which the "
+                f"{self.estimator.name!r} estimator cannot do; use 'auto', 'plugin', 'gaussian' "
+                "or 'ksg'"
+            )
+        lengths = self.timeline.lengths
+        n_rows = np.maximum(lengths - self.delays[-1], 0).sum()
+        if n_rows < _FEWEST_ROWS:
+            what = "series has" if len(lengths) == 1 else "longest trial has"
+            raise ValueError(
+                f"The series are too short for history={self.history} and lag={self.lag}: the "
+                f"{what} {lengths.max():,} steps, which leaves {n_rows} in all to predict, and "
+                f"at least {_FEWEST_ROWS} are needed"
+            )
+
+    @property
+    def delays(self) -> range:
+        """The delays that make up a source's past."""
+        return range(self.lag, self.lag + self.history)
+
+    def known(self, target: Variable, given: Iterable[Variable]) -> list[Delayed]:
+        """The target's own past, and the given series over both its past and the source's."""
+        recent = range(1, self.history + 1)
+        both = sorted({*recent, *self.delays})
+        return [(target, d) for d in recent] + [(series, d) for series in given for d in both]
+
+
+class Link:
+    """The information in one source about one target, ready to be measured on surrogates.
+
+    Attributes:
+        value: The estimate in nats.
+        n_rows: How many steps are predicted: those with a whole past inside their trial.
+    """
+
+    def __init__(
+        self,
+        setup: Setup,
+        source: Variable,
+        target: Variable,
+        known: Sequence[Delayed],
+        delays: Sequence[int] = (),
+    ) -> None:
+        self.rng, self.delays = setup.rng, delays or setup.delays
+        past = [(source, delay) for delay in self.delays]
+        self.rows = _complete_rows(setup.timeline, [(target, 0), *past, *known])
+        self.n_rows, self.past = len(self.rows), self._columns(past)
+        self.future, self.known = (_varying(self._columns(v)) for v in ([(target, 0)], known))
+        self.estimator, self.value = setup.estimator, 0.0
+        self._table: _Table | None = None
+        if not (self.future and _varying(self.past)):
+            return
+        if isinstance(self.estimator, Auto) and not self.known:
+            self.estimator = KSG()  # with nothing to condition on, it might train a critic
+        estimate = self.estimator.measure([self.future, _varying(self.past)], self.known, self.rng)
+        self.value = estimate.value
+        if isinstance(self.estimator, Auto):
+            self.estimator = resolve_estimator(estimate.estimator)
+        columns = [*self.past, *self.future, *self.known]
+        if isinstance(self.estimator, PlugIn) and all(column.discrete for column in columns):
+            self._table = _Table(source, self.future, self.known)
+            # The correction for sparse tables is slow and random, so surrogates share this one.
+            self._offset = self.value - self._table.information([c.values for c in self.past])
+
+    def release(self) -> None:
+        """Keep the estimate and free the data, as a network holds thousands of links."""
+        del self.rows, self.past, self.future, self.known, self._table
+
+    def value_with(self, source: Sequence[np.ndarray]) -> float:
+        """The estimate if the source's columns had these values."""
+        first, end = self.rows[0], self.rows[-1] + 1
+        lagged = [values[first - d : end - d] for d in self.delays for values in source]
+        if end - first > self.n_rows:
+            lagged = [values[self.rows - first] for values in lagged]
+        if self._table:
+            return self._table.information(lagged) + self._offset
+        if not self.future:
+            return 0.0
+        past = _varying([replace(c, values=v) for c, v in zip(self.past, lagged, strict=True)])
+        if not past:
+            return 0.0
+        return self.estimator.measure([self.future, past], self.known, self.rng).value
+
+    def _columns(self, delayed: Sequence[Delayed]) -> list[Column]:
+        """Copies of one series need seeds of their own, or their ties would break alike."""
+        return [
+            replace(column, values=column.values[self.rows - delay], seed=column.seed + delay)
+            for series, delay in delayed
+            for column in series
+        ]
+
+
+class _Table:
+    """The plug-in estimate for one source after another, with the target's side counted once."""
+
+    def __init__(self, source: Variable, future: Variable, known: Variable) -> None:
+        n_rows = len(future[0].values)
+        self.future, self.known = (
+            joint_codes((column.codes for column in v), n_rows).astype(np.int32)
+            for v in (future, known)
+        )
+        self.shape = int(self.known.max()) + 1, int(self.future.max()) + 1
+        self.cells = self.known * np.int64(self.shape[1]) + self.future
+        self.levels = [column.levels[~np.isnan(column.levels)] for column in source]
+        self.numbered = all(np.array_equal(x, np.arange(len(x))) for x in self.levels)
+        fits = math.prod(self.shape) <= n_rows
+        self.totals = np.bincount(self.cells, minlength=math.prod(self.shape)) if fits else None
+
+    def information(self, lagged: Sequence[np.ndarray]) -> float:
+        columns = list(zip(lagged, cycle(self.levels)))
+        # A series of events is mostly silent, and the silent steps are what the others leave.
+        active = np.flatnonzero(reduce(np.logical_or, (v != levels[0] for v, levels in columns)))
+        if not len(active):
+            return 0.0
+        codes = (
+            values[active].astype(np.int64)
+            if self.numbered
+            else levels.searchsorted(values[active])
+            for values, levels in columns
+        )
+        past = joint_codes(codes, len(active)) + 1
+        shape = (*self.shape, int(past.max()) + 1)
+        if self.totals is None or math.prod(shape) > len(self.future):
+            every = np.zeros(len(self.future), dtype=np.int64)
+            every[active] = past
+            return count_information(every, self.future, self.known)
+        counts = np.bincount(self.cells[active] * shape[2] + past, minlength=math.prod(shape))
+        counts = counts.reshape(-1, shape[2])
+        counts[:, 0] = self.totals - counts.sum(axis=1)
+        return float(table_information(counts.reshape(shape)))
+
+
+def _varying(columns: Variable) -> list[Column]:
+    return [column for column in columns if np.ptp(column.values) > 0]
+
+
+def _complete_rows(timeline: Timeline, delayed: Sequence[Delayed]) -> np.ndarray:
+    rows = np.flatnonzero(timeline.position >= max(delay for _, delay in delayed))
+    for series, delay in delayed:
+        for column in series:
+            rows = rows[~np.isnan(column.values[rows - delay])]
+    if len(rows) < _FEWEST_ROWS:
+        raise TooFewRowsError(
+            f"Too many missing values: only {len(rows)} steps have a complete history, and at "
+            f"least {_FEWEST_ROWS} are needed"
+        )
+    return rows

@@ -1,0 +1,1 @@
+"""From users' data to the batches that the engine reads."""

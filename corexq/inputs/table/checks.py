@@ -1,0 +1,80 @@
+"""Checking that what a user passes is a table, and naming its columns."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import check_array
+
+from corexq.common.options import listed
+from corexq.inputs.sources import is_out_of_core
+
+
+def as_table(X: Any) -> Any:
+    """`X` as a DataFrame or a 2-D array, unless it is out of core."""
+    if is_out_of_core(X):
+        return X
+    if sparse.issparse(X):
+        raise TypeError(
+            "Sparse input is not supported: pass X.toarray(), or use TopicModel for word counts."
+        )
+    if hasattr(X, "to_pandas"):  # polars and pyarrow
+        X = X.to_pandas()
+    if isinstance(X, pd.DataFrame):
+        if len(X) == 0:
+            raise ValueError("The table has no rows (0 samples).")
+        for name, dtype in X.dtypes.items():
+            if dtype.kind == "c":
+                raise ValueError(f"Complex data not supported: column {name!r}.")
+        X = X.copy(deep=False)
+        X.attrs = {}  # pandas would copy them for every column that is read
+        return X
+    if hasattr(X, "detach"):
+        X = X.detach().cpu().numpy()
+    elif isinstance(X, np.ma.MaskedArray):
+        X = np.ma.filled(X.astype(float if X.dtype.kind in "biuf" else object), np.nan)
+    elif isinstance(X, list | tuple):
+        X = pd.DataFrame(X).infer_objects().to_numpy() if np.ndim(X[:1]) == 2 else X
+    if getattr(X, "shape", (1,))[:1] == (0,):
+        raise ValueError("The table has no rows (0 samples).")
+    checked = check_array(X, dtype=None, ensure_all_finite=False)
+    return X if isinstance(X, np.memmap) else checked
+
+
+def column_names(head: Any) -> list[Any]:
+    """A DataFrame's own names, or x0, x1, ... as scikit-learn has them."""
+    if head.ndim != 2 or head.shape[1] < 2:
+        count = head.shape[1] if head.ndim == 2 else 1
+        raise ValueError(
+            f"The table has {count} feature(s), but a factor needs at least two columns to relate."
+        )
+    if not isinstance(head, pd.DataFrame):
+        return [f"x{column}" for column in range(head.shape[1])]
+    names = [name if isinstance(name, str | int) else str(name) for name in head.columns.tolist()]
+    texts = pd.Index([str(name) for name in names])
+    if texts.has_duplicates:
+        raise ValueError(f"Duplicate column names: {listed(texts[texts.duplicated()].unique())}.")
+    return names
+
+
+def for_sklearn(head: Any) -> Any:
+    """Something of the table's shape with text names, the only kind that scikit-learn checks."""
+    shape = (1, head.shape[1] if head.ndim == 2 else 1)
+    if not isinstance(head, pd.DataFrame) or head.columns.equals(pd.RangeIndex(shape[1])):
+        return np.zeros(shape)
+    return pd.DataFrame(np.zeros(shape), columns=[str(name) for name in head.columns])
+
+
+def missing_codes(missing: Any) -> list[Any]:
+    if missing is None:
+        return []
+    codes = (
+        list(missing)
+        if isinstance(missing, Iterable) and not isinstance(missing, str)
+        else [missing]
+    )
+    if isinstance(missing, dict) or not all(np.isscalar(code) for code in codes):
+        raise ValueError(f"missing must be a number, a string or a list of them, not {missing!r}.")
+    return [code.item() if isinstance(code, np.generic) else code for code in codes]

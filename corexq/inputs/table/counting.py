@@ -1,0 +1,171 @@
+"""The first pass over a table: which values each column holds, and how often."""
+
+import heapq
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from corexq.inputs.sources import Chunk
+from corexq.inputs.table.cells import Cells, as_number
+from corexq.stream.rows import Rows
+
+MAX_DISTINCT_NUMBERS = 32
+MAX_DISTINCT_ANSWERS = 2_000
+MAX_STRAY_WORDS = 3
+_PEEK_ROWS = 128
+
+
+class Numbers(NamedTuple):
+    """A line per column and value, sorted by both. Columns with `many` values have no lines."""
+
+    column: np.ndarray  # position among the numeric columns
+    value: np.ndarray
+    weight: np.ndarray
+    many: np.ndarray  # (n_numeric_columns,)
+
+
+class Answers(NamedTuple):
+    """One text column. Both tables are None once it has too many different answers."""
+
+    weights: dict[str, float] | None
+    spellings: dict[tuple[str, str], float] | None  # by key and spelling
+    words: list[str]  # the first few keys that are not numbers
+
+
+class Census(NamedTuple):
+    numbers: Numbers
+    answers: dict[int, Answers]
+    weight: float
+
+
+def take_census(chunks: Rows[Chunk], cells: Cells, numeric: np.ndarray, text: list[int]) -> Census:
+    return chunks.fold(_both, _of_chunk, cells, numeric, text)
+
+
+def _of_chunk(chunk: Chunk, cells: Cells, numeric: np.ndarray, text: list[int]) -> Census:
+    answers = {column: _count_answers(chunk, cells, column) for column in text}
+    numbers = _count_numbers(*cells.numbers(chunk, numeric), chunk.weights)
+    return Census(numbers, answers, float(chunk.weights.sum()))
+
+
+def _both(left: Census, right: Census) -> Census:
+    column, value, weight = map(
+        np.concatenate, zip(left.numbers[:3], right.numbers[:3], strict=True)
+    )
+    return Census(
+        _tally(column, value, weight, left.numbers.many | right.numbers.many),
+        {c: _both_answers(answers, right.answers[c]) for c, answers in left.answers.items()},
+        left.weight + right.weight,
+    )
+
+
+def _count_numbers(values: np.ndarray, gaps: np.ndarray | None, weights: np.ndarray) -> Numbers:
+    """Count only the cells that differ from a typical value: in sparse data they are few."""
+    n_rows, n_columns = values.shape
+    many = np.zeros(n_columns, dtype=bool)
+    if n_rows == 0 or n_columns == 0:
+        return Numbers(np.empty(0, np.intp), np.empty(0), np.empty(0), many)
+    if values.dtype.kind == "f":
+        peek = np.sort(values[:_PEEK_ROWS], axis=0)
+        many = (peek[1:] > peek[:-1]).sum(0) > 2 * MAX_DISTINCT_NUMBERS
+    a, b, c = values[0], values[n_rows // 2], values[-1]
+    typical = np.where(b == c, b, a)
+    differs = values != typical
+    if gaps is not None:
+        differs &= ~gaps
+    if many.any():
+        differs &= ~many
+    elif np.count_nonzero(differs) > values.size / 8 and (
+        ratings := _count_ratings(values, gaps, weights)
+    ):
+        return ratings
+    # Walking in memory order saves a transposed copy.
+    if differs.flags.c_contiguous:
+        row, column = np.divmod(np.flatnonzero(differs), n_columns)
+    else:
+        column, row = np.divmod(np.flatnonzero(differs.T), n_rows)
+    unusual = weights[row]
+    usual = weights.sum() - np.bincount(column, unusual, n_columns)
+    n_usual = n_rows - np.bincount(column, minlength=n_columns)
+    if gaps is not None:
+        usual, n_usual = usual - np.einsum("r,rc->c", weights, gaps), n_usual - gaps.sum(0)
+    shown = np.flatnonzero((n_usual > 0) & ~many)
+    return _tally(
+        np.concatenate([column, shown]),
+        np.concatenate([values[row, column], typical[shown]]),
+        np.concatenate([unusual, usual[shown]]),
+        many,
+    )
+
+
+def _count_ratings(
+    values: np.ndarray, gaps: np.ndarray | None, weights: np.ndarray
+) -> Numbers | None:
+    """Count every cell by its distance from the lowest, or None unless all are small and whole."""
+    with np.errstate(invalid="ignore"):
+        codes = values.astype(np.int8)
+    agrees = codes == values
+    if not (agrees if gaps is None else agrees | gaps).all():
+        return None
+    low, high = int(codes.min()), int(codes.max())
+    span = high - low + 2  # the last code is for gaps
+    if span > len(values):
+        return None
+    keys = np.subtract(codes, low, dtype=np.intp)
+    if gaps is not None:
+        keys[gaps] = span - 1
+    keys += np.arange(values.shape[1]) * span
+    cell_weights = None
+    if (weights != 1).any():
+        cell_weights = np.full_like(keys, weights[:, None], dtype=np.float64).ravel("K")
+    totals = np.bincount(keys.ravel("K"), cell_weights, span * values.shape[1]).reshape(-1, span)
+    column, code = np.nonzero(totals[:, :-1])
+    return _tally(column, code + low, totals[column, code], np.zeros(len(totals), dtype=bool))
+
+
+def _tally(column: np.ndarray, value: np.ndarray, weight: np.ndarray, many: np.ndarray) -> Numbers:
+    codes, distinct = pd.factorize(value, sort=True)
+    keys = column * len(distinct) + codes
+    if len(many) * len(distinct) <= 8 * len(keys):
+        totals = np.bincount(keys, weight)
+        keys = np.flatnonzero(totals)
+        totals = totals[keys]
+    else:
+        keys, lines = np.unique(keys, return_inverse=True)
+        totals = np.bincount(lines, weight, len(keys))
+    column, codes = np.divmod(keys, max(len(distinct), 1))
+    many = many | (np.bincount(column, minlength=len(many)) > MAX_DISTINCT_NUMBERS)
+    few = ~many[column]
+    return Numbers(column[few], distinct[codes[few]].astype(np.float64), totals[few], many)
+
+
+def _count_answers(chunk: Chunk, cells: Cells, column: int) -> Answers:
+    codes, keys, spellings = cells.answers(chunk, column)
+    totals = np.bincount(codes + 1, chunk.weights, len(keys) + 1)[1:]
+    seen = np.flatnonzero(totals)
+    words = _first_few(keys[code] for code in seen if as_number(keys[code]) is None)
+    return _answers((((keys[code], spellings[code]), totals[code]) for code in seen), words)
+
+
+def _both_answers(left: Answers, right: Answers) -> Answers:
+    words = _first_few(left.words + right.words)
+    if left.spellings is None or right.spellings is None:
+        return Answers(None, None, words)
+    return _answers([*left.spellings.items(), *right.spellings.items()], words)
+
+
+def _first_few(words: Iterable[str]) -> list[str]:
+    return heapq.nsmallest(MAX_STRAY_WORDS + 1, set(words))
+
+
+def _answers(lines: Iterable[tuple[tuple[str, str], float]], words: list[str]) -> Answers:
+    weights: dict[str, float] = {}
+    spellings: dict[tuple[str, str], float] = {}
+    for spelled, weight in lines:
+        weights[spelled[0]] = weights.get(spelled[0], 0.0) + weight
+        spellings[spelled] = spellings.get(spelled, 0.0) + weight
+        if len(weights) > MAX_DISTINCT_ANSWERS:
+            return Answers(None, None, words)
+    return Answers(weights, spellings, words)

@@ -1,0 +1,228 @@
+"""Turning a table's cells into levels: a level per answer, or per quantile bin."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from corexq.common.options import listed
+from corexq.engine.discrete.levels import Layout
+from corexq.inputs.sources import Chunk
+from corexq.inputs.table.cells import Cells, answer_key
+from corexq.inputs.table.profiling import MAX_LEVELS, Profile, Profiles
+from corexq.stream.batch import Batch
+
+_OTHER = "(other)"
+# A scale whose last value is seen this seldom goes on beyond it, as counts do.
+_THIN_TAIL_ROWS = 5
+_THIN_TAIL_SHARE = 0.02
+
+
+class Coding(NamedTuple):
+    """How one column is encoded. Level 0 is "missing"."""
+
+    position: int
+    kind: str
+    implicit: int
+    values: tuple[float, ...]  # of numbers: each level's value, or each bin's lowest value
+    answers: tuple[str, ...]  # of text
+    levels: tuple[int, ...]  # of text: each answer's level, then perhaps that of any other answer
+    open_ends: tuple[bool, bool]  # of ordinal numbers: whether lower, and higher, ones may come
+
+    @property
+    def n_levels(self) -> int:
+        return len(self.values) or max(self.levels)
+
+    @property
+    def other(self) -> int:
+        """The level of an answer that is not listed."""
+        return self.levels[-1] if len(self.levels) > len(self.answers) else 0
+
+    def nearest(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The levels of numbers that are not listed, and which of them differ only by rounding."""
+        ladder = np.array(self.values)
+        places = np.searchsorted((ladder[1:] + ladder[:-1]) / 2, values)
+        same = np.isclose(values, ladder[places], rtol=1e-6, atol=0)
+        low, high = self.open_ends
+        beyond = (low & (values < ladder[-1])) | (high & (values > ladder[0]))
+        return np.where(same | beyond, places + 1, 0), same
+
+    def level_names(self) -> list[str]:
+        if self.kind == "continuous":
+            cuts = _short_numbers(self.values[1:])
+            between = [f"{low} to {high}" for low, high in pairwise(cuts)]
+            return [f"under {cuts[0]}", *between, f"{cuts[-1]} and up"]
+        names = [f"{value:.15g}" for value in self.values] or [""] * self.n_levels
+        for answer, level in zip((*self.answers, _OTHER), self.levels, strict=False):
+            names[level - 1] = (
+                f"{names[level - 1].removesuffix(', …')}, …" if names[level - 1] else answer
+            )
+        return names
+
+
+@dataclass(frozen=True)
+class Encoder:
+    cells: Cells
+    codings: list[Coding]
+
+    @classmethod
+    def of(cls, profiles: Profiles, n_bins: int) -> "Encoder":
+        codings = [_coding(c, p, n_bins, profiles.weight) for c, p in profiles.usable.items()]
+        return cls(profiles.cells, codings)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(
+            torch.tensor([coding.n_levels + 1 for coding in self.codings], dtype=torch.int64),
+            torch.tensor([coding.implicit for coding in self.codings], dtype=torch.int64),
+            torch.tensor(
+                [coding.kind != "categorical" for coding in self.codings], dtype=torch.bool
+            ),
+        )
+
+    def batch(self, chunk: Chunk, device: str) -> Batch:
+        levels = self.levels(chunk)
+        n_rows, n_columns = levels.shape
+        stored = np.flatnonzero(levels != self._implicit)
+        row_starts = np.arange(n_rows + 1) * n_columns
+        indptr = np.searchsorted(stored, row_starts).astype(np.int32)
+        columns = stored - np.repeat(row_starts[:-1], np.diff(indptr))
+        indices = self._starts[columns] + levels.ravel()[stored]
+        entries = (np.ones(len(indices), dtype=bool), indices, indptr)
+        return Batch(
+            sparse.csr_array(entries, (n_rows, self.layout.n_levels)), chunk.weights, device
+        )
+
+    def levels(self, chunk: Chunk) -> np.ndarray:
+        """(n_rows, n_usable_columns) uint8, with a warning for answers not seen in training."""
+        levels = np.zeros((len(chunk.weights), len(self.codings)), dtype=np.uint8)
+        unseen: dict[Any, Any] = {}
+        for places, positions, ladder, binned in self._number_blocks:
+            values, gaps = self.cells.numbers(chunk, positions)
+            block = _binned(values, ladder) if binned else _matched(values, ladder)
+            if not binned and not block.all():
+                strange = block == 0 if gaps is None else (block == 0) & ~gaps
+                for c in np.flatnonzero(strange.any(0)):
+                    coding, odd = self.codings[places[c]], values[strange[:, c], c]
+                    block[strange[:, c], c], same = coding.nearest(odd)
+                    if not same.all():
+                        unseen[self.cells.names[coding.position]] = odd[same.argmin()].item()
+            if gaps is not None:
+                block *= ~gaps
+            levels[:, slice(None) if len(places) == len(self.codings) else places] = block
+        for place, level_of in self._answer_levels.items():
+            position, other = self.codings[place].position, self.codings[place].other
+            codes, keys, spellings = self.cells.answers(chunk, position)
+            levels[:, place] = np.array([level_of.get(key, other) for key in keys] + [0])[codes]
+            for code in codes[(levels[:, place] == 0) & (codes >= 0)][:1]:
+                unseen[self.cells.names[position]] = spellings[code]
+        if unseen:
+            name, answer = next(iter(unseen.items()))
+            warnings.warn(
+                f"Answers not seen in training, such as {answer!r} in {name!r}, are treated as "
+                f"missing in {listed(unseen)}, or as the nearest value if the column is a count.",
+                stacklevel=2,
+            )
+        return levels
+
+    @cached_property
+    def _implicit(self) -> np.ndarray:
+        return self.layout.implicit.numpy().astype(np.uint8)
+
+    @cached_property
+    def _starts(self) -> np.ndarray:
+        return self.layout.starts.numpy().astype(np.int32)
+
+    @cached_property
+    def _answer_levels(self) -> dict[int, dict[str, int]]:
+        return {
+            place: dict(zip(map(answer_key, coding.answers), coding.levels, strict=False))
+            for place, coding in enumerate(self.codings)
+            if coding.answers
+        }
+
+    @cached_property
+    def _number_blocks(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray, bool]]:
+        """Numeric columns that are encoded alike, with their values as (n_levels, n_columns)."""
+        alike: dict[tuple[bool, int], list[int]] = {}
+        for place, coding in enumerate(self.codings):
+            if coding.values:
+                alike.setdefault((coding.kind == "continuous", coding.n_levels), []).append(place)
+        return [
+            (
+                np.array(places),
+                np.array([self.codings[place].position for place in places]),
+                np.array([self.codings[place].values for place in places]).T.copy(),
+                binned,
+            )
+            for (binned, _), places in alike.items()
+        ]
+
+
+def _binned(values: np.ndarray, ladder: np.ndarray) -> np.ndarray:
+    levels = np.ones_like(values, dtype=np.uint8)
+    for lowest in ladder[1:]:
+        levels += (values >= lowest).view(np.uint8)
+    return levels
+
+
+def _matched(values: np.ndarray, ladder: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        native = ladder.astype(values.dtype)
+    # Comparing small integers as they are is many times faster than as floats.
+    ladder = native if (native == ladder).all() else ladder
+    if ladder.dtype.kind in "iu" and (np.diff(ladder, axis=0) == 1).all():
+        steps = (values - ladder[0]).view(f"u{values.itemsize}")  # a lower value wraps round
+        steps += 1
+        if steps.max(initial=0) > len(ladder):
+            steps *= steps <= len(ladder)
+        return steps.astype(np.uint8, copy=False)
+    levels = np.zeros_like(values, dtype=np.uint8)
+    for level, value in enumerate(ladder, 1):
+        levels += (values == value).view(np.uint8) * np.uint8(level)
+    return levels
+
+
+def _coding(position: int, profile: Profile, n_bins: int, total: float) -> Coding:
+    weights, values = profile.weights, profile.values
+    levels = _shared_levels(profile, n_bins)
+    shares = (weights if levels is None else np.bincount(levels, weights)).tolist()
+    missing = total - sum(shares)
+    if levels is not None and profile.kind == "continuous":
+        values, missing = values[np.flatnonzero(np.diff(levels, prepend=-1))], 0.0
+    implicit = 0 if missing > max(shares) else shares.index(max(shares)) + 1
+    numbers = range(len(shares)) if levels is None else levels
+    answer_levels = tuple(int(level) + 1 for level in numbers) if profile.answers else ()
+    thin = float(min(_THIN_TAIL_ROWS, _THIN_TAIL_SHARE * total))
+    open_ends = (shares[0] <= thin, shares[-1] <= thin) if len(values) > 2 else (False, False)
+    listing = (tuple(values.tolist()), profile.answers, answer_levels)
+    return Coding(position, profile.kind, implicit, *listing, open_ends)
+
+
+def _shared_levels(profile: Profile, n_bins: int) -> np.ndarray | None:
+    """The level of each distinct value, or None if each has its own."""
+    weights = profile.weights
+    if profile.kind == "continuous":
+        return _quantile_levels(weights, n_bins)
+    return _quantile_levels(weights, MAX_LEVELS) if len(weights) > MAX_LEVELS else None
+
+
+def _short_numbers(values: tuple[float, ...]) -> list[str]:
+    """With four digits, or as many more as tell them apart, and no exponent for large ones."""
+    for digits in range(4, 18):
+        rounded = [float(f"{value:.{digits}g}") for value in values]
+        if len(set(rounded)) == len(values):
+            break
+    return [repr(value).removesuffix(".0") for value in rounded]
+
+
+def _quantile_levels(weights: np.ndarray, n_bins: int) -> np.ndarray:
+    """The bin of each distinct value. Ties stay together, so there may be fewer bins."""
+    middles = (np.cumsum(weights) - weights / 2) / weights.sum()
+    bins = np.minimum(np.floor(middles * n_bins + 1e-9), n_bins - 1)
+    return np.cumsum(np.diff(bins, prepend=bins[0]) > 0)

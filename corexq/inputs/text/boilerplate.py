@@ -1,0 +1,74 @@
+"""Signatures, disclaimers and banners: lines that many otherwise different documents repeat.
+
+Their words always occur together, so they would outweigh any real topic.
+"""
+
+import hashlib
+import heapq
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Set
+
+from corexq.inputs.sources import Chunk
+from corexq.inputs.text.documents import texts_of
+from corexq.stream.rows import Rows
+
+_SAMPLE = 4_000
+_FEWEST_DOCUMENTS = 5
+_SHORTEST_LINE = 25
+_OWN_CHARACTERS = 80
+
+
+def boilerplate(texts: Rows[Chunk]) -> list[str]:
+    """The repeated lines whose documents mostly have text of their own besides.
+
+    Where they have none, as in form letters and stock answers, the line is the content.
+    """
+    documents = [set(_lines(text)) for _, text in texts.fold(_first_of_both, _first)]
+    counts = Counter(line for lines in documents for line in lines)
+    repeated = {line for line, count in counts.items() if count >= _FEWEST_DOCUMENTS}
+    beside_own = Counter(
+        line
+        for lines in documents
+        if sum(map(len, lines - repeated)) >= _OWN_CHARACTERS
+        for line in lines & repeated
+    )
+    return sorted(
+        line
+        for line, count in beside_own.items()
+        if len(line) >= _SHORTEST_LINE and count >= max(_FEWEST_DOCUMENTS, counts[line] / 2)
+    )
+
+
+def skipping(skipped: Set[str], find: Callable[[str], list[str]]) -> Callable[[str], list[str]]:
+    """`find`, on a text less the lines whose digests are `skipped`."""
+    if not skipped:
+        return find
+    return lambda text: find("\n".join(s for s in _lines(text) if digest(s) not in skipped))
+
+
+def skipped_lines(chunk: Chunk, skipped: Set[str]) -> Counter[str]:
+    """How many of the documents have each line whose digest is `skipped`."""
+    lines = (line for text in texts_of(chunk) for line in dict.fromkeys(_lines(text)))
+    return Counter(line for line in lines if digest(line) in skipped)
+
+
+def digest(line: str) -> str:
+    """Models keep only this, since a signature holds names, addresses and phone numbers."""
+    return hashlib.blake2s(line.encode(errors="replace"), digest_size=8).hexdigest()
+
+
+def _lines(text: str) -> Iterator[str]:
+    return map(str.strip, text.splitlines())
+
+
+def _first(chunk: Chunk) -> list[tuple[int, str]]:
+    """The distinct texts of several lines that have the lowest hashes."""
+    texts = {text for text in texts_of(chunk) if "\n" in text or "\r" in text}
+    # Line ends are left out of the hash, so that they do not change the sample.
+    hashes = (zlib.crc32(text.encode(errors="replace").translate(None, b"\r\n")) for text in texts)
+    return heapq.nsmallest(_SAMPLE, zip(hashes, texts, strict=True))
+
+
+def _first_of_both(*samples: list[tuple[int, str]]) -> list[tuple[int, str]]:
+    return sorted(set().union(*samples))[:_SAMPLE]

@@ -1,0 +1,137 @@
+"""Documents as users pass them: texts, or counts of words."""
+
+import os
+from collections.abc import Iterable, Mapping, Set
+from numbers import Number
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_list_like, is_numeric_dtype, is_scalar
+from scipy import sparse
+from sklearn.utils import check_array
+
+from corexq.common.options import listed
+from corexq.inputs.sources import Chunk, Source, is_out_of_core, open_source
+
+
+def open_documents(X: Any, sample_weight: Any = None, survey_weight: Any = None) -> Source:
+    """A source whose chunks are either Series of texts or tables of counts."""
+    source = open_source(_as_documents(X), sample_weight, survey_weight)
+    head = source.head
+    if not isinstance(head, pd.DataFrame) or all(map(is_numeric_dtype, head.dtypes)):
+        return source
+    names = [name for name in head if head.shape[1] == 1 or str(name).casefold() == "text"]
+    if len(names) != 1 or is_numeric_dtype(head[names[0]]):
+        raise ValueError(
+            f"The table has the columns {listed(head)}. Pass its column of documents alone, or "
+            "call that column 'text'. A table of counts must hold only numbers."
+        )
+    return source.map(lambda chunk: chunk.data[names[0]], head[names[0]])
+
+
+def holds_texts(data: Any) -> bool:
+    return isinstance(data, pd.Series)
+
+
+def texts_of(chunk: Chunk) -> list[str]:
+    """The documents, with "" for a missing one. A number is an answer like any other."""
+    texts = chunk.data.tolist()
+    for position, text in enumerate(texts):
+        if isinstance(text, str):
+            continue
+        if isinstance(text, bytes) or not (text is None or is_scalar(text)):
+            raise TypeError(
+                f"Each document must be one string, but {chunk.row_name(position)} is of type "
+                f"{type(text).__name__}. Decode bytes, and join lists of words with spaces."
+            )
+        texts[position] = "" if pd.isna(text) else str(text)
+    return texts
+
+
+def presence_of(chunk: Chunk, vocabulary: list[str]) -> sparse.csr_array:
+    """Which words each document has, from a chunk of counts."""
+    counts = chunk.data
+    if isinstance(counts, pd.DataFrame):
+        counts = counts.to_numpy(np.float64, na_value=np.nan)
+    counts = sparse.csr_array(counts.astype(np.float32) if counts.dtype == np.float16 else counts)
+    for entry in np.flatnonzero(~(np.isfinite(counts.data) & (counts.data >= 0)))[:1]:
+        row = int(np.searchsorted(counts.indptr, entry, side="right")) - 1
+        cause = "Negative values" if counts.data[entry] < 0 else "NaN or inf"
+        raise ValueError(
+            f"{cause} in data: counts must be finite and not negative, but {chunk.row_name(row)} "
+            f"has {counts.data[entry]:g} for the word {vocabulary[counts.indices[entry]]!r}."
+        )
+    entries = (counts.data > 0, counts.indices.astype(np.int32), counts.indptr.astype(np.int32))
+    presence = sparse.csr_array(entries, shape=counts.shape)
+    if not presence.has_sorted_indices:
+        presence = presence.tocsc().tocsr()  # faster than sorting each row
+    presence.sum_duplicates()
+    presence.eliminate_zeros()
+    return presence
+
+
+def column_words(head: Any) -> list[str] | None:
+    """The words that a DataFrame of counts has for its columns."""
+    if isinstance(head, pd.DataFrame) and not head.columns.equals(pd.RangeIndex(head.shape[1])):
+        return [str(name) for name in head.columns]
+    return None
+
+
+def checked_vocabulary(vocabulary: Any, n_columns: int) -> list[str]:
+    """The word of each column, from a sequence or from a mapping of words to columns."""
+    if isinstance(vocabulary, str | Set) or not isinstance(vocabulary, Iterable):
+        raise TypeError(
+            f"vocabulary must list the words in order, not be a {type(vocabulary).__name__}."
+        )
+    if isinstance(vocabulary, Mapping):
+        if set(vocabulary.values()) != set(range(len(vocabulary))):
+            raise ValueError("A vocabulary that is a mapping must give each word's column.")
+        vocabulary = sorted(vocabulary, key=vocabulary.__getitem__)
+    words = pd.Index([str(word) for word in vocabulary], dtype=object)
+    if len(words) != n_columns:
+        raise ValueError(f"The vocabulary has {len(words)} words for {n_columns} columns.")
+    if words.has_duplicates:
+        raise ValueError(f"The vocabulary repeats {listed(words[words.duplicated()].unique())}.")
+    return words.tolist()
+
+
+def _as_documents(X: Any) -> Any:
+    """Texts as a Series and counts as a matrix or DataFrame, unless they are out of core."""
+    if isinstance(X, bytes) or (isinstance(X, str) and not _names_parquet(X)):
+        raise ValueError(
+            f"Expected a list of documents, but got one string: {X[:40]!r}. Put it in a list."
+        )
+    if is_out_of_core(X):
+        return X
+    if hasattr(X, "to_pandas"):  # polars and pyarrow
+        X = X.to_pandas()
+    if isinstance(X, Mapping):
+        X = pd.Series(X, dtype=object)
+    elif not isinstance(X, pd.Series | pd.DataFrame) and not sparse.issparse(X):
+        X = _as_array(X)
+    if sparse.issparse(X) and X.ndim == 1:
+        X = X.reshape(1, -1)
+    if X.shape[0] == 0:
+        raise ValueError("There are no documents (0 samples).")
+    return X
+
+
+def _as_array(X: Any) -> Any:
+    if hasattr(X, "__array__"):
+        X = X if isinstance(X, np.memmap) else np.asarray(X)
+    elif not is_list_like(X):
+        raise TypeError(f"Expected texts or a matrix of counts, not {type(X).__name__}.")
+    else:
+        X = list(X)
+        if not (X and is_list_like(X[0]) and all(isinstance(cell, Number) for cell in X[0])):
+            return pd.Series(X, dtype=object)
+        X = np.array(X)
+    if X.dtype.kind in "OUT" and X.ndim in (1, 2):
+        return pd.Series(X, dtype=object) if X.ndim == 1 else pd.DataFrame(X).infer_objects()
+    check_array(X, ensure_all_finite=False, ensure_min_samples=0)
+    return X
+
+
+def _names_parquet(path: str) -> bool:
+    return path.lower().endswith((".parquet", ".pq")) or os.path.isdir(os.path.expanduser(path))

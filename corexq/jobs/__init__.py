@@ -1,1 +1,0 @@
-"""What the commands do. Each has a module with `run(options)`."""

@@ -1,0 +1,50 @@
+import pytest
+
+from corexq.inputs.text.function_words import function_words
+from corexq.inputs.text.tokens import is_word, word_finder
+
+
+def words(text, terms=()):
+    return [word for word in word_finder(terms)(text) if is_word(word) or word in terms]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("A 5G phone, 1993: MP3!", ["5g", "phone", "mp3"]),
+        ("L'été à CAFE\u0301", ["été", "café"]),
+        ("İstanbul ＡＢＣ", ["istanbul", "abc"]),
+        ("हिन्दी भाषा।", ["हिन्दी", "भाषा"]),
+        ("Привет, мир", ["привет", "мир"]),
+        ("机器学习，猫", ["机器", "器学", "学习", "猫"]),
+        ("東京のホテルwifi", ["東京", "ホテル", "wifi"]),
+        ("กินข้าว", ["กิน", "นข้", "ข้า", "าว"]),
+        ("물 좋아요", ["물", "좋아요"]),
+    ],
+)
+def test_words_in_many_scripts(text, expected):
+    assert words(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("term", "text", "found"),
+    [
+        ("space shuttle", "The Space\n Shuttle flew", True),
+        ("space shuttle", "a space-shuttle launch", True),
+        ("space shuttle", "aerospace shuttles", False),
+        ("space shuttle", "space. Shuttle", False),
+        ("c++", "I write C++.", True),
+        ("c++", "abc++", False),
+        ("人工智能", "我研究人工智能很久", True),
+        ("猫", "我的猫很好", True),
+    ],
+)
+def test_phrases(term, text, found):
+    assert (term in words(text, [term])) == found
+
+
+def test_another_languages_function_words_go_only_where_it_is_written():
+    german = dict.fromkeys(["der", "die", "und", "war", "nicht", "hund"], 5.0)
+    english = {"war": 50.0, "die": 20.0, "hat": 9.0, "man": 30.0, "the": 900.0, "bill": 9000.0}
+    assert {"die", "war"} <= function_words(german)
+    assert function_words(english) & english.keys() == {"the"}
