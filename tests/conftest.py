@@ -9,7 +9,7 @@ from scipy import sparse
 
 from corexq.datasets import gaussian_groups
 from corexq.engine.discrete.levels import Layout
-from corexq.engine.discrete.table import Table
+from corexq.engine.discrete.table import LevelTable
 from corexq.stream.batch import Batch
 from corexq.stream.rows import Rows
 
@@ -62,6 +62,6 @@ def table_of():
             torch.full((len(sizes),), implicit),
             torch.ones(len(sizes), dtype=bool),
         )
-        return Table(Rows.of(*batches), layout)
+        return LevelTable(Rows.of(*batches), layout)
 
     return build

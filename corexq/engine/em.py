@@ -10,20 +10,20 @@ from corexq.stream.rows import Rows
 Params = TypeVar("Params")
 
 # Called after each pass over the data, for progress bars.
-Tick = Callable[[], object]
+Progress = Callable[[], object]
 
 
 class Family(Protocol[Params]):
     """What differs between kinds of data."""
 
-    def statistics(self, batch: Any, params: Params) -> Any:
+    def e_step(self, batch: Any, params: Params) -> Any:
         """One batch's float64 sums. They have `tcs`, the sum of log Z, and `weight`."""
 
-    def update(self, sums: Any) -> Params:
+    def m_step(self, sums: Any) -> Params:
         """The parameters that best explain the sums."""
 
 
-class Run(NamedTuple, Generic[Params]):
+class EMRun(NamedTuple, Generic[Params]):
     """Parameters, the sums that they give, and the total TC at each step towards them."""
 
     params: Params
@@ -42,17 +42,17 @@ def run_em(
     params: Params,
     max_iter: int,
     tolerance: float = 0.0,
-    tick: Tick = lambda: None,
-) -> Run[Params]:
+    progress: Progress = lambda: None,
+) -> EMRun[Params]:
     """Make up to `max_iter` passes, stopping once TC moves by less than `tolerance` of itself."""
     history: list[float] = []
     while True:
-        sums = rows.sum(family.statistics, params)
+        sums = rows.sum(family.e_step, params)
         history.append(float(sums.tcs.sum() / sums.weight))
-        tick()
+        progress()
         converged = len(history) > 1 and (
             abs(history[-1] - history[-2]) <= tolerance * abs(history[-1]) + 1e-9
         )
         if converged or len(history) >= max_iter:
-            return Run(params, sums, history, converged)
-        params = family.update(sums)
+            return EMRun(params, sums, history, converged)
+        params = family.m_step(sums)

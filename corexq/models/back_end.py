@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from corexq.common.options import listed
-from corexq.engine.em import Tick
+from corexq.engine.em import Progress
 from corexq.engine.pairwise.links import Links
 from corexq.engine.pairwise.screen import Screen
-from corexq.engine.pairwise.search import Structure, find_structure
+from corexq.engine.pairwise.search import PairwiseGroups, find_structure
 from corexq.engine.size import MAX_AUTOMATIC_SIZE
 from corexq.estimators import Estimator, Gaussian, PlugIn
 from corexq.estimators.columns import Column
@@ -28,13 +28,15 @@ _HEAVIEST_ROWS = 10
 
 
 def back_end_structure(
-    option: Any, source: Source, encoder: Encoder, size: int | None, seed: int, tick: Tick
-) -> Structure:
+    option: Any, source: Source, encoder: Encoder, size: int | None, seed: int, progress: Progress
+) -> PairwiseGroups:
     """The groups of the usable columns according to `mi_estimator`; a size of None is automatic."""
     estimator = back_end_estimator(option)
     n_columns = len(encoder.codings)
     if n_columns < 2:
-        return Structure(np.full(n_columns, -1), np.zeros((0, n_columns)), np.zeros(0, np.int64))
+        return PairwiseGroups(
+            np.full(n_columns, -1), np.zeros((0, n_columns)), np.zeros(0, np.int64)
+        )
     values = _sample(source, encoder, seed)
     min_rows = max(estimator.min_rows, _MIN_PAIR_ROWS)
     if len(values) < min_rows:
@@ -46,7 +48,7 @@ def back_end_structure(
         Column(encoder.cells.names[c.position], cells, c.kind == "categorical", seed + n)
         for n, (c, cells) in enumerate(zip(encoder.codings, values.T.copy(), strict=True))
     ]
-    links = Links(_Scorer(estimator, columns, seed, tick), ~np.isnan(values), min_rows, seed)
+    links = Links(_Scorer(estimator, columns, seed, progress), ~np.isnan(values), min_rows, seed)
     return find_structure(links, Screen(values, seed), size or MAX_AUTOMATIC_SIZE, size is None)
 
 
@@ -85,11 +87,13 @@ def _values(chunk: Chunk, encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:
 class _Scorer:
     """The engine's scoring function."""
 
-    def __init__(self, estimator: Estimator, columns: list[Column], seed: int, tick: Tick) -> None:
+    def __init__(
+        self, estimator: Estimator, columns: list[Column], seed: int, progress: Progress
+    ) -> None:
         self._estimator = estimator
         self._columns = columns
         self._rng = np.random.default_rng([seed, 1])
-        self._tick = tick
+        self._progress = progress
 
     def __call__(
         self, left: np.ndarray, right: np.ndarray, wanted: np.ndarray, shuffled: bool
@@ -105,7 +109,7 @@ class _Scorer:
         for rows, columns in requests:
             block = np.ix_(rows, columns)
             scores[block] = self._measured([xs[i] for i in rows], [ys[j] for j in columns])
-            self._tick()
+            self._progress()
         for i, j in np.argwhere(wanted & ~np.isfinite(scores))[:1]:
             raise ValueError(self._message(f"returned {scores[i, j]}", [xs[i], ys[j]]))
         return scores

@@ -7,12 +7,12 @@ import torch
 from scipy import sparse
 
 from corexq.common.options import size_option
-from corexq.engine.discrete.fit import Fit
+from corexq.engine.discrete.fit import DiscreteFit
 from corexq.engine.discrete.start import Groups
-from corexq.engine.discrete.table import Table
-from corexq.engine.em import Tick
-from corexq.engine.topics.family import Guidance, WordFamily
-from corexq.engine.topics.fit import Census
+from corexq.engine.discrete.table import LevelTable
+from corexq.engine.em import Progress
+from corexq.engine.topics.family import Guidance, TopicFamily
+from corexq.engine.topics.fit import CorpusCounts
 from corexq.engine.topics.size import sized_fit
 from corexq.inputs.sources import Chunk, Source
 from corexq.inputs.table.encoding import Encoder
@@ -29,19 +29,23 @@ class Branches(CorEx):
     and put politics under hardware with a minus sign.
     """
 
-    def _fit(self, source: Source, profiles: Profiles, seed: int, tick: Tick) -> Description:
+    def _fit(
+        self, source: Source, profiles: Profiles, seed: int, progress: Progress
+    ) -> Description:
         usable = list(profiles.usable)
         present = source.chunks.map(_present, usable, self.device).through(joined).kept()
-        family = WordFamily(Guidance.none(len(usable)), given_length=False)
-        size, census = size_option("n_factors", self.n_factors), present.sum(Census.of)
-        found, size, curve = sized_fit(present, family, census, size, source.unit, seed, tick)
+        family = TopicFamily(Guidance.none(len(usable)), given_length=False)
+        size, counted = size_option("n_factors", self.n_factors), present.sum(CorpusCounts.of)
+        found, size, curve = sized_fit(present, family, counted, size, source.unit, seed, progress)
         members = found.topics.parents[:, None] == torch.arange(size)
 
         encoder = Encoder.of(profiles, self.n_bins)
         rows = source.chunks.map(encoder.batch, self.device).through(joined).kept()
-        table = Table(rows, encoder.layout)
+        table = LevelTable(rows, encoder.layout)
         groups = Groups.of(table, members[:, members.sum(0) > 1], table.ordinal_scores)
-        fit = Fit.of(table, groups.classes(table, self.n_states), tick, self.max_iter, self.tol)
+        fit = DiscreteFit.of(
+            table, groups.classes(table, self.n_states), progress, self.max_iter, self.tol
+        )
         return self._keep(fit, encoder, curve)
 
     def _layer_above(self, size: Any) -> CorEx:

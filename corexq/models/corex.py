@@ -10,13 +10,13 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from corexq.common.options import check_stopping, size_option, whole_number
-from corexq.engine.discrete.fit import Fit
-from corexq.engine.discrete.layer import Layer
+from corexq.engine.discrete.fit import DiscreteFit
+from corexq.engine.discrete.layer import DiscreteLayer
 from corexq.engine.discrete.levels import Layout
 from corexq.engine.discrete.readout import read_out
 from corexq.engine.discrete.search import finish, polish, search, search_sample
-from corexq.engine.discrete.table import Table
-from corexq.engine.em import Tick
+from corexq.engine.discrete.table import LevelTable
+from corexq.engine.em import Progress
 from corexq.engine.pairwise.states import best_states, edge_measures
 from corexq.engine.size import Trial, choose_size
 from corexq.inputs.sources import Chunk, Source
@@ -154,35 +154,41 @@ class CorEx(TableModel):
         if self.mi_estimator is not None:
             back_end_estimator(self.mi_estimator)
 
-    def _fit(self, source: Source, profiles: Profiles, seed: int, tick: Tick) -> Description:
+    def _fit(
+        self, source: Source, profiles: Profiles, seed: int, progress: Progress
+    ) -> Description:
         encoder = Encoder.of(profiles, self.n_bins)
         layout, size = encoder.layout, size_option("n_factors", self.n_factors)
         self._require_memory(layout, size or 1, profiles.weight)
-        table = Table(source.chunks.map(encoder.batch, self.device).through(joined).kept(), layout)
+        table = LevelTable(
+            source.chunks.map(encoder.batch, self.device).through(joined).kept(), layout
+        )
         sample, is_everything = search_sample(table, seed)
-        sampled = Table.of(sample, layout)
+        sampled = LevelTable.of(sample, layout)
         if self.mi_estimator is not None:
-            structure = back_end_structure(self.mi_estimator, source, encoder, size, seed, tick)
-            states = best_states(sampled, structure, self.n_states, seed, tick)
-            fit = Fit.of(table, states, tick, self.max_iter, self.tol)
+            structure = back_end_structure(self.mi_estimator, source, encoder, size, seed, progress)
+            states = best_states(sampled, structure, self.n_states, seed, progress)
+            fit = DiscreteFit.of(table, states, progress, self.max_iter, self.tol)
             description = self._keep(fit, encoder, None)
             mis, second = edge_measures(structure, description.groups)
             return description._replace(mis=mis, second=second)
         curve = None
         if size is None:
-            size, curve = self._choose_size(sample, layout, source.unit, seed, tick)
-        fit = search(sampled, size, self.n_states, seed, tick)
+            size, curve = self._choose_size(sample, layout, source.unit, seed, progress)
+        fit = search(sampled, size, self.n_states, seed, progress)
         if size == 0 and sampled.weight < _FEW_ROWS:
             # So few rows cannot spare any to hold out, but together they may still beat chance.
-            fit = search(sampled, _FEW_ROWS_FACTORS, self.n_states, seed, tick)
+            fit = search(sampled, _FEW_ROWS_FACTORS, self.n_states, seed, progress)
             curve = None if fit.n_factors else curve
         if is_everything:
-            fit = finish(Fit.of(sampled, fit.run.params, tick, 1), self.max_iter, self.tol)
+            fit = finish(
+                DiscreteFit.of(sampled, fit.run.params, progress, 1), self.max_iter, self.tol
+            )
         else:
-            fit = polish(table, fit.run.params, self.max_iter, self.tol, tick)
+            fit = polish(table, fit.run.params, self.max_iter, self.tol, progress)
         return self._keep(fit, encoder, curve)
 
-    def _keep(self, fit: Fit, encoder: Encoder, curve: pd.DataFrame | None) -> Description:
+    def _keep(self, fit: DiscreteFit, encoder: Encoder, curve: pd.DataFrame | None) -> Description:
         shares = fit.table.marginal[:, 0].numpy()
         values, directed = level_values(encoder.codings, fit.level_scores[:, 0].numpy(), shares)
         layer, measures = read_out(
@@ -197,17 +203,20 @@ class CorEx(TableModel):
         )
 
     def _choose_size(
-        self, sample: Batch, layout: Layout, unit: float, seed: int, tick: Tick
+        self, sample: Batch, layout: Layout, unit: float, seed: int, progress: Progress
     ) -> tuple[int, pd.DataFrame]:
         n_folds = max(_SIZE_SEARCH_ENTRIES // max(sample.matrix.nnz, 1), 1)
         parts = [
-            (Table.of(sample.reweighted(sample.weights - held), layout), sample.reweighted(held))
+            (
+                LevelTable.of(sample.reweighted(sample.weights - held), layout),
+                sample.reweighted(held),
+            )
             for held in folds(sample.weights, seed, unit)[:n_folds]
         ]
 
-        def trial(size: int, training: Table, held_out: Batch) -> Trial:
+        def trial(size: int, training: LevelTable, held_out: Batch) -> Trial:
             self._require_memory(layout, size, training.weight)
-            fit = search(training, size, self.n_states, seed, tick)
+            fit = search(training, size, self.n_states, seed, progress)
             return Trial(fit.run.tcs.numpy(), _by_row(fit.held_out(held_out)), held_out.weights)
 
         return choose_size(
@@ -268,7 +277,7 @@ class CorEx(TableModel):
     def _state(self) -> dict[str, Any]:
         arrays = {
             f.name: getattr(self._layer, f.name).numpy()
-            for f in fields(Layer)
+            for f in fields(DiscreteLayer)
             if f.name != "layout"
         }
         return super()._state() | {
@@ -282,7 +291,7 @@ class CorEx(TableModel):
         codings = [Coding(**coding) for coding in state["codings"]]
         self._encoder = Encoder(self._cells, codings)
         arrays = {name: torch.from_numpy(array) for name, array in state["layer"].items()}
-        self._layer = Layer(self._encoder.layout, **arrays)
+        self._layer = DiscreteLayer(self._encoder.layout, **arrays)
         self._level_values = state["level_values"]
 
 

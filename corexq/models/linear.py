@@ -12,11 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from corexq.common.options import check_stopping, size_option
 from corexq.engine.discrete.search import polished
-from corexq.engine.em import Tick
+from corexq.engine.em import Progress
 from corexq.engine.gaussian.fit import GaussianFit, despite_copies
 from corexq.engine.gaussian.layer import GaussianLayer, read_out_gaussians
 from corexq.engine.gaussian.search import search_gaussians
-from corexq.engine.gaussian.table import Block, Panel
+from corexq.engine.gaussian.table import Block, NumberTable
 from corexq.engine.size import MAX_AUTOMATIC_SIZE, Trial, choose_size
 from corexq.inputs.sources import Chunk, Source
 from corexq.inputs.table.normal_scores import NumberReader
@@ -142,25 +142,27 @@ class LinearCorEx(TableModel):
     def _layer_above(self, size: Any) -> "LinearCorEx":
         return LinearCorEx(size)
 
-    def _fit(self, source: Source, profiles: Profiles, seed: int, tick: Tick) -> Description:
+    def _fit(
+        self, source: Source, profiles: Profiles, seed: int, progress: Progress
+    ) -> Description:
         size, n_columns = size_option("n_factors", self.n_factors), len(profiles.usable)
         n_sampled = int(np.clip(_SAMPLE_CELLS // n_columns, *_SAMPLE_ROWS))
         _require_memory(size, n_columns, min(profiles.weight, n_sampled), profiles.weight)
         reader = NumberReader.of(source, profiles)
         parts: Rows[Any] = source.chunks.map(reader.part).kept()
         sample = dense_sample(parts, n_sampled, seed)
-        panel = sampled = Panel.of(sample.values, sample.weights, self.device)
+        table = sampled = NumberTable.of(sample.values, sample.weights, self.device)
         curve = None
         if size is None:
-            size, curve = _choose_size(sample, source.unit, self.device, seed, tick)
-        found = search_gaussians(sampled, size, seed, tick).run.params
+            size, curve = _choose_size(sample, source.unit, self.device, seed, progress)
+        found = search_gaussians(sampled, size, seed, progress).run.params
         if len(sample.weights) == n_sampled:
-            panel = Panel(parts.map(_block, self.device))
-        fit = polished(GaussianFit.of(panel, found, tick, 1), self.max_iter, self.tol)
+            table = NumberTable(parts.map(_block, self.device))
+        fit = polished(GaussianFit.of(table, found, progress, 1), self.max_iter, self.tol)
         fit = despite_copies(fit, self.max_iter, self.tol)
 
         self._layer, tcs, measures = read_out_gaussians(fit)
-        self._reader = reader.standardised(panel.mean.numpy(), panel.spread.numpy())
+        self._reader = reader.standardised(table.mean.numpy(), table.spread.numpy())
         self._set_results(tcs.numpy(), fit.run.history, fit.run.converged, curve)
         return Description(
             groups=self._layer.parents.numpy(),
@@ -186,7 +188,10 @@ class LinearCorEx(TableModel):
         return torch.where(precision > 1, scores, torch.nan).cpu().numpy()
 
     def _terms(self, chunk: Chunk) -> np.ndarray:
-        return np.nan_to_num(self._reader.scores(chunk)) * self._layer.factors.pulls.sum(1).numpy()
+        return (
+            np.nan_to_num(self._reader.scores(chunk))
+            * self._layer.factors.evidence_weights.sum(1).numpy()
+        )
 
     def _excess_surprise(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
         excess, variance = self._layer.excess_surprise(self._block(chunk, bounded=False))
@@ -213,16 +218,16 @@ def _block(part: tuple[np.ndarray, np.ndarray], device: str) -> Block:
 
 
 def _choose_size(
-    sample: DenseSample, unit: float, device: str, seed: int, tick: Tick
+    sample: DenseSample, unit: float, device: str, seed: int, progress: Progress
 ) -> tuple[int, pd.DataFrame]:
     parts = []
     for held in folds(sample.weights, seed, unit):
-        training = Panel.of(sample.values, sample.weights - held, device)
+        training = NumberTable.of(sample.values, sample.weights - held, device)
         held_out = Block.of(sample.values[held > 0], held[held > 0], device)
         parts.append((training, held_out.standardised(training.mean, training.spread)))
 
-    def trial(size: int, training: Panel, held_out: Block) -> Trial:
-        run = search_gaussians(training, size, seed, tick).run
+    def trial(size: int, training: NumberTable, held_out: Block) -> Trial:
+        run = search_gaussians(training, size, seed, progress).run
         pointwise = run.params.log_z(held_out).sum(1).cpu().double().numpy()
         return Trial(run.tcs.numpy(), pointwise, held_out.weights[:, 0].cpu().double().numpy())
 

@@ -11,7 +11,7 @@ from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, v
 
 from corexq.analysis.short_form import choose_items
 from corexq.common.options import listed, seed_of, whole_number
-from corexq.engine.em import Tick
+from corexq.engine.em import Progress
 from corexq.inputs.sources import Chunk, Source, open_source
 from corexq.inputs.table.cells import Cells
 from corexq.inputs.table.checks import as_table, column_names, for_sklearn, missing_codes
@@ -305,7 +305,9 @@ class TableModel(FactorModel):
     def _check_options(self) -> None:
         raise NotImplementedError
 
-    def _fit(self, source: Source, profiles: Profiles, seed: int, tick: Tick) -> Description:
+    def _fit(
+        self, source: Source, profiles: Profiles, seed: int, progress: Progress
+    ) -> Description:
         """Fit the usable columns, and call `_set_results`."""
         raise NotImplementedError
 

@@ -14,8 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from corexq.analysis.coherence import co_occurrence, npmi
 from corexq.common.options import seed_of, size_option, whole_number
 from corexq.engine.size import MAX_AUTOMATIC_SIZE
-from corexq.engine.topics.family import Scorer, Topics, WordFamily, filled_weight
-from corexq.engine.topics.fit import Census, Fit
+from corexq.engine.topics.family import Scorer, TopicFamily, TopicParams, filled_weight
+from corexq.engine.topics.fit import CorpusCounts, TopicFit
 from corexq.engine.topics.null import is_chance
 from corexq.engine.topics.size import sized_fit
 from corexq.inputs.sources import Chunk, Source
@@ -135,19 +135,19 @@ class TopicModel(TopicTables):
         with self._progress_bar() as bar:
             vectoriser, rows = self._encoded(source, vocabulary, anchors)
             rows = rows.through(joined).kept()
-            words, census = vectoriser.vocabulary, rows.sum(Census.of)
-            _check_corpus(census, size or MAX_AUTOMATIC_SIZE)
-            guidance = anchors.guidance(words, census.word_counts)
-            family = WordFamily(guidance, bool(self.given_length) and census.lengths_vary)
-            fit, size, curve = sized_fit(rows, family, census, size, source.unit, seed, bar.update)
+            words, counted = vectoriser.vocabulary, rows.sum(CorpusCounts.of)
+            _check_corpus(counted, size or MAX_AUTOMATIC_SIZE)
+            guidance = anchors.guidance(words, counted.word_counts)
+            family = TopicFamily(guidance, bool(self.given_length) and counted.lengths_vary)
+            fit, size, curve = sized_fit(rows, family, counted, size, source.unit, seed, bar.update)
             # "auto" has had its own test, and to plain CorEx length alone is a topic.
-            testable = curve is None and (self.given_length or not census.lengths_vary)
-            if testable and is_chance(fit, rows, census):
+            testable = curve is None and (self.given_length or not counted.lengths_vary)
+            if testable and is_chance(fit, rows, counted):
                 fit = fit.as_noise()
         self._vectoriser = vectoriser
         self._anchors = family.guidance.strengths.nonzero().numpy()
         self._keep(fit, size, curve)
-        self._measure(rows, census)
+        self._measure(rows, counted)
         self._titles = {j: name for j, name in enumerate(anchors.names) if name is not None}
         if self.dead_.all():
             message = "No topic was found: words occur together no more than chance would give."
@@ -202,7 +202,7 @@ class TopicModel(TopicTables):
             return vectorised(source.chunks, self.vectorizer, anchors.words, self.device)
         return vectoriser, source.chunks.map(vectoriser.batch, self.device)
 
-    def _keep(self, fit: Fit, size: int, curve: pd.DataFrame | None) -> None:
+    def _keep(self, fit: TopicFit, size: int, curve: pd.DataFrame | None) -> None:
         """Hold the fit as exactly `size` topics, the last of which may be empty."""
         n_found = min(len(fit.tcs), size)
         filling = (0, size - n_found)
@@ -215,11 +215,11 @@ class TopicModel(TopicTables):
         tcs = np.pad(fit.tcs.numpy()[:n_found], filling)
         self._set_results(tcs, fit.history, fit.converged, curve)
 
-    def _measure(self, rows: Rows[Batch], census: Census) -> None:
+    def _measure(self, rows: Rows[Batch], counted: CorpusCounts) -> None:
         tops = [words[:TOP_WORDS] for words in self._ranked()]
         present, together = rows.sum(_topic_counts, self._scorer, tops)
-        self._shares = present / census.documents
-        self._coherences = np.array([npmi(pairs, census.documents) for pairs in together])
+        self._shares = present / counted.documents
+        self._coherences = np.array([npmi(pairs, counted.documents) for pairs in together])
 
     def _source(self, X: Any, sample_weight: Any = None, survey_weight: Any = None) -> Source:
         check_is_fitted(self)
@@ -270,7 +270,7 @@ class TopicModel(TopicTables):
         return super()._unpacked(params | {"vectorizer": unpacked_own(params["vectorizer"])}, state)
 
     def _state(self) -> dict[str, Any]:
-        names = [field.name for field in fields(Topics) if field.name != "given_length"]
+        names = [field.name for field in fields(TopicParams) if field.name != "given_length"]
         return super()._state() | {
             "vocabulary": self.vocabulary_,
             "vectorizer": packed_own(self._vectoriser.own),
@@ -292,7 +292,7 @@ class TopicModel(TopicTables):
         self._vectoriser = Vectoriser(
             state["vocabulary"], own, state["phrases"], state["boilerplate"]
         )
-        self._topics = Topics(**_tensors(state["topics"]), given_length=state["given_length"])
+        self._topics = TopicParams(**_tensors(state["topics"]), given_length=state["given_length"])
         self._scorer = Scorer(**_tensors(state["scorer"]))
         self.groups_, self.mis_, self.dead_ = (
             state["topics"]["parents"],
@@ -303,13 +303,13 @@ class TopicModel(TopicTables):
         self._coherences = state["coherences"]
 
 
-def _check_corpus(census: Census, n_topics: int) -> None:
-    n_words = len(census.word_counts)
-    if not census.word_counts.any():
+def _check_corpus(counted: CorpusCounts, n_topics: int) -> None:
+    n_words = len(counted.word_counts)
+    if not counted.word_counts.any():
         raise ValueError("The vocabulary is empty: no document has any word.")
-    if census.filled < 2:
+    if counted.filled < 2:
         raise ValueError(
-            f"Topics need at least 2 documents with words, but these count as {census.filled:g} "
+            f"Topics need at least 2 documents with words, but these count as {counted.filled:g} "
             "sample(s). If weights are not counts of documents, pass them as survey_weight."
         )
     what = f"Fitting {n_topics:,} topics to {n_words:,} words"

@@ -14,7 +14,7 @@ from sklearn.decomposition import FactorAnalysis
 from sklearn.metrics import adjusted_rand_score
 
 import corexq as cq
-from corexq.engine.discrete.family import ClassFamily
+from corexq.engine.discrete.family import DiscreteFamily
 from corexq.inputs.sources import open_source
 
 
@@ -108,10 +108,10 @@ def one_iteration(n_columns: int, n_groups: int) -> Row:
     model = cq.CorEx(n_groups).fit(table)
     rows = open_source(table).chunks.map(model._batch).kept()
     classes = model._layer.classes
-    family, weights = ClassFamily(classes.wiring), classes.evidence.weights.flatten(1)
+    family, weights = DiscreteFamily(classes.edges), classes.evidence.weights.flatten(1)
     one_hot = torch.from_numpy(sparse.vstack([b.matrix for b in rows]).astype("f").toarray())
     steps = {
-        "iteration": lambda: family.update(rows.sum(family.statistics, classes)),
+        "iteration": lambda: family.m_step(rows.sum(family.e_step, classes)),
         "sparse products": lambda: [b.transposed_times(b.times(weights)) for b in rows],
         "dense products": lambda: one_hot.T @ (one_hot @ weights),
     }

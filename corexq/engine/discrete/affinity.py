@@ -6,10 +6,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from corexq.engine.discrete.family import Wiring, independent
+from corexq.engine.discrete.family import Edges, independent
 from corexq.engine.discrete.levels import sum_by
-from corexq.engine.discrete.table import Table
-from corexq.engine.gaussian.table import Panel
+from corexq.engine.discrete.table import LevelTable
+from corexq.engine.gaussian.table import NumberTable
 from corexq.engine.significance import chi_square_tail, discoveries
 
 # With many rows any link is significant. One under this share of a column's entropy is ignored.
@@ -24,7 +24,7 @@ class Affinity(NamedTuple):
     strength: Tensor  # (n_columns, n_factors), about the MI in nats
     p_values: Callable[[Tensor], Tensor]  # of each column's link to one factor; both (n_columns, 1)
 
-    def parents(self, table: Table | Panel, members: Tensor) -> Tensor:
+    def parents(self, table: LevelTable | NumberTable, members: Tensor) -> Tensor:
         """(n_columns,) the strongest factor, or -1 where it could be chance.
 
         A column stays where it is unless another factor leads by a standard error.
@@ -45,33 +45,33 @@ def close_seconds(strength: Tensor, members: Tensor) -> Tensor:
     return torch.where(is_close, second, -1)
 
 
-def affinity(table: Table, wiring: Wiring, counts: Tensor) -> Affinity:
+def affinity(table: LevelTable, edges: Edges, counts: Tensor) -> Affinity:
     """A score test of every column against every factor's log-odds.
 
     Log-odds are a sum over columns, so a column's own term can be taken out of their moments
     exactly. Left in, it would vote for its present parent, and no column would ever move.
     """
-    layout, edges = table.layout, wiring.edges
-    log_ratios = ((counts + 1) / (independent(edges, counts) + 1)).log()
-    odds = wiring.spread(log_ratios[:, 1:] - log_ratios[:, :1])
+    layout, slots = table.layout, edges.slots
+    log_ratios = ((counts + 1) / (independent(slots, counts) + 1)).log()
+    odds = edges.spread(log_ratios[:, 1:] - log_ratios[:, :1])
     shape = odds.shape
     odds = table.centred(odds.flatten(1))
     others = table.totals_of_others(odds)
     odds, others = odds.view(shape), others.view(shape)
 
-    own, rest = odds[wiring.level, wiring.factor], others[wiring.level, wiring.factor]
-    alone = edges.per_column(_outer(own, own * table.counts[wiring.level]))
-    shared = edges.per_column(_outer(own, rest))
-    scatter = sum_by(wiring.factors, alone + shared, wiring.n_factors)
-    without_own = scatter[wiring.factors] - alone - shared - shared.mT
+    own, rest = odds[edges.level, edges.factor], others[edges.level, edges.factor]
+    alone = slots.per_column(_outer(own, own * table.counts[edges.level]))
+    shared = slots.per_column(_outer(own, rest))
+    scatter = sum_by(edges.factors, alone + shared, edges.n_factors)
+    without_own = scatter[edges.factors] - alone - shared - shared.mT
     ridge = (1e-3 * _trace(scatter) + 1e-9)[:, None, None] * torch.eye(shape[2])
 
     whitened = torch.einsum("lfa,fab->lfb", others, _whitener(scatter + ridge))
-    own_whitener = _whitener(without_own + ridge[wiring.factors])[edges.column]
-    whitened[wiring.level, wiring.factor] = (rest[:, :, None] * own_whitener).sum(1)
+    own_whitener = _whitener(without_own + ridge[edges.factors])[slots.column]
+    whitened[edges.level, edges.factor] = (rest[:, :, None] * own_whitener).sum(1)
     whitened -= table.marginal[:, :, None] * layout.per_column(whitened)[layout.column]
 
-    scale = table.weight / _relative_scatter(table, wiring, _trace(alone))
+    scale = table.weight / _relative_scatter(table, edges, _trace(alone))
     any_shape = scale * layout.per_column(whitened.square().sum(2) / table.counts.clamp(min=1e-3))
     trend = layout.per_column(whitened * table.ordinal_scores[:, :, None]).square().sum(2)
     trend *= scale / table.answered.clamp(min=1e-3)
@@ -88,18 +88,18 @@ def affinity(table: Table, wiring: Wiring, counts: Tensor) -> Affinity:
     return Affinity((any_shape - freedom) / (2 * table.answered.clamp(min=1e-3)), p_values)
 
 
-def _relative_scatter(table: Table, wiring: Wiring, shares: Tensor) -> Tensor | float:
+def _relative_scatter(table: LevelTable, edges: Edges, shares: Tensor) -> Tensor | float:
     """How much more a factor's odds vary in the rows that answer a column than in all rows.
 
     People who skip one question tend to skip others, and their odds stay near 0.
     """
     if not table.has_gaps:
         return 1.0
-    answered = table.answered[wiring.columns, 0].clamp(min=1e-3)
-    variances = (shares / answered)[wiring.edges.column, None] * wiring.edges.observed
-    totals = table.totals(wiring.spread(variances)[:, :, 0]) * table.layout.observed
+    answered = table.answered[edges.columns, 0].clamp(min=1e-3)
+    variances = (shares / answered)[edges.slots.column, None] * edges.slots.observed
+    totals = table.totals(edges.spread(variances)[:, :, 0]) * table.layout.observed
     among_answered = table.layout.per_column(totals) / table.answered.clamp(min=1e-3)
-    overall = sum_by(wiring.factors, shares, wiring.n_factors) / table.weight
+    overall = sum_by(edges.factors, shares, edges.n_factors) / table.weight
     return (among_answered / overall.clamp(min=1e-12)).clamp(min=1)
 
 

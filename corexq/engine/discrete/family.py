@@ -15,7 +15,7 @@ _PSEUDO_COUNT = 0.25
 
 
 @dataclass(frozen=True)
-class Wiring:
+class Edges:
     """Edges from columns to factors. A column may feed several, so rivals share one pass."""
 
     layout: Layout
@@ -24,7 +24,7 @@ class Wiring:
     n_factors: int
 
     @classmethod
-    def of(cls, layout: Layout, members: Tensor) -> "Wiring":
+    def of(cls, layout: Layout, members: Tensor) -> "Edges":
         """From a (n_columns, n_factors) boolean table."""
         columns, factors = members.nonzero(as_tuple=True)
         return cls(layout, columns, factors, members.shape[1])
@@ -40,34 +40,34 @@ class Wiring:
         return self.layout.take(self.columns)
 
     @property
-    def edges(self) -> Layout:
+    def slots(self) -> Layout:
         """The *cells*, a level of an edge's column each, laid out with an edge for a column."""
         return self._taken[0]
 
     @property
     def level(self) -> Tensor:
-        """(n_cells,) each cell's level in the table."""
+        """(n_slots,) each cell's level in the table."""
         return self._taken[1]
 
     @cached_property
     def factor(self) -> Tensor:
-        """(n_cells,) each cell's factor."""
-        return self.factors[self.edges.column]
+        """(n_slots,) each cell's factor."""
+        return self.factors[self.slots.column]
 
     @cached_property
     def place(self) -> Tensor:
-        """(n_cells,) each cell's position in a flattened table of levels by factors."""
+        """(n_slots,) each cell's position in a flattened table of levels by factors."""
         return self.level * self.n_factors + self.factor
 
     def spread(self, values: Tensor) -> Tensor:
-        """(n_cells, width) values as (n_levels, n_factors, width), 0 where there is no edge."""
+        """(n_slots, width) values as (n_levels, n_factors, width), 0 where there is no edge."""
         table = values.new_zeros(self.layout.n_levels, self.n_factors, values.shape[1])
         table.flatten(0, 1).index_copy_(0, self.place, values)
         return table
 
     def linear(self, values: Tensor) -> "Linear":
         """The map from a row to the sum of its cells' values in each factor."""
-        differences, base = self.edges.stored(values)
+        differences, base = self.slots.stored(values)
         return Linear(self.spread(differences.float()), sum_by(self.factors, base, self.n_factors))
 
 
@@ -82,27 +82,29 @@ class Linear(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Classes:
+class DiscreteParams:
     """Parameters: log p(x|y) / p(x) for each cell and state, and log p(y)."""
 
-    wiring: Wiring
-    log_ratios: Tensor  # (n_cells, n_states)
+    edges: Edges
+    log_ratios: Tensor  # (n_slots, n_states)
     log_priors: Tensor  # (n_factors, n_states)
 
     @cached_property
     def evidence(self) -> Linear:
-        weights, bias = self.wiring.linear(self.log_ratios)
+        weights, bias = self.edges.linear(self.log_ratios)
         return Linear(weights, bias + self.log_priors)
 
-    def take(self, factors: Tensor) -> "Classes":
+    def take(self, factors: Tensor) -> "DiscreteParams":
         """Some of the factors, in the order given."""
-        old = self.wiring
+        old = self.edges
         renumbered = torch.full((old.n_factors,), -1).index_copy_(
             0, factors, torch.arange(len(factors))
         )
         kept = renumbered[old.factors] >= 0
-        wiring = Wiring(old.layout, old.columns[kept], renumbered[old.factors][kept], len(factors))
-        return Classes(wiring, self.log_ratios[kept[old.edges.column]], self.log_priors[factors])
+        edges = Edges(old.layout, old.columns[kept], renumbered[old.factors][kept], len(factors))
+        return DiscreteParams(
+            edges, self.log_ratios[kept[old.slots.column]], self.log_priors[factors]
+        )
 
     def posterior(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """p(y|x) as (n_factors, n_states, n_rows), and log Z as (n_factors, n_rows)."""
@@ -114,54 +116,54 @@ class Classes:
         return odds.div_(total), total.log_().add_(peak)[:, 0]
 
 
-class Sums(NamedTuple):
-    stored: Tensor  # (n_cells, n_states) rows in each state, 0 for implicit levels
+class DiscreteStats(NamedTuple):
+    stored: Tensor  # (n_slots, n_states) rows in each state, 0 for implicit levels
     states: Tensor  # (n_factors, n_states)
     tcs: Tensor  # (n_factors,)
     weight: float
 
 
 @dataclass(frozen=True)
-class ClassFamily:
-    """Counts what `wiring` needs. That may differ from the wiring of the parameters."""
+class DiscreteFamily:
+    """Counts what `edges` needs. That may differ from the wiring of the parameters."""
 
-    wiring: Wiring
+    edges: Edges
     pseudo_count: float = _PSEUDO_COUNT
 
-    def statistics(self, batch: Batch, params: Classes) -> Sums:
+    def e_step(self, batch: Batch, params: DiscreteParams) -> DiscreteStats:
         posterior, log_z = params.posterior(batch)
         posterior.mul_(batch.weight)
         counts = batch.transposed_times(posterior.flatten(0, 1).T)
         counts = counts.view(-1, params.log_priors.shape[1])
-        return Sums(
-            summable(counts.index_select(0, self.wiring.place.to(counts.device))),
+        return DiscreteStats(
+            summable(counts.index_select(0, self.edges.place.to(counts.device))),
             summable(posterior.sum(2)),
             summable(log_z.mul_(batch.weight).sum(1)),
             float(batch.weights.sum()),
         )
 
-    def counts(self, sums: Sums) -> Tensor:
-        """(n_cells, n_states) answered rows that show each level in each state."""
-        edges = self.wiring.edges
-        counts = edges.completed(sums.stored, sums.states[self.wiring.factors])
-        return counts.clamp_(min=0).mul_(edges.observed)
+    def counts(self, sums: DiscreteStats) -> Tensor:
+        """(n_slots, n_states) answered rows that show each level in each state."""
+        slots = self.edges.slots
+        counts = slots.completed(sums.stored, sums.states[self.edges.factors])
+        return counts.clamp_(min=0).mul_(slots.observed)
 
-    def update(self, sums: Sums) -> Classes:
-        edges = self.wiring.edges
+    def m_step(self, sums: DiscreteStats) -> DiscreteParams:
+        slots = self.edges.slots
         priors = sums.states + 1e-6 * sums.weight
         priors /= priors.sum(1, keepdim=True)
-        made_up = self.pseudo_count * priors.index_select(0, self.wiring.factors)
-        counts = self.counts(sums) + edges.per_level(made_up).mul_(edges.observed)
-        ratios = counts / independent(edges, counts)
-        log_ratios = torch.where(edges.observed > 0, ratios, 1.0).log()
-        return Classes(self.wiring, log_ratios, priors.log())
+        made_up = self.pseudo_count * priors.index_select(0, self.edges.factors)
+        counts = self.counts(sums) + slots.per_level(made_up).mul_(slots.observed)
+        ratios = counts / independent(slots, counts)
+        log_ratios = torch.where(slots.observed > 0, ratios, 1.0).log()
+        return DiscreteParams(self.edges, log_ratios, priors.log())
 
 
-def independent(edges: Layout, counts: Tensor) -> Tensor:
+def independent(slots: Layout, counts: Tensor) -> Tensor:
     """The counts to expect if each edge's column and factor were unrelated."""
-    states = edges.per_column(counts)
+    states = slots.per_column(counts)
     shares = states / _over_states(states).clamp(min=1e-12)
-    return edges.per_level(shares).mul_(_over_states(counts))
+    return slots.per_level(shares).mul_(_over_states(counts))
 
 
 def _over_states(values: Tensor) -> Tensor:
@@ -169,8 +171,8 @@ def _over_states(values: Tensor) -> Tensor:
     return values @ values.new_ones(values.shape[1], 1)
 
 
-def information(edges: Layout, counts: Tensor) -> Tensor:
+def information(slots: Layout, counts: Tensor) -> Tensor:
     """(n_edges,) the mutual information of each edge's column and factor, where answered."""
-    terms = torch.xlogy(counts, counts / independent(edges, counts).clamp(min=1e-300))
-    totals = edges.per_column(torch.cat([_over_states(terms), _over_states(counts)], 1))
+    terms = torch.xlogy(counts, counts / independent(slots, counts).clamp(min=1e-300))
+    totals = slots.per_column(torch.cat([_over_states(terms), _over_states(counts)], 1))
     return (totals[:, 0] / totals[:, 1].clamp(min=1e-12)).clamp(min=0)

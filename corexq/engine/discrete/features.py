@@ -7,23 +7,23 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from corexq.engine.discrete.table import Table
+from corexq.engine.discrete.table import LevelTable
 from corexq.stream.batch import Batch
 
 
-def scored(table: Table, columns: Tensor, scores: Tensor) -> sparse.csr_array:
+def scored(table: LevelTable, columns: Tensor, scores: Tensor) -> sparse.csr_array:
     """(n_levels, len(columns)) a feature per column: its cell's entry in (n_levels, 1) `scores`."""
     return _by_column(table, scores)[:, columns.numpy()]
 
 
-def indicators(table: Table, levels: Tensor, unit: Tensor) -> sparse.csr_array:
+def indicators(table: LevelTable, levels: Tensor, unit: Tensor) -> sparse.csr_array:
     """(n_levels, len(levels)) a feature per level: `unit` if a cell shows it, less the mean."""
     means = _by_column(table, table.layout.observed) @ _by_column(table, table.marginal).T
     centred = sparse.eye_array(table.layout.n_levels, format="csr") - means
     return sparse.csr_array(centred[:, levels.numpy()] * unit.numpy().T)
 
 
-def cross_scatter(table: Table, features: sparse.csr_array) -> Callable[[Tensor], Tensor]:
+def cross_scatter(table: LevelTable, features: sparse.csr_array) -> Callable[[Tensor], Tensor]:
     """Multiplication by the sums of products of centred features, 0 for those of one column.
 
     Each use is one pass over the rows.
@@ -48,7 +48,7 @@ def cross_scatter(table: Table, features: sparse.csr_array) -> Callable[[Tensor]
     return times
 
 
-def _by_column(table: Table, values: Tensor) -> sparse.csr_array:
+def _by_column(table: LevelTable, values: Tensor) -> sparse.csr_array:
     """(n_levels, n_columns) with each level's value under its own column."""
     layout = table.layout
     entries = (values[:, 0].numpy(), layout.column.numpy(), torch.arange(len(values) + 1).numpy())

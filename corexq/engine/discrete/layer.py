@@ -6,13 +6,13 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from corexq.engine.discrete.family import Classes, Linear, Wiring
+from corexq.engine.discrete.family import DiscreteParams, Edges, Linear
 from corexq.engine.discrete.levels import Layout, sum_by
 from corexq.stream.batch import Batch
 
 
 @dataclass(frozen=True)
-class Layer:
+class DiscreteLayer:
     """Parameters per level of the table. Those of an unattached column are 0."""
 
     layout: Layout
@@ -24,10 +24,10 @@ class Layer:
     score_weights: Tensor  # (n_levels, 1) what each level adds to its factor's score
 
     @cached_property
-    def classes(self) -> Classes:
+    def classes(self) -> DiscreteParams:
         columns = (self.parents >= 0).nonzero()[:, 0]
-        wiring = Wiring(self.layout, columns, self.parents[columns], len(self.log_priors))
-        return Classes(wiring, self.log_ratios[wiring.level], self.log_priors)
+        edges = Edges(self.layout, columns, self.parents[columns], len(self.log_priors))
+        return DiscreteParams(edges, self.log_ratios[edges.level], self.log_priors)
 
     @cached_property
     def conditionals(self) -> Tensor:
@@ -77,13 +77,13 @@ class Layer:
 
     @cached_property
     def _scoring(self) -> Linear:
-        wiring = self.classes.wiring
-        return wiring.linear(self.score_weights[wiring.level])
+        edges = self.classes.edges
+        return edges.linear(self.score_weights[edges.level])
 
     @cached_property
     def _counting(self) -> Linear:
-        wiring = self.classes.wiring
-        return wiring.linear(wiring.edges.observed)
+        edges = self.classes.edges
+        return edges.linear(edges.slots.observed)
 
     @cached_property
     def _surprisal(self) -> tuple[Linear, Tensor, Tensor]:
@@ -108,5 +108,5 @@ class Layer:
             1,
         )
         terms = torch.cat([surprisal, per_column[layout.column]], 1) * layout.observed
-        wiring = Wiring(layout, torch.arange(layout.n_columns), factors, n_factors + 1)
-        return wiring.linear(terms), priors, sum_by(factors, information, n_factors + 1)
+        edges = Edges(layout, torch.arange(layout.n_columns), factors, n_factors + 1)
+        return edges.linear(terms), priors, sum_by(factors, information, n_factors + 1)

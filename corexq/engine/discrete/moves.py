@@ -10,8 +10,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from corexq.engine.discrete.family import Classes, Wiring
-from corexq.engine.discrete.fit import Fit
+from corexq.engine.discrete.family import DiscreteParams, Edges
+from corexq.engine.discrete.fit import DiscreteFit
 from corexq.engine.discrete.start import Groups, spectral_starts
 from corexq.engine.significance import chance_evidence
 from corexq.engine.spectral import normal
@@ -48,7 +48,7 @@ class PoolLayout(NamedTuple):
     pairs: list[tuple[int, int]]  # those that have a union
 
 
-def repaired(fit: Fit, max_factors: int, seed: int) -> Classes | None:
+def repaired(fit: DiscreteFit, max_factors: int, seed: int) -> DiscreteParams | None:
     """Parameters after the best compatible moves, or None if no move promises more TC."""
     table, n_states = fit.table, fit.counts.shape[1]
     halves, split = _halves(fit, seed)
@@ -58,10 +58,12 @@ def repaired(fit: Fit, max_factors: int, seed: int) -> Classes | None:
     # Two states always lie on a line, so only more can gain from a restart.
     restarts = [random_states(fit, seed)] if n_states > 2 else []
     tolerance = 0.0 if restarts else _TRIAL_TOLERANCE  # a restart is slow to get going
-    trial = Fit.of(table, side_by_side(restarts + proposals), fit.tick, _TRIAL_STEPS, tolerance)
+    trial = DiscreteFit.of(
+        table, side_by_side(restarts + proposals), fit.progress, _TRIAL_STEPS, tolerance
+    )
     pool = side_by_side([fit.run.params, trial.run.params])
     tcs = torch.cat([fit.run.tcs, trial.run.tcs])
-    members = pool.wiring.members
+    members = pool.edges.members
     overfit = (table.freedom @ members.double()) * (n_states - 1) / 2
     sizes = members.sum(0)
     bars = (overfit + chance_evidence(sizes, sizes, len(members))) / table.weight
@@ -166,9 +168,9 @@ def _compatible(moves: list[_Move], members: Tensor, free: int) -> list[_Move]:
     return chosen
 
 
-def _halves(fit: Fit, seed: int) -> tuple[Groups, list[int]]:
+def _halves(fit: DiscreteFit, seed: int) -> tuple[Groups, list[int]]:
     table, layout = fit.table, fit.table.layout
-    members = fit.wiring.members
+    members = fit.edges.members
     unit = table.standardised(fit.level_scores)
     first = table.mean(unit * fit.level_scores) * members
 
@@ -179,9 +181,9 @@ def _halves(fit: Fit, seed: int) -> tuple[Groups, list[int]]:
     return Groups.of(table, sides, fit.level_scores), split
 
 
-def _unions(fit: Fit) -> tuple[Groups, list[tuple[int, int]]]:
+def _unions(fit: DiscreteFit) -> tuple[Groups, list[tuple[int, int]]]:
     """Each group joined with the one that it correlates with most."""
-    groups = Groups.of(fit.table, fit.wiring.members, fit.level_scores)
+    groups = Groups.of(fit.table, fit.edges.members, fit.level_scores)
     covariance = groups.scores.T @ fit.table.totals(groups.scores)
     pairs = nearest_pairs(covariance)
     a, b = torch.tensor(pairs, dtype=torch.int64).view(-1, 2).T
@@ -189,29 +191,29 @@ def _unions(fit: Fit) -> tuple[Groups, list[tuple[int, int]]]:
     return Groups(groups.members[:, a] | groups.members[:, b], scores), pairs
 
 
-def _seeds(fit: Fit, max_factors: int, seed: int) -> list[Groups]:
+def _seeds(fit: DiscreteFit, max_factors: int, seed: int) -> list[Groups]:
     """New groups among the unattached columns."""
     loose = ((fit.parents < 0) & (fit.table.freedom > 0)).nonzero()[:, 0]
     count = n_seeds(len(loose), max_factors - fit.n_factors)
     return spectral_starts(fit.table, loose, count, seed) if count else []
 
 
-def random_states(fit: Fit, seed: int) -> Classes:
+def random_states(fit: DiscreteFit, seed: int) -> DiscreteParams:
     """The same groups from random states, which can find classes that lie on no line."""
-    wiring, n_states = fit.wiring, fit.counts.shape[1]
-    sizes = wiring.factors.bincount(minlength=fit.n_factors)[wiring.factor, None]
-    noise = normal((len(wiring.level), n_states), seed) * wiring.edges.observed / sizes.sqrt()
-    return Classes(wiring, noise, torch.zeros_like(fit.run.params.log_priors))
+    edges, n_states = fit.edges, fit.counts.shape[1]
+    sizes = edges.factors.bincount(minlength=fit.n_factors)[edges.factor, None]
+    noise = normal((len(edges.level), n_states), seed) * edges.slots.observed / sizes.sqrt()
+    return DiscreteParams(edges, noise, torch.zeros_like(fit.run.params.log_priors))
 
 
-def side_by_side(parts: list[Classes]) -> Classes:
+def side_by_side(parts: list[DiscreteParams]) -> DiscreteParams:
     """Several sets of factors side by side."""
-    offsets = torch.tensor([0] + [part.wiring.n_factors for part in parts]).cumsum(0)
-    wiring = Wiring(
-        parts[0].wiring.layout,
-        torch.cat([part.wiring.columns for part in parts]),
-        torch.cat([part.wiring.factors + at for part, at in zip(parts, offsets, strict=False)]),
+    offsets = torch.tensor([0] + [part.edges.n_factors for part in parts]).cumsum(0)
+    edges = Edges(
+        parts[0].edges.layout,
+        torch.cat([part.edges.columns for part in parts]),
+        torch.cat([part.edges.factors + at for part, at in zip(parts, offsets, strict=False)]),
         int(offsets[-1]),
     )
     log_ratios = torch.cat([part.log_ratios for part in parts])
-    return Classes(wiring, log_ratios, torch.cat([part.log_priors for part in parts]))
+    return DiscreteParams(edges, log_ratios, torch.cat([part.log_priors for part in parts]))

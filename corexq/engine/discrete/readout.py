@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from corexq.engine.discrete.affinity import affinity, close_seconds
-from corexq.engine.discrete.fit import Fit
-from corexq.engine.discrete.layer import Layer
+from corexq.engine.discrete.fit import DiscreteFit
+from corexq.engine.discrete.layer import DiscreteLayer
 from corexq.stream.batch import Batch, summable
 
 # A column has a sign only if its order carries this share of what it says about its factor.
@@ -22,14 +22,14 @@ class Measures(NamedTuple):
     reliabilities: Tensor  # (n_factors,) Cronbach's alpha of the standardised columns
 
 
-def read_out(fit: Fit, values: Tensor, directed: Tensor) -> tuple[Layer, Measures]:
+def read_out(fit: DiscreteFit, values: Tensor, directed: Tensor) -> tuple[DiscreteLayer, Measures]:
     """Sort the factors by TC, and turn each so that it rises with its strongest column.
 
     `values` (n_levels, 1) places each column's levels on a line, and `directed` (n_columns,)
     says for which columns that line has a known direction.
     """
-    table, wiring, classes = fit.table, fit.wiring, fit.run.params
-    layout, members = table.layout, fit.wiring.members
+    table, edges, classes = fit.table, fit.edges, fit.run.params
+    layout, members = table.layout, fit.edges.members
     values = table.standardised(values)
     trends = table.mean(values * fit.level_scores)
     explained = table.mean(fit.level_scores.square())
@@ -53,8 +53,8 @@ def read_out(fit: Fit, values: Tensor, directed: Tensor) -> tuple[Layer, Measure
     place = torch.cat([order.argsort(), torch.tensor([-1])])
     states = (fit.positions * turn[:, None]).argsort(dim=1, stable=True)
     log_ratios = classes.log_ratios.new_zeros(layout.n_levels, states.shape[1])
-    log_ratios[wiring.level] = classes.log_ratios.gather(1, states[wiring.factor])
-    layer = Layer(
+    log_ratios[edges.level] = classes.log_ratios.gather(1, states[edges.factor])
+    layer = DiscreteLayer(
         layout,
         parents=place[fit.parents],
         marginal=table.marginal,
@@ -78,18 +78,18 @@ def _score_moments(batch: Batch, stored: Tensor, base: Tensor) -> tuple[Tensor, 
     return summable(batch.transposed_times(moments)), summable(moments.sum(0))
 
 
-def _close_seconds(fit: Fit) -> Tensor:
+def _close_seconds(fit: DiscreteFit) -> Tensor:
     if fit.n_factors < 2:
         return torch.full_like(fit.parents, -1)
-    return close_seconds(affinity(fit.table, fit.wiring, fit.counts).strength, fit.wiring.members)
+    return close_seconds(affinity(fit.table, fit.edges, fit.counts).strength, fit.edges.members)
 
 
-def _reliabilities(fit: Fit, keyed: Tensor) -> Tensor:
+def _reliabilities(fit: DiscreteFit, keyed: Tensor) -> Tensor:
     """From each group's mean correlation, over the pairs of cells that are both answered."""
-    table, wiring = fit.table, fit.wiring
-    scores = torch.cat([keyed, table.layout.observed * wiring.members[table.layout.column]], 1)
+    table, edges = fit.table, fit.edges
+    scores = torch.cat([keyed, table.layout.observed * edges.members[table.layout.column]], 1)
     products, pairs = (scores * table.totals_of_others(scores)).sum(0).tensor_split(2)
-    return cronbach_alpha(products, pairs, wiring.members.sum(0))
+    return cronbach_alpha(products, pairs, edges.members.sum(0))
 
 
 def cronbach_alpha(products: Tensor, pairs: Tensor, sizes: Tensor) -> Tensor:

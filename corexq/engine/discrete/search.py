@@ -4,19 +4,19 @@ from collections.abc import Callable
 
 import torch
 
-from corexq.engine.discrete.family import Classes
+from corexq.engine.discrete.family import DiscreteParams
 from corexq.engine.discrete.fit import (
     AnyFit,
-    Fit,
-    Structure,
-    ascend,
-    settle,
+    DiscreteFit,
+    TableFit,
+    reassign_by_affinity,
+    reassign_by_mi,
     without_chance_factors,
 )
 from corexq.engine.discrete.moves import MARGIN, repaired
 from corexq.engine.discrete.start import Groups, spectral_starts
-from corexq.engine.discrete.table import Table
-from corexq.engine.em import Tick
+from corexq.engine.discrete.table import LevelTable
+from corexq.engine.em import Progress
 from corexq.stream.batch import Batch
 from corexq.stream.sampling import sample
 
@@ -31,7 +31,7 @@ _SEARCH_STEPS = 30
 _SEARCH_TOLERANCE = 1e-4
 
 
-def search_sample(table: Table, seed: int) -> tuple[Batch, bool]:
+def search_sample(table: LevelTable, seed: int) -> tuple[Batch, bool]:
     """Enough rows to find the structure: a few thousand, or more where answers are sparse.
 
     Also says whether that is all of them.
@@ -47,19 +47,23 @@ def search_sample(table: Table, seed: int) -> tuple[Batch, bool]:
     return sample(table.rows, share, seed), share >= 1
 
 
-def search(table: Table, max_factors: int, n_states: int, seed: int, tick: Tick) -> Fit:
+def search(
+    table: LevelTable, max_factors: int, n_states: int, seed: int, progress: Progress
+) -> DiscreteFit:
     """The best tree found with at most `max_factors` factors."""
     columns = (table.freedom > 0).nonzero()[:, 0]
     max_factors = min(max_factors, len(columns) // 2)
     if max_factors == 0:
         nothing = torch.zeros(table.layout.n_columns, 0, dtype=torch.bool)
-        return Fit.of(table, Groups.of(table, nothing, table.counts).classes(table, n_states), tick)
+        return DiscreteFit.of(
+            table, Groups.of(table, nothing, table.counts).classes(table, n_states), progress
+        )
     starts = spectral_starts(table, columns, max_factors, seed)
-    fits = [Fit.of(table, start.classes(table, n_states), tick) for start in starts]
+    fits = [DiscreteFit.of(table, start.classes(table, n_states), progress) for start in starts]
 
-    def repair(fit: Fit, attempt: int) -> Fit | None:
+    def repair(fit: DiscreteFit, attempt: int) -> DiscreteFit | None:
         classes = repaired(fit, max_factors, seed + attempt)
-        return None if classes is None else Fit.of(table, classes, tick)
+        return None if classes is None else DiscreteFit.of(table, classes, progress)
 
     return best_of(fits, repair)
 
@@ -67,39 +71,47 @@ def search(table: Table, max_factors: int, n_states: int, seed: int, tick: Tick)
 def best_of(fits: list[AnyFit], repair: Callable[[AnyFit, int], AnyFit | None]) -> AnyFit:
     """Finish the best of some starts, then take `repair(fit, attempt)` for as long as TC rises."""
     leader = max(map(_merit, fits))
-    fit = _finished(settle(next(f for f in fits if _merit(f) >= leader - _TIE * abs(leader))))
+    fit = _finished(
+        reassign_by_affinity(next(f for f in fits if _merit(f) >= leader - _TIE * abs(leader)))
+    )
     for attempt in range(_MAX_REPAIRS):
         rival = repair(fit, attempt)
         if rival is None:
             break
-        rival = _finished(settle(rival))
+        rival = _finished(reassign_by_affinity(rival))
         if rival.tc <= fit.tc * (1 + _SEARCH_TOLERANCE):
             break
         fit = rival
     return fit
 
 
-def polish(table: Table, classes: Classes, max_iter: int, tolerance: float, tick: Tick) -> Fit:
+def polish(
+    table: LevelTable, classes: DiscreteParams, max_iter: int, tolerance: float, progress: Progress
+) -> DiscreteFit:
     """Let all rows decide the parents and the parameters of factors found on a sample."""
-    return polished(Fit.of(table, classes, tick, 1), max_iter, tolerance)
+    return polished(DiscreteFit.of(table, classes, progress, 1), max_iter, tolerance)
 
 
 def polished(fit: AnyFit, max_iter: int, tolerance: float) -> AnyFit:
-    return finish(settle(fit, max_rounds=3), max_iter, tolerance)
+    return finish(reassign_by_affinity(fit, max_rounds=3), max_iter, tolerance)
 
 
 def finish(fit: AnyFit, max_iter: int, tolerance: float) -> AnyFit:
     """Run EM to its end on a fit whose columns have settled."""
     fit = fit.continued(max_iter, tolerance)
-    final = ascend(fit)
+    final = reassign_by_mi(fit)
     return fit if final is fit else final.continued(max_iter, tolerance)
 
 
-def _merit(fit: Structure) -> float:
+def _merit(fit: TableFit) -> float:
     """TC, with close calls going to the fit that uses more of the factors asked for."""
     tcs = fit.run.tcs
     return fit.tc + float(tcs.clamp(max=MARGIN * tcs.median().clamp(max=1)).sum())
 
 
 def _finished(fit: AnyFit) -> AnyFit:
-    return ascend(without_chance_factors(settle(fit.continued(_SEARCH_STEPS, _SEARCH_TOLERANCE))))
+    return reassign_by_mi(
+        without_chance_factors(
+            reassign_by_affinity(fit.continued(_SEARCH_STEPS, _SEARCH_TOLERANCE))
+        )
+    )

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from corexq.engine.discrete.family import Classes, Wiring
+from corexq.engine.discrete.family import DiscreteParams, Edges
 from corexq.engine.discrete.features import cross_scatter, indicators, scored
-from corexq.engine.discrete.table import Table
+from corexq.engine.discrete.table import LevelTable
 from corexq.engine.spectral import top_eigenvectors, varimax
 
 # Added to each level's count, so that two rare answers that meet once do not look related.
@@ -24,22 +24,22 @@ class Groups(NamedTuple):
     scores: Tensor  # (n_levels, n_groups) centred, and 0 outside the group
 
     @classmethod
-    def of(cls, table: Table, members: Tensor, scores: Tensor) -> "Groups":
+    def of(cls, table: LevelTable, members: Tensor, scores: Tensor) -> "Groups":
         return cls(members, scores * members[table.layout.column])
 
-    def classes(self, table: Table, n_states: int) -> Classes:
+    def classes(self, table: LevelTable, n_states: int) -> DiscreteParams:
         """Parameters whose states cut each group's score into bands of about equal share."""
         variance = (self.scores * table.totals(self.scores)).sum(0) / table.weight
         standard = self.scores / variance.sqrt().clamp(min=1e-9)
         centres = torch.special.ndtri((torch.arange(n_states).double() + 0.5) / n_states)
         sharpness = float(n_states)
-        wiring = Wiring.of(table.layout, self.members)
-        log_ratios = standard[wiring.level, wiring.factor, None] * centres * sharpness
-        log_priors = (-0.5 * sharpness * centres**2).expand(wiring.n_factors, n_states)
-        return Classes(wiring, log_ratios, log_priors)
+        edges = Edges.of(table.layout, self.members)
+        log_ratios = standard[edges.level, edges.factor, None] * centres * sharpness
+        log_priors = (-0.5 * sharpness * centres**2).expand(edges.n_factors, n_states)
+        return DiscreteParams(edges, log_ratios, log_priors)
 
 
-def spectral_starts(table: Table, columns: Tensor, count: int, seed: int) -> list[Groups]:
+def spectral_starts(table: LevelTable, columns: Tensor, count: int, seed: int) -> list[Groups]:
     """A few different proposals of up to `count` groups among `columns`, for TC to choose from."""
     proposals: list[Groups] = []
     for scores in level_scores(table, columns, count, seed):
@@ -51,7 +51,7 @@ def spectral_starts(table: Table, columns: Tensor, count: int, seed: int) -> lis
     return proposals
 
 
-def level_scores(table: Table, columns: Tensor, count: int, seed: int) -> list[Tensor]:
+def level_scores(table: LevelTable, columns: Tensor, count: int, seed: int) -> list[Tensor]:
     """The different ways, each (n_levels, 1), to give a column one number per level.
 
     One trusts the order of ordered columns. The other learns a score for every level, since
@@ -71,7 +71,7 @@ def level_scores(table: Table, columns: Tensor, count: int, seed: int) -> list[T
 
 
 def correlation_spectrum(
-    table: Table, columns: Tensor, scores: Tensor, count: int, seed: int
+    table: LevelTable, columns: Tensor, scores: Tensor, count: int, seed: int
 ) -> tuple[Tensor, Tensor]:
     """The top eigenvalues and vectors of the scored columns' correlations, less the diagonal."""
     unit = scores / (table.answered[table.layout.column] + _RARE).sqrt()
@@ -89,7 +89,7 @@ def rotations(values: Tensor, vectors: Tensor) -> list[Tensor]:
     return [varimax(vectors * values**0.25), varimax(vectors / lengths) * lengths]
 
 
-def _groups_of(table: Table, columns: Tensor, scores: Tensor, rotated: Tensor) -> Groups:
+def _groups_of(table: LevelTable, columns: Tensor, scores: Tensor, rotated: Tensor) -> Groups:
     loadings = rotated.new_zeros(table.layout.n_columns, rotated.shape[1])
     loadings[columns] = rotated
     members = torch.zeros_like(loadings, dtype=torch.bool)
@@ -105,7 +105,7 @@ def _same_groups(left: Tensor, right: Tensor) -> bool:
     )
 
 
-def _learned_scores(table: Table, columns: Tensor, count: int, seed: int) -> Tensor:
+def _learned_scores(table: LevelTable, columns: Tensor, count: int, seed: int) -> Tensor:
     """For each column, the leading direction of its block of the one-hot eigenvectors."""
     layout = table.layout
     levels = layout.take(columns)[1]

@@ -13,7 +13,7 @@ from corexq.stream.rows import Rows
 _MAX_CACHED_LEVELS = 800
 
 
-class Table:
+class LevelTable:
     """Rows of levels. A *score* gives a number to each level, and so to each cell."""
 
     def __init__(self, rows: Rows[Batch], layout: Layout, cache: bool = False) -> None:
@@ -28,7 +28,7 @@ class Table:
         self.has_gaps = bool((self.answered < self.weight * (1 - 1e-4)).any())
 
     @classmethod
-    def of(cls, sample: Batch, layout: Layout) -> "Table":
+    def of(cls, sample: Batch, layout: Layout) -> "LevelTable":
         """A sample in memory, which a search passes over many times."""
         return cls(Rows.of(*sample.pieces()), layout, cache=True)
 

@@ -17,26 +17,26 @@ _MAX_LOADING = 0.9999
 
 
 @dataclass(frozen=True)
-class Gaussians:
+class GaussianParams:
     """One single-factor model per group. Groups may overlap while they are on trial."""
 
     members: Tensor  # (n_columns, n_factors) boolean
     loadings: Tensor  # (n_columns, n_factors), 0 outside the group
 
     @classmethod
-    def of(cls, members: Tensor, correlations: Tensor) -> "Gaussians":
+    def of(cls, members: Tensor, correlations: Tensor) -> "GaussianParams":
         return cls(members, correlations.clamp(-_MAX_LOADING, _MAX_LOADING) * members)
 
     @classmethod
-    def joined(cls, parts: list["Gaussians"]) -> "Gaussians":
+    def joined(cls, parts: list["GaussianParams"]) -> "GaussianParams":
         """Several sets of factors side by side."""
         return cls(
             torch.cat([part.members for part in parts], 1),
             torch.cat([part.loadings for part in parts], 1),
         )
 
-    def take(self, factors: Tensor) -> "Gaussians":
-        return Gaussians(self.members[:, factors], self.loadings[:, factors])
+    def take(self, factors: Tensor) -> "GaussianParams":
+        return GaussianParams(self.members[:, factors], self.loadings[:, factors])
 
     @cached_property
     def parents(self) -> Tensor:
@@ -48,28 +48,28 @@ class Gaussians:
         return 1 - self.loadings.square()
 
     @cached_property
-    def pulls(self) -> Tensor:
+    def evidence_weights(self) -> Tensor:
         """What a cell of 1 adds to its factor's evidence."""
         return self.loadings / self.noise
 
     @cached_property
-    def signals(self) -> Tensor:
+    def precisions(self) -> Tensor:
         """What an answered cell adds to its factor's precision."""
-        return self.loadings * self.pulls
+        return self.loadings * self.evidence_weights
 
     def posterior(self, block: Block) -> tuple[Tensor, Tensor]:
         """Each factor's mean (n_rows, n_factors) and precision, given the answered cells."""
-        precision = 1 + block.over_answered(self.signals)
-        return block.times(self.pulls) / precision, precision
+        precision = 1 + block.over_answered(self.precisions)
+        return block.times(self.evidence_weights) / precision, precision
 
     def log_z(self, block: Block) -> Tensor:
         """(n_rows, n_factors) the log-likelihood gain over independent columns."""
-        squares = block.values.square() @ self.signals.to(block.values)
+        squares = block.values.square() @ self.precisions.to(block.values)
         own = squares + block.over_answered(self.noise.log())
         return _pooled(*self.posterior(block)) - own / 2
 
 
-class Sums(NamedTuple):
+class GaussianStats(NamedTuple):
     cross: Tensor  # (n_columns, n_factors) of cell times factor
     second: Tensor  # of the factor's square, where the column is answered
     tcs: Tensor  # (n_factors,) of log Z
@@ -83,26 +83,26 @@ class GaussianFamily:
     members: Tensor
     shares: Tensor  # (n_columns, 1) the share of all rows that answer each column
 
-    def statistics(self, block: Block, params: Gaussians) -> Sums:
+    def e_step(self, block: Block, params: GaussianParams) -> GaussianStats:
         mean, precision = params.posterior(block)
         weight = float(block.weights.sum(dtype=torch.float64))
         # A column's mean square is 1, so its own part of log Z is known without a product.
-        own = self.shares[:, 0] @ (params.signals / 2 - information(params.loadings))
-        return Sums(
+        own = self.shares[:, 0] @ (params.precisions / 2 - information(params.loadings))
+        return GaussianStats(
             block.total_by_cell(mean),
             block.total_where_answered(mean.square() + 1 / precision),
             block.total(_pooled(mean, precision)) - weight * own,
             weight,
         )
 
-    def correlations(self, sums: Sums) -> Tensor:
+    def correlations(self, sums: GaussianStats) -> Tensor:
         """(n_columns, n_factors) of every column with every factor."""
         answered = self.shares * sums.weight
         most = 1 - answered.clamp(min=1) ** -2  # a few cells can line up by chance
         return (sums.cross * (sums.second * answered).clamp(min=1e-24).rsqrt()).clamp(-most, most)
 
-    def update(self, sums: Sums) -> Gaussians:
-        return Gaussians.of(self.members, self.correlations(sums))
+    def m_step(self, sums: GaussianStats) -> GaussianParams:
+        return GaussianParams.of(self.members, self.correlations(sums))
 
 
 def information(correlations: Tensor) -> Tensor:

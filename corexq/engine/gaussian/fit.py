@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from corexq.engine.discrete.affinity import Affinity
-from corexq.engine.em import Run, Tick, run_em
-from corexq.engine.gaussian.family import GaussianFamily, Gaussians, information
-from corexq.engine.gaussian.table import Block, Panel
+from corexq.engine.em import EMRun, Progress, run_em
+from corexq.engine.gaussian.family import GaussianFamily, GaussianParams, information
+from corexq.engine.gaussian.table import Block, NumberTable
 from corexq.engine.significance import chance_evidence
 
 _FIRST_STEPS = 2
@@ -22,21 +22,23 @@ _ADDED_NOISE = 0.02
 class GaussianFit:
     """A `Structure` whose factors are continuous."""
 
-    panel: Panel
-    run: Run[Gaussians]
-    tick: Tick
+    table: NumberTable
+    run: EMRun[GaussianParams]
+    progress: Progress
 
     @classmethod
     def of(
         cls,
-        panel: Panel,
-        factors: Gaussians,
-        tick: Tick,
+        table: NumberTable,
+        factors: GaussianParams,
+        progress: Progress,
         max_iter: int = _FIRST_STEPS,
         tolerance: float = 0.0,
     ) -> "GaussianFit":
-        family = GaussianFamily(factors.members, panel.answered / panel.weight)
-        return cls(panel, run_em(panel.rows, family, factors, max_iter, tolerance, tick), tick)
+        family = GaussianFamily(factors.members, table.answered / table.weight)
+        return cls(
+            table, run_em(table.rows, family, factors, max_iter, tolerance, progress), progress
+        )
 
     @property
     def members(self) -> Tensor:
@@ -57,7 +59,7 @@ class GaussianFit:
     @cached_property
     def correlations(self) -> Tensor:
         """(n_columns, n_factors) of every column with every factor, where answered."""
-        family = GaussianFamily(self.members, self.panel.answered / self.panel.weight)
+        family = GaussianFamily(self.members, self.table.answered / self.table.weight)
         return family.correlations(self.run.sums)
 
     @property
@@ -70,9 +72,9 @@ class GaussianFit:
 
         The term must leave the score's variance too, or small groups would fall apart.
         """
-        factors, answered = self.run.params, self.panel.answered
+        factors, answered = self.run.params, self.table.answered
         terms = factors.loadings / (factors.noise + _ADDED_NOISE)
-        cross, scatter = self.panel.rows.sum(_score_moments, terms)
+        cross, scatter = self.table.rows.sum(_score_moments, terms)
         others = cross - terms * answered
         variance = (scatter - terms * (cross + others)).maximum(1e-5 * scatter + 1e-12)
         mis = information(others * (variance * answered).rsqrt())
@@ -81,7 +83,7 @@ class GaussianFit:
 
     def best_parents(self) -> Tensor:
         # The present parent gets no head start: where links are weak, that keeps early mistakes.
-        return self.affinity.parents(self.panel, torch.zeros_like(self.members))
+        return self.affinity.parents(self.table, torch.zeros_like(self.members))
 
     def real_factors(self) -> Tensor:
         """(n_factors,) which factors explain more than a search would find in noise.
@@ -91,25 +93,25 @@ class GaussianFit:
         sizes = self.members.sum(0)
         real = torch.zeros(self.n_factors, dtype=torch.bool)
         while True:
-            free = self.panel.n_columns - int(sizes[real].sum())
+            free = self.table.n_columns - int(sizes[real].sum())
             passing = ~real & (self.run.sums.tcs > chance_evidence(sizes, sizes, free))
             if not passing.any():
                 return real
             real |= passing
 
     def continued(self, max_iter: int, tolerance: float) -> "GaussianFit":
-        return self._then(Gaussians.of(self.members, self.correlations), max_iter, tolerance)
+        return self._then(GaussianParams.of(self.members, self.correlations), max_iter, tolerance)
 
     def with_parents(self, parents: Tensor) -> "GaussianFit":
         """Move columns to new parents. A factor left with under two columns is dropped."""
         members = parents[:, None] == torch.arange(self.n_factors)
-        factors = Gaussians.of(members, self.correlations).take(members.sum(0) > 1)
+        factors = GaussianParams.of(members, self.correlations).take(members.sum(0) > 1)
         return self._then(factors, 1, 0.0)
 
-    def _then(self, factors: Gaussians, max_iter: int, tolerance: float) -> "GaussianFit":
-        run = GaussianFit.of(self.panel, factors, self.tick, max_iter, tolerance).run
+    def _then(self, factors: GaussianParams, max_iter: int, tolerance: float) -> "GaussianFit":
+        run = GaussianFit.of(self.table, factors, self.progress, max_iter, tolerance).run
         return GaussianFit(
-            self.panel, run._replace(history=self.run.history + run.history), self.tick
+            self.table, run._replace(history=self.run.history + run.history), self.progress
         )
 
 
@@ -129,12 +131,12 @@ def despite_copies(fit: GaussianFit, max_iter: int, tolerance: float) -> Gaussia
     copies = strong & (strong.cumsum(0) > 1) & ((found.members & ~strong).sum(0) > 1)
     if not copies.any():
         return fit
-    start = Gaussians.of(found.members & ~copies, found.loadings.clamp(-0.7, 0.7))
-    without = GaussianFit.of(fit.panel, start, fit.tick, max_iter, tolerance)
+    start = GaussianParams.of(found.members & ~copies, found.loadings.clamp(-0.7, 0.7))
+    without = GaussianFit.of(fit.table, start, fit.progress, max_iter, tolerance)
     final = GaussianFit.of(
-        fit.panel, Gaussians.of(found.members, without.correlations), fit.tick, 1
+        fit.table, GaussianParams.of(found.members, without.correlations), fit.progress, 1
     )
     run = final.run._replace(
         history=without.run.history + final.run.history, converged=without.run.converged
     )
-    return GaussianFit(fit.panel, run, fit.tick)
+    return GaussianFit(fit.table, run, fit.progress)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from corexq.engine.discrete.affinity import close_seconds
 from corexq.engine.discrete.readout import Measures, cronbach_alpha
-from corexq.engine.gaussian.family import Gaussians
+from corexq.engine.gaussian.family import GaussianParams
 from corexq.engine.gaussian.fit import GaussianFit
 from corexq.engine.gaussian.table import Block
 from corexq.stream.batch import summable
@@ -23,9 +23,9 @@ class GaussianLayer:
     between: Tensor  # (n_factors, n_factors) the factors' correlations
 
     @cached_property
-    def factors(self) -> Gaussians:
+    def factors(self) -> GaussianParams:
         members = self.parents[:, None] == torch.arange(len(self.between))
-        return Gaussians(members, self.loadings[:, None] * members)
+        return GaussianParams(members, self.loadings[:, None] * members)
 
     @property
     def noise(self) -> Tensor:
@@ -44,8 +44,8 @@ class GaussianLayer:
     def precision(self) -> Tensor:
         """The inverse of `covariance`, by Woodbury's identity."""
         factors = self.factors
-        inner = self.between.inverse() + factors.signals.sum(0).diag()
-        precision = factors.pulls @ -inner.inverse() @ factors.pulls.T
+        inner = self.between.inverse() + factors.precisions.sum(0).diag()
+        precision = factors.evidence_weights @ -inner.inverse() @ factors.evidence_weights.T
         precision.diagonal().add_(1 / self.noise)
         return precision
 
@@ -67,12 +67,14 @@ def read_out_gaussians(fit: GaussianFit) -> tuple[GaussianLayer, Tensor, Measure
     order = fit.run.tcs.argsort(descending=True, stable=True)
     found = fit.run.params.take(order)
     is_reversed = found.loadings.amax(0) < -found.loadings.amin(0)
-    factors = Gaussians(found.members, torch.where(is_reversed, -found.loadings, found.loadings))
+    factors = GaussianParams(
+        found.members, torch.where(is_reversed, -found.loadings, found.loadings)
+    )
 
-    panel, sizes = fit.panel, factors.members.sum(0)
-    cross, first, second, between, reach, products, pairs = panel.rows.sum(_moments, factors)
-    variance = (second - first.square() / panel.answered).clamp(min=1e-12)
-    correlations = (cross / (variance * panel.answered).sqrt() * factors.members).sum(1)
+    table, sizes = fit.table, factors.members.sum(0)
+    cross, first, second, between, reach, products, pairs = table.rows.sum(_moments, factors)
+    variance = (second - first.square() / table.answered).clamp(min=1e-12)
+    correlations = (cross / (variance * table.answered).sqrt() * factors.members).sum(1)
     seconds = torch.full_like(fit.parents, -1)
     if fit.n_factors > 1:
         place = torch.cat([order.argsort(), torch.tensor([-1])])
@@ -81,14 +83,14 @@ def read_out_gaussians(fit: GaussianFit) -> tuple[GaussianLayer, Tensor, Measure
     measures = Measures(
         mis=fit.mis.T[order],
         correlations=correlations.clamp(-1, 1),
-        directed=torch.ones(panel.n_columns, dtype=torch.bool),
+        directed=torch.ones(table.n_columns, dtype=torch.bool),
         second=seconds,
         reliabilities=cronbach_alpha(products, pairs, sizes),
     )
     return layer, fit.run.tcs[order], measures
 
 
-def _moments(block: Block, factors: Gaussians) -> tuple[Tensor, ...]:
+def _moments(block: Block, factors: GaussianParams) -> tuple[Tensor, ...]:
     scores, precision = factors.posterior(block)
     reliability = (1 - 1 / precision).expand_as(scores)
     members = factors.members.double()

@@ -61,7 +61,7 @@ class Block(NamedTuple):
         return self._replace(values=values if self.answered is None else values.mul_(self.answered))
 
 
-class Panel:
+class NumberTable:
     """Blocks whose columns are brought to mean 0 and variance 1 over their answered cells."""
 
     entropy = 1.0  # about the nats that there are to explain in such a column
@@ -78,7 +78,7 @@ class Panel:
         self.rows = blocks.map(Block.standardised, self.mean, self.spread).kept()
 
     @classmethod
-    def of(cls, values: np.ndarray, weights: np.ndarray, device: str) -> "Panel":
+    def of(cls, values: np.ndarray, weights: np.ndarray, device: str) -> "NumberTable":
         """A sample in memory. Rows of weight 0 are left out."""
         return cls(Rows.of(Block.of(values[weights > 0], weights[weights > 0], device)))
 

@@ -13,7 +13,7 @@ _RELATED_Z = 3.0
 _RELATED = 0.02
 
 
-class _Move(NamedTuple):
+class _Merge(NamedTuple):
     """Giving up a group. Closeness is what the target tells its columns, as a share of what
     they tell each other.
     """
@@ -39,7 +39,7 @@ def limited(links: Links, screen: Screen, groups: list[Group], limit: int) -> li
     return groups
 
 
-def _moves(links: Links, screen: Screen, groups: list[Group]) -> list[_Move]:
+def _moves(links: Links, screen: Screen, groups: list[Group]) -> list[_Merge]:
     """For each group, its move into the closest related one, or else into none."""
     if not groups:
         return []
@@ -58,11 +58,11 @@ def _moves(links: Links, screen: Screen, groups: list[Group]) -> list[_Move]:
                 and joint_z(links.z(own, theirs)).mean() > _RELATED_Z
             ):
                 target, closeness = other, share
-        moves.append(_Move(source, target, closeness, len(members) * within * (1 - closeness)))
+        moves.append(_Merge(source, target, closeness, len(members) * within * (1 - closeness)))
     return moves
 
 
-def _made(links: Links, groups: list[Group], moves: list[_Move], skip: bool) -> list[Group]:
+def _made(links: Links, groups: list[Group], moves: list[_Merge], skip: bool) -> list[Group]:
     """Make the moves in order. One that an earlier move has outdated is skipped, or ends them."""
     parts = {j: [group] for j, group in enumerate(groups)}
     for source, target, _, _ in moves:

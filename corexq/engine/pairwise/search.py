@@ -34,13 +34,15 @@ _FAINT = 0.25
 _FAINT_EXTRA_Z = 1.5
 
 
-class Structure(NamedTuple):
+class PairwiseGroups(NamedTuple):
     parents: np.ndarray  # (n_columns,) each column's group, or -1
     mis: np.ndarray  # (n_groups, n_columns) the back end's own values; 0 where it was not asked
     hubs: np.ndarray  # (n_groups,) the most central column of each
 
 
-def find_structure(links: Links, screen: Screen, max_factors: int, automatic: bool) -> Structure:
+def find_structure(
+    links: Links, screen: Screen, max_factors: int, automatic: bool
+) -> PairwiseGroups:
     """At most `max_factors` groups, and no more than the scores tell apart."""
     closeness = _SAME_IF_AUTOMATIC if automatic else _SAME_IF_ASKED
     columns = np.arange(links.n_columns)
@@ -60,7 +62,7 @@ def find_structure(links: Links, screen: Screen, max_factors: int, automatic: bo
     groups = [kept for group in groups for kept in _confirmed(links, group, needed)]
     _evidence(links, screen, groups)  # scores any landmark that is new
     mis = [strength(links.known(columns, group.landmarks)).clip(min=0) for group in groups]
-    return Structure(
+    return PairwiseGroups(
         parents_of(groups, len(columns)),
         np.reshape(mis, (len(groups), len(columns))),
         np.array([group.landmarks[0] for group in groups], dtype=np.int64),

@@ -58,7 +58,7 @@ class Guidance(NamedTuple):
         return torch.cat([self.barred[:, :-1], others], 1)
 
 
-class Sums(NamedTuple):
+class TopicStats(NamedTuple):
     """Totals over the documents that are not blank. Topics are on the last axis."""
 
     word_counts: Tensor  # (n_words,)
@@ -69,7 +69,7 @@ class Sums(NamedTuple):
     tcs: Tensor  # (n_topics,)
 
     @classmethod
-    def of(cls, batch: Batch, posterior: Tensor) -> "Sums":
+    def of(cls, batch: Batch, posterior: Tensor) -> "TopicStats":
         """From each document's chance of having each topic. `doubt` and `tcs` stay 0."""
         weighted = pad(posterior, (0, 1), value=1.0).mul_(filled_weight(batch)[:, None])
         counts, documents = batch.transposed_times(weighted), summable(weighted.sum(0))
@@ -82,20 +82,20 @@ class Sums(NamedTuple):
         )
 
     @classmethod
-    def of_odds(cls, batch: Batch, odds: Tensor) -> "Sums":
+    def of_odds(cls, batch: Batch, odds: Tensor) -> "TopicStats":
         # The floor keeps denormal numbers, which are slow, out of the products.
         odds = odds.clamp(-30, 30)
         posterior = odds.sigmoid()
         entropy = softplus(odds).addcmul_(posterior, odds, value=-1)
         return cls.of(batch, posterior)._replace(doubt=summable(filled_weight(batch) @ entropy))
 
-    def take(self, topics: Tensor | slice) -> "Sums":
-        return Sums(self.word_counts, self.weight, *(part[..., topics] for part in self[2:]))
+    def take(self, topics: Tensor | slice) -> "TopicStats":
+        return TopicStats(self.word_counts, self.weight, *(part[..., topics] for part in self[2:]))
 
-    def joined(self, other: "Sums") -> "Sums":
+    def joined(self, other: "TopicStats") -> "TopicStats":
         """These topics, then the topics that `other` counted in the same documents."""
         parts = (torch.cat(pair, -1) for pair in zip(self[2:], other[2:], strict=True))
-        return Sums(self.word_counts, self.weight, *parts)
+        return TopicStats(self.word_counts, self.weight, *parts)
 
     @property
     def priors(self) -> Tensor:
@@ -119,7 +119,7 @@ def filled_weight(batch: Batch) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Topics:
+class TopicParams:
     """Parameters. Apart from `boosts`, a word has at most one parent and anchors are plain words.
 
     The last axis of `log_ratios` and `drifts` is the topic's state: absent, then present.
@@ -155,14 +155,14 @@ class Topics:
         log_z = softplus(odds).add_((-self.priors).log1p().to(odds))
         return log_z.addr_(exposure, self.drifts[:, 0].to(odds), alpha=-1)
 
-    def take(self, order: Tensor) -> "Topics":
+    def take(self, order: Tensor) -> "TopicParams":
         """The topics at the positions in `order`, which must leave anchored ones in place."""
         places = torch.full((len(self.priors) + 1,), -1)
         places[order] = torch.arange(len(order))
         parents = places[self.parents]
         log_ratios = self.log_ratios * (parents >= 0)[:, None]
         drifts, priors = self.drifts[order], self.priors[order]
-        return Topics(parents, log_ratios, drifts, priors, self.boosts, self.given_length)
+        return TopicParams(parents, log_ratios, drifts, priors, self.boosts, self.given_length)
 
     def _spread(self, values: Tensor) -> Tensor:
         """(n_words, 1) values as (n_words, n_topics), each in its word's parent."""
@@ -171,22 +171,22 @@ class Topics:
 
 
 @dataclass(frozen=True)
-class WordFamily:
+class TopicFamily:
     """EM in which every step also gives each word to the topic that says most about it."""
 
     guidance: Guidance
     given_length: bool
 
-    def statistics(self, batch: Batch, params: Topics) -> Sums:
+    def e_step(self, batch: Batch, params: TopicParams) -> TopicStats:
         odds = params.odds.of(batch)
         log_z = params.partial_log_z(batch, odds).mul_(filled_weight(batch)[:, None])
         odds[:, : params.boosts.shape[1]] += batch.times(params.boosts)
-        sums = Sums.of_odds(batch, odds)
+        sums = TopicStats.of_odds(batch, odds)
         absent = sums.word_counts * params.log_ratios[:, 0]
         tcs = summable(log_z.sum(0)).index_add_(0, params.parents.clamp(min=0), absent)
         return sums._replace(tcs=tcs)
 
-    def update(self, sums: Sums) -> Topics:
+    def m_step(self, sums: TopicStats) -> TopicParams:
         best, parents = self.claims(sums).max(1)
         attached = best > 0
         own = sums.counts.gather(1, parents[:, None])[:, 0]
@@ -202,11 +202,11 @@ class WordFamily:
         evidence = strengths * lifts.maximum(1 - priors[:n_anchored].log())
         boosts = (evidence - lifts) * (strengths > 0)
         parents = torch.where(attached, parents, -1)
-        return Topics(
+        return TopicParams(
             parents, log_ratios.float(), drifts.float(), priors, boosts.float(), self.given_length
         )
 
-    def information(self, sums: Sums) -> tuple[Tensor, Tensor]:
+    def information(self, sums: TopicStats) -> tuple[Tensor, Tensor]:
         """(n_words, n_topics) each word's MI with each topic, and the log of its lift there."""
         absent, present = self._all_states(sums)
         gain = (absent.counts * absent.log_ratio).addcmul_(present.counts, present.log_ratio)
@@ -217,7 +217,7 @@ class WordFamily:
                 gain.addcmul_(state.drift, state.exposure, value=-1)
         return gain.clamp_(min=0).div_(sums.weight), present.log_ratio.sub_(absent.log_ratio)
 
-    def claims(self, sums: Sums) -> Tensor:
+    def claims(self, sums: TopicStats) -> Tensor:
         """(n_words, n_topics) the MI where the word may join the topic, and else 0."""
         information, log_lifts = self.information(sums)
         claims = log_lifts.gt_(math.log(_MIN_LIFT)).mul_(information)
@@ -228,7 +228,7 @@ class WordFamily:
         claims[words, topics] = information[words, topics] + 1e-12
         return claims
 
-    def lone_odds(self, sums: Sums) -> Scorer:
+    def lone_odds(self, sums: TopicStats) -> Scorer:
         """Each topic's log-odds if it had no rival, and so took every word that it lifts."""
         absent, present = self._all_states(sums)
         lifts = present.log_ratio - absent.log_ratio
@@ -236,15 +236,15 @@ class WordFamily:
         drifts = ((present.drift - absent.drift) * taken).sum(0)
         return _odds(lifts * taken, drifts, sums.priors, self.given_length)
 
-    def _all_states(self, sums: Sums) -> tuple["_State", "_State"]:
+    def _all_states(self, sums: TopicStats) -> tuple["_State", "_State"]:
         exposures, word_counts = self._exposures(sums).float(), sums.word_counts.float()[:, None]
         return self._states(sums, sums.counts.float(), exposures, word_counts)
 
-    def _exposures(self, sums: Sums) -> Tensor:
+    def _exposures(self, sums: TopicStats) -> Tensor:
         return sums.counts.sum(0) if self.given_length else sums.documents
 
     def _states(
-        self, sums: Sums, counts: Tensor, exposures: Tensor, word_counts: Tensor
+        self, sums: TopicStats, counts: Tensor, exposures: Tensor, word_counts: Tensor
     ) -> tuple["_State", "_State"]:
         """Absent, then present, from the words' counts and exposures where a topic is present."""
         total = float(sums.word_counts.sum()) if self.given_length else sums.weight

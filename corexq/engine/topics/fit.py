@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from corexq.engine.em import Run, Tick, run_em
-from corexq.engine.topics.family import Scorer, Topics, WordFamily
+from corexq.engine.em import EMRun, Progress, run_em
+from corexq.engine.topics.family import Scorer, TopicFamily, TopicParams
 from corexq.engine.topics.profiles import final_scorer
 from corexq.engine.topics.search import TOLERANCE, is_noise, search
 from corexq.stream.batch import Batch
@@ -21,7 +21,7 @@ _POLISH_PASSES = 4
 _OVERDISPERSION = 1.25
 
 
-class Census(NamedTuple):
+class CorpusCounts(NamedTuple):
     """What one pass says about a corpus before any topic is known."""
 
     word_counts: np.ndarray  # (n_words,) documents that have each word
@@ -30,7 +30,7 @@ class Census(NamedTuple):
     squared_lengths: float
 
     @classmethod
-    def of(cls, batch: Batch) -> "Census":
+    def of(cls, batch: Batch) -> "CorpusCounts":
         weights, lengths = batch.weights, np.diff(batch.matrix.indptr).astype(np.float64)
         totals = (weights.sum(), weights @ (lengths > 0), weights @ lengths**2)
         return cls(batch.matrix.T @ weights, *map(float, totals))
@@ -46,10 +46,10 @@ class Census(NamedTuple):
         return bool(variance > _OVERDISPERSION * shares @ (1 - shares))
 
 
-class Fit(NamedTuple):
+class TopicFit(NamedTuple):
     """The topics that were found: anchored ones, then the others from the strongest down."""
 
-    topics: Topics
+    topics: TopicParams
     scorer: Scorer
     tcs: Tensor  # (n_topics,)
     mis: Tensor  # (n_words, n_topics)
@@ -57,7 +57,7 @@ class Fit(NamedTuple):
     history: list[float]
     converged: bool
 
-    def take(self, order: Tensor) -> "Fit":
+    def take(self, order: Tensor) -> "TopicFit":
         """The topics at the positions in `order`, which must leave anchored ones in place."""
         return self._replace(
             topics=self.topics.take(order),
@@ -67,41 +67,41 @@ class Fit(NamedTuple):
             noise=self.noise[order],
         )
 
-    def as_noise(self) -> "Fit":
+    def as_noise(self) -> "TopicFit":
         """Only the anchored topics, flagged."""
         anchored = torch.arange(self.topics.boosts.shape[1])
         return self._replace(noise=torch.ones_like(self.noise)).take(anchored)
 
 
-def search_share(census: Census, n_topics: int) -> float:
+def search_share(counted: CorpusCounts, n_topics: int) -> float:
     """The share of the corpus that a search for `n_topics` topics reads."""
-    wanted = max(_SEARCH_DOCUMENTS, _DOCUMENTS_PER_TOPIC * n_topics) / census.filled
-    return min(1.0, wanted, _SEARCH_ENTRIES / census.word_counts.sum())
+    wanted = max(_SEARCH_DOCUMENTS, _DOCUMENTS_PER_TOPIC * n_topics) / counted.filled
+    return min(1.0, wanted, _SEARCH_ENTRIES / counted.word_counts.sum())
 
 
 def fit_topics(
     rows: Rows[Batch],
-    family: WordFamily,
+    family: TopicFamily,
     n_topics: int,
     share: float,
     seed: int,
-    tick: Tick,
-) -> Fit:
+    progress: Progress,
+) -> TopicFit:
     """Up to `n_topics` topics. `seed` matters only where it chooses a `share` below 1."""
     # The sample comes in the order of its hashes, which makes rounding independent of batching.
     searched = Rows.of(*sample(rows, share, seed if share < 1 else 0).pieces())
-    run = search(searched, family, n_topics, tick)
+    run = search(searched, family, n_topics, progress)
     if share == 1:
         return _ordered(run, family, final_scorer(searched, searched, family, run.params))
-    polished = run_em(rows, family, run.params, _POLISH_PASSES, TOLERANCE, tick)
+    polished = run_em(rows, family, run.params, _POLISH_PASSES, TOLERANCE, progress)
     polished = polished._replace(history=run.history + polished.history)
     return _ordered(polished, family, final_scorer(searched, rows, family, polished.params))
 
 
-def _ordered(run: Run[Topics], family: WordFamily, scorer: Scorer) -> Fit:
+def _ordered(run: EMRun[TopicParams], family: TopicFamily, scorer: Scorer) -> TopicFit:
     n_anchored = family.guidance.n_anchored
     noise = is_noise(run)
     free = n_anchored + run.tcs[n_anchored:].argsort(descending=True, stable=True)
     order = torch.cat([torch.arange(n_anchored), free[~noise[free]]])
     mis = family.information(run.sums)[0]
-    return Fit(run.params, scorer, run.tcs, mis, noise, run.history, run.converged).take(order)
+    return TopicFit(run.params, scorer, run.tcs, mis, noise, run.history, run.converged).take(order)

@@ -6,7 +6,7 @@ In a small corpus, topics fitted to chance explain nearly as much as real ones, 
 import numpy as np
 from scipy import sparse
 
-from corexq.engine.topics.fit import Census, Fit
+from corexq.engine.topics.fit import CorpusCounts, TopicFit
 from corexq.stream.batch import Batch
 from corexq.stream.rows import Rows
 from corexq.stream.sampling import sample
@@ -25,12 +25,12 @@ _SLACK = 0.04
 _MAX_SPREAD = 0.2
 
 
-def is_chance(fit: Fit, rows: Rows[Batch], census: Census) -> bool:
+def is_chance(fit: TopicFit, rows: Rows[Batch], counted: CorpusCounts) -> bool:
     """True if words go together no more than shuffled ones, in a corpus large enough to tell."""
-    certain = fit.tcs * census.filled > _CERTAIN_PER_WORD * fit.topics.sizes.clamp(min=1)
-    if census.filled < _FEWEST_DOCUMENTS or fit.noise.all() or certain.any():
+    certain = fit.tcs * counted.filled > _CERTAIN_PER_WORD * fit.topics.sizes.clamp(min=1)
+    if counted.filled < _FEWEST_DOCUMENTS or fit.noise.all() or certain.any():
         return False
-    documents, words = _entries(rows, census)
+    documents, words = _entries(rows, counted)
     rng, observed = np.random.default_rng(0), _shared_pairs(documents, words)
     shuffled: list[float] = []
     for _ in range(_SHUFFLES):
@@ -43,10 +43,10 @@ def is_chance(fit: Fit, rows: Rows[Batch], census: Census) -> bool:
     return bool(spread < _MAX_SPREAD * mean and observed < (1 + _SLACK) * mean + 3 * spread)
 
 
-def _entries(rows: Rows[Batch], census: Census) -> tuple[np.ndarray, np.ndarray]:
+def _entries(rows: Rows[Batch], counted: CorpusCounts) -> tuple[np.ndarray, np.ndarray]:
     """The document and the word of each entry in a bounded sample."""
-    wanted = np.clip(_ENTRIES * census.filled / census.word_counts.sum(), *_DOCUMENTS)
-    drawn = sample(rows, min(wanted / census.filled, 1), seed=0)
+    wanted = np.clip(_ENTRIES * counted.filled / counted.word_counts.sum(), *_DOCUMENTS)
+    drawn = sample(rows, min(wanted / counted.filled, 1), seed=0)
     copies = np.maximum(np.rint(drawn.weights), 1).astype(int) * (np.diff(drawn.matrix.indptr) > 0)
     matrix = drawn.matrix[np.repeat(np.arange(len(drawn)), copies)[: 2 * _DOCUMENTS[1]]]
     documents, words = matrix[:, :: max(matrix.nnz // _ENTRIES, 1)].sorted_indices().nonzero()

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from corexq.engine.topics.family import Scorer, Sums, Topics, WordFamily, lengths
+from corexq.engine.topics.family import Scorer, TopicFamily, TopicParams, TopicStats, lengths
 from corexq.stream.batch import Batch
 from corexq.stream.rows import Rows
 
@@ -19,7 +19,7 @@ _PASSES = 3
 
 
 def final_scorer(
-    sample: Rows[Batch], everything: Rows[Batch], family: WordFamily, topics: Topics
+    sample: Rows[Batch], everything: Rows[Batch], family: TopicFamily, topics: TopicParams
 ) -> Scorer:
     """The scores that users see: the topics' log-odds, averaged with those of their profiles."""
     own, bias = topics.odds
@@ -35,7 +35,7 @@ def final_scorer(
     return scorer
 
 
-def refined(rows: Rows[Batch], clusters: Sums) -> Sums:
+def refined(rows: Rows[Batch], clusters: TopicStats) -> TopicStats:
     """Move documents to the clusters whose profiles fit them."""
     clusters = clusters.take(clusters.documents > 0)
     bias = torch.zeros(len(clusters.documents))
@@ -44,7 +44,7 @@ def refined(rows: Rows[Batch], clusters: Sums) -> Sums:
     return clusters
 
 
-def profile_weights(sums: Sums) -> Tensor:
+def profile_weights(sums: TopicStats) -> Tensor:
     """(n_words, n_topics) log p(word | topic) / p(word), shrunk halfway to the whole corpus."""
     counts = sums.counts.float()
     overall = sums.word_counts.float()[:, None].clamp(min=1e-6)
@@ -58,7 +58,7 @@ def tempering(batch: Batch) -> Tensor:
     return (_EFFECTIVE_WORDS / (lengths(batch) + _EFFECTIVE_WORDS))[:, None]
 
 
-def _shared_out(batch: Batch, scorer: Scorer, or_none: bool) -> Sums:
+def _shared_out(batch: Batch, scorer: Scorer, or_none: bool) -> TopicStats:
     """Sums in which each document is divided among the topics by its scores.
 
     With `or_none`, a rival that always scores 0 takes the documents that fit no topic.
@@ -66,4 +66,4 @@ def _shared_out(batch: Batch, scorer: Scorer, or_none: bool) -> Sums:
     scores = pad(scorer.of(batch), (0, int(or_none))) * tempering(batch)
     shares = scores.sub_(scores.amax(1, keepdim=True)).clamp_(min=-30).exp_()
     shares /= shares.sum(1, keepdim=True)
-    return Sums.of(batch, shares[:, : len(scorer.bias)])
+    return TopicStats.of(batch, shares[:, : len(scorer.bias)])

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from corexq.engine.em import Run, Tick, run_em
-from corexq.engine.topics.family import Scorer, Sums, Topics, WordFamily
+from corexq.engine.em import EMRun, Progress, run_em
+from corexq.engine.topics.family import Scorer, TopicFamily, TopicParams, TopicStats
 from corexq.engine.topics.start import Start
 from corexq.stream.batch import Batch
 from corexq.stream.rows import Rows
@@ -28,28 +28,32 @@ _COPY_SHARE = 0.25
 _COARSER_GAIN = 0.15
 
 
-def search(rows: Rows[Batch], family: WordFamily, n_topics: int, tick: Tick) -> Run[Topics]:
+def search(
+    rows: Rows[Batch], family: TopicFamily, n_topics: int, progress: Progress
+) -> EMRun[TopicParams]:
     """From 1 to `n_topics` topics, the anchored ones first. Any that add nothing are left out."""
     start = Start.of(rows, family.guidance, n_topics)
     if not family.guidance.n_anchored:
-        return _searched(start, family, n_topics, tick)
+        return _searched(start, family, n_topics, progress)
     # TC alone would pull a topic with rare anchors over to any larger theme that has no topic. So
     # it grows on the anchors' companions, and takes in other words only once it has settled.
     barred = family.guidance.barred | pad(start.unrelated, (0, 1))
     tethered = replace(family, guidance=family.guidance._replace(barred=barred))
-    run = _searched(start, tethered, n_topics, tick)
-    freed = run_em(rows, family, family.update(run.sums), 1, tick=tick)
+    run = _searched(start, tethered, n_topics, progress)
+    freed = run_em(rows, family, family.m_step(run.sums), 1, progress=progress)
     return freed._replace(history=run.history + freed.history, converged=run.converged)
 
 
-def _searched(start: Start, family: WordFamily, n_topics: int, tick: Tick) -> Run[Topics]:
+def _searched(
+    start: Start, family: TopicFamily, n_topics: int, progress: Progress
+) -> EMRun[TopicParams]:
     rows, n_anchored = start.rows, family.guidance.n_anchored
 
-    def settled(sums: Sums, max_iter: int = _MAX_ITER) -> Run[Topics]:
-        run = run_em(rows, family, family.update(sums), max_iter, TOLERANCE, tick)
+    def settled(sums: TopicStats, max_iter: int = _MAX_ITER) -> EMRun[TopicParams]:
+        run = run_em(rows, family, family.m_step(sums), max_iter, TOLERANCE, progress)
         while not (kept := _worth_keeping(family, run, n_topics)).all():
-            params = family.update(run.sums.take(kept))
-            run = run_em(rows, family, params, max_iter, TOLERANCE, tick)
+            params = family.m_step(run.sums.take(kept))
+            run = run_em(rows, family, params, max_iter, TOLERANCE, progress)
         return run
 
     size = n_topics - n_anchored
@@ -84,16 +88,18 @@ def _searched(start: Start, family: WordFamily, n_topics: int, tick: Tick) -> Ru
     return run
 
 
-def _better(run: Run[Topics], rival: Run[Topics], margin: float = 0.0) -> Run[Topics]:
+def _better(
+    run: EMRun[TopicParams], rival: EMRun[TopicParams], margin: float = 0.0
+) -> EMRun[TopicParams]:
     needed = _COARSER_GAIN if len(rival.tcs) < len(run.tcs) else margin
     return rival if rival.history[-1] > (1 + needed) * run.history[-1] else run
 
 
-def _scored_sums(batch: Batch, odds: Scorer) -> Sums:
-    return Sums.of_odds(batch, odds.of(batch))
+def _scored_sums(batch: Batch, odds: Scorer) -> TopicStats:
+    return TopicStats.of_odds(batch, odds.of(batch))
 
 
-def _worth_keeping(family: WordFamily, run: Run[Topics], limit: int) -> Tensor:
+def _worth_keeping(family: TopicFamily, run: EMRun[TopicParams], limit: int) -> Tensor:
     """(n_topics,) False for noise, for near copies of other topics, and for the excess."""
     claims, information = family.claims(run.sums), run.sums.information
     free = torch.arange(len(information)) >= family.guidance.n_anchored
@@ -109,7 +115,7 @@ def _worth_keeping(family: WordFamily, run: Run[Topics], limit: int) -> Tensor:
     return kept
 
 
-def is_noise(run: Run[Topics]) -> Tensor:
+def is_noise(run: EMRun[TopicParams]) -> Tensor:
     """(n_topics,) True for topics that explain next to nothing.
 
     In a small corpus even real topics are no more than chance could give, yet its user wants the
@@ -133,8 +139,8 @@ def _weakest(claims: Tensor, information: Tensor, removable: Tensor) -> tuple[in
 
 
 def _reseeded(
-    family: WordFamily, sums: Sums, spares: Sums, n_dropped: int, n_added: int
-) -> tuple[Sums, Sums]:
+    family: TopicFamily, sums: TopicStats, spares: TopicStats, n_dropped: int, n_added: int
+) -> tuple[TopicStats, TopicStats]:
     """The topics less the weakest and with the most promising spares, and the other spares."""
     n_topics = len(sums.documents)
     everything = sums.joined(spares)

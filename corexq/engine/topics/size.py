@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from corexq.engine.em import Tick
+from corexq.engine.em import Progress
 from corexq.engine.size import Trial, choose_size
-from corexq.engine.topics.family import WordFamily, filled_weight
-from corexq.engine.topics.fit import Census, Fit, fit_topics, search_share
+from corexq.engine.topics.family import TopicFamily, filled_weight
+from corexq.engine.topics.fit import CorpusCounts, TopicFit, fit_topics, search_share
 from corexq.engine.topics.search import search
 from corexq.stream.batch import Batch
 from corexq.stream.rows import Rows
@@ -14,24 +14,24 @@ from corexq.stream.sampling import folds, sample
 
 def sized_fit(
     rows: Rows[Batch],
-    family: WordFamily,
-    census: Census,
+    family: TopicFamily,
+    counted: CorpusCounts,
     size: int | None,
     unit: float,
     seed: int,
-    tick: Tick,
-) -> tuple[Fit, int, pd.DataFrame | None]:
+    progress: Progress,
+) -> tuple[TopicFit, int, pd.DataFrame | None]:
     """The fit, its number of topics and, if `size` is None, the evidence for that number."""
     curve = None
     if size is None:
-        drawn = sample(rows, search_share(census, 0), seed)
-        size, curve = _chosen_size(drawn, family, unit, seed, tick)
-    fit = fit_topics(rows, family, max(size, 1), search_share(census, size), seed, tick)
+        drawn = sample(rows, search_share(counted, 0), seed)
+        size, curve = _chosen_size(drawn, family, unit, seed, progress)
+    fit = fit_topics(rows, family, max(size, 1), search_share(counted, size), seed, progress)
     return fit, size if curve is None else min(size, len(fit.tcs)), curve
 
 
 def _chosen_size(
-    drawn: Batch, family: WordFamily, unit: float, seed: int, tick: Tick
+    drawn: Batch, family: TopicFamily, unit: float, seed: int, progress: Progress
 ) -> tuple[int, pd.DataFrame]:
     drawn = drawn.reweighted(filled_weight(drawn).double().cpu().numpy())
     fewest = family.guidance.n_anchored
@@ -41,7 +41,7 @@ def _chosen_size(
     ]
 
     def trial(size: int, training: Rows[Batch], held_out: Batch) -> Trial:
-        run = search(training, family, max(size, fewest), tick)
+        run = search(training, family, max(size, fewest), progress)
         pointwise = run.params.pointwise_tc(held_out).sum(1).double().cpu().numpy()
         return Trial(run.tcs.numpy(), pointwise, held_out.weights)
 

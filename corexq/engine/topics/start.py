@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from corexq.engine.spectral import top_eigenvectors, varimax
-from corexq.engine.topics.family import Guidance, Sums, filled_weight, lengths
+from corexq.engine.topics.family import Guidance, TopicStats, filled_weight, lengths
 from corexq.engine.topics.profiles import profile_weights, refined, tempering
 from corexq.stream.batch import Batch, summable
 from corexq.stream.rows import Rows
@@ -35,9 +35,9 @@ class Start(NamedTuple):
     """The documents that have anchors, and what the other topics can be made from."""
 
     rows: Rows[Batch]
-    anchored: Sums
+    anchored: TopicStats
     unrelated: Tensor  # (n_words, n_anchored) True where the anchors do not favour a word
-    clusters: Sums
+    clusters: TopicStats
     axes: Tensor  # (n_words, n_axes) each word's loading on its strongest axis, else 0
 
     @classmethod
@@ -60,14 +60,14 @@ class Start(NamedTuple):
             clusters = clusters.take(~(claimed | homes).any(0))
         return cls(rows, anchored, unrelated, clusters, axes[:, anchors.sum(1) @ axes == 0])
 
-    def from_clusters(self, n_free: int) -> Sums:
+    def from_clusters(self, n_free: int) -> TopicStats:
         """The anchored topics, then `n_free` others and a few more for TC to choose from."""
         free = _merged(self.clusters, n_free + math.ceil(n_free * _EXTRA_SHARE))
         if len(self.anchored.documents):
             return self.anchored.joined(free)
         return refined(self.rows, free)
 
-    def from_axes(self) -> Sums:
+    def from_axes(self) -> TopicStats:
         """The anchored topics, then one for the documents that lean towards each axis.
 
         Unlike clusters, these tell apart topics that mostly occur in the same documents.
@@ -77,7 +77,7 @@ class Start(NamedTuple):
         return self.anchored.joined(self.rows.sum(_leaning_sums, leanings))
 
 
-def _unrelated(anchored: Sums) -> Tensor:
+def _unrelated(anchored: TopicStats) -> Tensor:
     """(n_words, n_anchored) True for words that are not much commoner beside the anchors.
 
     A topic that fills half the corpus can only double its words' rates, so the bar is never
@@ -90,7 +90,7 @@ def _unrelated(anchored: Sums) -> Tensor:
     return lifts <= (typical / 2).clamp(max=math.log(_COMPANION_LIFT))
 
 
-def _homes(anchors: Tensor, clusters: Sums) -> Tensor:
+def _homes(anchors: Tensor, clusters: TopicStats) -> Tensor:
     """(n_anchored, n_clusters) True for the clusters where a topic's anchors gather most."""
     found = anchors.double().T @ clusters.counts
     expected = _expected(found.sum(1), clusters.counts.sum(0) / clusters.counts.sum() * found.sum())
@@ -103,7 +103,7 @@ def _expected(row_totals: Tensor, column_totals: Tensor) -> Tensor:
     return torch.outer(row_totals / row_totals.sum(), column_totals).clamp(min=1e-9)
 
 
-def _clusters(rows: Rows[Batch], embedding: Tensor) -> Sums:
+def _clusters(rows: Rows[Batch], embedding: Tensor) -> TopicStats:
     """A cluster per axis at most: spherical k-means in the embedding, then word profiles."""
     centres = torch.eye(embedding.shape[1])
     for _ in range(_CENTRE_PASSES):
@@ -111,7 +111,7 @@ def _clusters(rows: Rows[Batch], embedding: Tensor) -> Sums:
     return refined(rows, rows.sum(_nearest_sums, embedding @ centres.T))
 
 
-def _merged(sums: Sums, count: int) -> Sums:
+def _merged(sums: TopicStats, count: int) -> TopicStats:
     """Merge clusters in pairs, down to `count`, losing least information about the words.
 
     The loss is Ward's criterion on the roots of the word frequencies, which is close to the
@@ -200,12 +200,12 @@ def _cluster_totals(batch: Batch, embedding: Tensor, centres: Tensor) -> Tensor:
     return summable(_one_hot(points @ centres.T.to(points)).T @ (points * batch.weight[:, None]))
 
 
-def _nearest_sums(batch: Batch, weights: Tensor) -> Sums:
-    return Sums.of(batch, _one_hot(batch.times(weights)))
+def _nearest_sums(batch: Batch, weights: Tensor) -> TopicStats:
+    return TopicStats.of(batch, _one_hot(batch.times(weights)))
 
 
-def _leaning_sums(batch: Batch, leanings: Tensor) -> Sums:
-    return Sums.of(batch, (batch.times(leanings) > 0).float())
+def _leaning_sums(batch: Batch, leanings: Tensor) -> TopicStats:
+    return TopicStats.of(batch, (batch.times(leanings) > 0).float())
 
 
 def _anchoring(batch: Batch, anchors: Tensor) -> Tensor:
@@ -213,13 +213,13 @@ def _anchoring(batch: Batch, anchors: Tensor) -> Tensor:
     return batch.times(anchors).mul_(2 * tempering(batch)).clamp_(max=1)
 
 
-def _anchored_sums(batch: Batch, anchors: Tensor) -> Sums:
-    return Sums.of(batch, _anchoring(batch, anchors))
+def _anchored_sums(batch: Batch, anchors: Tensor) -> TopicStats:
+    return TopicStats.of(batch, _anchoring(batch, anchors))
 
 
-def _housed_sums(batch: Batch, anchors: Tensor, profiles: Tensor, homes: Tensor) -> Sums:
+def _housed_sums(batch: Batch, anchors: Tensor, profiles: Tensor, homes: Tensor) -> TopicStats:
     members = _one_hot(batch.times(profiles))
-    return Sums.of(batch, _anchoring(batch, anchors).maximum(members @ homes.T.to(members)))
+    return TopicStats.of(batch, _anchoring(batch, anchors).maximum(members @ homes.T.to(members)))
 
 
 def _anchored_text(batch: Batch, anchors: Tensor, profiles: Tensor) -> tuple[Tensor, Tensor]:

@@ -34,27 +34,29 @@ class Answers(NamedTuple):
     words: list[str]  # the first few keys that are not numbers
 
 
-class Census(NamedTuple):
+class ValueCounts(NamedTuple):
     numbers: Numbers
     answers: dict[int, Answers]
     weight: float
 
 
-def take_census(chunks: Rows[Chunk], cells: Cells, numeric: np.ndarray, text: list[int]) -> Census:
+def count_values(
+    chunks: Rows[Chunk], cells: Cells, numeric: np.ndarray, text: list[int]
+) -> ValueCounts:
     return chunks.fold(_both, _of_chunk, cells, numeric, text)
 
 
-def _of_chunk(chunk: Chunk, cells: Cells, numeric: np.ndarray, text: list[int]) -> Census:
+def _of_chunk(chunk: Chunk, cells: Cells, numeric: np.ndarray, text: list[int]) -> ValueCounts:
     answers = {column: _count_answers(chunk, cells, column) for column in text}
     numbers = _count_numbers(*cells.numbers(chunk, numeric), chunk.weights)
-    return Census(numbers, answers, float(chunk.weights.sum()))
+    return ValueCounts(numbers, answers, float(chunk.weights.sum()))
 
 
-def _both(left: Census, right: Census) -> Census:
+def _both(left: ValueCounts, right: ValueCounts) -> ValueCounts:
     column, value, weight = map(
         np.concatenate, zip(left.numbers[:3], right.numbers[:3], strict=True)
     )
-    return Census(
+    return ValueCounts(
         _tally(column, value, weight, left.numbers.many | right.numbers.many),
         {c: _both_answers(answers, right.answers[c]) for c, answers in left.answers.items()},
         left.weight + right.weight,

@@ -16,7 +16,7 @@ from corexq.inputs.table.counting import (
     MAX_DISTINCT_NUMBERS,
     MAX_STRAY_WORDS,
     Answers,
-    take_census,
+    count_values,
 )
 from corexq.stream.sampling import DenseSample, dense_sample
 
@@ -69,10 +69,10 @@ def profile_columns(
     text = {c for c in columns if _is_text(dtypes[c], asked.get(c))}
     while True:
         numeric = np.array([c for c in columns if c not in text], dtype=np.intp)
-        census = take_census(source.chunks, cells, numeric, sorted(text))
+        value_counts = count_values(source.chunks, cells, numeric, sorted(text))
         numbers_as_text = {
             c: answers.words
-            for c, answers in census.answers.items()
+            for c, answers in value_counts.answers.items()
             if (not answers.words or (allow_strays and _has_only_strays(answers)))
             and c not in asked
             and not isinstance(dtypes[c], pd.CategoricalDtype)
@@ -91,9 +91,9 @@ def profile_columns(
             c in asked,
             source.unit,
         )
-        for c, answers in census.answers.items()
+        for c, answers in value_counts.answers.items()
     }
-    numbers = census.numbers
+    numbers = value_counts.numbers
     bounds = np.searchsorted(numbers.column, np.arange(len(numeric) + 1))
     counted = {
         int(c): (numbers.value[start:stop], numbers.weight[start:stop])
@@ -102,7 +102,7 @@ def profile_columns(
     if numbers.many.any():
         sample = number_sample(source, cells, numeric[numbers.many], seed)
         counted.update(zip(numeric[numbers.many].tolist(), _distinct(sample), strict=True))
-    identifiers = _identifiers(counted, numeric[numbers.many].tolist(), cells, census.weight)
+    identifiers = _identifiers(counted, numeric[numbers.many].tolist(), cells, value_counts.weight)
     for c, many in zip(numeric.tolist(), numbers.many.tolist(), strict=True):
         if c in identifiers and c not in asked:
             found[c] = "an ID"
@@ -111,7 +111,7 @@ def profile_columns(
 
     set_aside |= {c: reason for c, reason in found.items() if isinstance(reason, str)}
     usable = {c: profile for c, profile in sorted(found.items()) if isinstance(profile, Profile)}
-    return Profiles(usable, dict(sorted(set_aside.items())), census.weight, cells)
+    return Profiles(usable, dict(sorted(set_aside.items())), value_counts.weight, cells)
 
 
 def number_sample(source: Source, cells: Cells, columns: np.ndarray, seed: int) -> DenseSample:

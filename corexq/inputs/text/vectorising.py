@@ -52,7 +52,7 @@ class Tokens(NamedTuple):
     def nbytes(self) -> int:
         return 5 * self.matrix.nnz + 70 * len(self.words)
 
-    def census(self) -> tuple[Counter[str], float, float]:
+    def counted(self) -> tuple[Counter[str], float, float]:
         """The votes of the documents that have each word, all votes, and the number of voters.
 
         A long document has only part of a vote. Otherwise a handful of dumps or lists would put
@@ -131,7 +131,7 @@ def vectorised(
     find, wanted = word_finder(phrases), set(map(spelling, anchors))
     lines = [digest(line) for line in boilerplate(texts) if wanted.isdisjoint(find(line))]
     tokens = texts.map(Tokens.of, skipping(set(lines), find)).kept()
-    vectoriser = Vectoriser(_vocabulary(*tokens.sum(Tokens.census), anchors), None, phrases, lines)
+    vectoriser = Vectoriser(_vocabulary(*tokens.sum(Tokens.counted), anchors), None, phrases, lines)
     return vectoriser, tokens.map(vectoriser.encoded, device)
 
 

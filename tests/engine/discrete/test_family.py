@@ -5,7 +5,7 @@ import pytest
 import torch
 from sklearn.metrics import mutual_info_score
 
-from corexq.engine.discrete.family import Classes, ClassFamily, Wiring, information
+from corexq.engine.discrete.family import DiscreteFamily, DiscreteParams, Edges, information
 from corexq.engine.em import run_em
 from corexq.engine.spectral import normal
 
@@ -13,9 +13,9 @@ PARENTS = np.array([0, 0, 1, 1, 0])
 
 
 def random_classes(table, n_states=3):
-    wiring = Wiring.of(table.layout, torch.tensor(PARENTS[:, None] == np.arange(2)))
-    log_ratios = normal((len(wiring.level), n_states), 1) * wiring.edges.observed
-    return Classes(wiring, log_ratios, normal((2, n_states), 2).log_softmax(1))
+    edges = Edges.of(table.layout, torch.tensor(PARENTS[:, None] == np.arange(2)))
+    log_ratios = normal((len(edges.level), n_states), 1) * edges.slots.observed
+    return DiscreteParams(edges, log_ratios, normal((2, n_states), 2).log_softmax(1))
 
 
 @pytest.fixture
@@ -28,8 +28,8 @@ def test_one_pass_equals_the_formula_cell_by_cell(table_of, levels, implicit):
     weights = np.random.default_rng(1).uniform(0.5, 2, len(levels))
     table = table_of(levels, weights, n_batches=4, implicit=implicit)
     classes = random_classes(table)
-    family = ClassFamily(classes.wiring)
-    sums = table.rows.sum(family.statistics, classes)
+    family = DiscreteFamily(classes.edges)
+    sums = table.rows.sum(family.e_step, classes)
 
     ratios = classes.log_ratios.view(5, 4, 3).exp().numpy()
     tcs, counts = np.zeros(2), np.zeros((5, 4, 3))
@@ -48,7 +48,7 @@ def test_em_never_lowers_tc_and_stays_below_the_tables_own(table_of):
     levels = np.where(rng.random(hidden.shape) < 0.15, 3 - hidden, hidden)
     table = table_of(levels)
     classes = random_classes(table, n_states=2)
-    run = run_em(table.rows, ClassFamily(classes.wiring), classes, 200, 1e-7)
+    run = run_em(table.rows, DiscreteFamily(classes.edges), classes, 200, 1e-7)
     shares = np.unique(levels, axis=0, return_counts=True)[1] / len(levels)
     true_tc = float(table.entropy.sum()) + shares @ np.log(shares)
     assert run.converged

@@ -7,7 +7,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from corexq.datasets import hierarchy
 from corexq.engine.discrete.affinity import affinity
-from corexq.engine.discrete.fit import Fit, settle
+from corexq.engine.discrete.fit import DiscreteFit, reassign_by_affinity
 from corexq.engine.discrete.moves import repaired
 from corexq.engine.discrete.start import Groups
 
@@ -17,7 +17,7 @@ TRUTH = np.repeat(np.arange(4), 6)
 def fit_from(table, parents):
     members = torch.tensor(np.asarray(parents)[:, None] == np.arange(max(parents) + 1))
     classes = Groups.of(table, members, table.ordinal_scores).classes(table, 3)
-    return Fit.of(table, classes, lambda: None, max_iter=15)
+    return DiscreteFit.of(table, classes, lambda: None, max_iter=15)
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def table(table_of):
 )
 def test_a_wrong_structure_is_repaired(table, start):
     fit = fit_from(table, start)
-    mended = Fit.of(table, repaired(fit, 4, seed=0), lambda: None)
+    mended = DiscreteFit.of(table, repaired(fit, 4, seed=0), lambda: None)
     assert adjusted_rand_score(TRUTH, mended.parents) == 1
     assert mended.tc > fit.tc
 
@@ -49,7 +49,7 @@ def test_the_right_structure_is_left_alone(table):
 def test_misplaced_columns_move(table):
     start = TRUTH.copy()
     start[[0, 7, 13]] = [1, 3, -1]
-    np.testing.assert_array_equal(settle(fit_from(table, start)).parents, TRUTH)
+    np.testing.assert_array_equal(reassign_by_affinity(fit_from(table, start)).parents, TRUTH)
 
 
 @pytest.mark.parametrize("skipping", [0.0, 0.7])
@@ -61,7 +61,7 @@ def test_p_values_of_noise_are_valid_even_inside_a_group(table_of, skipping):
     levels[rng.random(2000) < skipping] = 0
     table = table_of(levels)
     fit = fit_from(table, [0] * 108 + [-1] * 300)
-    p_values = affinity(table, fit.wiring, fit.counts).p_values(torch.zeros(408, 1).long()).numpy()
+    p_values = affinity(table, fit.edges, fit.counts).p_values(torch.zeros(408, 1).long()).numpy()
     assert p_values[:8].max() < 1e-10
     assert (p_values[108:] < 0.05).mean() < 0.09
     assert (p_values[8:108] < 0.01).mean() < 0.1

@@ -3,16 +3,18 @@ import pytest
 import torch
 from scipy.stats import multivariate_normal, norm
 
-from corexq.engine.gaussian.family import Gaussians, information
+from corexq.engine.gaussian.family import GaussianParams, information
 from corexq.engine.gaussian.fit import GaussianFit
-from corexq.engine.gaussian.table import Block, Panel
+from corexq.engine.gaussian.table import Block, NumberTable
 from corexq.stream.rows import Rows
 
 PARENTS = torch.tensor([0, 0, 0, 1, 1, 1, -1])
 MEMBERS = PARENTS[:, None] == torch.arange(2)
-TRUTH = Gaussians.of(MEMBERS, torch.tensor([0.9, -0.7, 0.5, 0.8, 0.6, 0.4, 0]).double()[:, None])
+TRUTH = GaussianParams.of(
+    MEMBERS, torch.tensor([0.9, -0.7, 0.5, 0.8, 0.6, 0.4, 0]).double()[:, None]
+)
 COVARIANCE = (TRUTH.loadings @ TRUTH.loadings.T).fill_diagonal_(1).numpy()
-START = Gaussians.of(MEMBERS, 0.3 * TRUTH.loadings.sign())
+START = GaussianParams.of(MEMBERS, 0.3 * TRUTH.loadings.sign())
 
 
 def draw(n_rows, gaps=0.0):
@@ -21,8 +23,8 @@ def draw(n_rows, gaps=0.0):
     return np.where(rng.random(values.shape) < gaps, np.nan, values)
 
 
-def fitted(panel, max_iter=200):
-    return GaussianFit.of(panel, START, lambda: None, max_iter, 1e-10)
+def fitted(table, max_iter=200):
+    return GaussianFit.of(table, START, lambda: None, max_iter, 1e-10)
 
 
 def test_log_z_and_scores_equal_the_dense_formulas():
@@ -39,23 +41,28 @@ def test_log_z_and_scores_equal_the_dense_formulas():
 
 @pytest.mark.parametrize("gaps", [0, 0.3])
 def test_em_climbs_to_the_true_loadings(gaps):
-    panel = Panel.of(draw(20_000, gaps), np.ones(20_000), "cpu")
-    run = fitted(panel).run
+    table = NumberTable.of(draw(20_000, gaps), np.ones(20_000), "cpu")
+    run = fitted(table).run
     np.testing.assert_allclose(run.params.loadings, TRUTH.loadings, atol=0.025)
     assert np.diff(run.history).min() > -1e-6
-    np.testing.assert_allclose(run.tcs, run.params.log_z(next(iter(panel.rows))).mean(0))
+    np.testing.assert_allclose(run.tcs, run.params.log_z(next(iter(table.rows))).mean(0))
 
 
 def test_sums_do_not_depend_on_the_blocks():
     values = np.vstack([draw(100), draw(200, gaps=0.2)]) * 3 + 5
     blocks = [Block.of(part, np.ones(len(part)), "cpu") for part in np.split(values, [100, 130])]
-    whole, pieces = fitted(Panel.of(values, np.ones(300), "cpu")), fitted(Panel(Rows.of(*blocks)))
+    whole, pieces = (
+        fitted(NumberTable.of(values, np.ones(300), "cpu")),
+        fitted(NumberTable(Rows.of(*blocks))),
+    )
     np.testing.assert_allclose(pieces.run.params.loadings, whole.run.params.loadings, atol=1e-9)
 
 
 def test_affinity_leaves_a_column_out_of_its_own_factor():
-    panel = Panel.of(draw(500)[:, :2], np.ones(500), "cpu")
-    pair = Gaussians.of(torch.ones(2, 1, dtype=torch.bool), torch.tensor([[0.9], [-0.5]]).double())
-    strength = GaussianFit.of(panel, pair, lambda: None, 1).affinity.strength
+    table = NumberTable.of(draw(500)[:, :2], np.ones(500), "cpu")
+    pair = GaussianParams.of(
+        torch.ones(2, 1, dtype=torch.bool), torch.tensor([[0.9], [-0.5]]).double()
+    )
+    strength = GaussianFit.of(table, pair, lambda: None, 1).affinity.strength
     plain = information(torch.tensor(np.corrcoef(draw(500)[:, :2].T)[0, 1]))
     np.testing.assert_allclose(strength + 1 / 1000, plain.expand(2, 1), rtol=1e-6)

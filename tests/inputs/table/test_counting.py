@@ -4,7 +4,7 @@ import pytest
 
 from corexq.inputs.sources import open_source
 from corexq.inputs.table.cells import Cells
-from corexq.inputs.table.counting import take_census
+from corexq.inputs.table.counting import count_values
 
 
 @pytest.mark.parametrize("order", ["C", "F"])
@@ -25,7 +25,7 @@ def test_counts_match_a_plain_tally(answers, shares, weighted, order):
     values = np.asarray(rng.choice(answers, (400, 6), p=shares), order=order)
     weights = rng.uniform(1, 3, 400) if weighted else np.ones(400)
     chunks = open_source(values, weights).chunks
-    counted = take_census(chunks, Cells(range(6), [9]), np.arange(6), []).numbers
+    counted = count_values(chunks, Cells(range(6), [9]), np.arange(6), []).numbers
 
     cells = pd.DataFrame(values).assign(weight=weights).melt("weight").query("value != 9")
     expected = cells.groupby(["variable", "value"])["weight"].sum()
