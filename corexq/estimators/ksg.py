@@ -15,13 +15,13 @@ from corexq.estimators.neighbours import (
     count_within,
     digamma_of,
     nearest,
+    neighbour_radius,
     require_neighbours,
     rounding_slack,
     still_rising,
 )
 from corexq.estimators.plugin import PlugIn
 from corexq.estimators.result import Estimate
-from corexq.estimators.strips import plane_radius
 
 # Normal scores lie within a few units of 0. Frequent values are placed at multiples of _APART,
 # so a distance over _SAME_STRATUM means that two rows differ in one of them.
@@ -80,8 +80,7 @@ class KSG(Estimator):
         n_rows = len(x.values)
         if self.algorithm == 2 or n_rows < max(self.min_rows, self.k + 2):
             return super().plain_pair(x, y, rng)
-        radius = np.empty(n_rows)
-        radius[x.order] = plane_radius(x.scores[x.order], y.scores[x.order], self.k)
+        radius = neighbour_radius(np.column_stack([x.scores, y.scores]), self.k)
         value = digamma(self.k) + digamma(n_rows)
         for column in (x, y):
             line, reach = column.scores[column.order], radius[column.order]

@@ -19,18 +19,15 @@ def nearest(points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     tree = cKDTree(points, balanced_tree=False, compact_nodes=False)
     # Asking in the tree's own order keeps the search in the processor's cache.
     ordered, ranks = points.take(tree.indices, axis=0), range(2, k + 2)
-    found = tree.query(ordered, ranks, p=np.inf, workers=n_threads(len(points)))
+    found = tree.query(ordered, ranks, p=np.inf, workers=_n_threads(len(points)))
     restore = np.empty_like(tree.indices)
     restore[tree.indices] = np.arange(len(points))
     return found[0].take(restore, axis=0), found[1].take(restore, axis=0)
 
 
-def neighbour_radius(points: np.ndarray, k: int, rows: np.ndarray | None = None) -> np.ndarray:
-    """The distance to the k-th nearest other point, from every point or from those at `rows`."""
-    if rows is None:
-        return nearest(points, k)[0][:, -1]
-    tree = cKDTree(points, 32, balanced_tree=False, compact_nodes=False)
-    return tree.query(points[rows], [k + 1], p=np.inf)[0][:, 0]
+def neighbour_radius(points: np.ndarray, k: int) -> np.ndarray:
+    """The distance to the k-th nearest other point: (n,)."""
+    return nearest(points, k)[0][:, -1]
 
 
 def count_within(points: np.ndarray, radii: np.ndarray) -> np.ndarray:
@@ -45,7 +42,7 @@ def count_within(points: np.ndarray, radii: np.ndarray) -> np.ndarray:
     from sklearn.neighbors import KDTree
 
     tree = KDTree(points, metric="chebyshev")
-    chunks = np.array_split(np.arange(n_rows), n_threads(n_rows))
+    chunks = np.array_split(np.arange(n_rows), _n_threads(n_rows))
     with ThreadPoolExecutor(len(chunks)) as pool:
         parts = pool.map(lambda r: tree.query_radius(points[r], radii[r], count_only=True), chunks)
         return np.concatenate(list(parts))
@@ -89,7 +86,7 @@ def still_rising(
     return bool(value - on_rows(quarter) > 0.8 * np.log(4) / (n_continuous - 1))
 
 
-def n_threads(n_rows: int) -> int:
+def _n_threads(n_rows: int) -> int:
     """How many threads a search over this many rows is given."""
     limit = os.environ.get("OMP_NUM_THREADS", "")
     available = int(limit) if limit.isdigit() else os.cpu_count() or 1

@@ -256,3 +256,9 @@ def test_pairwise_table_of_a_mixed_frame(rng):
     assert table["empty"].isna().all()
     against = cq.pairwise_mutual_information(frame, frame["word"])
     assert against.loc["x", "word"] == pytest.approx(np.log(2), abs=0.01)
+
+
+def test_a_table_of_pairs_agrees_with_single_estimates():
+    table = np.random.default_rng(0).normal(size=(1000, 2)).cumsum(axis=1)
+    expected = cq.mutual_information(*table.T).value
+    assert cq.pairwise_mutual_information(table).iloc[0, 1] == pytest.approx(expected, abs=1e-3)
