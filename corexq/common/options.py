@@ -1,20 +1,41 @@
-"""Checks of the options that several models share, and how messages list names."""
+"""Checks of the options that users pass, and how messages list names."""
 
+import math
 from collections.abc import Iterable
-from numbers import Integral, Real
+from contextlib import suppress
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-_LISTED = 8
+_LISTED = 8  # names; about a line of a message
 
 
 def whole_number(name: str, value: Any, least: int, most: int | None = None, why: str = "") -> int:
+    """The option as an int, or an error that gives its range and then `why`."""
     is_whole = isinstance(value, Integral) and not isinstance(value, bool)
     if is_whole and least <= value and (most is None or value <= most):
         return int(value)
     bounds = f"of at least {least}" if most is None else f"from {least} to {most}"
     raise ValueError(f"{name} must be a whole number {bounds}, not {value!r}. {why}".strip())
+
+
+def check_range(
+    name: str,
+    value: Any,
+    *,
+    above: float = -math.inf,
+    least: float = -math.inf,
+    below: float = math.inf,
+    most: float = math.inf,
+) -> None:
+    """Refuse an option that is not a finite number within these limits. A 0-d tensor will do."""
+    with suppress(TypeError, ValueError):  # text and arrays cannot be compared
+        if above < value < below and least <= value <= most:
+            return
+    limits = {"above": above, "of at least": least, "below": below, "at most": most}
+    wanted = " and ".join(f"{words} {x:g}" for words, x in limits.items() if math.isfinite(x))
+    raise ValueError(f"{name} must be a number {wanted}, not {value!r}.")
 
 
 def size_option(name: str, value: Any) -> int | None:
@@ -41,6 +62,6 @@ def listed(names: Iterable[Any], most: int = _LISTED) -> str:
 
 
 def check_stopping(max_iter: Any, tol: Any) -> None:
+    """Refuse options that could not stop an iteration."""
     whole_number("max_iter", max_iter, 1)
-    if not isinstance(tol, Real) or not 0 <= float(tol) < 1:
-        raise ValueError(f"tol must be a number from 0 up to 1, not {tol!r}.")
+    check_range("tol", tol, least=0, below=1)

@@ -7,8 +7,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from corexq.common.options import whole_number
+from corexq.common.permutation import permutation_p_value, reaches
 from corexq.estimators.columns import Column, Variable, flatten, take
-from corexq.estimators.inputs import RandomState, check_count, generator, read_variables
+from corexq.estimators.inputs import RandomState, generator, read_variables
 from corexq.estimators.repeats import original_rows
 from corexq.estimators.result import Estimate
 from corexq.estimators.shuffles import shuffle_within, similar_rows
@@ -155,7 +157,7 @@ class Estimator(ABC):
         n_shuffles: int,
         rng: np.random.Generator,
     ) -> Estimate:
-        check_count("n_shuffles", n_shuffles, 0)
+        whole_number("n_shuffles", n_shuffles, 0)
         (*variables, given), blank = self._clean([*variables, given], rng)
         variables = [variable for variable in variables if variable]
         if len(variables) < 2:
@@ -164,12 +166,12 @@ class Estimator(ABC):
         if not n_shuffles:
             return estimate
         strata = similar_rows(given, blank.n_rows)
-        exceedances = 0
+        nulls = []
         for _ in range(n_shuffles):
             shuffled = [take(variable, shuffle_within(strata, rng)) for variable in variables[1:]]
-            value = self.measure([variables[0], *shuffled], given, rng).value
-            exceedances += value >= estimate.value - 1e-12
-        return replace(estimate, p_value=(1 + exceedances) / (1 + n_shuffles))
+            nulls.append(self.measure([variables[0], *shuffled], given, rng).value)
+        p_value = permutation_p_value(reaches(nulls, estimate.value).sum(), n_shuffles)
+        return replace(estimate, p_value=float(p_value))
 
 
 def standard_error(pointwise: np.ndarray) -> float:

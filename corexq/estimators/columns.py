@@ -7,6 +7,8 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtri
 
+from corexq.common.binning import mid_quantiles
+
 FEW_LEVELS = 20
 
 
@@ -88,8 +90,7 @@ class Column:
 
     def tied_scores(self) -> np.ndarray:
         """Normal scores of the ranks, equal values sharing their middle rank."""
-        middle = np.cumsum(self.counts) - self.counts / 2
-        return ndtri(middle / len(self.values))[self.codes]
+        return ndtri(mid_quantiles(self.counts))[self.codes]
 
     def standardised(self) -> tuple[np.ndarray, float]:
         """The values, centred and divided by a robust scale, and that scale.

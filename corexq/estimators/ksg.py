@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import digamma
 
+from corexq.common.options import whole_number
 from corexq.estimators.base import Estimator, standard_error
 from corexq.estimators.columns import Column, Variable, cell_sizes, flatten, joint_codes
-from corexq.estimators.inputs import check_count
 from corexq.estimators.knn_entropy import differential_entropy
 from corexq.estimators.neighbours import (
     count_on_line,
@@ -50,9 +50,8 @@ class KSG(Estimator):
     can_condition = True
 
     def __post_init__(self) -> None:
-        check_count("k", self.k, 1)
-        if self.algorithm not in (1, 2):
-            raise ValueError(f"algorithm must be 1 or 2, not {self.algorithm!r}")
+        whole_number("k", self.k, 1)
+        whole_number("algorithm", self.algorithm, 1, 2)
 
     def measure(
         self, variables: Sequence[Variable], given: Variable, rng: np.random.Generator

@@ -7,10 +7,10 @@ from functools import cache
 import numpy as np
 from scipy.special import digamma
 
+from corexq.common.options import check_range, whole_number
 from corexq.estimators.base import Estimator
 from corexq.estimators.columns import Variable, flatten
 from corexq.estimators.gaussian import orthonormal_basis
-from corexq.estimators.inputs import check_count
 from corexq.estimators.ksg import SATURATED_SHARE, count_in_box
 from corexq.estimators.neighbours import nearest, require_neighbours, still_rising
 from corexq.estimators.result import Estimate
@@ -42,9 +42,9 @@ class LNC(Estimator):
 
     def __post_init__(self) -> None:
         if self.k is not None:
-            check_count("k", self.k, 1)
-        if self.alpha is not None and not 0 < self.alpha <= 1:
-            raise ValueError(f"alpha must be above 0 and at most 1, not {self.alpha!r}")
+            whole_number("k", self.k, 1)
+        if self.alpha is not None:
+            check_range("alpha", self.alpha, above=0, most=1)
 
     def measure(
         self, variables: Sequence[Variable], given: Variable, rng: np.random.Generator

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from corexq.common.binning import quantile_bins
 from corexq.estimators.base import Estimator, standard_error
 from corexq.estimators.columns import Column, Variable, cell_sizes, joint_codes
 from corexq.estimators.result import Estimate
@@ -112,11 +113,9 @@ def _is_symbolic(column: Column) -> bool:
 
 
 def _symbols(column: Column, n_bins: int) -> np.ndarray:
-    n_rows = len(column.values)
     if _is_symbolic(column):
         return column.codes
-    middle_ranks = np.cumsum(column.counts) - column.counts / 2
-    return (middle_ranks * n_bins / n_rows).astype(np.int64)[column.codes]
+    return quantile_bins(column.counts, n_bins)[column.codes]
 
 
 def _counts(codes: Sequence[np.ndarray]) -> np.ndarray:

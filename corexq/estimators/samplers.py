@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from corexq.common.options import check_range
+
 _GRID = 200_000
 _NOISE_DRAWS = 4
 
@@ -41,8 +43,7 @@ def noisy_function(
     The information is h(y) - log(width), with h(y) integrated on a grid. The function must be
     smooth and nowhere flat.
     """
-    if not width > 0:
-        raise ValueError(f"width must be positive, not {width!r}")
+    check_range("width", width, above=0)
     x, noise = np.random.default_rng(random_state).random((2, n_rows))
     grid = np.linspace(0, 1, _GRID)
     curve = np.sort(function(grid))

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from corexq.common.permutation import permutation_p_value, reaches
+
 BAND = (0.05, 0.95)
-TIE = 1e-12  # sums of the same counts in another order differ by rounding
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,8 +46,8 @@ def judge(observed: np.ndarray | float, nulls: np.ndarray) -> tuple[np.ndarray, 
     spans them all and the p-value is their largest.
     """
     low, high = np.quantile(nulls, BAND, axis=1)
-    exceedances = np.sum(nulls >= observed - TIE, axis=1).max(axis=0)
-    return low.min(axis=0), high.max(axis=0), (1 + exceedances) / (1 + nulls.shape[1])
+    n_reached = reaches(nulls, observed).sum(axis=1).max(axis=0)
+    return low.min(axis=0), high.max(axis=0), permutation_p_value(n_reached, nulls.shape[1])
 
 
 def tested(value: float, estimator: str, n_rows: int, nulls: np.ndarray) -> Influence:

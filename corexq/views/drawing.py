@@ -1,9 +1,10 @@
 """A latent tree as a Graphviz drawing, from its roots on the left to its columns on the right."""
 
+from corexq.common.options import whole_number
 from corexq.tree import Node, Tree
 from corexq.views import dot
 from corexq.views.naming import Labels, Names
-from corexq.views.outline import ANCHOR, SHAKY, Outline, check_top
+from corexq.views.outline import ANCHOR, SHAKY, Outline
 from corexq.views.palette import ALERT, FAINT, INK, MUTED, tint
 from corexq.views.picture import Drawing
 from corexq.views.ranks import Ranks, Run
@@ -65,7 +66,7 @@ class _Sketch:
 
     def _strongest(self, groups: list[list[int]], top: int | None) -> list[list[int]]:
         if top is not None:
-            check_top(top)
+            whole_number("top", top, 1)
             return [group[:top] for group in groups]
         if self.words:
             return [group[:_WORDS] for group in groups]

@@ -1,10 +1,10 @@
 """A tree with the names and colours that every view of it shares."""
 
-from numbers import Integral
 from typing import Any
 
 import pandas as pd
 
+from corexq.common.options import whole_number
 from corexq.tree import Node, Tree
 from corexq.views.naming import Labels, Names, Wording, factor_names, locate, renamed
 from corexq.views.palette import branch_colours
@@ -13,12 +13,6 @@ from corexq.views.text import count
 
 ANCHOR = "★"
 SHAKY = 0.5  # support below this is flagged
-
-
-def check_top(top: object) -> None:
-    """Refuse a `top` that is not a count."""
-    if not isinstance(top, Integral) or top < 1:
-        raise ValueError(f"top must be a whole number of 1 or more, not {top!r}.")
 
 
 class Outline:
@@ -51,7 +45,7 @@ class Outline:
 
     def strongest(self, factor: int, top: int) -> list[Node]:
         """The first `top` columns or words of a first-layer factor."""
-        check_top(top)
+        whole_number("top", top, 1)
         return [self.leaves[child] for child in self.children[1][factor][:top]]
 
     def caption(self, leaf: Node, room: int = 72) -> str:

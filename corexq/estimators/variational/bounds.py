@@ -9,6 +9,7 @@ import math
 
 from torch import Tensor
 
+from corexq.common.options import check_range
 from corexq.estimators.qalgebra import exp_q
 from corexq.estimators.variational import terms
 from corexq.estimators.variational.contrasts import Batch
@@ -66,11 +67,9 @@ def nes(scores: Tensor, q_log: float = 0.6, q_exp: float = 2.0, squash: bool = T
 
 def check_alpha(alpha: float) -> None:
     """Refuse an interpolation weight outside [0, 1]."""
-    if not 0 <= alpha <= 1:
-        raise ValueError(f"alpha must be between 0 and 1, not {alpha!r}")
+    check_range("alpha", alpha, least=0, most=1)
 
 
 def check_q(name: str, q: float, below: float = math.inf) -> None:
     """Refuse a q for which the objective has no maximum at the density ratio."""
-    if not 0 < q < below:
-        raise ValueError(f"{name} must be above 0 and below {below}, not {q!r}")
+    check_range(name, q, above=0, below=below)

@@ -13,10 +13,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from corexq.common.options import check_range, whole_number
 from corexq.estimators.base import Estimator, standard_error
 from corexq.estimators.columns import Variable, chain_rule
 from corexq.estimators.gaussian import Gaussian
-from corexq.estimators.inputs import check_count
 from corexq.estimators.result import Estimate
 from corexq.estimators.variational import terms
 from corexq.estimators.variational.bounds import check_alpha, check_q
@@ -70,12 +70,10 @@ class Variational(Estimator):
             raise ValueError(
                 f"critic must be 'separable', 'joint' or a module, not {self.critic!r}"
             )
-        check_count("batch_size", self.batch_size, 4)
-        check_count("max_steps", self.max_steps, 1)
-        if self.n_folds not in range(1, N_FOLDS + 1):
-            raise ValueError(f"n_folds must be 1, 2 or 3, not {self.n_folds!r}")
-        if not 0 < self.learning_rate < math.inf:
-            raise ValueError(f"learning_rate must be positive, not {self.learning_rate!r}")
+        whole_number("batch_size", self.batch_size, 4)
+        whole_number("max_steps", self.max_steps, 1)
+        whole_number("n_folds", self.n_folds, 1, N_FOLDS)
+        check_range("learning_rate", self.learning_rate, above=0)
         try:
             torch.empty(0, device=self.device)
         except (AssertionError, ImportError, RuntimeError) as error:

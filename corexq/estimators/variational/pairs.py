@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from corexq.common.binning import quantile_bins
 from corexq.estimators.columns import Column, Variable
 from corexq.estimators.repeats import original_rows
 from corexq.estimators.variational.contrasts import Table
@@ -135,12 +136,12 @@ def _counts(left: Variable, right: Variable, parts: np.ndarray) -> Tensor:
 def _bins(column: Column) -> np.ndarray:
     """Each row's bin, or `_BINS` where it is missing. The rarest categories share the last."""
     present = ~np.isnan(column.levels)
-    counts = column.counts * present
+    counts, bins = column.counts[present], np.full(len(present), _BINS)
     if column.nominal:
-        bins = np.minimum(np.argsort(np.argsort(-counts, kind="stable")), _BINS - 1)
+        bins[present] = np.minimum(np.argsort(np.argsort(-counts, kind="stable")), _BINS - 1)
     else:
-        bins = (np.cumsum(counts) - counts / 2) * _BINS // max(counts.sum(), 1)
-    return np.where(present, bins, _BINS).astype(np.int64)[column.codes]
+        bins[present] = quantile_bins(counts, _BINS)
+    return bins[column.codes]
 
 
 def _basis(column: Column) -> Tensor:

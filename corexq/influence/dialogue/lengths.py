@@ -5,10 +5,12 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 
+from corexq.common.binning import bin_values
+from corexq.common.options import whole_number
 from corexq.estimators import PlugIn, count_information
-from corexq.estimators.inputs import RandomState, check_count, generator
+from corexq.estimators.inputs import RandomState, generator
 from corexq.influence.dialogue.markers import scan
-from corexq.influence.dialogue.shuffles import context_shuffles, quantile_bins
+from corexq.influence.dialogue.shuffles import context_shuffles
 from corexq.influence.dialogue.turns import read_turns
 from corexq.influence.results import Influence, tested
 from corexq.influence.tables import find_column
@@ -38,7 +40,7 @@ def length_coordination(
         responder, addressee: Use only the replies by, or to, this speaker or role.
         random_state: Seeds the shuffles.
     """
-    check_count("n_shuffles", n_shuffles, 0)
+    whole_number("n_shuffles", n_shuffles, 0)
     rng = generator(random_state)
     exchanges, texts = read_turns(turns)
     groups, kept = find_column(turns, by), np.full(len(exchanges), True)
@@ -55,7 +57,7 @@ def length_coordination(
     exchanges, lengths = exchanges.take(kept), scan(texts, {})[0]
     n_bins = min(_MOST_BINS, int(np.cbrt(len(exchanges))))
     prompts, replies = (
-        quantile_bins(lengths[rows], n_bins) for rows in (exchanges.prompt, exchanges.reply)
+        bin_values(lengths[rows], n_bins) for rows in (exchanges.prompt, exchanges.reply)
     )
     nulls = [
         [count_information(prompts[shuffle(rng)], replies) for _ in range(n_shuffles)]

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from corexq.common.binning import bin_values
 from corexq.estimators import PlugIn, joint_codes
 from corexq.estimators.columns import Column, Variable, cell_sizes, take
 from corexq.estimators.plugin import table_information
 from corexq.estimators.shuffles import similar_rows
-from corexq.influence.dialogue.shuffles import Shuffle, context_shuffles, quantile_bins, within
+from corexq.influence.dialogue.shuffles import Shuffle, context_shuffles, within
 from corexq.influence.dialogue.turns import Exchanges
 from corexq.influence.results import judge
 
@@ -38,7 +39,7 @@ def score_pair(
     confounders = take(features.confounders, exchanges.reply)
     groups = joint_codes(map(_cells, confounders), n_rows)
     n_bins = int(np.clip(np.sqrt(n_rows / len(np.unique(groups))) / 2, 3, _MOST_LENGTH_BINS))
-    cells = joint_codes([quantile_bins(lengths, n_bins), groups], n_rows)
+    cells = joint_codes([bin_values(lengths, n_bins), groups], n_rows)
     everyone = np.zeros(n_rows, dtype=np.int64)
     # The value needs cells full enough to count in. The shuffle matches far more closely, so the
     # confounding left inside a cell is in the null too, whatever its shape.
@@ -112,7 +113,7 @@ def _symbols(codes: np.ndarray) -> Column:
 def _cells(confounder: Column) -> np.ndarray:
     if confounder.discrete:
         return confounder.codes
-    return quantile_bins(confounder.values, _BINS_PER_CONFOUNDER)
+    return bin_values(confounder.values, _BINS_PER_CONFOUNDER)
 
 
 def _same_length(lengths: np.ndarray, groups: np.ndarray) -> np.ndarray:

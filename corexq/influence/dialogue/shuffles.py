@@ -57,10 +57,3 @@ def context_shuffles(exchanges: Exchanges, across_conversations: bool) -> list[S
     n_stages = min(_MOST_STAGES, n_rows // _EXCHANGES_PER_STAGE)
     stages = elapsed * n_stages // cell_sizes(exchanges.context)
     return [rotated, within(joint_codes([runs, windows], n_rows)), within(stages)]
-
-
-def quantile_bins(values: np.ndarray, n_bins: int) -> np.ndarray:
-    """Codes for about `n_bins` equally full bins, which never split equal values."""
-    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
-    middle_ranks = np.cumsum(counts) - counts / 2
-    return (middle_ranks * n_bins / len(values)).astype(np.int64)[codes]

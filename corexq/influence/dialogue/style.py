@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from corexq.common.options import whole_number
 from corexq.estimators.columns import Column
-from corexq.estimators.inputs import RandomState, check_count, generator, read_variables
+from corexq.estimators.inputs import RandomState, generator, read_variables
 from corexq.influence.dialogue.marker_tests import CONDITIONED, RAW, Features, score_pair
 from corexq.influence.dialogue.markers import ALL, read_markers, scan
 from corexq.influence.dialogue.turns import exchanges_by_pair, read_turns
@@ -85,8 +86,8 @@ def coordination(
         measures are `probability_gain` and `mi`, with `raw_band_low`, `raw_band_high` and
         `raw_p_value`. Information is in nats.
     """
-    check_count("n_shuffles", n_shuffles, 0)
-    check_count("min_exchanges", min_exchanges, 4)
+    whole_number("n_shuffles", n_shuffles, 0)
+    whole_number("min_exchanges", min_exchanges, 4)
     rng = generator(random_state)
     lists = read_markers(markers)
     exchanges, texts = read_turns(turns)

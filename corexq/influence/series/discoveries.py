@@ -11,8 +11,9 @@ from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
+from scipy.stats import false_discovery_control
 
-from corexq.influence.results import TIE
+from corexq.common.permutation import permutation_p_value, reaches
 from corexq.influence.series.surrogates import Surrogates
 from corexq.influence.series.transfer import Link
 
@@ -44,7 +45,7 @@ class Tally:
         """Valid whether the test stopped or ran out of surrogates."""
         if self.stopped:
             return self.exceedances / self.n_drawn
-        return (1 + self.exceedances) / (1 + self.n_drawn)
+        return float(permutation_p_value(self.exceedances, self.n_drawn))
 
 
 def run(tallies: Sequence[Tally], n_surrogates: int) -> None:
@@ -57,7 +58,7 @@ def run(tallies: Sequence[Tally], n_surrogates: int) -> None:
                 value = tally.link.value_with(values)
                 tally.n_drawn += 1
                 tally.total += value
-                tally.exceedances += value >= tally.link.value - TIE
+                tally.exceedances += bool(reaches(value, tally.link.value))
 
 
 def run_until_decided(tallies: Sequence[Tally], n_surrogates: int, fdr: float) -> None:
@@ -65,7 +66,7 @@ def run_until_decided(tallies: Sequence[Tally], n_surrogates: int, fdr: float) -
     while True:
         run(tallies, n_surrogates)
         at_best = [t.p_value if t.stopped else t.exceedances / (1 + t.n_drawn) for t in tallies]
-        n_hopeful = int(np.sum(q_values(at_best) <= fdr))
+        n_hopeful = int(np.sum(false_discovery_control(at_best) <= fdr))
         if not n_hopeful:
             return
         needed = surrogates_for(fdr * n_hopeful / len(tallies))
@@ -77,12 +78,3 @@ def run_until_decided(tallies: Sequence[Tally], n_surrogates: int, fdr: float) -
 def surrogates_for(level: float) -> int:
     """Enough surrogates for a link to pass at `level` even if one of them matches it."""
     return math.ceil(2 / level)
-
-
-def q_values(p_values: Sequence[float]) -> np.ndarray:
-    """The lowest false-discovery rate at which each test passes (Benjamini and Hochberg)."""
-    order = np.argsort(p_values)[::-1]
-    scaled = np.asarray(p_values)[order] * len(order) / np.arange(len(order), 0, -1)
-    q = np.empty(len(order))
-    q[order] = np.minimum.accumulate(scaled)
-    return q

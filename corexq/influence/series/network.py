@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import false_discovery_control
 
+from corexq.common.options import check_range, whole_number
 from corexq.estimators import resolve_estimator
 from corexq.estimators.base import TooFewRowsError
 from corexq.estimators.columns import Variable
-from corexq.estimators.inputs import RandomState, check_count, generator
+from corexq.estimators.inputs import RandomState, generator
 from corexq.estimators.text import read_measurements
-from corexq.influence.series.discoveries import Tally, q_values, run, run_until_decided
+from corexq.influence.series.discoveries import Tally, run, run_until_decided
 from corexq.influence.series.inputs import read_series
 from corexq.influence.series.pruning import Pair, prune_edges
 from corexq.influence.series.surrogates import Surrogates, find_schedules
@@ -23,7 +25,8 @@ if TYPE_CHECKING:
     from corexq.views.naming import Labels
     from corexq.views.picture import Drawing
 
-_MOST_SERIES = 300
+_MOST_SERIES = 300  # about 90,000 pairs, each with a test of its own
+_LOWEST_FDR = 0.001  # the surrogates needed grow as 1 / fdr
 
 
 class Network(pd.DataFrame):
@@ -77,9 +80,8 @@ def influence_network(
         pruned), `explained_by`, `n_rows` and `n_shuffles`. A pair with too few complete steps
         has no `value`.
     """
-    check_count("n_shuffles", n_shuffles, 0)
-    if not (pd.api.types.is_number(fdr) and 0.001 <= fdr < 1):
-        raise ValueError(f"fdr must be at least 0.001 and below 1, not {fdr!r}")
+    whole_number("n_shuffles", n_shuffles, 0)
+    check_range("fdr", fdr, least=_LOWEST_FDR, below=1)
     rng = generator(random_state)
     inputs, confounders, trials = _sort_inputs(frame, given, trials)
     named = {f"series {name!r}": data for name, data in inputs.items()} | confounders
@@ -91,7 +93,8 @@ def influence_network(
     explained: dict[Pair, list[int]] = {}
     if n_shuffles:
         run_until_decided(list(tallies.values()), n_shuffles, fdr)
-        q = dict(zip(tallies, q_values([t.p_value for t in tallies.values()]), strict=True))
+        q_values = false_discovery_control([tally.p_value for tally in tallies.values()])
+        q = dict(zip(tallies, q_values, strict=True))
         found = {pair: tally for pair, tally in tallies.items() if q[pair] <= fdr}
         if prune:
             explained = prune_edges(setup, series, others, found, fdr * len(found) / len(tallies))

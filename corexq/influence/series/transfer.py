@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from corexq.common.options import whole_number
 from corexq.estimators import KSG, Auto, Estimator, PlugIn, count_information, resolve_estimator
 from corexq.estimators.base import TooFewRowsError
 from corexq.estimators.columns import Column, Variable, joint_codes
-from corexq.estimators.inputs import RandomState, check_count, generator
+from corexq.estimators.inputs import RandomState, generator
 from corexq.estimators.plugin import table_information
 from corexq.influence.results import Influence, tested
 from corexq.influence.series.inputs import Timeline, read_series
@@ -50,7 +51,7 @@ def transfer_entropy(
         estimator: "auto", "plugin", "gaussian", "ksg", or a configured one of these.
         random_state: Seeds tie-breaking and the surrogates.
     """
-    check_count("n_shuffles", n_shuffles, 0)
+    whole_number("n_shuffles", n_shuffles, 0)
     rng = generator(random_state)
     inputs = {"source": source, "target": target} | ({} if given is None else {"given": given})
     (cause, effect, *others), timeline = read_series(inputs, trials, rng)
@@ -75,8 +76,8 @@ class Setup:
     rng: np.random.Generator
 
     def __post_init__(self) -> None:
-        check_count("history", self.history, 1)
-        check_count("lag", self.lag, 1)
+        whole_number("history", self.history, 1)
+        whole_number("lag", self.lag, 1)
         if not self.estimator.can_condition:
             raise ValueError(
                 f"Transfer entropy conditions on the target's past, which the "

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
+from corexq.common.binning import quantile_bins
 from corexq.common.options import listed
 from corexq.engine.discrete.levels import Layout
 from corexq.inputs.sources import Chunk
@@ -206,10 +207,11 @@ def _coding(position: int, profile: Profile, n_bins: int, total: float) -> Codin
 
 def _shared_levels(profile: Profile, n_bins: int) -> np.ndarray | None:
     """The level of each distinct value, or None if each has its own."""
-    weights = profile.weights
-    if profile.kind == "continuous":
-        return _quantile_levels(weights, n_bins)
-    return _quantile_levels(weights, MAX_LEVELS) if len(weights) > MAX_LEVELS else None
+    continuous = profile.kind == "continuous"
+    if not continuous and len(profile.weights) <= MAX_LEVELS:
+        return None
+    bins = quantile_bins(profile.weights, n_bins if continuous else MAX_LEVELS)
+    return np.unique(bins, return_inverse=True)[1]  # an empty bin gets no level
 
 
 def _short_numbers(values: tuple[float, ...]) -> list[str]:
@@ -219,10 +221,3 @@ def _short_numbers(values: tuple[float, ...]) -> list[str]:
         if len(set(rounded)) == len(values):
             break
     return [repr(value).removesuffix(".0") for value in rounded]
-
-
-def _quantile_levels(weights: np.ndarray, n_bins: int) -> np.ndarray:
-    """The bin of each distinct value. Ties stay together, so there may be fewer bins."""
-    middles = (np.cumsum(weights) - weights / 2) / weights.sum()
-    bins = np.minimum(np.floor(middles * n_bins + 1e-9), n_bins - 1)
-    return np.cumsum(np.diff(bins, prepend=bins[0]) > 0)

@@ -7,7 +7,6 @@ from scipy.stats import false_discovery_control
 
 import corexq as cq
 from corexq.influence import events_to_series
-from corexq.influence.series.discoveries import q_values
 
 
 def pairs(table):
@@ -122,9 +121,9 @@ def test_no_shuffles_gives_values_alone(chain):
     assert network.value["A", "B"] == pytest.approx(cq.transfer_entropy(chain.A, chain.B).value)
 
 
-def test_q_values_are_benjamini_and_hochberg_s():
-    p_values = np.random.default_rng(6).random(30) ** 3
-    assert q_values(p_values) == pytest.approx(false_discovery_control(p_values))
+def test_each_pair_gets_the_q_value_of_its_own_p_value(chain):
+    network = cq.influence_network(chain)
+    assert network.q_value.to_numpy() == pytest.approx(false_discovery_control(network.p_value))
 
 
 def test_names_stay_text_in_the_drawing(chain):
