@@ -9,7 +9,7 @@ from corexq.estimators.base import Estimator
 from corexq.estimators.columns import Column, Variable, flatten
 from corexq.estimators.gaussian import Gaussian
 from corexq.estimators.ksg import KSG
-from corexq.estimators.plugin import SPARSE_SHARE, PlugIn, lone_share
+from corexq.estimators.plugin import SPARSE_SHARE, PlugIn, singleton_share
 from corexq.estimators.result import Estimate
 
 # Past this many columns, neighbours are too far apart to show all the dependence.
@@ -30,7 +30,7 @@ class Auto(Estimator):
     ) -> Estimate:
         columns = flatten([*variables, given])
         n_rows = len(columns[0].values)
-        if _countable(columns):
+        if _suits_counts(columns):
             return PlugIn().measure(variables, given, rng)
         KSG().require_rows(n_rows)
         if given or len(columns) <= _NEIGHBOUR_COLUMNS:
@@ -45,21 +45,23 @@ class Auto(Estimator):
             estimates.append(Gaussian().measure(variables, given, rng))
         return max(estimates, key=lambda estimate: estimate.value)
 
-    def plain_pair(self, x: Column, y: Column, rng: np.random.Generator) -> float:
-        return KSG().plain_pair(x, y, rng)
+    def untied_pair(self, x: Column, y: Column, rng: np.random.Generator) -> float:
+        return KSG().untied_pair(x, y, rng)
 
     def measure_entropy(self, x: Variable, given: Variable, rng: np.random.Generator) -> Estimate:
         columns = [*x, *given]
-        if not x or all(c.discrete or (c.whole and lone_share([c.codes]) < 0.5) for c in columns):
+        if not x or all(
+            c.discrete or (c.whole and singleton_share([c.codes]) < 0.5) for c in columns
+        ):
             return PlugIn().measure_entropy(x, given, rng)
         KSG().require_rows(len(x[0].values))
         return KSG().measure_entropy(x, given, rng)
 
 
-def _countable(columns: Variable) -> bool:
+def _suits_counts(columns: Variable) -> bool:
     """Whether the table of counts is full enough, or there is no order to make use of."""
     if not all(column.discrete for column in columns):
         return False
     if len(columns) <= 3 and all(c.nominal or len(c.levels) <= 5 for c in columns):
         return True
-    return lone_share([column.codes for column in columns]) <= 5 * SPARSE_SHARE
+    return singleton_share([column.codes for column in columns]) <= 5 * SPARSE_SHARE

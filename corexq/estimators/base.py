@@ -15,6 +15,9 @@ from corexq.estimators.repeats import original_rows
 from corexq.estimators.result import Estimate
 from corexq.estimators.shuffles import shuffle_within, similar_rows
 
+# The estimators that condition and give entropies, as a message lists them.
+GENERAL = "'auto', 'plugin', 'gaussian' or 'ksg'"
+
 
 class TooFewRowsError(ValueError):
     """There are not enough usable rows for the estimator."""
@@ -47,8 +50,8 @@ class Estimator(ABC):
         """H(x | given). See `corexq.entropy`."""
         rng = generator(random_state)
         variables, condition = self._read({"x": x}, given, rng)
-        cleaned, blank = self._clean([*variables, condition], rng, entropy=True)
-        return _with_counts(self.measure_entropy(cleaned[0], cleaned[1], rng), blank)
+        cleaned, counts = self._clean([*variables, condition], rng, entropy=True)
+        return _with_counts(self.measure_entropy(cleaned[0], cleaned[1], rng), counts)
 
     def pair_scores(self, a: Any, b: Any = None, random_state: RandomState = 0) -> np.ndarray:
         """I(a_i; b_j) in nats for every column i of `a` and j of `b`, shape (n_a, n_b).
@@ -69,10 +72,7 @@ class Estimator(ABC):
 
     def measure_entropy(self, x: Variable, given: Variable, rng: np.random.Generator) -> Estimate:
         """The entropy of a variable with clean rows. It has no columns if it was constant."""
-        raise ValueError(
-            f"The {self.name!r} estimator cannot estimate entropy; "
-            "use 'auto', 'plugin', 'gaussian' or 'ksg'"
-        )
+        raise ValueError(f"The {self.name!r} estimator cannot estimate entropy; use {GENERAL}")
 
     def measure_pairs(
         self, left: Variable, right: Variable, symmetric: bool, rng: np.random.Generator
@@ -81,20 +81,22 @@ class Estimator(ABC):
         for column in (*left, *right):
             _ = column.scores  # rank now: each pair's rows then inherit the ranks
         table = np.empty((len(left), len(right)))
-        plain, plain_right = ({i for i, c in enumerate(v) if _is_plain(c)} for v in (left, right))
-        first = min(plain, default=0)
+        untied, untied_right = (
+            {i for i, c in enumerate(v) if _is_untied(c)} for v in (left, right)
+        )
+        first = min(untied, default=0)
         for i, j in np.ndindex(table.shape):
             if symmetric and j < i:
                 table[i, j] = table[j, i]
-            elif symmetric and j == i and i in plain and i > first:
+            elif symmetric and j == i and i in untied and i > first:
                 table[i, i] = table[first, first]  # each is the same line y = x
-            elif i in plain and j in plain_right:
-                table[i, j] = self.plain_pair(left[i], right[j], rng)
+            elif i in untied and j in untied_right:
+                table[i, j] = self.untied_pair(left[i], right[j], rng)
             else:
                 table[i, j] = self._pair(left[i], right[j], rng)
         return table
 
-    def plain_pair(self, x: Column, y: Column, rng: np.random.Generator) -> float:
+    def untied_pair(self, x: Column, y: Column, rng: np.random.Generator) -> float:
         """The value alone, for two columns of numbers with no ties and nothing missing."""
         return self._pair(x, y, rng)
 
@@ -116,7 +118,7 @@ class Estimator(ABC):
         if not self.can_condition:
             raise ValueError(
                 f"The {self.name!r} estimator cannot condition, so it takes no given=; "
-                "use 'auto', 'plugin', 'gaussian' or 'ksg'"
+                f"use {GENERAL}"
             )
         *variables, condition = read_variables({**inputs, "given": given}, rng)
         return variables, condition
@@ -158,14 +160,14 @@ class Estimator(ABC):
         rng: np.random.Generator,
     ) -> Estimate:
         whole_number("n_shuffles", n_shuffles, 0)
-        (*variables, given), blank = self._clean([*variables, given], rng)
+        (*variables, given), counts = self._clean([*variables, given], rng)
         variables = [variable for variable in variables if variable]
         if len(variables) < 2:
-            return replace(blank, p_value=1.0 if n_shuffles else None)
-        estimate = _with_counts(self.measure(variables, given, rng), blank)
+            return replace(counts, p_value=1.0 if n_shuffles else None)
+        estimate = _with_counts(self.measure(variables, given, rng), counts)
         if not n_shuffles:
             return estimate
-        strata = similar_rows(given, blank.n_rows)
+        strata = similar_rows(given, counts.n_rows)
         nulls = []
         for _ in range(n_shuffles):
             shuffled = [take(variable, shuffle_within(strata, rng)) for variable in variables[1:]]
@@ -179,11 +181,11 @@ def standard_error(pointwise: np.ndarray) -> float:
     return float(pointwise.std() / np.sqrt(len(pointwise)))
 
 
-def _is_plain(column: Column) -> bool:
+def _is_untied(column: Column) -> bool:
     return not (column.nominal or column.tied or np.isnan(column.values).any())
 
 
-def _with_counts(estimate: Estimate, blank: Estimate) -> Estimate:
+def _with_counts(estimate: Estimate, counts: Estimate) -> Estimate:
     return replace(
-        estimate, n_rows=blank.n_rows, n_dropped=blank.n_dropped, n_repeated=blank.n_repeated
+        estimate, n_rows=counts.n_rows, n_dropped=counts.n_dropped, n_repeated=counts.n_repeated
     )

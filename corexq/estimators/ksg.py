@@ -14,11 +14,11 @@ from corexq.estimators.neighbours import (
     count_on_line,
     count_within,
     digamma_of,
+    grows_with_rows,
     nearest,
     neighbour_radius,
     require_neighbours,
     rounding_slack,
-    still_rising,
 )
 from corexq.estimators.plugin import PlugIn
 from corexq.estimators.result import Estimate
@@ -59,26 +59,21 @@ class KSG(Estimator):
         columns = flatten([*variables, given])
         n_rows = len(columns[0].values)
         require_neighbours(n_rows, self.k)
-        points, strata = _place(columns, self.k)
+        points, strata = _coordinates_and_strata(columns, self.k)
         ends = np.cumsum([len(variable) for variable in variables])
-        estimate = self._among(points, strata, ends)
-        if (
-            n_rows > 8 * self.k
-            and not estimate.at_ceiling
-            and still_rising(
-                estimate.value,
-                lambda rows: self._among(points[rows], strata[rows], ends).value,
-                n_rows,
-                sum(not column.discrete for column in columns),
-            )
-        ):
+        estimate = self._estimate_from(points, strata, ends)
+
+        def on_rows(rows: np.ndarray) -> float:
+            return self._estimate_from(points[rows], strata[rows], ends).value
+
+        if not estimate.at_ceiling and grows_with_rows(estimate.value, on_rows, columns, self.k):
             return replace(estimate, stderr=None, at_ceiling=True)
         return estimate
 
-    def plain_pair(self, x: Column, y: Column, rng: np.random.Generator) -> float:
+    def untied_pair(self, x: Column, y: Column, rng: np.random.Generator) -> float:
         n_rows = len(x.values)
         if self.algorithm == 2 or n_rows < max(self.min_rows, self.k + 2):
-            return super().plain_pair(x, y, rng)
+            return super().untied_pair(x, y, rng)
         radius = neighbour_radius(np.column_stack([x.scores, y.scores]), self.k)
         value = digamma(self.k) + digamma(n_rows)
         for column in (x, y):
@@ -87,31 +82,33 @@ class KSG(Estimator):
             value -= sizes[1:] @ digamma(np.arange(1, len(sizes))) / n_rows
         return float(value)
 
-    def _among(self, points: np.ndarray, strata: np.ndarray, ends: np.ndarray) -> Estimate:
+    def _estimate_from(self, points: np.ndarray, strata: np.ndarray, ends: np.ndarray) -> Estimate:
         """The estimate for variables whose columns end at `ends`, given the columns after them."""
         *parts, condition = np.split(points, ends, axis=1)
-        hood = _neighbourhoods(points, strata, self.k)
+        neighbours = _neighbourhoods(points, strata, self.k)
         if self.algorithm == 1:
-            margins = [_count_in_ball(np.hstack([part, condition]), hood) for part in parts]
-            in_condition = _count_in_ball(condition, hood)
-            pointwise = digamma_of(hood.size) - sum(map(digamma_of, margins))
+            margins = [_count_in_ball(np.hstack([part, condition]), neighbours) for part in parts]
+            in_condition = _count_in_ball(condition, neighbours)
+            pointwise = digamma_of(neighbours.size) - sum(map(digamma_of, margins))
         else:
-            margins, in_condition, pointwise = _rectangle_terms(parts, condition, hood)
+            margins, in_condition, pointwise = _rectangle_terms(parts, condition, neighbours)
         pointwise += (len(parts) - 1) * digamma_of(in_condition)
         ceiling = (len(parts) - 1) * np.mean(
-            digamma_of(in_condition) - digamma_of(hood.size + hood.open)
+            digamma_of(in_condition) - digamma_of(neighbours.size + neighbours.open)
         )
         # Where two variables each have no more neighbours than the joint, closer dependence
         # would change nothing.
-        saturated = hood.open & (np.sum(np.array(margins) <= hood.size + 1, axis=0) >= 2)
+        saturated = neighbours.open & (
+            np.sum(np.array(margins) <= neighbours.size + 1, axis=0) >= 2
+        )
         # A row with a label of its own has no neighbours, and counts as 0 whatever the truth.
-        saturated |= ~hood.open & (hood.size == 1)
+        saturated |= ~neighbours.open & (neighbours.size == 1)
         at_ceiling = bool(saturated.mean() > SATURATED_SHARE)
         value = float(pointwise.mean())
         return Estimate(
             value,
             self.name,
-            stderr=None if at_ceiling else _standard_error(pointwise, hood.rows),
+            stderr=None if at_ceiling else _standard_error(pointwise, neighbours.rows),
             ceiling=max(float(ceiling), value),
             at_ceiling=at_ceiling,
         )
@@ -158,7 +155,7 @@ def _standard_error(pointwise: np.ndarray, neighbours: np.ndarray) -> float:
     return float(np.sqrt(centred @ centred + max(covariance, 0) / np.sqrt(4 * k)) / n_rows)
 
 
-def _place(columns: Variable, k: int) -> tuple[np.ndarray, np.ndarray]:
+def _coordinates_and_strata(columns: Variable, k: int) -> tuple[np.ndarray, np.ndarray]:
     """Coordinates (n, d) and strata (n,): frequent values match exactly, others by rank.
 
     Exact matching needs neighbours in every stratum, so "frequent" tightens until it leaves them.
@@ -200,11 +197,11 @@ def _neighbourhoods(points: np.ndarray, strata: np.ndarray, k: int) -> _Neighbou
     return _Neighbourhoods(rows, size, radius, is_open)
 
 
-def _count_in_ball(points: np.ndarray, hood: _Neighbourhoods) -> np.ndarray:
+def _count_in_ball(points: np.ndarray, neighbours: _Neighbourhoods) -> np.ndarray:
     """The rows strictly inside the joint radius, the row itself included."""
     if points.shape[1] == 0:
         return np.full(len(points), len(points))
-    return count_within(points, hood.radius - rounding_slack(points, hood.radius))
+    return count_within(points, neighbours.radius - rounding_slack(points, neighbours.radius))
 
 
 def count_in_box(points: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -217,17 +214,17 @@ def count_in_box(points: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.n
 
 
 def _rectangle_terms(
-    parts: Sequence[np.ndarray], condition: np.ndarray, hood: _Neighbourhoods
+    parts: Sequence[np.ndarray], condition: np.ndarray, neighbours: _Neighbourhoods
 ) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
     """Algorithm 2's counts per variable and in the condition, and its terms other than the last."""
     if condition.shape[1]:
         raise ValueError("KSG's algorithm 2 cannot condition, so it takes no given=; use 1")
     margins, n_sides = [], np.zeros(len(condition))
     for part in parts:
-        others, radius = count_in_box(part, hood.rows)
+        others, radius = count_in_box(part, neighbours.rows)
         # A side of length 0 spans a whole stratum, and has no neighbour on its edge.
-        margins.append(np.where(radius > 0, others, _count_in_ball(part, hood)))
+        margins.append(np.where(radius > 0, others, _count_in_ball(part, neighbours)))
         n_sides += radius > 0
-    edges = np.maximum(n_sides - 1, 0) / hood.size
-    pointwise = digamma_of(hood.size) - edges - sum(map(digamma_of, margins))
+    edges = np.maximum(n_sides - 1, 0) / neighbours.size
+    pointwise = digamma_of(neighbours.size) - edges - sum(map(digamma_of, margins))
     return margins, np.full(len(condition), len(condition)), pointwise

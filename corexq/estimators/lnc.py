@@ -12,7 +12,7 @@ from corexq.estimators.base import Estimator
 from corexq.estimators.columns import Variable, flatten
 from corexq.estimators.gaussian import orthonormal_basis
 from corexq.estimators.ksg import SATURATED_SHARE, count_in_box
-from corexq.estimators.neighbours import nearest, require_neighbours, still_rising
+from corexq.estimators.neighbours import grows_with_rows, nearest, require_neighbours
 from corexq.estimators.result import Estimate
 
 MAX_COLUMNS = 20
@@ -60,21 +60,18 @@ class LNC(Estimator):
         k = self.k or 2 * sum(part.shape[1] for part in parts) + 1
         require_neighbours(n_rows, k)
         errors = _rounding_error(variables, np.hstack(parts))
-        estimate = self._among(parts, errors, k)
-        if (
-            n_rows > 8 * k
-            and not estimate.at_ceiling
-            and still_rising(
-                estimate.value,
-                lambda rows: self._among([part[rows] for part in parts], errors[rows], k).value,
-                n_rows,
-                sum(not column.discrete for column in flatten(variables)),
-            )
+        estimate = self._estimate_from(parts, errors, k)
+
+        def on_rows(rows: np.ndarray) -> float:
+            return self._estimate_from([part[rows] for part in parts], errors[rows], k).value
+
+        if not estimate.at_ceiling and grows_with_rows(
+            estimate.value, on_rows, flatten(variables), k
         ):
             return replace(estimate, at_ceiling=True)
         return estimate
 
-    def _among(self, parts: Sequence[np.ndarray], errors: np.ndarray, k: int) -> Estimate:
+    def _estimate_from(self, parts: Sequence[np.ndarray], errors: np.ndarray, k: int) -> Estimate:
         """The estimate from each variable's coordinates and each row's rounding error."""
         points, widths = np.hstack(parts), tuple(part.shape[1] for part in parts)
         n_rows = len(points)

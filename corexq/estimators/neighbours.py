@@ -9,6 +9,7 @@ from scipy.spatial import cKDTree
 from scipy.special import digamma
 
 from corexq.estimators.base import TooFewRowsError
+from corexq.estimators.columns import Variable
 
 _ROWS_PER_THREAD = 2000
 _ROWS_TO_COMPARE = 200
@@ -72,15 +73,17 @@ def require_neighbours(n_rows: int, k: int) -> None:
         )
 
 
-def still_rising(
-    value: float, on_rows: Callable[[np.ndarray], float], n_rows: int, n_continuous: int
+def grows_with_rows(
+    value: float, on_rows: Callable[[np.ndarray], float], columns: Variable, k: int
 ) -> bool:
     """Whether an estimate grows with the rows about as it does for an exact relation.
 
     On a curve or surface among d continuous columns it gains at least log(4) / (d - 1) each time
     the rows are quadrupled, without end. `on_rows` gives the estimate on some of the rows.
     """
-    if value < 1 or n_continuous < 2 or n_rows < _ROWS_TO_COMPARE:
+    n_rows, n_continuous = len(columns[0].values), sum(not column.discrete for column in columns)
+    # A quarter of the rows must still hold twice the neighbours that a row needs.
+    if value < 1 or n_continuous < 2 or n_rows < _ROWS_TO_COMPARE or n_rows <= 8 * k:
         return False
     quarter = np.random.default_rng(0).permutation(n_rows)[: n_rows // 4]
     return bool(value - on_rows(quarter) > 0.8 * np.log(4) / (n_continuous - 1))

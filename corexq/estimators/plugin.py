@@ -34,7 +34,7 @@ def table_information(counts: np.ndarray) -> np.ndarray:
     return (margin(-1) + margin(-2) - margin() - margin(-2, -1)) / counts.sum(axis=(-3, -2, -1))
 
 
-def lone_share(codes: Sequence[np.ndarray]) -> float:
+def singleton_share(codes: Sequence[np.ndarray]) -> float:
     """The share of rows whose combination of codes occurs once."""
     return float(np.sum(_counts(codes) == 1) / len(codes[0]))
 
@@ -72,21 +72,23 @@ class PlugIn(Estimator):
         )
         pointwise = sum(_surprisal(c, strata) for c in codes)
         pointwise = pointwise - _surprisal(joint_codes(codes, n_rows), strata)
-        lone = lone_share([*codes, strata])
+        singletons = singleton_share([*codes, strata])
         value = _total_correlation(codes, strata) if self.correction else float(pointwise.mean())
-        if self.correction and lone > SPARSE_SHARE:
-            value -= _sparse_bias(codes, strata, lone, rng)
+        if self.correction and singletons > SPARSE_SHARE:
+            value -= _sparse_bias(codes, strata, singletons, rng)
         ceiling = (len(codes) - 1) * np.log(n_rows)
         binned = [not all(map(_is_symbolic, variable)) for variable in variables]
         if any(binned):
             entropies = [_entropy([c, strata]) - _entropy([strata]) for c in codes]
             if sum(binned) > 1 or binned[np.argmin(entropies)]:
                 ceiling = sum(entropies) - max(entropies)
-        at_ceiling = bool(lone > 0.5 or value > 0.9 * ceiling)
+        at_ceiling = bool(singletons > 0.5 or value > 0.9 * ceiling)
         return Estimate(
             value,
             self.name,
-            stderr=standard_error(pointwise) if lone <= SPARSE_SHARE and not at_ceiling else None,
+            stderr=standard_error(pointwise)
+            if singletons <= SPARSE_SHARE and not at_ceiling
+            else None,
             ceiling=max(float(ceiling), value),
             at_ceiling=at_ceiling,
         )
@@ -98,7 +100,7 @@ class PlugIn(Estimator):
         codes, strata = (joint_codes((c.codes for c in v), n_rows) for v in (x, given))
         pointwise = _surprisal(codes, strata)
         value = _entropy([codes, strata]) - _entropy([strata])
-        at_ceiling = lone_share([codes, strata]) > 0.5
+        at_ceiling = singleton_share([codes, strata]) > 0.5
         return Estimate(
             value if self.correction else float(pointwise.mean()),
             self.name,
@@ -138,12 +140,12 @@ def _surprisal(codes: np.ndarray, strata: np.ndarray) -> np.ndarray:
 
 
 def _sparse_bias(
-    codes: Sequence[np.ndarray], strata: np.ndarray, lone: float, rng: np.random.Generator
+    codes: Sequence[np.ndarray], strata: np.ndarray, singletons: float, rng: np.random.Generator
 ) -> float:
     """The bias on shuffled rows, scaled by how sparse the real table is compared with theirs."""
     values, shares = [], []
     for _ in range(_NULL_SHUFFLES):
         shuffled = [codes[0], *(column[shuffle_within(strata, rng)] for column in codes[1:])]
         values.append(_total_correlation(shuffled, strata))
-        shares.append(lone_share([*shuffled, strata]))
-    return float(np.mean(values) * lone / max(lone, float(np.mean(shares))))
+        shares.append(singleton_share([*shuffled, strata]))
+    return float(np.mean(values) * singletons / max(singletons, float(np.mean(shares))))

@@ -5,7 +5,7 @@ tensor arguments, q included.
 """
 
 import math
-from importlib import import_module
+import sys
 from typing import Any
 
 import numpy as np
@@ -79,10 +79,10 @@ def tsallis_entropy(p: Any, q: Any, axis: int = -1) -> Any:
 
 def _arrays(*values: Any) -> tuple[Any, ...]:
     """The array library in use, then the values as its floating-point arrays."""
-    tensors = [value for value in values if hasattr(value, "requires_grad")]
-    if not tensors:
+    torch = sys.modules.get("torch")  # whoever holds a tensor has imported it
+    tensors = [value for value in values if torch and isinstance(value, torch.Tensor)]
+    if not (torch and tensors):
         return np, *(np.asarray(value, dtype=float) for value in values)
-    torch = import_module("torch")
     dtype, device = torch.result_type(tensors[0], 1.0), tensors[0].device
     return torch, *(torch.as_tensor(value, dtype=dtype, device=device) for value in values)
 

@@ -11,6 +11,7 @@ from scipy.spatial import cKDTree
 from scipy.special import gammaln
 
 from corexq.estimators.columns import FEW_LEVELS, Column, Variable, cell_sizes, joint_codes
+from corexq.estimators.shuffles import rank_within
 
 # A row this many times as frequent as is typical is a point mass of the distribution.
 POINT_MASS = 10
@@ -37,9 +38,7 @@ def original_rows(columns: Variable, rng: np.random.Generator) -> np.ndarray | N
         kept = _originals_per_cell(columns, first, sizes, rng)
     if kept.sum() == n_rows:
         return None
-    order = np.argsort(cells, kind="stable")
-    place_in_cell = np.arange(n_rows) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    return np.sort(order[place_in_cell < np.repeat(kept, sizes)])
+    return np.flatnonzero(rank_within(cells) < kept[cells])
 
 
 def _originals_per_cell(

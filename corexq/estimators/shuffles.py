@@ -20,16 +20,22 @@ def shuffle_within(strata: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return rows
 
 
+def rank_within(strata: np.ndarray, *keys: np.ndarray) -> np.ndarray:
+    """Each row's rank, from 0, in its stratum: by each key in turn, then as listed."""
+    order = np.lexsort((*reversed(keys), strata))
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order)) - np.searchsorted(strata[order], strata[order])
+    return ranks
+
+
 def similar_rows(given: Variable, n_rows: int) -> np.ndarray:
     """Strata whose rows are equal in the discrete columns and close in the continuous ones."""
     strata = joint_codes((column.codes for column in given if column.discrete), n_rows)
     continuous = [column.scores for column in given if not column.discrete]
     depth = 0
     while continuous and (sizes := cell_sizes(strata)).max() > _LARGEST_STRATUM:
-        order = np.lexsort((continuous[depth % len(continuous)], strata))
-        place = np.empty(n_rows, dtype=np.int64)
-        place[order] = np.arange(n_rows) - np.searchsorted(strata[order], strata[order])
-        upper_half = (place >= sizes // 2) & (sizes > _LARGEST_STRATUM)
+        ranks = rank_within(strata, continuous[depth % len(continuous)])
+        upper_half = (ranks >= sizes // 2) & (sizes > _LARGEST_STRATUM)
         strata = joint_codes([strata, upper_half], n_rows)
         depth += 1
     return strata

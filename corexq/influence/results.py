@@ -39,7 +39,7 @@ class Influence:
         return f"Influence({', '.join(parts)})"
 
 
-def judge(observed: np.ndarray | float, nulls: np.ndarray) -> tuple[np.ndarray, ...]:
+def band_and_p_value(observed: np.ndarray | float, nulls: np.ndarray) -> tuple[np.ndarray, ...]:
     """The band's two edges and the p-value, from `nulls` of shape (kinds, shuffles, ...).
 
     Each kind of shuffle stands for one innocent explanation, and all must be ruled out: the band
@@ -50,9 +50,9 @@ def judge(observed: np.ndarray | float, nulls: np.ndarray) -> tuple[np.ndarray, 
     return low.min(axis=0), high.max(axis=0), permutation_p_value(n_reached, nulls.shape[1])
 
 
-def tested(value: float, estimator: str, n_rows: int, nulls: np.ndarray) -> Influence:
+def compare_with_nulls(value: float, estimator: str, n_rows: int, nulls: np.ndarray) -> Influence:
     """`value` with its test against `nulls` (kinds, shuffles), whose first kind gives the mean."""
     if not nulls.size:
         return Influence(value, estimator, n_rows)
-    low, high, p_value = map(float, judge(value, nulls))
+    low, high, p_value = map(float, band_and_p_value(value, nulls))
     return Influence(value, estimator, n_rows, p_value, float(nulls[0].mean()), (low, high))

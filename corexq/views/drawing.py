@@ -4,10 +4,10 @@ from corexq.common.options import whole_number
 from corexq.tree import Node, Tree
 from corexq.views import dot
 from corexq.views.naming import Labels, Names
-from corexq.views.outline import ANCHOR, SHAKY, Outline
+from corexq.views.outline import ANCHOR, LOW_SUPPORT, Outline
 from corexq.views.palette import ALERT, FAINT, INK, MUTED, tint
 from corexq.views.picture import Drawing
-from corexq.views.ranks import Ranks, Run
+from corexq.views.ranks import Ranks, TextRun
 from corexq.views.text import clean, clip, count, length, wrap
 
 _ROWS = 80  # a tree with more columns than this shows only each factor's strongest
@@ -38,7 +38,7 @@ def draw_tree(
 
 def draw_outline(outline: Outline, top: int | None = None) -> Drawing:
     """`draw_tree`, for a tree that already has its names."""
-    return Drawing(_Sketch(outline, top).source(), outline.tree.edges())
+    return Drawing(_TreeGraph(outline, top).source(), outline.tree.edges())
 
 
 def node_id(level: int, position: int) -> str:
@@ -46,7 +46,7 @@ def node_id(level: int, position: int) -> str:
     return f"n{level}_{position}"
 
 
-class _Sketch:
+class _TreeGraph:
     """One drawing in the making."""
 
     def __init__(self, outline: Outline, top: int | None) -> None:
@@ -89,7 +89,7 @@ class _Sketch:
                 else:
                     self._add_factor(level, position)
         if empty:
-            lines = [[Run(f"{count(empty, 'dead topic')} with no words", MUTED)]]
+            lines = [[TextRun(f"{count(empty, 'dead topic')} with no words", MUTED)]]
             self.ranks.add(1, "unattached", lines, "unattached", _LOOSE)
         self._add_unattached()
         self.ranks.write(self.graph)
@@ -112,8 +112,8 @@ class _Sketch:
             lines = self._topic_lines(position)
             self.ranks.add(1, here, lines, node.parent, style | {"margin": "0.1,0.05"})
             return
-        lines = [[Run(line, size=12, bold=True)] for line in wrap(name, 26, lines=4)]
-        lines.append([Run(facts, MUTED, 9.5)])
+        lines = [[TextRun(line, size=12, bold=True)] for line in wrap(name, 26, lines=4)]
+        lines.append([TextRun(facts, MUTED, 9.5)])
         self.ranks.add(level, here, lines, here, style | {"margin": "0.12,0.08"})
         for child in self.shown[position] if level == 1 else children:
             if level == 1:
@@ -123,7 +123,7 @@ class _Sketch:
             self._add_edge(here, level - 1, child)
         if level == 1 and (hidden := len(children) - len(self.shown[position])):
             more = f"{here}_more"
-            self.ranks.add(0, more, [[Run(f"+{hidden:,} more", MUTED, 10)]], position, _BARE)
+            self.ranks.add(0, more, [[TextRun(f"+{hidden:,} more", MUTED, 10)]], position, _BARE)
             self.graph.edge(f"{here}:e", f"{more}:w", color=colour, style="dotted")
 
     def _add_edge(self, parent: str, level: int, position: int) -> None:
@@ -132,7 +132,9 @@ class _Sketch:
         self.graph.edge(
             f"{parent}:e",
             f"{node_id(level, position)}:w",
-            color=tint(self.outline.colours[level][position], 0.35 if _shaky(node) else 0.85),
+            color=tint(
+                self.outline.colours[level][position], 0.35 if _has_low_support(node) else 0.85
+            ),
             penwidth=f"{_THINNEST + share * (_THICKEST - _THINNEST):.2f}",
             style="dashed" if node.sign < 0 else None,
             tooltip=f"{node.mi:.3f} nats",
@@ -141,31 +143,33 @@ class _Sketch:
     def _add_column(self, position: int) -> None:
         node = self.tree.levels[0][position]
         full = self.outline.wording.full(node.name)
-        lines = [[Run(line)] for line in wrap(self.outline.caption(node), _LINE)]
+        lines = [[TextRun(line)] for line in wrap(self.outline.caption(node), _LINE)]
         if node.sign < 0:
-            lines[-1].append(Run("(R)", self.outline.colours[0][position], 9))
+            lines[-1].append(TextRun("(R)", self.outline.colours[0][position], 9))
         if full != clean(node.name) and length(node.name) <= 16:
-            lines[-1].append(Run(node.name, MUTED, 9))
+            lines[-1].append(TextRun(node.name, MUTED, 9))
         if node.support is not None:
-            lines[-1].append(Run(f"{node.support:.0%}", ALERT if _shaky(node) else MUTED, 9))
+            lines[-1].append(
+                TextRun(f"{node.support:.0%}", ALERT if _has_low_support(node) else MUTED, 9)
+            )
         style = _BARE | {"tooltip": dot.tooltip(full)}
         self.ranks.add(0, node_id(0, position), lines, node.parent, style)
 
-    def _topic_lines(self, position: int) -> list[list[Run]]:
+    def _topic_lines(self, position: int) -> list[list[TextRun]]:
         topic = self.tree.levels[1][position]
         words = [self.tree.levels[0][child] for child in self.shown[position]]
         listed = [clip(self.outline.caption(word), 40) for word in words]
         colour = MUTED if topic.dead else INK
-        lines = [[Run(line, colour)] for line in _packed(listed or ["no words"], ", ")]
+        lines = [[TextRun(line, colour)] for line in _packed(listed or ["no words"], ", ")]
         if topic.title:
-            lines[0].insert(0, Run(clip(clean(topic.title), 60), colour, bold=True))
-        lines[-1].append(Run(f"TC {topic.tc:.2f}", MUTED, 9))
+            lines[0].insert(0, TextRun(clip(clean(topic.title), 60), colour, bold=True))
+        lines[-1].append(TextRun(f"TC {topic.tc:.2f}", MUTED, 9))
         return lines
 
     def _add_nothing_found(self) -> None:
         heading = f"No {self.outline.noun} was found"
         reason = f"No group of {self.tree.leaves} shares more than chance would give."
-        lines = [[Run(heading, size=14, bold=True)], [Run(reason, MUTED)]]
+        lines = [[TextRun(heading, size=14, bold=True)], [TextRun(reason, MUTED)]]
         rank = 1 if self.words else 0
         self.ranks.add(rank, "nothing", lines, "nothing", _BARE | {"margin": "0.1,0.05"})
 
@@ -184,8 +188,8 @@ class _Sketch:
         if len(loose) > len(listed):
             listed.append(f"+{len(loose) - len(listed):,} more")
         heading = f"Unattached: {count(len(loose), 'column')} that no factor explains"
-        lines = [[Run(heading, MUTED, 10, bold=True)]]
-        lines += [[Run(line, MUTED, 10)] for line in _packed(listed, " · ")]
+        lines = [[TextRun(heading, MUTED, 10, bold=True)]]
+        lines += [[TextRun(line, MUTED, 10)] for line in _packed(listed, " · ")]
         self.ranks.add(0, "unattached", lines, "unattached", _LOOSE)
 
     def _legend(self) -> list[tuple[str, str]]:
@@ -201,8 +205,8 @@ class _Sketch:
             entries.append((dot.span(ANCHOR), "Anchor: placed here in advance"))
         if any(node.support is not None for node in self.tree.levels[0]):
             meaning = "Support: share of resamples that agree with this placement"
-            if any(map(_shaky, self.leaves)):
-                meaning += f"; red below {SHAKY:.0%}"
+            if any(map(_has_low_support, self.leaves)):
+                meaning += f"; red below {LOW_SUPPORT:.0%}"
             entries.append((dot.span("%", MUTED, 9.5, bold=True), meaning))
         if any(node.dead for node in self.factors):
             meaning = "Dead topic (grey, dashed): explains next to nothing"
@@ -213,8 +217,8 @@ class _Sketch:
         return entries
 
 
-def _shaky(node: Node) -> bool:
-    return node.support is not None and node.support < SHAKY
+def _has_low_support(node: Node) -> bool:
+    return node.support is not None and node.support < LOW_SUPPORT
 
 
 def _packed(items: list[str], separator: str) -> list[str]:

@@ -8,11 +8,11 @@ from corexq.common.options import whole_number
 from corexq.tree import Node, Tree
 from corexq.views.naming import Labels, Names, Wording, factor_names, locate, renamed
 from corexq.views.palette import branch_colours
-from corexq.views.profiles import Profile, read_profiles
+from corexq.views.profiles import AnswerShares, read_profiles
 from corexq.views.text import count
 
 ANCHOR = "★"
-SHAKY = 0.5  # support below this is flagged
+LOW_SUPPORT = 0.5  # support below this is flagged
 
 
 class Outline:
@@ -70,7 +70,7 @@ class Outline:
         values = mis.rename(index=str).loc[[str(leaf.name) for leaf in leaves]].to_numpy()
         return pd.DataFrame(values, [self.caption(leaf, 54) for leaf in leaves], self.names[1])
 
-    def profiles(self, table: pd.DataFrame, top: int) -> list[list[tuple[str, Profile]]]:
+    def profiles(self, table: pd.DataFrame, top: int) -> list[list[tuple[str, AnswerShares]]]:
         """For each factor, the captions and profiles of its strongest columns."""
         groups = [self.strongest(factor, top) for factor in range(len(self.factors))]
         found = read_profiles(table, [leaf.name for group in groups for leaf in group])

@@ -10,14 +10,14 @@ from corexq.views.text import clean
 _MOST_ANSWERS = 12
 
 
-class Profile(NamedTuple):
+class AnswerShares(NamedTuple):
     """`shares[state, answer]` is the probability of the answer in that state."""
 
     answers: list[str]
     shares: np.ndarray
 
 
-def read_profiles(table: pd.DataFrame, columns: list[str]) -> dict[str, Profile]:
+def read_profiles(table: pd.DataFrame, columns: list[str]) -> dict[str, AnswerShares]:
     """The profiles of `columns`, from a table with `column`, `answer`, `state`, `probability`."""
     names = table["column"].astype(str)
     wanted = names.isin(columns)
@@ -25,22 +25,24 @@ def read_profiles(table: pd.DataFrame, columns: list[str]) -> dict[str, Profile]
     return {name: found[name] for name in columns if name in found}
 
 
-def _profile(rows: pd.DataFrame) -> Profile:
+def _profile(rows: pd.DataFrame) -> AnswerShares:
     positions, answers = pd.factorize(rows["answer"], use_na_sentinel=False)
     shares = np.zeros((rows["state"].max() + 1, len(answers)))
     np.add.at(shares, (rows["state"], positions), rows["probability"])
     names = [f"{answer:g}" if isinstance(answer, float) else clean(answer) for answer in answers]
     if len(names) <= _MOST_ANSWERS:
-        return Profile(names, shares)
+        return AnswerShares(names, shares)
     kept = np.sort(np.argsort(-shares.max(axis=0))[: _MOST_ANSWERS - 1])
     rest = np.delete(shares, kept, axis=1).sum(axis=1)
     others = f"{len(names) - len(kept)} others"
-    return Profile([*(names[i] for i in kept), others], np.column_stack([shares[:, kept], rest]))
+    return AnswerShares(
+        [*(names[i] for i in kept), others], np.column_stack([shares[:, kept], rest])
+    )
 
 
-def by_scale(profiles: list[tuple[str, Profile]]) -> list[list[tuple[str, Profile]]]:
+def by_scale(profiles: list[tuple[str, AnswerShares]]) -> list[list[tuple[str, AnswerShares]]]:
     """Labelled profiles in groups that have the same answers, and so can share a key."""
-    groups: dict[tuple[str, ...], list[tuple[str, Profile]]] = {}
+    groups: dict[tuple[str, ...], list[tuple[str, AnswerShares]]] = {}
     for label, profile in profiles:
         groups.setdefault(tuple(profile.answers), []).append((label, profile))
     return list(groups.values())

@@ -15,7 +15,7 @@ _GAP = 5  # between groups, in units of the graph's nodesep
 _SPACE = "   "  # between runs; it absorbs the difference between one viewer's fonts and another's
 
 
-class Run(NamedTuple):
+class TextRun(NamedTuple):
     """A stretch of text in one style."""
 
     text: str
@@ -40,7 +40,7 @@ def _em_width(letter: str) -> float:
 @dataclass(frozen=True)
 class _Box:
     name: str
-    lines: list[list[Run]]
+    lines: list[list[TextRun]]
     group: object
     style: dict[str, str]
 
@@ -52,7 +52,7 @@ class Ranks:
         self._ranks: dict[int, list[_Box]] = defaultdict(list)
 
     def add(
-        self, rank: int, name: str, lines: list[list[Run]], group: object, style: dict[str, str]
+        self, rank: int, name: str, lines: list[list[TextRun]], group: object, style: dict[str, str]
     ) -> None:
         """Put a box at the foot of `rank`, after a gap if the one above is of another `group`."""
         self._ranks[rank].append(_Box(name, lines, group, style))

@@ -7,7 +7,7 @@ import torch
 from corexq.estimators import bounds
 from corexq.estimators.samplers import correlated_gaussians
 from corexq.estimators.variational import terms
-from corexq.estimators.variational.contrasts import Batch, Table
+from corexq.estimators.variational.contrasts import BatchScores, BinnedScores
 
 SCORES = torch.tensor(np.random.default_rng(0).normal(size=(6, 6)))
 ALL = [bounds.nce, bounds.nwj, bounds.mine, bounds.interpolated, bounds.q_nwj, bounds.nes]
@@ -85,5 +85,5 @@ def test_unsquashed_scores_past_the_pole_are_refused():
 def test_a_table_of_counts_equals_the_batch_of_its_rows(term):
     x, y = np.random.default_rng(1).integers(6, size=(2, 40))
     counts = torch.tensor(np.bincount(6 * x + y, minlength=36).reshape(6, 6)).double()
-    table, batch = Table(SCORES, counts), Batch(SCORES[x][:, y])
+    table, batch = BinnedScores(SCORES, counts), BatchScores(SCORES[x][:, y])
     assert float(table.mean(term(table))) == pytest.approx(float(batch.mean(term(batch))))

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from corexq.views import plots
-from corexq.views.profiles import Profile, read_profiles
+from corexq.views.profiles import AnswerShares, read_profiles
 
 SHARES = np.array([[0.8, 0.2], [0.1, 0.9]])
 CURVE = pd.DataFrame(
@@ -26,7 +26,7 @@ def calls(text):
     return [
         (plots.plot_tc, series),
         (plots.plot_mi, square),
-        (plots.plot_profile, [(text, Profile([text, "b"], SHARES))], text),
+        (plots.plot_profile, [(text, AnswerShares([text, "b"], SHARES))], text),
         (plots.plot_column, answers, scores),
         (plots.plot_topic_words, series, text),
         (plots.plot_prevalence, square),
@@ -79,7 +79,7 @@ def test_the_size_curve_rings_the_chosen_size():
 
 
 def test_a_profile_stacks_each_states_shares_with_a_key_for_each_scale():
-    profiles = [("a", Profile(["no", "yes"], SHARES)), ("b", Profile(["1", "2"], SHARES))]
+    profiles = [("a", AnswerShares(["no", "yes"], SHARES)), ("b", AnswerShares(["1", "2"], SHARES))]
     ax = plots.plot_profile(profiles, ax=new_axes())
     widths = np.array([bar.get_width() for bar in ax.patches[:4]]).reshape(2, 2)
     assert widths / widths.sum(axis=1, keepdims=True) == pytest.approx(SHARES)

@@ -12,22 +12,22 @@ from torch import Tensor
 from corexq.common.options import check_range
 from corexq.estimators.qalgebra import exp_q
 from corexq.estimators.variational import terms
-from corexq.estimators.variational.contrasts import Batch
+from corexq.estimators.variational.contrasts import BatchScores
 
 
 def nce(scores: Tensor) -> Tensor:
     """InfoNCE. It has low variance and is at most log K for K rows."""
-    return terms.nce(Batch(scores)).mean(dim=-1)
+    return terms.nce(BatchScores(scores)).mean(dim=-1)
 
 
 def nwj(scores: Tensor) -> Tensor:
     """Nguyen, Wainwright and Jordan's bound, tight at 1 + the log density ratio."""
-    return terms.nwj(Batch(scores)).mean(dim=-1)
+    return terms.nwj(BatchScores(scores)).mean(dim=-1)
 
 
 def mine(scores: Tensor) -> Tensor:
     """Donsker and Varadhan's bound. On a finite batch it is biased upward."""
-    return terms.mine(Batch(scores)).mean(dim=-1)
+    return terms.mine(BatchScores(scores)).mean(dim=-1)
 
 
 def interpolated(scores: Tensor, alpha: float = 0.01, log_baseline: Tensor | None = None) -> Tensor:
@@ -39,13 +39,13 @@ def interpolated(scores: Tensor, alpha: float = 0.01, log_baseline: Tensor | Non
     check_alpha(alpha)
     if log_baseline is not None:
         scores = scores - log_baseline.unsqueeze(-1)
-    return terms.interpolated(Batch(scores), alpha).mean(dim=-1)
+    return terms.interpolated(BatchScores(scores), alpha).mean(dim=-1)
 
 
 def q_nwj(scores: Tensor, q: float = 0.8) -> Tensor:
     """A bound on I_q, the mean log_q of the density ratio; tight at the log density ratio."""
     check_q("q", q, below=2)
-    return terms.q_nwj(Batch(scores), q).mean(dim=-1)
+    return terms.q_nwj(BatchScores(scores), q).mean(dim=-1)
 
 
 def nes(scores: Tensor, q_log: float = 0.6, q_exp: float = 2.0, squash: bool = True) -> Tensor:
@@ -62,7 +62,7 @@ def nes(scores: Tensor, q_log: float = 0.6, q_exp: float = 2.0, squash: bool = T
         raise ValueError(f"Scores must stay inside {1 / (q_exp - 1):g} for q_exp={q_exp:g}")
     else:
         log_weights = exp_q(scores, q_exp).log()
-    return terms.nes(Batch(log_weights), q_log).mean(dim=-1)
+    return terms.nes(BatchScores(log_weights), q_log).mean(dim=-1)
 
 
 def check_alpha(alpha: float) -> None:

@@ -37,7 +37,7 @@ class Contrast(Protocol):
 
 
 @dataclass(frozen=True)
-class Batch:
+class BatchScores:
     """Scores (..., K, K) of K rows against each other, true pairs on the diagonal."""
 
     scores: Tensor
@@ -67,10 +67,10 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class Table:
+class BinnedScores:
     """Scores (..., G, G) of bins against bins, and how many true pairs fall in each cell.
 
-    It equals one `Batch` of all those rows, at a cost that does not depend on their number.
+    It equals one `BatchScores` of all those rows, at a cost that does not depend on their number.
     """
 
     scores: Tensor

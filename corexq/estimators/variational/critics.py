@@ -16,7 +16,7 @@ def random_parameter(rng: np.random.Generator, scale: float, *shape: int) -> nn.
     return nn.Parameter(torch.tensor(scale * rng.normal(size=shape), dtype=torch.float32))
 
 
-class Encoder(nn.Module):
+class ResidualPerceptron(nn.Module):
     """A perceptron with a linear path around it, which learns linear dependence first."""
 
     def __init__(self, n_in: int, n_out: int, rng: np.random.Generator) -> None:
@@ -43,8 +43,8 @@ class SeparableCritic(nn.Module):
     def __init__(self, x_width: int, y_width: int, rng: np.random.Generator) -> None:
         super().__init__()
         size = min(max(16, 2 * min(x_width, y_width)), 64)
-        self.x_encoder = Encoder(x_width, size + 1, rng)
-        self.y_encoder = Encoder(y_width, size + 1, rng)
+        self.x_encoder = ResidualPerceptron(x_width, size + 1, rng)
+        self.y_encoder = ResidualPerceptron(y_width, size + 1, rng)
         self.curvature = nn.Parameter(torch.full((2, size), 0.3, dtype=torch.float32))
         self.log_scale = nn.Parameter(torch.zeros((), dtype=torch.float32))
         self.offset = nn.Parameter(torch.zeros((), dtype=torch.float32))
@@ -67,8 +67,8 @@ class JointCritic(nn.Module):
         super().__init__()
         size = 16
         self.separable = SeparableCritic(x_width, y_width, rng)
-        self.x_encoder = Encoder(x_width, size, rng)
-        self.y_encoder = Encoder(y_width, size, rng)
+        self.x_encoder = ResidualPerceptron(x_width, size, rng)
+        self.y_encoder = ResidualPerceptron(y_width, size, rng)
         self.last = random_parameter(rng, 0.1, size)
 
     def forward(self, x: Tensor, y: Tensor) -> Tensor:

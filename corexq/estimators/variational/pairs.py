@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from corexq.common.binning import quantile_bins
 from corexq.estimators.columns import Column, Variable
 from corexq.estimators.repeats import original_rows
-from corexq.estimators.variational.contrasts import Table
+from corexq.estimators.variational.contrasts import BinnedScores
 from corexq.estimators.variational.objective import Objective
 from corexq.estimators.variational.training import N_FOLDS, folds, random_parts
 
@@ -92,16 +92,18 @@ def _score_block(
         if step % _CHECK_EVERY == 0:
             # Every pair stops on its own, by keeping the table that did best.
             for index, half in enumerate(halves):
-                value = objective.value(Table(scores.detach(), half))
+                value = objective.value(BinnedScores(scores.detach(), half))
                 kept[index] = torch.where(value > best[index], scores.detach(), kept[index])
                 best[index] = torch.fmax(value, best[index])
         critic.zero_grad()
-        (-objective.value(Table(scores, training)).sum()).backward()
+        (-objective.value(BinnedScores(scores, training)).sum()).backward()
         optimiser.step()
         _sparse_step(critic.forms, velocity, noise * threshold)
     total = torch.zeros((), device=device)
     for scores, validation, scored in zip(kept, halves, reversed(halves), strict=True):
-        shannon = objective.shannon_terms(Table(scores, scored), Table(scores, validation))
+        shannon = objective.shannon_terms(
+            BinnedScores(scores, scored), BinnedScores(scores, validation)
+        )
         total = total + (shannon * scored).sum(dim=(0, 3, 4))
     n_rows = (halves[0] + halves[1]).sum(dim=(0, 3, 4))
     return torch.where(n_rows >= min_rows, total / n_rows, torch.nan).cpu().double().numpy()

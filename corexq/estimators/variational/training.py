@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from corexq.estimators.variational.contrasts import Batch
+from corexq.estimators.variational.contrasts import BatchScores
 from corexq.estimators.variational.objective import Objective
 
 N_FOLDS = 3
@@ -72,27 +72,27 @@ def fit_and_score(
     training, *halves = (rng.permutation(np.flatnonzero(mask)) for mask in masks)
     x, y = data
 
-    def contrast(model: nn.Module, rows: np.ndarray) -> Batch:
+    def contrast(model: nn.Module, rows: np.ndarray) -> BatchScores:
         scores = model(x[rows], y[rows])
         if scores.shape != (len(rows), len(rows)):
             raise ValueError(
                 f"A critic must score every x against every y: for {len(rows)} rows it "
                 f"returned shape {tuple(scores.shape)}, not {(len(rows), len(rows))}"
             )
-        return Batch(objective.prepare(scores))
+        return BatchScores(objective.prepare(scores))
 
     checks = [half[:_LARGEST_SCORED_BATCH] for half in halves]
     stops = [_EarlyStop(), _EarlyStop()]
     optimiser = torch.optim.Adam(critic.parameters(), schedule.learning_rate, fused=True)
     # A running mean of the weights is much less noisy than the weights themselves.
-    smooth = copy.deepcopy(critic).eval()
+    averaged = copy.deepcopy(critic).eval()
     batches = _batches(training, schedule.batch_size, rng)
     for step in range(schedule.max_steps + 1):
         if step % _CHECK_EVERY == 0 or step == schedule.max_steps:
             with torch.no_grad():
                 for stop, rows in zip(stops, checks, strict=True):
                     if not stop.done:
-                        stop.update(float(objective.value(contrast(smooth, rows))), smooth)
+                        stop.update(float(objective.value(contrast(averaged, rows))), averaged)
             if all(stop.done for stop in stops):
                 break
         optimiser.param_groups[0]["lr"] = schedule.learning_rate / (1 + (step / _SLOWDOWN) ** 2)
@@ -100,7 +100,7 @@ def fit_and_score(
         (-objective.value(contrast(critic, next(batches)))).backward()
         nn.utils.clip_grad_norm_(critic.parameters(), 5.0, foreach=True)
         optimiser.step()
-        _follow(smooth, critic)
+        _update_average(averaged, critic)
 
     results = []
     with torch.no_grad():
@@ -111,8 +111,8 @@ def fit_and_score(
             for rows in np.array_split(half, -(-len(half) // _LARGEST_SCORED_BATCH)):
                 scored, seen = (contrast(stop.critic, r) for r in (rows, training[: len(rows)]))
                 if stop.best < 0:  # worse than a constant critic, whose bound is 0
-                    scored = seen = Batch(objective.prepare(torch.zeros_like(scored.scores)))
-                both = Batch(torch.stack([scored.scores, seen.scores]))
+                    scored = seen = BatchScores(objective.prepare(torch.zeros_like(scored.scores)))
+                both = BatchScores(torch.stack([scored.scores, seen.scores]))
                 shannon, trained = objective.shannon_terms(both, validation).cpu().numpy()
                 value = float(objective.value(scored))
                 results.append(HeldOut(shannon, value, float(trained.mean()), len(rows)))
@@ -148,8 +148,8 @@ def _batches(rows: np.ndarray, size: int, rng: np.random.Generator) -> Iterator[
 
 
 @torch.no_grad()
-def _follow(smooth: nn.Module, critic: nn.Module) -> None:
-    for mean, current in zip(smooth.parameters(), critic.parameters(), strict=True):
+def _update_average(averaged: nn.Module, critic: nn.Module) -> None:
+    for mean, current in zip(averaged.parameters(), critic.parameters(), strict=True):
         mean.lerp_(current, 0.1)
-    for kept, buffer in zip(smooth.buffers(), critic.buffers(), strict=True):
+    for kept, buffer in zip(averaged.buffers(), critic.buffers(), strict=True):
         kept.copy_(buffer)

@@ -12,7 +12,7 @@ from corexq.estimators.inputs import RandomState, generator
 from corexq.influence.dialogue.markers import scan
 from corexq.influence.dialogue.shuffles import context_shuffles
 from corexq.influence.dialogue.turns import read_turns
-from corexq.influence.results import Influence, tested
+from corexq.influence.results import Influence, compare_with_nulls
 from corexq.influence.tables import find_column
 
 _FEWEST_EXCHANGES = 10
@@ -63,4 +63,6 @@ def length_coordination(
         [count_information(prompts[shuffle(rng)], replies) for _ in range(n_shuffles)]
         for shuffle in context_shuffles(exchanges, across_conversations=False)
     ]
-    return tested(count_information(prompts, replies), PlugIn.name, len(exchanges), np.array(nulls))
+    return compare_with_nulls(
+        count_information(prompts, replies), PlugIn.name, len(exchanges), np.array(nulls)
+    )

@@ -11,7 +11,7 @@ from corexq.estimators.plugin import table_information
 from corexq.estimators.shuffles import similar_rows
 from corexq.influence.dialogue.shuffles import Shuffle, context_shuffles, within
 from corexq.influence.dialogue.turns import Exchanges
-from corexq.influence.results import judge
+from corexq.influence.results import band_and_p_value
 
 RAW = ("mi", "raw_band_low", "raw_band_high", "raw_p_value")
 CONDITIONED = ("mi_given_length", "band_low", "band_high", "p_value")
@@ -22,7 +22,7 @@ _BATCH_CELLS = 2_000_000
 
 
 @dataclass(frozen=True)
-class Features:
+class TurnFeatures:
     """What is known of every turn: `lengths` (n,), markers `used` (n, n_markers), confounders."""
 
     lengths: np.ndarray
@@ -31,7 +31,7 @@ class Features:
 
 
 def score_pair(
-    exchanges: Exchanges, features: Features, n_shuffles: int, rng: np.random.Generator
+    exchanges: Exchanges, features: TurnFeatures, n_shuffles: int, rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
     """Each column of the result, with an entry per marker and a last one for their mean."""
     prompts, replies = features.used[exchanges.prompt], features.used[exchanges.reply]
@@ -52,18 +52,20 @@ def score_pair(
     }
     scores = {"probability_gain": _probability_gain(prompts, replies)}
     for names, (strata, shuffles) in tests.items():
-        counter = _Counter(prompts, replies, strata)
+        counter = _MarkerCounts(prompts, replies, strata)
         values = counter.values(rng)
         scores[names[0]] = _with_mean(values)
         if n_shuffles:
             # The correction for sparse cells is slow and random, so shuffles share the real one.
             offset = values - counter.information(np.arange(n_rows)[None])[0]
             nulls = np.array([counter.null(s, n_shuffles, rng) + offset for s in shuffles])
-            scores.update(zip(names[1:], judge(scores[names[0]], _with_mean(nulls)), strict=True))
+            scores.update(
+                zip(names[1:], band_and_p_value(scores[names[0]], _with_mean(nulls)), strict=True)
+            )
     return scores
 
 
-class _Counter:
+class _MarkerCounts:
     """I(marker in reply; marker in prompt | strata) under any pairing of prompts with replies."""
 
     def __init__(self, prompts: np.ndarray, replies: np.ndarray, strata: np.ndarray) -> None:

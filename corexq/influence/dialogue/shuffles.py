@@ -6,6 +6,7 @@ import numpy as np
 
 from corexq.estimators import joint_codes, shuffle_within
 from corexq.estimators.columns import cell_sizes
+from corexq.estimators.shuffles import rank_within
 from corexq.influence.dialogue.turns import Exchanges
 
 Shuffle = Callable[[np.random.Generator], np.ndarray]
@@ -42,8 +43,7 @@ def context_shuffles(exchanges: Exchanges, across_conversations: bool) -> list[S
     dyads = np.unique(dyads, return_inverse=True)[1]
     runs = joint_codes([dyads, backward], n_rows)
     order, sizes = np.argsort(runs, kind="stable"), cell_sizes(runs)
-    first = np.searchsorted(runs[order], runs)
-    place = np.argsort(order) - first
+    first, place = np.searchsorted(runs[order], runs), rank_within(runs)
     # A's turn is both a reply to B and B's next prompt, so the two directions turn opposite ways.
     way = np.where(backward, -1, 1)
 
@@ -52,8 +52,6 @@ def context_shuffles(exchanges: Exchanges, across_conversations: bool) -> list[S
         return order[first + (place + way * shifts) % sizes]
 
     windows = place * np.maximum(sizes // _WINDOW, 1) // sizes
-    # Exchanges are in order of context, so a search finds where each conversation begins.
-    elapsed = np.arange(n_rows) - np.searchsorted(exchanges.context, exchanges.context)
     n_stages = min(_MOST_STAGES, n_rows // _EXCHANGES_PER_STAGE)
-    stages = elapsed * n_stages // cell_sizes(exchanges.context)
+    stages = rank_within(exchanges.context) * n_stages // cell_sizes(exchanges.context)
     return [rotated, within(joint_codes([runs, windows], n_rows)), within(stages)]

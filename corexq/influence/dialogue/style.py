@@ -10,7 +10,7 @@ import pandas as pd
 from corexq.common.options import whole_number
 from corexq.estimators.columns import Column
 from corexq.estimators.inputs import RandomState, generator, read_variables
-from corexq.influence.dialogue.marker_tests import CONDITIONED, RAW, Features, score_pair
+from corexq.influence.dialogue.marker_tests import CONDITIONED, RAW, TurnFeatures, score_pair
 from corexq.influence.dialogue.markers import ALL, read_markers, scan
 from corexq.influence.dialogue.turns import exchanges_by_pair, read_turns
 from corexq.influence.tables import find_column, require_complete
@@ -99,7 +99,7 @@ def coordination(
             "No turn has any of the marker words. The default lists are English; for another "
             "language pass your own as markers="
         )
-    features, names = Features(lengths, used, confounders), [*lists, ALL]
+    features, names = TurnFeatures(lengths, used, confounders), [*lists, ALL]
     sizes = np.array([len(pair) for pair in pairs.values()])
     columns = {
         name: np.full((len(pairs), len(names)), np.nan)

@@ -15,11 +15,11 @@ from corexq.estimators.base import TooFewRowsError
 from corexq.estimators.columns import Variable
 from corexq.estimators.inputs import RandomState, generator
 from corexq.estimators.text import read_measurements
-from corexq.influence.series.discoveries import Tally, run, run_until_decided
 from corexq.influence.series.inputs import read_series
 from corexq.influence.series.pruning import Pair, prune_edges
-from corexq.influence.series.surrogates import Surrogates, find_schedules
-from corexq.influence.series.transfer import Link, Setup
+from corexq.influence.series.sequential import SequentialTest, run_tests, run_until_decided
+from corexq.influence.series.surrogates import Surrogates, find_trial_terms
+from corexq.influence.series.transfer import Link, LinkSettings
 
 if TYPE_CHECKING:
     from corexq.views.naming import Labels
@@ -87,33 +87,33 @@ def influence_network(
     named = {f"series {name!r}": data for name, data in inputs.items()} | confounders
     variables, timeline = read_series(named, trials, rng)
     series, others = variables[: len(inputs)], variables[len(inputs) :]
-    setup = Setup(timeline, history, lag, resolve_estimator(estimator), rng)
-    tallies = _first_round(setup, series, others, n_shuffles)
+    settings = LinkSettings(timeline, history, lag, resolve_estimator(estimator), rng)
+    tests = _first_round(settings, series, others, n_shuffles)
     q: dict[Pair, float] = {}
     explained: dict[Pair, list[int]] = {}
     if n_shuffles:
-        run_until_decided(list(tallies.values()), n_shuffles, fdr)
-        q_values = false_discovery_control([tally.p_value for tally in tallies.values()])
-        q = dict(zip(tallies, q_values, strict=True))
-        found = {pair: tally for pair, tally in tallies.items() if q[pair] <= fdr}
+        run_until_decided(list(tests.values()), n_shuffles, fdr)
+        q_values = false_discovery_control([test.p_value for test in tests.values()])
+        q = dict(zip(tests, q_values, strict=True))
+        found = {pair: test for pair, test in tests.items() if q[pair] <= fdr}
         if prune:
-            explained = prune_edges(setup, series, others, found, fdr * len(found) / len(tallies))
+            explained = prune_edges(settings, series, others, found, fdr * len(found) / len(tests))
     names = list(inputs)
     rows = []
     for source, target in permutations(range(len(names)), 2):
-        pair, tally = (source, target), tallies.get((source, target))
+        pair, test = (source, target), tests.get((source, target))
         rows.append(
             {
                 "source": names[source],
                 "target": names[target],
-                "value": tally.link.value if tally else np.nan,
-                "p_value": tally.p_value if tally and n_shuffles else np.nan,
+                "value": test.link.value if test else np.nan,
+                "p_value": test.p_value if test and n_shuffles else np.nan,
                 "q_value": q.get(pair, np.nan),
                 "significant": bool(q.get(pair, 1) <= fdr) and pair not in explained,
                 "indirect": pair in explained,
                 "explained_by": tuple(names[index] for index in explained.get(pair, ())),
-                "n_rows": tally.link.n_rows if tally else 0,
-                "n_shuffles": tally.n_drawn if tally else 0,
+                "n_rows": test.link.n_rows if test else 0,
+                "n_shuffles": test.n_drawn if test else 0,
             }
         )
     order = ["significant", "indirect", "value"]
@@ -121,28 +121,28 @@ def influence_network(
 
 
 def _first_round(
-    setup: Setup, series: list[Variable], given: list[Variable], n_shuffles: int
-) -> dict[Pair, Tally]:
+    settings: LinkSettings, series: list[Variable], given: list[Variable], n_shuffles: int
+) -> dict[Pair, SequentialTest]:
     """Measure each pair that has enough steps and start its test, one source at a time."""
-    schedules = [find_schedules(variable, setup.timeline) for variable in series]
-    shared = [schedule for own in schedules for schedule in own]
-    tallies: dict[Pair, Tally] = {}
+    terms = [find_trial_terms(variable, settings.timeline) for variable in series]
+    shared = [each for own in terms for each in own]
+    tests: dict[Pair, SequentialTest] = {}
     for source, cause in enumerate(series):
-        surrogates = Surrogates(cause, setup.timeline, schedules[source], shared, setup.rng)
+        surrogates = Surrogates(cause, settings.timeline, terms[source], shared, settings.rng)
         started = {}
         for target, effect in enumerate(series):
             if target != source:
                 with suppress(TooFewRowsError):
-                    link = Link(setup, cause, effect, setup.known(effect, given))
-                    started[source, target] = Tally(link, surrogates)
-        run(list(started.values()), n_shuffles)
-        for tally in started.values():
-            if tally.stopped or not n_shuffles:
-                tally.link.release()
-        tallies |= started
-    if not tallies:
+                    link = Link(settings, cause, effect, settings.known(effect, given))
+                    started[source, target] = SequentialTest(link, surrogates)
+        run_tests(list(started.values()), n_shuffles)
+        for test in started.values():
+            if test.stopped or not n_shuffles:
+                test.link.release()
+        tests |= started
+    if not tests:
         raise ValueError("Too many missing values: no pair of series has enough steps in common")
-    return tallies
+    return tests
 
 
 def _sort_inputs(

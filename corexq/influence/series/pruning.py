@@ -9,22 +9,22 @@ import numpy as np
 from corexq.estimators import PlugIn
 from corexq.estimators.base import TooFewRowsError
 from corexq.estimators.columns import Variable
-from corexq.influence.series.discoveries import Tally, run, surrogates_for
-from corexq.influence.series.transfer import Delayed, Link, Setup
+from corexq.influence.series.sequential import SequentialTest, run_tests, surrogates_for
+from corexq.influence.series.transfer import Delayed, Link, LinkSettings
 
 Pair = tuple[int, int]
 
 # Each further condition thins the data, until real edges go for lack of evidence.
 _MOST_COUNTED, _MOST_CONTINUOUS = 6, 3
-_WORTHWHILE = 0.1  # of the edge's own strength
-_MOSTLY_GONE = 0.5
+_LEAST_GAIN = 0.1  # of the edge's own strength
+_MOST_LEFT = 0.5
 
 
 def prune_edges(
-    setup: Setup,
+    settings: LinkSettings,
     series: Sequence[Variable],
     given: Sequence[Variable],
-    found: Mapping[Pair, Tally],
+    found: Mapping[Pair, SequentialTest],
     level: float,
 ) -> dict[Pair, list[int]]:
     """The edges that conditioning explains away, each with the series that explain it.
@@ -34,25 +34,25 @@ def prune_edges(
     """
     explained: dict[Pair, list[int]] = {}
     for edge in sorted(found, key=lambda pair: found[pair].excess):
-        standing = [pair for pair in found if pair not in explained and pair != edge]
-        known = setup.known(series[edge[1]], given)
-        case = _Case(setup, series, known, edge, found[edge])
+        remaining = [pair for pair in found if pair not in explained and pair != edge]
+        known = settings.known(series[edge[1]], given)
+        search = _EdgeSearch(settings, series, known, edge, found[edge])
         with suppress(TooFewRowsError):
-            chosen = case.best_conditions(case.candidates(standing))
-            if chosen and case.explained_by(chosen, level):
+            chosen = search.best_conditions(search.candidates(remaining))
+            if chosen and search.explained_by(chosen, level):
                 explained[edge] = list(dict.fromkeys(index for index, _ in chosen))
     return explained
 
 
 @dataclass(frozen=True)
-class _Case:
+class _EdgeSearch:
     """The search for what explains one edge. A condition is a pair of a series and a delay."""
 
-    setup: Setup
+    settings: LinkSettings
     series: Sequence[Variable]
     known: list[Delayed]
     edge: Pair
-    tally: Tally
+    test: SequentialTest
 
     def link(self, conditions: Sequence[Pair], silent: Variable = ()) -> Link:
         """The edge given these conditions too, at the steps when the `silent` columns just were."""
@@ -60,31 +60,31 @@ class _Case:
         source, target = (self.series[index] for index in self.edge)
         for column in silent:
             active = column.values != column.levels[column.counts.argmax()]
-            lately = np.convolve(active, np.ones(self.setup.delays[-1] + 1))[: len(active)] > 0
+            lately = np.convolve(active, np.ones(self.settings.delays[-1] + 1))[: len(active)] > 0
             target = [replace(c, values=np.where(lately, np.nan, c.values)) for c in target]
-        return Link(self.setup, source, target, self.known + also)
+        return Link(self.settings, source, target, self.known + also)
 
     def explained_by(self, conditions: Sequence[Pair], level: float) -> bool:
         """Whether the edge loses most of its strength and fails the test at `level`."""
-        tally = self._tested(self.link(conditions), level)
-        if tally.excess >= _MOSTLY_GONE * self.tally.excess:
+        test = self._run_test(self.link(conditions), level)
+        if test.excess >= _MOST_LEFT * self.test.excess:
             return False
         # The source hints at when inside a step a quick go-between acted, so a trace of the edge
         # outlives conditioning. A real shortcut also shows while the go-between is silent.
         quick = [c for i, delay in conditions if not delay for c in self.series[i] if c.discrete]
-        if quick and tally.p_value <= level:
-            tally = self._tested(self.link(conditions, silent=quick), level)
-        return tally.p_value > level
+        if quick and test.p_value <= level:
+            test = self._run_test(self.link(conditions, silent=quick), level)
+        return test.p_value > level
 
-    def candidates(self, standing: Sequence[Pair]) -> list[Pair]:
+    def candidates(self, remaining: Sequence[Pair]) -> list[Pair]:
         """The conditions that predict the target, from its other causes and the source's.
 
         They reach back twice as far as the source's past, since what drives it comes before it.
         """
         source, target = self.edge
-        rivals = {cause for cause, effect in standing if effect == target}
-        upstream = {cause for cause, effect in standing if effect == source} - rivals
-        own, recent = self.setup.delays, range(1, self.setup.history + 1)
+        rivals = {cause for cause, effect in remaining if effect == target}
+        upstream = {cause for cause, effect in remaining if effect == source} - rivals
+        own, recent = self.settings.delays, range(1, self.settings.history + 1)
         delays = {*recent, *own, *(first + second for first in (1, *own) for second in own)}
         gains = {
             (index, delay): self._gain(index, delay)
@@ -96,9 +96,9 @@ class _Case:
         gains |= {
             (index, 0): self._gain(index, 0)
             for index in sorted(rivals)
-            if (source, index) in standing
+            if (source, index) in remaining
         }
-        margin = _WORTHWHILE * self.tally.excess
+        margin = _LEAST_GAIN * self.test.excess
         # What is upstream must say more than the source does. An exact copy's original does not,
         # and would leave the target with no cause at all.
         to_beat = max(self._gain(source, delay) for delay in own) + margin if upstream else 0
@@ -107,8 +107,8 @@ class _Case:
 
     def best_conditions(self, candidates: list[Pair]) -> list[Pair]:
         """Add the condition that weakens the edge most, for as long as one does."""
-        most = _MOST_COUNTED if isinstance(self.tally.link.estimator, PlugIn) else _MOST_CONTINUOUS
-        left, margin = self.tally.link.value, _WORTHWHILE * self.tally.excess / 2
+        most = _MOST_COUNTED if isinstance(self.test.link.estimator, PlugIn) else _MOST_CONTINUOUS
+        left, margin = self.test.link.value, _LEAST_GAIN * self.test.excess / 2
         chosen: list[Pair] = []
         while len(chosen) < most:
             values = {pair: self.link([*chosen, pair]).value for pair in candidates}
@@ -121,11 +121,11 @@ class _Case:
             left = values[chosen[-1]]
         return chosen
 
-    def _tested(self, link: Link, level: float) -> Tally:
-        tally = Tally(link, self.tally.surrogates)
-        run([tally], surrogates_for(level))
-        return tally
+    def _run_test(self, link: Link, level: float) -> SequentialTest:
+        test = SequentialTest(link, self.test.surrogates)
+        run_tests([test], surrogates_for(level))
+        return test
 
     def _gain(self, index: int, delay: int) -> float:
         target = self.series[self.edge[1]]
-        return Link(self.setup, self.series[index], target, self.known, [delay]).value
+        return Link(self.settings, self.series[index], target, self.known, [delay]).value

@@ -1,7 +1,7 @@
 """Stand-ins for a source that keep its memory, trend and rhythms but cannot influence anything.
 
-A surrogate is the source's own values in a new order. What the clock predicts stays in place, and
-the rest comes from elsewhere: from another trial, or from long pieces of the same one.
+A surrogate is the source's own values in a new order. What the time predicts stays in place, and
+the residuals come from elsewhere: from another trial, or from long blocks of the same one.
 """
 
 from collections.abc import Sequence
@@ -11,54 +11,54 @@ import numpy as np
 from scipy import fft, special
 
 from corexq.estimators.columns import Column, Variable, cell_sizes, joint_codes
-from corexq.estimators.shuffles import shuffle_within
+from corexq.estimators.shuffles import rank_within, shuffle_within
 from corexq.influence.series.inputs import Timeline
-from corexq.influence.series.seasonality import Clock, find_clock, group_means
+from corexq.influence.series.seasonality import DeterministicTerms, find_terms, group_means
 
 _TRIALS_TO_SWAP, _SHORT_TRIALS_TO_SWAP = 8, 5
 _SHORT = 40  # steps
-_FEWEST_PIECES, _MOST_PIECES = 4, 16
-_MEMORIES_PER_PIECE = 10
+_FEWEST_BLOCKS, _MOST_BLOCKS = 4, 16
+_CORRELATION_TIMES_PER_BLOCK = 10
 _COMMONEST_CATEGORIES = 4
 
 
 @dataclass(frozen=True)
-class Schedule:
-    """What a series follows across trials: a clock in each, and perhaps a level of its own."""
+class TrialTerms:
+    """The deterministic terms of a series in each trial, and whether the trials' means differ."""
 
-    clocks: Sequence[Clock]
-    levels: bool
+    by_trial: Sequence[DeterministicTerms]
+    means_differ: bool
 
     def __bool__(self) -> bool:
-        return self.levels or any(self.clocks)
+        return self.means_differ or any(self.by_trial)
 
-    def joined(self, others: Sequence["Schedule"], timeline: Timeline) -> "Schedule":
-        """This schedule with what the others follow: a weak rhythm matters if theirs is strong."""
-        clocks = [
-            clock.joined([other.clocks[trial] for other in others], timeline.lengths[trial])
-            for trial, clock in enumerate(self.clocks)
+    def joined(self, others: Sequence["TrialTerms"], timeline: Timeline) -> "TrialTerms":
+        """These terms with what the others follow: a weak rhythm matters if theirs is strong."""
+        by_trial = [
+            terms.joined([other.by_trial[trial] for other in others], timeline.lengths[trial])
+            for trial, terms in enumerate(self.by_trial)
         ]
-        return Schedule(clocks, any(schedule.levels for schedule in (self, *others)))
+        return TrialTerms(by_trial, any(each.means_differ for each in (self, *others)))
 
     def fit(self, values: np.ndarray, timeline: Timeline) -> np.ndarray:
-        """The course of `values` on this schedule."""
-        course = group_means(values, timeline.trial * self.levels)
-        for clock, span in zip(self.clocks, timeline.spans, strict=True):
-            if clock and not np.isnan(values[span]).all():
-                course[span] = clock.fit(values[span])
-        return course
+        """The fit of these terms to `values`."""
+        fitted = group_means(values, timeline.trial * self.means_differ)
+        for terms, span in zip(self.by_trial, timeline.spans, strict=True):
+            if terms and not np.isnan(values[span]).all():
+                fitted[span] = terms.fit(values[span])
+        return fitted
 
 
-def find_schedules(variable: Variable, timeline: Timeline) -> list[Schedule]:
-    """A schedule for each numeric signal in the variable."""
-    return [_find_schedule(signal, timeline) for c in variable for signal in _signals(c)]
+def find_trial_terms(variable: Variable, timeline: Timeline) -> list[TrialTerms]:
+    """The terms of each numeric signal in the variable."""
+    return [_trial_terms_of(signal, timeline) for c in variable for signal in _signals(c)]
 
 
 class Surrogates:
     """Draws surrogates of one source. Missing values stay where they are.
 
     Args:
-        own: The schedules of the source, from `find_schedules`.
+        own: The terms of the source, from `find_trial_terms`.
         shared: Those of the series that it will be compared with.
     """
 
@@ -66,28 +66,28 @@ class Surrogates:
         self,
         source: Variable,
         timeline: Timeline,
-        own: Sequence[Schedule],
-        shared: Sequence[Schedule],
+        own: Sequence[TrialTerms],
+        shared: Sequence[TrialTerms],
         rng: np.random.Generator,
     ) -> None:
         self.source, self.timeline, self.rng = source, timeline, rng
         self.present = np.all([~np.isnan(column.values) for column in source], axis=0)
         self.steps = np.flatnonzero(self.present)
-        schedules = (schedule.joined(shared, timeline) for schedule in own)
+        signal_terms = (terms.joined(shared, timeline) for terms in own)
         self.parts = [
-            self._split(column, [next(schedules) for _ in _signals(column)]) for column in source
+            self._split(column, [next(signal_terms) for _ in _signals(column)]) for column in source
         ]
         self.swaps = _swaps_trials(timeline)
         if self.swaps:
             level = group_means(_signals(source[0])[0], timeline.trial)[timeline.starts]
-            ranks = np.argsort(np.lexsort((level * own[0].levels, timeline.lengths)))
+            ranks = np.argsort(np.lexsort((level * own[0].means_differ, timeline.lengths)))
             self.similar_trials = ranks * max(1, len(ranks) // _TRIALS_TO_SWAP) // len(ranks)
         else:
-            self.memory = max(_memory(part.rest) for part in self.parts)
+            self.correlation_time = max(_correlation_time(part.residuals) for part in self.parts)
 
     def draw(self) -> list[np.ndarray]:
         """The values of each column in one surrogate."""
-        donors = self._other_trials() if self.swaps else self._other_pieces()
+        donors = self._other_trials() if self.swaps else self._other_blocks()
         drawn = [column.values.copy() for column in self.source]
         for values, part in zip(drawn, self.parts, strict=True):
             values[self.steps] = part.rebuilt(donors)
@@ -109,80 +109,80 @@ class Surrogates:
             waiting, trials, places = waiting[~found], trials[~found], places[~found]
         return (np.cumsum(self.present) - 1)[donors]
 
-    def _other_pieces(self) -> np.ndarray:
-        """Each trial cut into a few long pieces, which are reordered and shifted in a circle."""
+    def _other_blocks(self) -> np.ndarray:
+        """Each trial cut into a few long blocks, which are reordered and shifted in a circle."""
         donors, start = [np.arange(0)], 0
-        fewest = max(1, _FEWEST_PIECES // len(self.timeline.lengths))
+        fewest = max(1, _FEWEST_BLOCKS // len(self.timeline.lengths))
         for length in np.bincount(self.timeline.trial[self.steps]):
             if length:
-                room = int(length / (_MEMORIES_PER_PIECE * self.memory))
-                n_pieces = min(max(room, fewest), _MOST_PIECES)
-                ends = [0, *sorted(self.rng.integers(length, size=n_pieces - 1)), length]
-                pieces = [np.arange(ends[i], ends[i + 1]) for i in self.rng.permutation(n_pieces)]
-                donors.append(start + (np.concatenate(pieces) + self.rng.integers(length)) % length)
+                room = int(length / (_CORRELATION_TIMES_PER_BLOCK * self.correlation_time))
+                n_blocks = min(max(room, fewest), _MOST_BLOCKS)
+                ends = [0, *sorted(self.rng.integers(length, size=n_blocks - 1)), length]
+                blocks = [np.arange(ends[i], ends[i + 1]) for i in self.rng.permutation(n_blocks)]
+                donors.append(start + (np.concatenate(blocks) + self.rng.integers(length)) % length)
                 start += length
         return np.concatenate(donors)
 
-    def _split(self, column: Column, schedules: Sequence[Schedule]) -> "_Parts":
+    def _split(self, column: Column, signal_terms: Sequence[TrialTerms]) -> "_Decomposition":
         values = column.values[self.steps]
         if not len(values):
-            return _Parts(values, values)
+            return _Decomposition(values, values)
         if column.discrete or column.counts[~np.isnan(column.levels)].max() > len(values) / 20 + 1:
-            return self._split_symbols(values, _signals(column), schedules)
-        return self._split_numbers(values, _signals(column)[0], schedules[0])
+            return self._split_symbols(values, _signals(column), signal_terms)
+        return self._split_numbers(values, _signals(column)[0], signal_terms[0])
 
     def _split_numbers(
-        self, values: np.ndarray, signal: np.ndarray, schedule: Schedule
-    ) -> "_Parts":
-        """Both the level and the size of the swings around it may follow the clock."""
-        course = schedule.fit(signal, self.timeline)
-        rest, scale = signal - course, np.ones(len(signal))
-        swings = _find_schedule(_log_size(rest), self.timeline)
-        if not (swings or schedule):
-            return _Parts(values, values)
+        self, values: np.ndarray, signal: np.ndarray, terms: TrialTerms
+    ) -> "_Decomposition":
+        """Both the mean and the volatility around it may depend on the time."""
+        fitted = terms.fit(signal, self.timeline)
+        residuals, scale = signal - fitted, np.ones(len(signal))
+        volatility = _trial_terms_of(_log_size(residuals), self.timeline)
+        if not (volatility or terms):
+            return _Decomposition(values, values)
         for _ in range(3):
-            scale *= np.exp(swings.fit(_log_size(rest / scale), self.timeline))
+            scale *= np.exp(volatility.fit(_log_size(residuals / scale), self.timeline))
         steps = self.steps
-        return _Parts(np.sort(values), (rest / scale)[steps], course[steps], scale[steps])
+        return _Decomposition(
+            np.sort(values), (residuals / scale)[steps], fitted[steps], scale[steps]
+        )
 
     def _split_symbols(
-        self, values: np.ndarray, signals: Sequence[np.ndarray], schedules: Sequence[Schedule]
-    ) -> "_Parts":
-        """Symbols cannot be added to a course, so they trade places where the course is alike."""
-        if not any(schedules):
-            return _Parts(values, values)
+        self, values: np.ndarray, signals: Sequence[np.ndarray], signal_terms: Sequence[TrialTerms]
+    ) -> "_Decomposition":
+        """Symbols have no residuals to add, so they trade places where the fit is alike."""
+        if not any(signal_terms):
+            return _Decomposition(values, values)
         bands, n_steps = [], len(values)
-        for signal, schedule in zip(signals, schedules, strict=True):
-            course = schedule.fit(signal, self.timeline)
+        for signal, terms in zip(signals, signal_terms, strict=True):
+            fitted = terms.fit(signal, self.timeline)
             # So narrow that the confounding inside a band is lost in the sampling noise.
-            width = max(np.nanstd(signal - course), 1e-6) / (2 * n_steps**0.25)
-            bands.append(np.round((course - course.min()) / width).astype(np.int64)[self.steps])
+            width = max(np.nanstd(signal - fitted), 1e-6) / (2 * n_steps**0.25)
+            bands.append(np.round((fitted - fitted.min()) / width).astype(np.int64)[self.steps])
         strata = joint_codes(bands, n_steps)
         # Ties must break with the series' own memory, or its long runs would start to flicker.
         ties = _noise_like(
-            (signals[0] - schedules[0].fit(signals[0], self.timeline))[self.steps], self.rng
+            (signals[0] - signal_terms[0].fit(signals[0], self.timeline))[self.steps], self.rng
         )
-        order = np.lexsort((ties, values, strata))
-        places = np.empty(n_steps)
-        places[order] = np.arange(n_steps) - np.searchsorted(strata[order], strata[order])
-        quantiles = (places + self.rng.random(n_steps)) / cell_sizes(strata)
-        return _Parts(values[order], quantiles, strata)
+        ranks = rank_within(strata, values, ties)
+        quantiles = (ranks + self.rng.random(n_steps)) / cell_sizes(strata)
+        return _Decomposition(values[np.lexsort((values, strata))], quantiles, strata)
 
 
 @dataclass(frozen=True)
-class _Parts:
-    """A column whose `values` lie in the order of `course + scale * rest`, or as they are."""
+class _Decomposition:
+    """A column whose `values` lie in the order of `fitted + scale * residuals`, or as they are."""
 
     values: np.ndarray
-    rest: np.ndarray
-    course: np.ndarray | None = None
+    residuals: np.ndarray
+    fitted: np.ndarray | None = None
     scale: np.ndarray | float = 1.0
 
     def rebuilt(self, donors: np.ndarray) -> np.ndarray:
-        if self.course is None:
+        if self.fitted is None:
             return self.values[donors]
         rebuilt = np.empty_like(self.values)
-        rebuilt[np.argsort(self.course + self.scale * self.rest[donors])] = self.values
+        rebuilt[np.argsort(self.fitted + self.scale * self.residuals[donors])] = self.values
         return rebuilt
 
 
@@ -208,30 +208,32 @@ def _signals(column: Column) -> list[np.ndarray]:
     return [inner + np.arcsinh(4 * (scaled - inner)) / 4]
 
 
-def _log_size(rest: np.ndarray) -> np.ndarray:
-    """The log of each swing, with a floor so that values near 0 do not dominate."""
-    return np.log(np.abs(rest) + 0.1 * np.nanmean(np.abs(rest)) + 1e-12)
+def _log_size(residuals: np.ndarray) -> np.ndarray:
+    """The log size of each residual, with a floor so that values near 0 do not dominate."""
+    return np.log(np.abs(residuals) + 0.1 * np.nanmean(np.abs(residuals)) + 1e-12)
 
 
-def _find_schedule(values: np.ndarray, timeline: Timeline) -> Schedule:
-    # An exchange of trials already keeps the course that they all share.
+def _trial_terms_of(values: np.ndarray, timeline: Timeline) -> TrialTerms:
+    # An exchange of trials already keeps the trend and seasons that they all share.
     shortest = _SHORT if _swaps_trials(timeline) else 0
     trials = (values[span] for span in timeline.spans)
-    clocks = [find_clock(trial) if len(trial) >= shortest else Clock() for trial in trials]
-    n_trials, n_values = len(clocks), int(np.sum(~np.isnan(values)))
+    by_trial = [
+        find_terms(trial) if len(trial) >= shortest else DeterministicTerms() for trial in trials
+    ]
+    n_trials, n_values = len(by_trial), int(np.sum(~np.isnan(values)))
     means = group_means(values, timeline.trial)[~np.isnan(values)]
     if not 1 < n_trials < n_values or np.nanvar(values) == 0:
-        return Schedule(clocks, False)
+        return TrialTerms(by_trial, False)
     within = np.clip(1 - means.var() / np.nanvar(values), 0, 1)
     p_value = special.betainc((n_values - n_trials) / 2, (n_trials - 1) / 2, within)
-    return Schedule(clocks, bool(p_value < 0.05))
+    return TrialTerms(by_trial, bool(p_value < 0.05))
 
 
 def _autocorrelation(values: np.ndarray) -> np.ndarray:
     """By lag from 0 upward, then back down: twice as long as `values`."""
-    echo = fft.irfft(np.abs(fft.rfft(values - values.mean(), 2 * len(values))) ** 2)
-    echo[0] += 1e-300
-    return echo / echo[0]
+    covariances = fft.irfft(np.abs(fft.rfft(values - values.mean(), 2 * len(values))) ** 2)
+    covariances[0] += 1e-300
+    return covariances / covariances[0]
 
 
 def _noise_like(symbols: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -241,7 +243,7 @@ def _noise_like(symbols: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return fft.irfft(noise * np.sqrt(spectrum))[: len(symbols)]
 
 
-def _memory(values: np.ndarray) -> float:
+def _correlation_time(values: np.ndarray) -> float:
     """About how many steps make one independent observation."""
     if len(values) < 2:
         return 1.0

@@ -11,13 +11,13 @@ import numpy as np
 
 from corexq.common.options import whole_number
 from corexq.estimators import KSG, Auto, Estimator, PlugIn, count_information, resolve_estimator
-from corexq.estimators.base import TooFewRowsError
+from corexq.estimators.base import GENERAL, TooFewRowsError
 from corexq.estimators.columns import Column, Variable, joint_codes
 from corexq.estimators.inputs import RandomState, generator
 from corexq.estimators.plugin import table_information
-from corexq.influence.results import Influence, tested
+from corexq.influence.results import Influence, compare_with_nulls
 from corexq.influence.series.inputs import Timeline, read_series
-from corexq.influence.series.surrogates import Surrogates, find_schedules
+from corexq.influence.series.surrogates import Surrogates, find_trial_terms
 
 Delayed = tuple[Variable, int]
 """A series as it was this many steps earlier."""
@@ -55,18 +55,18 @@ def transfer_entropy(
     rng = generator(random_state)
     inputs = {"source": source, "target": target} | ({} if given is None else {"given": given})
     (cause, effect, *others), timeline = read_series(inputs, trials, rng)
-    setup = Setup(timeline, history, lag, resolve_estimator(estimator), rng)
-    link = Link(setup, cause, effect, setup.known(effect, others))
+    settings = LinkSettings(timeline, history, lag, resolve_estimator(estimator), rng)
+    link = Link(settings, cause, effect, settings.known(effect, others))
     nulls = []
     if n_shuffles:
-        own, shared = find_schedules(cause, timeline), find_schedules(effect, timeline)
+        own, shared = find_trial_terms(cause, timeline), find_trial_terms(effect, timeline)
         surrogates = Surrogates(cause, timeline, own, shared, rng)
         nulls = [link.value_with(surrogates.draw()) for _ in range(n_shuffles)]
-    return tested(link.value, link.estimator.name, link.n_rows, np.array([nulls]))
+    return compare_with_nulls(link.value, link.estimator.name, link.n_rows, np.array([nulls]))
 
 
 @dataclass(frozen=True)
-class Setup:
+class LinkSettings:
     """What all the links among some series have in common."""
 
     timeline: Timeline
@@ -81,8 +81,7 @@ class Setup:
         if not self.estimator.can_condition:
             raise ValueError(
                 f"Transfer entropy conditions on the target's past, which the "
-                f"{self.estimator.name!r} estimator cannot do; use 'auto', 'plugin', 'gaussian' "
-                "or 'ksg'"
+                f"{self.estimator.name!r} estimator cannot do; use {GENERAL}"
             )
         lengths = self.timeline.lengths
         n_rows = np.maximum(lengths - self.delays[-1], 0).sum()
@@ -116,19 +115,19 @@ class Link:
 
     def __init__(
         self,
-        setup: Setup,
+        settings: LinkSettings,
         source: Variable,
         target: Variable,
         known: Sequence[Delayed],
         delays: Sequence[int] = (),
     ) -> None:
-        self.rng, self.delays = setup.rng, delays or setup.delays
+        self.rng, self.delays = settings.rng, delays or settings.delays
         past = [(source, delay) for delay in self.delays]
-        self.rows = _complete_rows(setup.timeline, [(target, 0), *past, *known])
+        self.rows = _complete_rows(settings.timeline, [(target, 0), *past, *known])
         self.n_rows, self.past = len(self.rows), self._columns(past)
         self.future, self.known = (_varying(self._columns(v)) for v in ([(target, 0)], known))
-        self.estimator, self.value = setup.estimator, 0.0
-        self._table: _Table | None = None
+        self.estimator, self.value = settings.estimator, 0.0
+        self._counts: _PlugInCounts | None = None
         if not (self.future and _varying(self.past)):
             return
         if isinstance(self.estimator, Auto) and not self.known:
@@ -139,13 +138,13 @@ class Link:
             self.estimator = resolve_estimator(estimate.estimator)
         columns = [*self.past, *self.future, *self.known]
         if isinstance(self.estimator, PlugIn) and all(column.discrete for column in columns):
-            self._table = _Table(source, self.future, self.known)
+            self._counts = _PlugInCounts(source, self.future, self.known)
             # The correction for sparse tables is slow and random, so surrogates share this one.
-            self._offset = self.value - self._table.information([c.values for c in self.past])
+            self._offset = self.value - self._counts.information([c.values for c in self.past])
 
     def release(self) -> None:
         """Keep the estimate and free the data, as a network holds thousands of links."""
-        del self.rows, self.past, self.future, self.known, self._table
+        del self.rows, self.past, self.future, self.known, self._counts
 
     def value_with(self, source: Sequence[np.ndarray]) -> float:
         """The estimate if the source's columns had these values."""
@@ -153,8 +152,8 @@ class Link:
         lagged = [values[first - d : end - d] for d in self.delays for values in source]
         if end - first > self.n_rows:
             lagged = [values[self.rows - first] for values in lagged]
-        if self._table:
-            return self._table.information(lagged) + self._offset
+        if self._counts:
+            return self._counts.information(lagged) + self._offset
         if not self.future:
             return 0.0
         past = _varying([replace(c, values=v) for c, v in zip(self.past, lagged, strict=True)])
@@ -171,7 +170,7 @@ class Link:
         ]
 
 
-class _Table:
+class _PlugInCounts:
     """The plug-in estimate for one source after another, with the target's side counted once."""
 
     def __init__(self, source: Variable, future: Variable, known: Variable) -> None:

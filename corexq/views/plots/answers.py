@@ -20,7 +20,7 @@ from corexq.views.plots.canvas import (
     set_ticks,
     set_title,
 )
-from corexq.views.profiles import Profile, by_scale, state_names
+from corexq.views.profiles import AnswerShares, by_scale, state_names
 from corexq.views.text import clean, clip, length
 
 _PANEL = 0.94  # the width of one state's bars, of the 1 that it has
@@ -31,7 +31,7 @@ _MOST_POINTS = 4000
 
 
 def plot_profile(
-    profiles: list[tuple[str, Profile]], title: str = "", ax: Axes | Figure | None = None
+    profiles: list[tuple[str, AnswerShares]], title: str = "", ax: Axes | Figure | None = None
 ) -> Axes:
     """For each labelled column, the share of each answer in each state of its factor."""
     if not profiles:
@@ -104,7 +104,8 @@ def _boxes(ax: Axes, answers: pd.Series, scores: np.ndarray, colour: str) -> Non
     common = set(answers.value_counts().index[:_MOST_BOXES])
     by_answer = pd.Series(scores).groupby(answers.reset_index(drop=True), observed=True)
     groups = [(answer, group) for answer, group in by_answer if answer in common]
-    if not (pd.api.types.is_numeric_dtype(answers) or getattr(answers.dtype, "ordered", False)):
+    ordered = isinstance(answers.dtype, pd.CategoricalDtype) and answers.dtype.ordered
+    if not (ordered or pd.api.types.is_numeric_dtype(answers)):
         groups.sort(key=lambda pair: pair[1].median())
     # Drawn by hand because Axes.boxplot makes matplotlib settle on a backend.
     places = np.arange(len(groups))

@@ -7,9 +7,9 @@ from typing import Any
 
 from corexq.tree import Node
 from corexq.views.findings import Findings, Sample
-from corexq.views.outline import SHAKY, Outline
+from corexq.views.outline import LOW_SUPPORT, Outline
 from corexq.views.palette import answer_colours
-from corexq.views.profiles import Profile, by_scale, state_names
+from corexq.views.profiles import AnswerShares, by_scale, state_names
 from corexq.views.text import clean, clip, opening
 
 _MOST_WORDS = 100  # per topic
@@ -38,7 +38,7 @@ def explorer_data(findings: Findings, sample: Sample | None) -> dict[str, Any]:
     for j, documents in enumerate(sample.documents if sample else ()):
         words = [word.name for word in outline.strongest(j, _MARKED_WORDS)]
         layers[0][j]["documents"] = [[clean(row), _excerpt(text, words)] for row, text in documents]
-    return {"ofWords": outline.of_words, "shaky": SHAKY, "leaves": leaves, "layers": layers}
+    return {"ofWords": outline.of_words, "shaky": LOW_SUPPORT, "leaves": leaves, "layers": layers}
 
 
 def _leaf(outline: Outline, node: Node) -> list[Any]:
@@ -62,7 +62,7 @@ def _factor(outline: Outline, level: int, position: int) -> dict[str, Any]:
     }
 
 
-def _scale(group: list[tuple[str, Profile]]) -> dict[str, Any]:
+def _scale(group: list[tuple[str, AnswerShares]]) -> dict[str, Any]:
     answers = group[0][1].answers
     return {
         "answers": [clip(answer, 60) for answer in answers],

@@ -15,29 +15,29 @@ _HEADINGS = {"tc": "TC", "mi": "MI"}
 _PERCENTAGES = ("share", "support")
 
 
-class Row(NamedTuple):
+class TextRow(NamedTuple):
     cells: list[str]
     factor: str = ""  # the id of the node that a click selects
     colour: str = ""
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     headings: list[str]
     numeric: list[bool]
-    rows: list[Row]
+    rows: list[TextRow]
     left_out: int
 
 
-def as_table(frame: pd.DataFrame, links: list[tuple[str, str]] | None = None) -> Table:
+def as_table(frame: pd.DataFrame, links: list[tuple[str, str]] | None = None) -> TextTable:
     """The first rows of `frame`, without its empty columns. `links` has each row's factor."""
     shown = frame.head(MOST_ROWS)
     shown = shown.loc[:, shown.notna().any()]
     cells = [[_cell(value, name) for value in column] for name, column in shown.items()]
-    return Table(
+    return TextTable(
         [_HEADINGS.get(name, name.replace("_", " ").capitalize()) for name in map(str, shown)],
         [dtype.kind in "iuf" for dtype in shown.dtypes],
         [
-            Row(list(row), *(links[n] if links else ()))
+            TextRow(list(row), *(links[n] if links else ()))
             for n, row in enumerate(zip(*cells, strict=True))
         ],
         len(frame) - len(shown),
@@ -56,7 +56,7 @@ def _cell(value: object, column: object) -> str:
     return clip(clean(value), 600)
 
 
-def factor_table(findings: Findings) -> Table:
+def factor_table(findings: Findings) -> TextTable:
     """A row for each factor of the first layer."""
     outline = findings.outline
     places = range(len(outline.factors))
@@ -80,14 +80,14 @@ def factor_table(findings: Findings) -> Table:
     return as_table(frame, [(node_id(1, j), outline.colours[1][j]) for j in places])
 
 
-def layer_table(outline: Outline) -> Table:
+def layer_table(outline: Outline) -> TextTable:
     """A row for each layer."""
     layers = outline.tree.levels[1:]
     rows = [(n, len(nodes), sum(node.tc for node in nodes)) for n, nodes in enumerate(layers, 1)]
     return as_table(pd.DataFrame(rows, columns=["layer", f"{outline.noun}s", "tc"]))
 
 
-def column_table(findings: Findings) -> Table:
+def column_table(findings: Findings) -> TextTable:
     """A row for each attached column, or for each factor's strongest if they are too many."""
     outline = findings.outline
     attached = sum(map(len, outline.children[1]))
@@ -119,7 +119,7 @@ def _own_wording(outline: Outline, column: str) -> str | None:
     return None if label == clean(column) else label
 
 
-def left_out_table(findings: Findings) -> Table:
+def left_out_table(findings: Findings) -> TextTable:
     """The columns that were set aside, then those that no factor explains, with the reason."""
     outline = findings.outline
     reasons = {str(column): f"Set aside: {why}" for column, why in findings.set_aside.items()}

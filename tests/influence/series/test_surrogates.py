@@ -4,8 +4,8 @@ from scipy.signal import lfilter
 
 import corexq as cq
 from corexq.influence.series.inputs import read_series
-from corexq.influence.series.seasonality import Clock, find_clock
-from corexq.influence.series.surrogates import Surrogates, find_schedules
+from corexq.influence.series.seasonality import DeterministicTerms, find_terms
+from corexq.influence.series.surrogates import Surrogates, find_trial_terms
 
 STEPS = np.arange(600)
 
@@ -17,7 +17,7 @@ def memory(rng, n_steps=600, strength=0.95):
 def surrogate(series, trials=None):
     rng = np.random.default_rng(0)
     (variable,), timeline = read_series({"source": series}, trials, rng)
-    return Surrogates(variable, timeline, find_schedules(variable, timeline), [], rng).draw()[0]
+    return Surrogates(variable, timeline, find_trial_terms(variable, timeline), [], rng).draw()[0]
 
 
 UNRELATED = {
@@ -43,7 +43,7 @@ def test_unrelated_series_are_rarely_significant(kind):
 
 
 @pytest.mark.parametrize("kind", ["memory", "trend", "wave", "office hours", "joining late"])
-def test_influence_is_found_on_top_of_the_clock(kind):
+def test_influence_is_found_on_top_of_trend_and_seasons(kind):
     rng = np.random.default_rng(1)
     source, own = UNRELATED[kind](rng), UNRELATED[kind](rng)
     target = np.where(rng.random(600) < 0.6, np.roll(source, 1), own)
@@ -74,15 +74,15 @@ def test_trials_of_any_length_trade_steps_at_the_same_place():
         assert sorted(drawn[places == place]) == sorted(series[places == place])
 
 
-def test_the_clock_is_found_and_not_invented():
+def test_trend_and_seasons_are_found_and_not_invented():
     noise = np.random.default_rng(5).normal(size=600)
-    assert find_clock(noise) == Clock()
-    assert find_clock(noise + 5 * (STEPS % 30 == 0)).periods == (30,)
-    assert find_clock(noise + np.sin(STEPS)).frequencies == pytest.approx([0.5 / np.pi], abs=2e-4)
+    assert find_terms(noise) == DeterministicTerms()
+    assert find_terms(noise + 5 * (STEPS % 30 == 0)).periods == (30,)
+    assert find_terms(noise + np.sin(STEPS)).frequencies == pytest.approx([0.5 / np.pi], abs=2e-4)
     course = STEPS / 100 + 2 * np.sin(STEPS / 3)
-    assert np.std(find_clock(course + noise).fit(course + noise) - course) < 0.25
+    assert np.std(find_terms(course + noise).fit(course + noise) - course) < 0.25
 
 
 def test_rare_events_have_no_long_rhythm_by_chance():
     events = np.random.default_rng(0).random((8, 40_000)) < 0.008
-    assert not any(find_clock(series.astype(float)).periods for series in events)
+    assert not any(find_terms(series.astype(float)).periods for series in events)

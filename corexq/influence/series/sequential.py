@@ -17,17 +17,17 @@ from corexq.common.permutation import permutation_p_value, reaches
 from corexq.influence.series.surrogates import Surrogates
 from corexq.influence.series.transfer import Link
 
-_ENOUGH_EXCEEDANCES = 5
+_ENOUGH_REACHED = 5
 
 
 @dataclass
-class Tally:
+class SequentialTest:
     """One link's test in progress."""
 
     link: Link
     surrogates: Surrogates
     n_drawn: int = 0
-    exceedances: int = 0
+    n_reached: int = 0
     total: float = 0.0
 
     @property
@@ -38,38 +38,38 @@ class Tally:
     @property
     def stopped(self) -> bool:
         """Whether enough surrogates have matched the link."""
-        return self.exceedances >= _ENOUGH_EXCEEDANCES
+        return self.n_reached >= _ENOUGH_REACHED
 
     @property
     def p_value(self) -> float:
         """Valid whether the test stopped or ran out of surrogates."""
         if self.stopped:
-            return self.exceedances / self.n_drawn
-        return float(permutation_p_value(self.exceedances, self.n_drawn))
+            return self.n_reached / self.n_drawn
+        return float(permutation_p_value(self.n_reached, self.n_drawn))
 
 
-def run(tallies: Sequence[Tally], n_surrogates: int) -> None:
+def run_tests(tests: Sequence[SequentialTest], n_surrogates: int) -> None:
     """Continue each test to `n_surrogates`. Neighbours with one source share its surrogates."""
-    for surrogates, group in groupby(tallies, lambda tally: tally.surrogates):
+    for surrogates, group in groupby(tests, lambda test: test.surrogates):
         running = list(group)
         while running := [t for t in running if not t.stopped and t.n_drawn < n_surrogates]:
             values = surrogates.draw()
-            for tally in running:
-                value = tally.link.value_with(values)
-                tally.n_drawn += 1
-                tally.total += value
-                tally.exceedances += bool(reaches(value, tally.link.value))
+            for test in running:
+                value = test.link.value_with(values)
+                test.n_drawn += 1
+                test.total += value
+                test.n_reached += bool(reaches(value, test.link.value))
 
 
-def run_until_decided(tallies: Sequence[Tally], n_surrogates: int, fdr: float) -> None:
+def run_until_decided(tests: Sequence[SequentialTest], n_surrogates: int, fdr: float) -> None:
     """Run the tests until no pair fails at this `fdr` merely for want of surrogates."""
     while True:
-        run(tallies, n_surrogates)
-        at_best = [t.p_value if t.stopped else t.exceedances / (1 + t.n_drawn) for t in tallies]
+        run_tests(tests, n_surrogates)
+        at_best = [t.p_value if t.stopped else t.n_reached / (1 + t.n_drawn) for t in tests]
         n_hopeful = int(np.sum(false_discovery_control(at_best) <= fdr))
         if not n_hopeful:
             return
-        needed = surrogates_for(fdr * n_hopeful / len(tallies))
+        needed = surrogates_for(fdr * n_hopeful / len(tests))
         if needed <= n_surrogates:
             return
         n_surrogates = min(needed, 2 * n_surrogates)
