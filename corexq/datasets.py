@@ -9,11 +9,35 @@ ERASED = 2
 def erasure_tree(
     n_columns: int = 64, n_rows: int | None = None, random_state: int | None = 0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The latent tree of Ver Steeg and Galstyan (arXiv:1406.1222), as int8.
+    """The latent tree of Ver Steeg and Galstyan, whose leaves are mostly erased.
 
     A fair binary root has 8 children, each the root flipped with probability 1/3. Each child has
     c = n_columns / 8 leaves that show its value with probability 2/c, and otherwise `ERASED`.
-    There are max(200, 16c) rows by default.
+
+    Parameters
+    ----------
+    n_columns : int, default=64
+        A multiple of 8, and at least 16.
+    n_rows : int, optional
+        The default is max(200, 16c).
+    random_state : int or None, default=0
+
+    Returns
+    -------
+    table : int8 ndarray of shape (n_rows, n_columns)
+    groups : ndarray of shape (n_columns,)
+
+    References
+    ----------
+    Ver Steeg and Galstyan (2014). Discovering structure in high-dimensional data through
+    correlation explanation. NIPS. arXiv:1406.1222.
+
+    Examples
+    --------
+    >>> from corexq.datasets import erasure_tree
+    >>> table, groups = erasure_tree(32)
+    >>> table.shape, groups[:6].tolist()
+    ((200, 32), [0, 0, 0, 0, 1, 1])
     """
     leaves, remainder = divmod(n_columns, 8)
     if leaves < 2 or remainder:
@@ -40,7 +64,26 @@ def gaussian_groups(
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """Columns that are `signal` times their group's Gaussian factor, plus unit noise.
 
-    The last `n_noise` columns are noise alone, and have group -1.
+    Parameters
+    ----------
+    n_groups, group_size, n_rows : int, default=5, 6 and 2000
+    signal : float, default=1.0
+        The standard deviation of the factor in each of its columns.
+    n_noise : int, default=0
+        Further columns of noise alone. They come last, and have group -1.
+    random_state : int or None, default=0
+
+    Returns
+    -------
+    table : DataFrame
+    groups : ndarray of shape (n_columns,)
+
+    Examples
+    --------
+    >>> from corexq.datasets import gaussian_groups
+    >>> table, groups = gaussian_groups(2, 2, n_noise=1)
+    >>> list(table), groups.tolist()
+    (['g0_0', 'g0_1', 'g1_0', 'g1_1', 'noise_0'], [0, 0, 1, 1, -1])
     """
     rng = np.random.default_rng(random_state)
     factors = rng.standard_normal((n_rows, n_groups))
@@ -55,9 +98,29 @@ def hierarchy(
     coupling: float = 0.7,
     random_state: int | None = 0,
 ) -> tuple[pd.DataFrame, list[np.ndarray]]:
-    """Gaussian groups whose factors each correlate at `coupling` with a parent in the next layer.
+    """Gaussian groups whose factors have parents of their own.
 
-    The groups are a list with the parents of the columns, then of each layer but the last.
+    Parameters
+    ----------
+    layers : tuple of int, default=(12, 3, 1)
+        The factors in each layer, from the lowest up.
+    group_size, n_rows : int, default=6 and 2000
+    coupling : float, default=0.7
+        The correlation of a factor with its parent.
+    random_state : int or None, default=0
+
+    Returns
+    -------
+    table : DataFrame
+    groups : list of ndarray
+        The parents of the columns, then of each layer but the last.
+
+    Examples
+    --------
+    >>> from corexq.datasets import hierarchy
+    >>> table, groups = hierarchy((4, 2), group_size=2)
+    >>> [parents.tolist() for parents in groups]
+    [[0, 0, 1, 1, 2, 2, 3, 3], [0, 0, 1, 1]]
     """
     rng = np.random.default_rng(random_state)
     factors = rng.standard_normal((n_rows, layers[-1]))
@@ -71,7 +134,25 @@ def hierarchy(
 
 
 def curves(n_rows: int = 300, random_state: int | None = 0) -> tuple[pd.DataFrame, np.ndarray]:
-    """Four groups of six noisy functions of one uniform variable, most of them uncorrelated."""
+    """Four groups of six noisy functions of one uniform variable, most of them uncorrelated.
+
+    Parameters
+    ----------
+    n_rows : int, default=300
+    random_state : int or None, default=0
+
+    Returns
+    -------
+    table : DataFrame of shape (n_rows, 24)
+    groups : ndarray of shape (24,)
+
+    Examples
+    --------
+    >>> from corexq.datasets import curves
+    >>> table, groups = curves()
+    >>> list(table.columns[groups == 0])
+    ['line_0', 'square_0', 'sin2_0', 'cos3_0', 'sin4_0', 'cos5_0']
+    """
     rng = np.random.default_rng(random_state)
     z = rng.uniform(-1, 1, (n_rows, 4))
     angle = np.pi * z

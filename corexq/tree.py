@@ -9,31 +9,83 @@ import pandas as pd
 
 @dataclass(frozen=True)
 class Node:
-    """A column, a word or a factor, with the edge to its parent."""
+    """A column, a word or a factor, with the edge to its parent.
+
+    Attributes
+    ----------
+    name : str
+    parent : int
+        The position in the next level, or -1 if nothing above explains it.
+    mi : float
+        The nats shared with the parent.
+    sign : int
+        +1 rises with the parent, -1 is reversed, and 0 has no order.
+    tc : float
+        The nats that a factor explains.
+    title : str or None
+        The name that the user gave a factor.
+    anchor : bool
+        Whether a word was placed in its topic in advance.
+    dead : bool
+        Whether a topic explains next to nothing.
+    support : float or None
+        The share of resamples that agree with this placement.
+
+    Examples
+    --------
+    >>> from corexq.tree import Node
+    >>> Node("q1").parent
+    -1
+    """
 
     name: str
-    parent: int = -1  # position in the next level; -1 if nothing above explains it
-    mi: float = 0.0  # nats shared with the parent
-    sign: int = 0  # +1 rises with the parent, -1 is reversed, 0 has no order
-    tc: float = 0.0  # nats that a factor explains
-    title: str | None = None  # the name that the user gave a factor
+    parent: int = -1
+    mi: float = 0.0
+    sign: int = 0
+    tc: float = 0.0
+    title: str | None = None
     anchor: bool = False
-    dead: bool = False  # a topic that explains next to nothing
-    support: float | None = None  # share of resamples that agree with this placement
+    dead: bool = False
+    support: float | None = None
 
 
 @dataclass(frozen=True)
 class Tree:
-    """Level 0 holds the columns or words, and level n the factors of layer n.
+    """A fitted model's columns or words and its factors, as plain values.
 
-    A word that is anchored in several topics has one node for each.
+    Attributes
+    ----------
+    levels : tuple of tuple of Node
+        Level 0 holds the columns or words, and level n the factors of layer n. A word that is
+        anchored in several topics has one node for each.
+    leaves : {"columns", "words"}
+
+    Examples
+    --------
+    >>> from corexq.tree import Node, Tree
+    >>> columns = Node("q1", parent=0, mi=0.2), Node("q2", parent=0, mi=0.4), Node("age")
+    >>> tree = Tree((columns, (Node("Y0", tc=0.3),)))
+    >>> tree.edges()[["parent", "child", "mi"]]
+      parent child   mi
+    0     Y0    q2  0.4
+    1     Y0    q1  0.2
     """
 
     levels: tuple[tuple[Node, ...], ...]
     leaves: Literal["columns", "words"] = "columns"
 
     def children(self, level: int) -> list[list[int]]:
-        """For each node of `level`, its children's positions: anchors, then strongest first."""
+        """For each node of `level`, its children's positions: anchors, then strongest first.
+
+        Parameters
+        ----------
+        level : int
+            1 for the first layer of factors.
+
+        Returns
+        -------
+        list of list of int
+        """
         below = self.levels[level - 1]
         found: list[list[int]] = [[] for _ in self.levels[level]]
         for position in sorted(
@@ -44,13 +96,29 @@ class Tree:
         return found
 
     def with_support(self, support: Mapping[object, float] | pd.Series) -> "Tree":
-        """The same tree with each column's support, as `corexq.stability` measures it."""
+        """The same tree with each column's support, as `corexq.stability` measures it.
+
+        Parameters
+        ----------
+        support : mapping or Series
+            A share from 0 to 1 by column.
+
+        Returns
+        -------
+        Tree
+        """
         known = {str(name): float(value) for name, value in support.items()}
         leaves = tuple(replace(leaf, support=known.get(leaf.name)) for leaf in self.levels[0])
         return replace(self, levels=(leaves, *self.levels[1:]))
 
     def edges(self) -> pd.DataFrame:
-        """A row per edge: layer, parent, child, mi, sign, anchor and support."""
+        """The tree as a table.
+
+        Returns
+        -------
+        DataFrame
+            A row per edge: `layer`, `parent`, `child`, `mi`, `sign`, `anchor` and `support`.
+        """
         rows = []
         for layer in range(1, len(self.levels)):
             for parent, children in zip(self.levels[layer], self.children(layer), strict=True):

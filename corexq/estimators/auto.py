@@ -9,17 +9,24 @@ from corexq.estimators.base import Estimator
 from corexq.estimators.columns import Column, Variable, flatten
 from corexq.estimators.gaussian import Gaussian
 from corexq.estimators.ksg import KSG
-from corexq.estimators.plugin import SPARSE_SHARE, PlugIn, singleton_share
+from corexq.estimators.plugin import SPARSE_SHARE, UNSEEN_SHARE, PlugIn, singleton_share
 from corexq.estimators.result import Estimate
 
 # Past this many columns, neighbours are too far apart to show all the dependence.
 _NEIGHBOUR_COLUMNS = 6
-_ROWS_FOR_A_CRITIC = 500
+_ROWS_FOR_A_CRITIC = 500  # with fewer, it overfits before it learns
 
 
 @dataclass(frozen=True)
 class Auto(Estimator):
-    """Counts for discrete data, neighbours for a few columns, and a critic for many."""
+    """Counts for discrete data, neighbours for a few columns, and a critic for many.
+
+    Examples
+    --------
+    >>> from corexq.estimators import Auto
+    >>> Auto().estimate([0, 1] * 50, ["no", "yes"] * 50).estimator
+    'plugin'
+    """
 
     name = "auto"
     can_condition = True
@@ -49,10 +56,8 @@ class Auto(Estimator):
         return KSG().untied_pair(x, y, rng)
 
     def measure_entropy(self, x: Variable, given: Variable, rng: np.random.Generator) -> Estimate:
-        columns = [*x, *given]
-        if not x or all(
-            c.discrete or (c.whole and singleton_share([c.codes]) < 0.5) for c in columns
-        ):
+        unsure = [column for column in (*x, *given) if not column.discrete]
+        if not x or all(c.whole and singleton_share([c.codes]) < UNSEEN_SHARE for c in unsure):
             return PlugIn().measure_entropy(x, given, rng)
         KSG().require_rows(len(x[0].values))
         return KSG().measure_entropy(x, given, rng)
@@ -63,5 +68,6 @@ def _suits_counts(columns: Variable) -> bool:
     if not all(column.discrete for column in columns):
         return False
     if len(columns) <= 3 and all(c.nominal or len(c.levels) <= 5 for c in columns):
-        return True
+        return True  # so few levels have little order for neighbours to use
+    # PlugIn measures and removes the bias of a table that is only somewhat sparse.
     return singleton_share([column.codes for column in columns]) <= 5 * SPARSE_SHARE

@@ -24,16 +24,46 @@ class TooFewRowsError(ValueError):
 
 
 class Estimator(ABC):
-    """A configured estimator. It holds no data, so one object can be used again and again."""
+    """A configured estimator. It holds no data, so one object can be used again and again.
+
+    A subclass supplies `name` and `measure`. Reading, cleaning and permutation tests are done here.
+
+    Attributes
+    ----------
+    name : str
+        What results and messages call it.
+    can_condition : bool
+        Whether it takes `given`.
+    min_rows : int
+        The fewest usable rows that it accepts.
+
+    Examples
+    --------
+    >>> import corexq as cq
+    >>> x, y, truth = cq.estimators.samplers.correlated_gaussians(1000, rho=0.8)
+    >>> estimator = cq.estimators.KSG(k=6)
+    >>> estimator.estimate(x, y).n_rows, estimator.pair_scores(x, y).shape
+    (1000, (1, 1))
+    """
 
     name: ClassVar[str]
     can_condition: ClassVar[bool] = False
-    min_rows: ClassVar[int] = 10
+    min_rows: ClassVar[int] = 10  # fewer give noise, not an estimate
 
     def estimate(
         self, x: Any, y: Any, given: Any = None, n_shuffles: int = 0, random_state: RandomState = 0
     ) -> Estimate:
-        """I(x; y | given). See `corexq.mutual_information`."""
+        """Estimate I(x; y | given).
+
+        Parameters
+        ----------
+        x, y, given, n_shuffles, random_state
+            As for `corexq.mutual_information`.
+
+        Returns
+        -------
+        Estimate
+        """
         rng = generator(random_state)
         variables, condition = self._read({"x": x, "y": y}, given, rng)
         return self._test(variables, condition, n_shuffles, rng)
@@ -41,23 +71,53 @@ class Estimator(ABC):
     def total_correlation(
         self, x: Any, given: Any = None, n_shuffles: int = 0, random_state: RandomState = 0
     ) -> Estimate:
-        """TC(columns of x | given). See `corexq.total_correlation`."""
+        """Estimate TC(columns of x | given).
+
+        Parameters
+        ----------
+        x, given, n_shuffles, random_state
+            As for `corexq.total_correlation`.
+
+        Returns
+        -------
+        Estimate
+        """
         rng = generator(random_state)
         (columns,), condition = self._read({"x": x}, given, rng)
         return self._test([[column] for column in columns], condition, n_shuffles, rng)
 
     def entropy(self, x: Any, given: Any = None, random_state: RandomState = 0) -> Estimate:
-        """H(x | given). See `corexq.entropy`."""
+        """Estimate H(x | given).
+
+        Parameters
+        ----------
+        x, given, random_state
+            As for `corexq.entropy`.
+
+        Returns
+        -------
+        Estimate
+        """
         rng = generator(random_state)
         variables, condition = self._read({"x": x}, given, rng)
         cleaned, counts = self._clean([*variables, condition], rng, entropy=True)
         return _with_counts(self.measure_entropy(cleaned[0], cleaned[1], rng), counts)
 
     def pair_scores(self, a: Any, b: Any = None, random_state: RandomState = 0) -> np.ndarray:
-        """I(a_i; b_j) in nats for every column i of `a` and j of `b`, shape (n_a, n_b).
+        """I(a_i; b_j) in nats for every column i of `a` and j of `b`.
 
         Each pair uses the rows where both columns are present, and is NaN if those are too few.
         Without `b` the pairs are those within `a`, and the result is symmetric.
+
+        Parameters
+        ----------
+        a, b : array-like of shape (n_rows, n_a) and (n_rows, n_b)
+        random_state : int, Generator or None, default=0
+            Seeds tie-breaking, training and shuffles.
+
+        Returns
+        -------
+        ndarray of shape (n_a, n_b)
         """
         rng = generator(random_state)
         left, right = read_variables({"a": a, "b": a if b is None else b}, rng)
@@ -81,9 +141,7 @@ class Estimator(ABC):
         for column in (*left, *right):
             _ = column.scores  # rank now: each pair's rows then inherit the ranks
         table = np.empty((len(left), len(right)))
-        untied, untied_right = (
-            {i for i, c in enumerate(v) if _is_untied(c)} for v in (left, right)
-        )
+        untied, untied_right = _untied(left), _untied(right)
         first = min(untied, default=0)
         for i, j in np.ndindex(table.shape):
             if symmetric and j < i:
@@ -181,8 +239,10 @@ def standard_error(pointwise: np.ndarray) -> float:
     return float(pointwise.std() / np.sqrt(len(pointwise)))
 
 
-def _is_untied(column: Column) -> bool:
-    return not (column.nominal or column.tied or np.isnan(column.values).any())
+def _untied(columns: Variable) -> set[int]:
+    return {
+        i for i, c in enumerate(columns) if not (c.nominal or c.tied or np.isnan(c.values).any())
+    }
 
 
 def _with_counts(estimate: Estimate, counts: Estimate) -> Estimate:

@@ -9,18 +9,23 @@ from scipy.special import ndtri
 
 from corexq.common.binning import mid_quantiles
 
-FEW_LEVELS = 20
+FEW_LEVELS = 20  # covers rating scales; also the rows per level that make counting safe
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
     """One value per row, with what is derived from it computed once.
 
-    Attributes:
-        label: The column's name or position in its table.
-        values: (n,) floats, NaN where missing. Categories are numbered.
-        nominal: Whether the numbers stand for categories without an order.
-        seed: Breaks this column's ties, independently of every other column's.
+    Attributes
+    ----------
+    label : Hashable
+        The column's name or position in its table.
+    values : ndarray
+        (n,) floats, NaN where missing. Categories are numbered.
+    nominal : bool
+        Whether the numbers stand for categories without an order.
+    seed : int
+        Breaks this column's ties, independently of every other column's.
     """
 
     label: Hashable
@@ -137,7 +142,25 @@ def take(variable: Variable, rows: np.ndarray) -> list[Column]:
 
 
 def joint_codes(codes: Iterable[np.ndarray], n_rows: int) -> np.ndarray:
-    """One small non-negative integer per distinct combination of non-negative integer codes."""
+    """One small non-negative integer per distinct combination of non-negative integer codes.
+
+    Parameters
+    ----------
+    codes : iterable of ndarray of shape (n_rows,)
+    n_rows : int
+
+    Returns
+    -------
+    ndarray of shape (n_rows,)
+        In the lexical order of the combinations, perhaps with gaps.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from corexq.estimators import joint_codes
+    >>> joint_codes([np.array([0, 0, 1, 0]), np.array([0, 1, 1, 0])], 4).tolist()
+    [0, 1, 3, 0]
+    """
     joint, size = np.zeros(n_rows, dtype=np.int64), 1
     for column in codes:
         width = int(column.max()) + 1

@@ -25,6 +25,18 @@ class Gaussian(Estimator):
     """The information in the correlations of normal scores, corrected for bias.
 
     Its entropy is that of a Gaussian with the data's covariance, an upper bound.
+
+    References
+    ----------
+    Ince et al. (2017). A statistical framework for neuroimaging data analysis based on mutual
+    information estimated via a Gaussian copula. Human Brain Mapping 38(3), 1541-1573.
+
+    Examples
+    --------
+    >>> import corexq as cq
+    >>> x, y, truth = cq.estimators.samplers.correlated_gaussians(1000, rho=0.8)
+    >>> abs(cq.estimators.Gaussian().estimate(x, y**3).value - truth) < 0.1
+    True
     """
 
     name = "gaussian"

@@ -1,4 +1,4 @@
-"""Kozachenko and Leonenko's differential entropy."""
+"""Kozachenko and Leonenko's (1987) differential entropy."""
 
 import numpy as np
 from scipy.special import digamma
@@ -26,6 +26,7 @@ def differential_entropy(x: Variable, k: int) -> np.ndarray:
 def _refuse_point_mass(column: Column) -> None:
     counts = np.r_[1, column.counts, 1]
     excess = column.counts / np.maximum(counts[:-2], counts[2:])
+    # A mass with under 1% of the rows hardly moves the mean.
     masses = (excess > POINT_MASS) & (column.counts > 0.01 * len(column.values))
     if masses.any():
         raise ValueError(

@@ -27,8 +27,8 @@ from corexq.estimators.result import Estimate
 # so a distance over _SAME_STRATUM means that two rows differ in one of them.
 _APART = 64.0
 _SAME_STRATUM = _APART / 2
-_FREQUENT = 50
-SATURATED_SHARE = 0.35
+_FREQUENT = 50  # rows with one value: enough to find neighbours among themselves
+SATURATED_SHARE = 0.35  # of rows at the limit of resolution; fewer still leave the mean usable
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,30 @@ class KSG(Estimator):
     With `given` it is Frenzel and Pompe's estimator, and with a discrete variable it is Ross's.
     Its entropy is Kozachenko and Leonenko's.
 
-    Args:
-        k: Neighbours per row. More gives less variance and a lower ceiling.
-        algorithm: 1 uses one radius per row, 2 a radius per row and variable.
+    Parameters
+    ----------
+    k : int, default=4
+        Neighbours per row. More gives less variance and a lower ceiling.
+    algorithm : int, default=1
+        1 uses one radius per row, 2 a radius per row and variable.
+
+    References
+    ----------
+    Kraskov, Stögbauer and Grassberger (2004). Estimating mutual information. Physical Review E 69,
+    066138.
+
+    Frenzel and Pompe (2007). Partial mutual information for coupling analysis of multivariate time
+    series. Physical Review Letters 99, 204101.
+
+    Ross (2014). Mutual information between discrete and continuous data sets. PLoS ONE 9(2),
+    e87357.
+
+    Examples
+    --------
+    >>> import corexq as cq
+    >>> x, y, truth = cq.estimators.samplers.correlated_gaussians(1000, rho=0.8)
+    >>> abs(cq.estimators.KSG(k=6).estimate(x, y).value - truth) < 0.1
+    True
     """
 
     k: int = 4
@@ -133,11 +154,16 @@ class KSG(Estimator):
 class _Neighbourhoods:
     """Each row's neighbours inside its stratum.
 
-    Attributes:
-        rows: (n, k) their row numbers, padded with the row's own.
-        size: (n,) their number or, where `open` is False, the size of the stratum.
-        radius: (n,) the distance to the last of them.
-        open: (n,) False where the neighbourhood is the whole stratum.
+    Attributes
+    ----------
+    rows : ndarray
+        (n, k) their row numbers, padded with the row's own.
+    size : ndarray
+        (n,) their number or, where `open` is False, the size of the stratum.
+    radius : ndarray
+        (n,) the distance to the last of them.
+    open : ndarray
+        (n,) False where the neighbourhood is the whole stratum.
     """
 
     rows: np.ndarray

@@ -15,10 +15,10 @@ from corexq.estimators.ksg import SATURATED_SHARE, count_in_box
 from corexq.estimators.neighbours import grows_with_rows, nearest, require_neighbours
 from corexq.estimators.result import Estimate
 
-MAX_COLUMNS = 20
-_FALSE_ALARMS = 0.005
-_SIMULATED_BOXES = 20_000
-_BATCH_VALUES = 2**21
+MAX_COLUMNS = 20  # the simulated boxes take memory as the square of this
+_FALSE_ALARMS = 0.005  # each one adds bias on independent data
+_SIMULATED_BOXES = 20_000  # so that 100 fall below the threshold
+_BATCH_VALUES = 2**21  # 16 MB of offsets at a time
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,27 @@ class LNC(Estimator):
     assumes, the log of the ratio is added. It works on the values, not their ranks, so it is
     unchanged by rescaling but not by other transformations.
 
-    Args:
-        k: Neighbours per row; must exceed the number of columns d. The default is 2d + 1.
-        alpha: The ratio of volumes below which a row is corrected. The default is simulated
-            by `lnc_threshold`.
+    Parameters
+    ----------
+    k : int or None
+        Neighbours per row; must exceed the number of columns d. The default is 2d + 1.
+    alpha : float or None
+        The ratio of volumes below which a row is corrected. The default is simulated by
+        `lnc_threshold`.
+
+    References
+    ----------
+    Gao, Ver Steeg and Galstyan (2015). Efficient estimation of mutual information for strongly
+    dependent variables. AISTATS. arXiv:1411.2003.
+
+    Examples
+    --------
+    >>> import corexq as cq
+    >>> x, y, truth = cq.estimators.samplers.noisy_function(2000, lambda x: x, width=1e-5)
+    >>> abs(cq.estimators.LNC().estimate(x, y).value - truth) < 0.5
+    True
+    >>> cq.estimators.KSG().estimate(x, y).at_ceiling
+    True
     """
 
     k: int | None = None
@@ -49,7 +66,8 @@ class LNC(Estimator):
     def measure(
         self, variables: Sequence[Variable], given: Variable, rng: np.random.Generator
     ) -> Estimate:
-        n_rows, n_columns = len(variables[0][0].values), sum(map(len, variables))
+        columns = flatten(variables)
+        n_rows, n_columns = len(columns[0].values), len(columns)
         if n_columns > MAX_COLUMNS:
             raise ValueError(f"LNC takes at most {MAX_COLUMNS} columns, not {n_columns}")
         if self.k is not None and self.k <= n_columns:
@@ -65,9 +83,7 @@ class LNC(Estimator):
         def on_rows(rows: np.ndarray) -> float:
             return self._estimate_from([part[rows] for part in parts], errors[rows], k).value
 
-        if not estimate.at_ceiling and grows_with_rows(
-            estimate.value, on_rows, flatten(variables), k
-        ):
+        if not estimate.at_ceiling and grows_with_rows(estimate.value, on_rows, columns, k):
             return replace(estimate, at_ceiling=True)
         return estimate
 
@@ -98,9 +114,23 @@ class LNC(Estimator):
 def lnc_threshold(k: int, widths: tuple[int, ...] = (1, 1)) -> float:
     """The ratio of volumes that 0.5% of neighbourhoods fall below when the density is uniform.
 
-    Args:
-        k: Neighbours per row.
-        widths: The number of columns of each variable.
+    Parameters
+    ----------
+    k : int
+        Neighbours per row.
+    widths : tuple[int, ...], default=(1, 1)
+        The number of columns of each variable.
+
+    Returns
+    -------
+    float
+        The default `alpha` of `LNC`.
+
+    Examples
+    --------
+    >>> from corexq.estimators import lnc_threshold
+    >>> 0 < lnc_threshold(5) < lnc_threshold(20) < 1
+    True
     """
     offsets = np.random.default_rng(0).uniform(-1, 1, (_SIMULATED_BOXES, k, sum(widths)))
     return float(np.quantile(_tilted_sides(offsets, widths).prod(axis=1), _FALSE_ALARMS))

@@ -11,8 +11,8 @@ from scipy.special import digamma
 from corexq.estimators.base import TooFewRowsError
 from corexq.estimators.columns import Variable
 
-_ROWS_PER_THREAD = 2000
-_ROWS_TO_COMPARE = 200
+_ROWS_PER_THREAD = 2000  # fewer do not repay starting a thread
+_ROWS_TO_COMPARE = 200  # a quarter of fewer gives too noisy an estimate
 
 
 def nearest(points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:

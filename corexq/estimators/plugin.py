@@ -13,13 +13,31 @@ from corexq.estimators.shuffles import shuffle_within
 
 # Miller-Madow leaves under 0.01 nats of bias while fewer rows than this are alone in their cell.
 SPARSE_SHARE = 0.01
-_NULL_SHUFFLES = 10
+# With more rows than this alone in their cell, most of the distribution has not been seen.
+UNSEEN_SHARE = 0.5
+_NULL_SHUFFLES = 10  # their mean adds a tenth of one shuffle's variance
 
 
 def count_information(x: np.ndarray, y: np.ndarray, given: np.ndarray | None = None) -> float:
     """I(x; y | given) in nats with the Miller-Madow correction, from non-negative integer codes.
 
     It checks and cleans nothing, which makes it the one to call in a loop of shuffles.
+
+    Parameters
+    ----------
+    x, y, given : ndarray of shape (n_rows,)
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from corexq.estimators import count_information
+    >>> bit = np.arange(1000) % 2
+    >>> round(count_information(bit, bit), 2)
+    0.69
     """
     return _total_correlation([x, y], np.zeros(len(x), dtype=np.int64) if given is None else given)
 
@@ -47,15 +65,28 @@ class PlugIn(Estimator):
     measured on shuffled rows and removed. For mutual information, continuous columns are cut into
     quantile bins, which loses some dependence; entropy counts every distinct value.
 
-    Args:
-        correction: False gives the plain maximum-likelihood value.
+    Parameters
+    ----------
+    correction : bool, default=True
+        False gives the plain maximum-likelihood value.
+
+    References
+    ----------
+    Miller (1955). Note on the bias of information estimates. Information Theory in Psychology,
+    95-100.
+
+    Examples
+    --------
+    >>> from corexq.estimators import PlugIn
+    >>> round(PlugIn(correction=False).entropy(list("abcd") * 5).bits, 6)
+    2.0
     """
 
     correction: bool = True
 
     name = "plugin"
     can_condition = True
-    min_rows = 4
+    min_rows = 4  # the cells of the smallest table
 
     def keeps_repeats(self, columns: Variable, entropy: bool) -> bool:
         return entropy or all(map(_is_symbolic, columns))
@@ -73,8 +104,9 @@ class PlugIn(Estimator):
         pointwise = sum(_surprisal(c, strata) for c in codes)
         pointwise = pointwise - _surprisal(joint_codes(codes, n_rows), strata)
         singletons = singleton_share([*codes, strata])
+        sparse = singletons > SPARSE_SHARE
         value = _total_correlation(codes, strata) if self.correction else float(pointwise.mean())
-        if self.correction and singletons > SPARSE_SHARE:
+        if self.correction and sparse:
             value -= _sparse_bias(codes, strata, singletons, rng)
         ceiling = (len(codes) - 1) * np.log(n_rows)
         binned = [not all(map(_is_symbolic, variable)) for variable in variables]
@@ -82,13 +114,12 @@ class PlugIn(Estimator):
             entropies = [_entropy([c, strata]) - _entropy([strata]) for c in codes]
             if sum(binned) > 1 or binned[np.argmin(entropies)]:
                 ceiling = sum(entropies) - max(entropies)
-        at_ceiling = bool(singletons > 0.5 or value > 0.9 * ceiling)
+        # Bins blur an exact relation, so it falls a little short of the ceiling.
+        at_ceiling = bool(singletons > UNSEEN_SHARE or value > 0.9 * ceiling)
         return Estimate(
             value,
             self.name,
-            stderr=standard_error(pointwise)
-            if singletons <= SPARSE_SHARE and not at_ceiling
-            else None,
+            stderr=None if sparse or at_ceiling else standard_error(pointwise),
             ceiling=max(float(ceiling), value),
             at_ceiling=at_ceiling,
         )
@@ -100,7 +131,7 @@ class PlugIn(Estimator):
         codes, strata = (joint_codes((c.codes for c in v), n_rows) for v in (x, given))
         pointwise = _surprisal(codes, strata)
         value = _entropy([codes, strata]) - _entropy([strata])
-        at_ceiling = singleton_share([codes, strata]) > 0.5
+        at_ceiling = singleton_share([codes, strata]) > UNSEEN_SHARE
         return Estimate(
             value if self.correction else float(pointwise.mean()),
             self.name,

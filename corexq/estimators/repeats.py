@@ -15,10 +15,10 @@ from corexq.estimators.shuffles import rank_within
 
 # A row this many times as frequent as is typical is a point mass of the distribution.
 POINT_MASS = 10
-_NEIGHBOURS = 16
+_NEIGHBOURS = 16  # enough to judge a density to about a quarter
 # A row is isolated if a second one would land on it by chance less often than this.
 _RARELY = 0.2
-_MOST_EXPLAINED = 40
+_MOST_EXPLAINED = 40  # rows in a cell; each size up to this costs a convolution
 
 
 def original_rows(columns: Variable, rng: np.random.Generator) -> np.ndarray | None:
@@ -58,6 +58,7 @@ def _originals_per_cell(
         chance, crowd = _cell_occupancy(fine, columns, first, sizes)
         sparse = chance < _RARELY
         expected = chance[sparse].sum() / 2
+        # Three standard deviations past chance, with room for error in the chance itself.
         if np.sum(sizes[sparse] > 1) > 1.25 * expected + 3 * np.sqrt(expected) + 1:
             isolated |= sparse
     if isolated.sum() < FEW_LEVELS / 2:

@@ -8,20 +8,38 @@ from dataclasses import dataclass
 class Estimate:
     """An estimate of a Shannon quantity, with what is needed to judge it.
 
-    Attributes:
-        value: The estimate in nats. It is not clipped, so noise can make it slightly negative.
-        estimator: The name of the estimator that produced it.
-        stderr: The sampling error of `value`, or None where there is no valid one. It says
-            nothing about bias.
-        ceiling: The most this estimator can report on these rows.
-        at_ceiling: Whether the estimator ran out of resolution, so the truth may be far higher.
-        p_value: The permutation p-value of "no dependence", if shuffles were asked for.
-        n_rows: The rows used.
-        n_dropped: The rows left out because a value was missing.
-        n_repeated: The rows left out because they were copies of other rows.
-        q_value: The held-out objective of NES or q-NWJ, which is not in nats.
-        train_value: A variational bound on its own training rows. It shows overfitting and is
-            not an estimate.
+    Attributes
+    ----------
+    value : float
+        The estimate in nats. It is not clipped, so noise can make it slightly negative.
+    estimator : str
+        The name of the estimator that produced it.
+    stderr : float or None
+        The sampling error of `value`, or None where there is no valid one. It says nothing about
+        bias.
+    ceiling : float
+        The most this estimator can report on these rows.
+    at_ceiling : bool
+        Whether the estimator ran out of resolution, so the truth may be far higher.
+    p_value : float or None
+        The permutation p-value of "no dependence", if shuffles were asked for.
+    n_rows : int
+        The rows used.
+    n_dropped : int
+        The rows left out because a value was missing.
+    n_repeated : int
+        The rows left out because they were copies of other rows.
+    q_value : float or None
+        The held-out objective of NES or q-NWJ, which is not in nats.
+    train_value : float or None
+        A variational bound on its own training rows. It shows overfitting and is not an estimate.
+
+    Examples
+    --------
+    >>> import corexq as cq
+    >>> estimate = cq.entropy([0, 1, None] * 500)
+    >>> round(float(estimate), 2), estimate.n_rows, estimate.n_dropped
+    (0.69, 1000, 500)
     """
 
     value: float

@@ -4,13 +4,29 @@ import numpy as np
 
 from corexq.estimators.columns import Variable, cell_sizes, joint_codes
 
-_LARGEST_STRATUM = 7
+_LARGEST_STRATUM = 7  # rows; small enough to be alike, and halving leaves 4 to shuffle
 
 
 def shuffle_within(strata: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Row numbers in a random order that moves rows only inside their own stratum.
 
-    `strata` holds an integer per row, and `strata[shuffle_within(strata, rng)]` equals it.
+    Parameters
+    ----------
+    strata : ndarray of shape (n_rows,)
+        An integer per row.
+    rng : Generator
+
+    Returns
+    -------
+    ndarray of shape (n_rows,)
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from corexq.estimators import shuffle_within
+    >>> strata = np.array([0, 1, 0, 1, 2])
+    >>> strata[shuffle_within(strata, np.random.default_rng(0))].tolist()
+    [0, 1, 0, 1, 2]
     """
     if strata.min() >= 0 and strata.max() < 2**16:
         strata = strata.astype(np.uint16)  # numpy sorts these in linear time

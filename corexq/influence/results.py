@@ -13,13 +13,29 @@ BAND = (0.05, 0.95)
 class Influence:
     """How much one thing predicts another, beside what it would without any influence.
 
-    Attributes:
-        value: The estimate in nats. It is not clipped, so noise can make it slightly negative.
-        estimator: The name of the estimator that produced it.
-        n_rows: The steps or exchanges used.
-        p_value: (1 + shuffles that reached `value`) / (1 + shuffles); None without shuffles.
-        null_mean: The mean value after shuffling: what bias, rhythm and context account for.
-        band: The 5th and 95th percentiles of the value after shuffling.
+    Attributes
+    ----------
+    value : float
+        The estimate in nats. It is not clipped, so noise can make it slightly negative.
+    estimator : str
+        The name of the estimator that produced it.
+    n_rows : int
+        The steps or exchanges used.
+    p_value : float or None
+        (1 + shuffles that reached `value`) / (1 + shuffles); None without shuffles.
+    null_mean : float or None
+        The mean value after shuffling: what bias, rhythm and context account for.
+    band : tuple[float, float] or None
+        The 5th and 95th percentiles of the value after shuffling.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import corexq as cq
+    >>> leader = np.random.default_rng(0).integers(2, size=500)
+    >>> result = cq.transfer_entropy(leader, np.roll(leader, 1))
+    >>> float(result) > result.band[1]
+    True
     """
 
     value: float

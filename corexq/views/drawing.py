@@ -11,7 +11,7 @@ from corexq.views.ranks import Ranks, TextRun
 from corexq.views.text import clean, clip, count, length, wrap
 
 _ROWS = 80  # a tree with more columns than this shows only each factor's strongest
-_WORDS = 7
+_WORDS = 7  # about one line of a topic's box
 _LINE = 80  # letters
 _THINNEST, _THICKEST = 0.6, 5.0  # points
 _LOOSE = {"style": "rounded,dashed", "color": FAINT, "margin": "0.1,0.08"}

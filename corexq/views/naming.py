@@ -15,9 +15,9 @@ from corexq.views.text import clean, clip, length, opening
 Labels: TypeAlias = Mapping[Any, str] | pd.Series | pd.DataFrame
 Names = Mapping[Any, str] | Sequence[str]
 
-_LONG_LABEL = 72
-_SHORTEST_STEM = 30
-_NAME_ROOM = 44
+_LONG_LABEL = 72  # letters; about one line of a drawing
+_SHORTEST_STEM = 30  # letters; a shorter shared opening buries nothing
+_NAME_ROOM = 44  # letters; two lines of a factor's box
 _STEM = re.compile(r".*(?:[.?:!]| [-–—|]) ")
 
 

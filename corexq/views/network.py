@@ -9,7 +9,7 @@ from corexq.views.palette import COLOURS, FAINT, MUTED, tint
 from corexq.views.picture import Drawing
 from corexq.views.text import clip, count, wrap
 
-_MOST_EDGES = 150
+_MOST_EDGES = 150  # more are unreadable, and slow to lay out
 _THINNEST, _THICKEST = 0.8, 4.5  # points
 _EDGE = COLOURS[0]
 

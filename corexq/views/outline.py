@@ -12,7 +12,7 @@ from corexq.views.profiles import AnswerShares, read_profiles
 from corexq.views.text import count
 
 ANCHOR = "★"
-LOW_SUPPORT = 0.5  # support below this is flagged
+LOW_SUPPORT = 0.5  # below this, most resamples place the column elsewhere
 
 
 class Outline:

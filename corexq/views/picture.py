@@ -13,7 +13,7 @@ import pygraphviz
 from corexq.common.atomic import replacing
 
 _FORMATS = ("svg", "png", "pdf", "dot")
-_PNG_DPI = 144
+_PNG_DPI = 144  # two pixels to a point, for sharp text
 _PNG_LONGEST_SIDE = 16_000  # pixels; Cairo cannot make twice that
 
 
@@ -27,13 +27,29 @@ class Drawing:
         The drawing in Graphviz's DOT language.
     edges : DataFrame
         A row per edge, including any that the drawing leaves out for lack of room.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from corexq.views.picture import Drawing
+    >>> Drawing("digraph {a -> b}", pd.DataFrame()).svg()[:4]
+    '<svg'
     """
 
     source: str
     edges: pd.DataFrame
 
     def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write the drawing as SVG, PNG, PDF or DOT, according to the ending of `path`."""
+        """Write the drawing as SVG, PNG, PDF or DOT, according to the ending of `path`.
+
+        Parameters
+        ----------
+        path : str or path-like
+
+        Returns
+        -------
+        Path
+        """
         path = Path(path)
         ending = path.suffix.lower().removeprefix(".")
         if ending not in _FORMATS:
@@ -48,7 +64,14 @@ class Drawing:
     def svg(self, id_prefix: str | None = None) -> str:
         """An `<svg>` element for a web page.
 
-        Its ids start with `id_prefix`, by default a fresh one, so that drawings can share a page.
+        Parameters
+        ----------
+        id_prefix : str, optional
+            The start of its ids. The default is a fresh one, so that drawings can share a page.
+
+        Returns
+        -------
+        str
         """
         prefix = f"d{uuid.uuid4().hex[:8]}-" if id_prefix is None else id_prefix
         document = _render(self.source, "svg").decode()

@@ -7,7 +7,7 @@ import pandas as pd
 
 from corexq.views.text import clean
 
-_MOST_ANSWERS = 12
+_MOST_ANSWERS = 12  # more shades cannot be told apart; a scale of 0 to 10 fits
 
 
 class AnswerShares(NamedTuple):

@@ -2,7 +2,8 @@
 
 `scores[..., i, j]` is a critic's score for x_i with y_j, so the true pairs lie on the diagonal.
 Each function returns one value per matrix. Maximise it: the loss is its negative. On the rows
-that a critic was trained on, the value overstates the information.
+that a critic was trained on, the value overstates the information. The estimator of the same
+name cites each bound's paper.
 """
 
 import math
@@ -16,25 +17,94 @@ from corexq.estimators.variational.contrasts import BatchScores
 
 
 def nce(scores: Tensor) -> Tensor:
-    """InfoNCE. It has low variance and is at most log K for K rows."""
+    """InfoNCE. It has low variance and is at most log K for K rows.
+
+    Parameters
+    ----------
+    scores : Tensor of shape (..., K, K)
+
+    Returns
+    -------
+    Tensor of shape (...)
+
+    Examples
+    --------
+    >>> import torch
+    >>> from corexq.estimators import bounds
+    >>> scores = 5 * torch.eye(8)
+    >>> print(f"{bounds.nce(scores):.2f}")
+    2.03
+    """
     return terms.nce(BatchScores(scores)).mean(dim=-1)
 
 
 def nwj(scores: Tensor) -> Tensor:
-    """Nguyen, Wainwright and Jordan's bound, tight at 1 + the log density ratio."""
+    """Nguyen, Wainwright and Jordan's bound, tight at 1 + the log density ratio.
+
+    Parameters
+    ----------
+    scores : Tensor of shape (..., K, K)
+
+    Returns
+    -------
+    Tensor of shape (...)
+
+    Examples
+    --------
+    >>> import torch
+    >>> from corexq.estimators import bounds
+    >>> scores = 5 * torch.eye(8)
+    >>> print(f"{bounds.nwj(scores):.2f}")
+    4.63
+    """
     return terms.nwj(BatchScores(scores)).mean(dim=-1)
 
 
 def mine(scores: Tensor) -> Tensor:
-    """Donsker and Varadhan's bound. On a finite batch it is biased upward."""
+    """Donsker and Varadhan's bound. On a finite batch it is biased upward.
+
+    Parameters
+    ----------
+    scores : Tensor of shape (..., K, K)
+
+    Returns
+    -------
+    Tensor of shape (...)
+
+    Examples
+    --------
+    >>> import torch
+    >>> from corexq.estimators import bounds
+    >>> scores = 5 * torch.eye(8)
+    >>> print(f"{bounds.mine(scores):.2f}")
+    5.00
+    """
     return terms.mine(BatchScores(scores)).mean(dim=-1)
 
 
 def interpolated(scores: Tensor, alpha: float = 0.01, log_baseline: Tensor | None = None) -> Tensor:
     """Poole's I_alpha: `nce(scores)` at alpha = 1 and `nwj(scores + 1)` at alpha = 0.
 
-    `log_baseline` (..., K) is a second critic's estimate of each row's log mean of exp(score).
-    A critic that can add a function of x to its scores needs none.
+    Parameters
+    ----------
+    scores : Tensor of shape (..., K, K)
+    alpha : float, default=0.01
+        From 0 to 1.
+    log_baseline : Tensor of shape (..., K), optional
+        A second critic's estimate of each row's log mean of exp(score). A critic that can add a
+        function of x to its scores needs none.
+
+    Returns
+    -------
+    Tensor of shape (...)
+
+    Examples
+    --------
+    >>> import torch
+    >>> from corexq.estimators import bounds
+    >>> scores = 5 * torch.eye(8)
+    >>> print(f"{bounds.interpolated(scores, alpha=1):.2f}")
+    2.03
     """
     check_alpha(alpha)
     if log_baseline is not None:
@@ -43,7 +113,26 @@ def interpolated(scores: Tensor, alpha: float = 0.01, log_baseline: Tensor | Non
 
 
 def q_nwj(scores: Tensor, q: float = 0.8) -> Tensor:
-    """A bound on I_q, the mean log_q of the density ratio; tight at the log density ratio."""
+    """A bound on I_q, the mean log_q of the density ratio; tight at the log density ratio.
+
+    Parameters
+    ----------
+    scores : Tensor of shape (..., K, K)
+    q : float, default=0.8
+        Above 0 and below 2.
+
+    Returns
+    -------
+    Tensor of shape (...)
+
+    Examples
+    --------
+    >>> import torch
+    >>> from corexq.estimators import bounds
+    >>> scores = 5 * torch.eye(8)
+    >>> print(f"{bounds.q_nwj(scores, q=1):.2f}")
+    5.00
+    """
     check_q("q", q, below=2)
     return terms.q_nwj(BatchScores(scores), q).mean(dim=-1)
 
@@ -52,7 +141,27 @@ def nes(scores: Tensor, q_log: float = 0.6, q_exp: float = 2.0, squash: bool = T
     """The NES objective: NCE with log_q and exp_q. It is in nats only at q_log = 1.
 
     exp_q has a pole or a cut-off, which a raw critic crosses within a few steps, so scores are
-    first bent smoothly into its domain. With `squash=False` they are used as they are.
+    first bent smoothly into its domain.
+
+    Parameters
+    ----------
+    scores : Tensor of shape (..., K, K)
+    q_log, q_exp : float, default=0.6 and 2.0
+        The positive q of the logarithm and of the exponential.
+    squash : bool, default=True
+        False uses the scores as they are.
+
+    Returns
+    -------
+    Tensor of shape (...)
+
+    Examples
+    --------
+    >>> import torch
+    >>> from corexq.estimators import bounds
+    >>> scores = 5 * torch.eye(8)
+    >>> print(f"{bounds.nes(scores, q_log=1, q_exp=1):.2f}")
+    2.03
     """
     check_q("q_log", q_log)
     check_q("q_exp", q_exp)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
-_HIDDEN = 64
+_HIDDEN = 64  # units; small, as a critic is trained afresh for every estimate
 
 
 def random_parameter(rng: np.random.Generator, scale: float, *shape: int) -> nn.Parameter:

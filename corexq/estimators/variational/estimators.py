@@ -33,7 +33,7 @@ from corexq.estimators.variational.training import (
 )
 
 _CRITICS = {"separable": SeparableCritic, "joint": JointCritic}
-_MOST_CATEGORIES = 100
+_MOST_CATEGORIES = 100  # each is an input of the critic, so the rare ones are left out
 # Bounds with exp(score) in them are at the mercy of one large score. A capped critic is still a
 # critic, so they stay bounds.
 _SCORE_CAP = 12.0
@@ -43,17 +43,24 @@ _SCORE_CAP = 12.0
 class Variational(Estimator):
     """A lower bound from a trained critic, measured on rows that it never saw.
 
-    Args:
-        critic: "separable", "joint", a module, or a function of the widths of x and y that
-            returns one. A module maps x (K, dx) and y (K, dy) to scores (K, K), and is copied
-            before training. It sees each ordered column as normal scores of its ranks and each
-            unordered one as one-hot columns; constant columns are left out.
-        batch_size: Rows per training step.
-        learning_rate: Adam's first step size; it falls as training goes on.
-        max_steps: The most steps per critic. Early stopping usually comes first.
-        n_folds: How many thirds of the rows are held out in turn, each by a critic of its own.
-            1 is three times as fast as 3, with a larger standard error.
-        device: Where to train, as torch names it.
+    Parameters
+    ----------
+    critic : str, Module or callable, default="separable"
+        "separable", "joint", a module, or a function of the widths of x and y that returns one. A
+        module maps x (K, dx) and y (K, dy) to scores (K, K), and is copied before training. It sees
+        each ordered column as normal scores of its ranks and each unordered one as one-hot columns;
+        constant columns are left out.
+    batch_size : int, default=256
+        Rows per training step.
+    learning_rate : float, default=0.02
+        Adam's first step size; it falls as training goes on.
+    max_steps : int, default=1200
+        The most steps per critic. Early stopping usually comes first.
+    n_folds : int, default=N_FOLDS
+        How many thirds of the rows are held out in turn, each by a critic of its own. 1 is three
+        times as fast as 3, with a larger standard error.
+    device : str or torch.device, default="cpu"
+        Where to train, as torch names it.
     """
 
     critic: str | nn.Module | Callable[[int, int], nn.Module] = "separable"
@@ -63,7 +70,7 @@ class Variational(Estimator):
     n_folds: int = N_FOLDS
     device: str | torch.device = "cpu"
 
-    min_rows = 60
+    min_rows = 60  # ten in each of the six parts
 
     def __post_init__(self) -> None:
         if not callable(self.critic) and self.critic not in _CRITICS:
@@ -146,7 +153,25 @@ class Variational(Estimator):
 
 @dataclass(frozen=True)
 class NCE(Variational):
-    """InfoNCE: low variance, and at most the log of the rows in a scored batch."""
+    """InfoNCE: low variance, and at most the log of the rows in a scored batch.
+
+    Parameters
+    ----------
+    critic, batch_size, learning_rate, max_steps, n_folds, device
+        Keywords only; see `Variational`.
+
+    References
+    ----------
+    van den Oord, Li and Vinyals (2018). Representation learning with contrastive predictive coding.
+    arXiv:1807.03748.
+
+    Examples
+    --------
+    >>> import corexq as cq
+    >>> x, y, truth = cq.estimators.samplers.correlated_gaussians(600, rho=0.8)
+    >>> abs(cq.estimators.NCE(n_folds=1, max_steps=60).estimate(x, y).value - truth) < 0.2
+    True
+    """
 
     name = "nce"
 
@@ -156,7 +181,25 @@ class NCE(Variational):
 
 @dataclass(frozen=True)
 class NWJ(Variational):
-    """Nguyen, Wainwright and Jordan's bound. Its variance grows quickly with the information."""
+    """Nguyen, Wainwright and Jordan's bound. Its variance grows quickly with the information.
+
+    Parameters
+    ----------
+    critic, batch_size, learning_rate, max_steps, n_folds, device
+        Keywords only; see `Variational`.
+
+    References
+    ----------
+    Nguyen, Wainwright and Jordan (2010). Estimating divergence functionals and the likelihood ratio
+    by convex risk minimization. IEEE Transactions on Information Theory 56(11).
+
+    Examples
+    --------
+    >>> import corexq as cq
+    >>> x, y, truth = cq.estimators.samplers.correlated_gaussians(600, rho=0.8)
+    >>> abs(cq.estimators.NWJ(n_folds=1, max_steps=60).estimate(x, y).value - truth) < 0.2
+    True
+    """
 
     name = "nwj"
 
@@ -169,7 +212,24 @@ class NWJ(Variational):
 
 @dataclass(frozen=True)
 class MINE(Variational):
-    """Donsker and Varadhan's bound."""
+    """Donsker and Varadhan's bound.
+
+    Parameters
+    ----------
+    critic, batch_size, learning_rate, max_steps, n_folds, device
+        Keywords only; see `Variational`.
+
+    References
+    ----------
+    Belghazi et al. (2018). MINE: mutual information neural estimation. arXiv:1801.04062.
+
+    Examples
+    --------
+    >>> import corexq as cq
+    >>> x, y, truth = cq.estimators.samplers.correlated_gaussians(600, rho=0.8)
+    >>> abs(cq.estimators.MINE(n_folds=1, max_steps=60).estimate(x, y).value - truth) < 0.2
+    True
+    """
 
     name = "mine"
 
@@ -182,7 +242,27 @@ class MINE(Variational):
 
 @dataclass(frozen=True)
 class Interpolated(Variational):
-    """Poole's I_alpha, between NWJ (alpha = 0) and NCE (alpha = 1)."""
+    """Poole's I_alpha, between NWJ (alpha = 0) and NCE (alpha = 1).
+
+    Parameters
+    ----------
+    alpha : float, default=0.01
+        The weight of NCE's normaliser. Less raises the ceiling and the variance.
+    critic, batch_size, learning_rate, max_steps, n_folds, device
+        Keywords only; see `Variational`.
+
+    References
+    ----------
+    Poole, Ozair, van den Oord, Alemi and Tucker (2018). On variational lower bounds of mutual
+    information. NeurIPS Workshop on Bayesian Deep Learning.
+
+    Examples
+    --------
+    >>> import corexq as cq
+    >>> x, y, truth = cq.estimators.samplers.correlated_gaussians(600, rho=0.8)
+    >>> abs(cq.estimators.Interpolated(n_folds=1, max_steps=60).estimate(x, y).value - truth) < 0.2
+    True
+    """
 
     alpha: float = 0.01
 
@@ -198,7 +278,27 @@ class Interpolated(Variational):
 
 @dataclass(frozen=True)
 class QNWJ(Variational):
-    """The corrected q-NWJ. `q_value` bounds I_q, and `value` is NCE with the same critic."""
+    """The corrected q-NWJ. `q_value` bounds I_q, and `value` is NCE with the same critic.
+
+    Parameters
+    ----------
+    q : float, default=0.8
+        Above 0 and below 2. At 1 the objective is NWJ's.
+    critic, batch_size, learning_rate, max_steps, n_folds, device
+        Keywords only; see `Variational`.
+
+    References
+    ----------
+    Anonymous. Variational lower bounds on mutual information based on nonextensive statistical
+    mechanics. docs/estimators-variational.md lists the corrections made to it.
+
+    Examples
+    --------
+    >>> import corexq as cq
+    >>> x, y, truth = cq.estimators.samplers.correlated_gaussians(600, rho=0.8)
+    >>> abs(cq.estimators.QNWJ(n_folds=1, max_steps=60).estimate(x, y).value - truth) < 0.2
+    True
+    """
 
     q: float = 0.8
 
@@ -215,6 +315,25 @@ class NES(Variational):
 
     `q_value` is the objective on held-out rows; it bounds neither Shannon's information nor I_q.
     `value` is a Shannon bound: NCE on the same critic's log-weights times a fitted temperature.
+
+    Parameters
+    ----------
+    q_log, q_exp : float, default=0.6 and 2.0
+        The positive q of the logarithm and of the exponential. With both at 1 it is NCE.
+    critic, batch_size, learning_rate, max_steps, n_folds, device
+        Keywords only; see `Variational`.
+
+    References
+    ----------
+    Anonymous. Variational lower bounds on mutual information based on nonextensive statistical
+    mechanics. docs/estimators-variational.md lists the corrections made to it.
+
+    Examples
+    --------
+    >>> import corexq as cq
+    >>> x, y, truth = cq.estimators.samplers.correlated_gaussians(600, rho=0.8)
+    >>> abs(cq.estimators.NES(n_folds=1, max_steps=60).estimate(x, y).value - truth) < 0.2
+    True
     """
 
     q_log: float = 0.6

@@ -14,11 +14,15 @@ from corexq.estimators.variational.contrasts import Contrast
 class Objective:
     """A bound to maximise.
 
-    Attributes:
-        terms: The bound's term for each true pair.
-        prepare: Turns a critic's raw output into the scores that `terms` reads.
-        temperature: None if the bound is in nats. Otherwise nats come from NCE on the same
-            scores times a fitted factor, and this is the factor that theory expects.
+    Attributes
+    ----------
+    terms : Callable[[Contrast], Tensor]
+        The bound's term for each true pair.
+    prepare : Callable[[Tensor], Tensor]
+        Turns a critic's raw output into the scores that `terms` reads.
+    temperature : float or None
+        None if the bound is in nats. Otherwise nats come from NCE on the same scores times a fitted
+        factor, and this is the factor that theory expects.
     """
 
     terms: Callable[[Contrast], Tensor]

@@ -18,13 +18,13 @@ from corexq.estimators.variational.contrasts import BinnedScores
 from corexq.estimators.variational.objective import Objective
 from corexq.estimators.variational.training import N_FOLDS, folds, random_parts
 
-_BINS = 32
-_EMBEDDING = 24
-_CHECK_EVERY = 5
-_ENCODER_RATE = 0.005
-_FORM_RATE = 0.3
+_BINS = 32  # fine enough for a curve; a pair's table grows as the square
+_EMBEDDING = 24  # functions of the bin; the roughest ones are mostly noise
+_CHECK_EVERY = 5  # steps; a check scores both held-out halves
+_ENCODER_RATE = 0.005  # slow, since every pair of a column shares its encoder
+_FORM_RATE = 0.3  # fast, as there are only as many steps as thresholds
 _MOMENTUM = 0.7
-_LONGEST_GRADIENT = 2.0
+_LONGEST_GRADIENT = 2.0  # one large exp(score) must not throw a pair's weights far
 # The lasso's threshold at each step, in standard errors. It falls, so that weights join in order
 # of strength and each pair can stop before its noise does.
 _THRESHOLDS = np.geomspace(3, 0.7, 61)

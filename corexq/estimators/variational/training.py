@@ -15,12 +15,12 @@ from torch import Tensor, nn
 from corexq.estimators.variational.contrasts import BatchScores
 from corexq.estimators.variational.objective import Objective
 
-N_FOLDS = 3
-_LARGEST_SCORED_BATCH = 1024
-_CHECK_EVERY = 10
-_PATIENCE = 6
-_SLOWDOWN = 250
-_GAIN = 0.003
+N_FOLDS = 3  # each critic trains on two thirds of the rows
+_LARGEST_SCORED_BATCH = 1024  # its scores take memory as the square of this
+_CHECK_EVERY = 10  # steps; a check can cost more than a step
+_PATIENCE = 6  # checks without a gain, as the held-out value is noisy
+_SLOWDOWN = 250  # the step by which the learning rate has halved, to quieten the weights
+_GAIN = 0.003  # nats, or this share of a larger value; less is not worth more steps
 
 
 @dataclass(frozen=True)
@@ -36,11 +36,16 @@ class Schedule:
 class HeldOut:
     """A stopped critic's results on one part of the rows.
 
-    Attributes:
-        shannon: Each row's term of the bound in nats.
-        objective: The bound that it was trained on, here.
-        trained: The bound in nats on as many of its training rows.
-        batch_size: The rows that each row was set against.
+    Attributes
+    ----------
+    shannon : ndarray
+        Each row's term of the bound in nats.
+    objective : float
+        The bound that it was trained on, here.
+    trained : float
+        The bound in nats on as many of its training rows.
+    batch_size : int
+        The rows that each row was set against.
     """
 
     shannon: np.ndarray

@@ -15,8 +15,8 @@ from corexq.influence.dialogue.turns import read_turns
 from corexq.influence.results import Influence, compare_with_nulls
 from corexq.influence.tables import find_column
 
-_FEWEST_EXCHANGES = 10
-_MOST_BINS = 20
+_FEWEST_EXCHANGES = 10  # fewer than 8 would fall in a single bin
+_MOST_BINS = 20  # finer bins add more bias than they find dependence
 
 
 def length_coordination(
@@ -33,12 +33,40 @@ def length_coordination(
     The value is I(prompt's length; reply's length). Shuffling inside each conversation, among the
     exchanges of the same two people, leaves only what context explains: that is `null_mean`.
 
-    Args:
-        turns: As for `coordination`.
-        n_shuffles: How many shuffles to run for `p_value`; 0 skips the test.
-        by: The column that `responder` and `addressee` are values of.
-        responder, addressee: Use only the replies by, or to, this speaker or role.
-        random_state: Seeds the shuffles.
+    Parameters
+    ----------
+    turns : DataFrame
+        As for `coordination`.
+    n_shuffles : int, default=200
+        How many shuffles to run for `p_value`; 0 skips the test.
+    by : column name, default="speaker"
+        The column that `responder` and `addressee` are values of.
+    responder, addressee : hashable, optional
+        Use only the replies by, or to, this speaker or role.
+    random_state : int, Generator or None, default=0
+        Seeds the shuffles.
+
+    Returns
+    -------
+    Influence
+        The value in nats, with its p-value and the band of the shuffled values.
+
+    References
+    ----------
+    Gao, Ver Steeg and Galstyan, arXiv:1412.0696.
+
+    Examples
+    --------
+    Bo repeats whatever Ann says.
+
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from corexq.influence import length_coordination
+    >>> prompts = np.random.default_rng(0).choice(["Yes", "Not at all"], 100)
+    >>> turns = pd.DataFrame({"speaker": ["Ann", "Bo"] * 100, "text": prompts.repeat(2)})
+    >>> turns["conversation"] = 1
+    >>> length_coordination(turns, responder="Bo").p_value < 0.05
+    True
     """
     whole_number("n_shuffles", n_shuffles, 0)
     rng = generator(random_state)

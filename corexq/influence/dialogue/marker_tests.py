@@ -16,9 +16,9 @@ from corexq.influence.results import band_and_p_value
 RAW = ("mi", "raw_band_low", "raw_band_high", "raw_p_value")
 CONDITIONED = ("mi_given_length", "band_low", "band_high", "p_value")
 
-_MOST_LENGTH_BINS = 20
-_BINS_PER_CONFOUNDER = 5
-_BATCH_CELLS = 2_000_000
+_MOST_LENGTH_BINS = 20  # finer bins thin the counts, and the shuffles match lengths anyway
+_BINS_PER_CONFOUNDER = 5  # coarse, since each confounder multiplies the cells
+_BATCH_CELLS = 2_000_000  # bounds the memory of a batch of shuffles
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from corexq.influence.dialogue.turns import Exchanges
 Shuffle = Callable[[np.random.Generator], np.ndarray]
 """Gives each exchange the position of the one whose prompt it gets."""
 
-_WINDOW = 6
-_MOST_STAGES, _EXCHANGES_PER_STAGE = 50, 10
+_WINDOW = 6  # exchanges; short beside a drift, yet with 720 orders
+_MOST_STAGES, _EXCHANGES_PER_STAGE = 50, 10  # fine, but with enough in each to shuffle
 
 
 def within(strata: np.ndarray) -> Shuffle:

@@ -23,20 +23,56 @@ _MEASURES = ["probability_gain", RAW[0], CONDITIONED[0]]
 
 
 class Coordination(pd.DataFrame):
-    """A DataFrame with a row per responder, addressee and marker. See `coordination`."""
+    """A DataFrame with a row per responder, addressee and marker. See `coordination`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from corexq.influence import coordination
+    >>> prompts = np.random.default_rng(0).choice(["the cat", "my cat"], 100)
+    >>> turns = pd.DataFrame({"speaker": ["Ann", "Bo"] * 100, "text": prompts.repeat(2)})
+    >>> turns["conversation"] = 1
+    >>> lead = coordination(turns, n_shuffles=0).asymmetry("Bo", "Ann")
+    >>> print(lead.loc["articles", "mi_given_length"].round(1))
+    0.7
+    """
 
     @property
     def _constructor(self) -> type["Coordination"]:
         return Coordination
 
     def asymmetry(self, first: Hashable, second: Hashable) -> pd.DataFrame:
-        """By marker, how much more `first` coordinates to `second` than `second` to `first`."""
+        """By marker, how much more `first` coordinates to `second` than `second` to `first`.
+
+        Parameters
+        ----------
+        first, second : hashable
+            Two speakers or roles.
+
+        Returns
+        -------
+        DataFrame
+            The differences in `probability_gain`, `mi` and `mi_given_length`.
+        """
         return self._measures(first, second) - self._measures(second, first)
 
     def plot_markers(
         self, responder: Hashable, addressee: Hashable, ax: "Axes | Figure | None" = None
     ) -> "Axes":
-        """Plot one pair's raw against its conditioned values, with the shuffle band."""
+        """Plot one pair's raw against its conditioned values, with the shuffle band.
+
+        Parameters
+        ----------
+        responder, addressee : hashable
+            The speaker or role that replies, and the one replied to.
+        ax : Axes or Figure, optional
+            Where to draw. The default is a new figure.
+
+        Returns
+        -------
+        Axes
+        """
         from corexq.views.plots.coordination import plot_coordination
 
         title = f"{responder} replying to {addressee}"
@@ -69,22 +105,53 @@ def coordination(
 ) -> Coordination:
     """Measure and test how far each speaker or role echoes the style of each other one.
 
-    Args:
-        turns: A row per turn, with `conversation`, `speaker` and `text`, or ConvoKit's names. A
-            turn answers the one before it in its conversation and `section`, or the one whose `id`
-            is in its `reply_to`.
-        by: The column whose values are paired, such as "speaker" or "role".
-        n_shuffles: How many shuffles to run for the bands and p-values; 0 skips them.
-        markers: Word lists by name. The default is `corexq.influence.MARKERS`.
-        given: Columns to condition on beside the reply's length, read from the reply's row.
-        min_exchanges: Pairs with fewer are listed with `scored` False and no values.
-        random_state: Seeds the shuffles.
+    Parameters
+    ----------
+    turns : DataFrame
+        A row per turn, with `conversation`, `speaker` and `text`, or ConvoKit's names. A turn
+        answers the one before it in its conversation and `section`, or the one whose `id` is in its
+        `reply_to`.
+    by : column name, default="speaker"
+        The column whose values are paired, such as "speaker" or "role".
+    n_shuffles : int, default=200
+        How many shuffles to run for the bands and p-values; 0 skips them.
+    markers : mapping of str to list of str, optional
+        Word lists by name. The default is `corexq.influence.MARKERS`.
+    given : str or list of column names, optional
+        Columns to condition on beside the reply's length, read from the reply's row.
+    min_exchanges : int, default=30
+        Pairs with fewer are listed with `scored` False and no values.
+    random_state : int, Generator or None, default=0
+        Seeds the shuffles.
 
-    Returns:
+    Returns
+    -------
+    Coordination
         A row per `responder`, `addressee` and `marker`, and a marker "all" for the mean. The
-        finding is `mi_given_length`, with `band_low`, `band_high` and `p_value`. The naive
-        measures are `probability_gain` and `mi`, with `raw_band_low`, `raw_band_high` and
-        `raw_p_value`. Information is in nats.
+        finding is `mi_given_length`, with `band_low`, `band_high` and `p_value`. The naive measures
+        are `probability_gain` and `mi`, with `raw_band_low`, `raw_band_high` and `raw_p_value`.
+        Information is in nats.
+
+    References
+    ----------
+    Danescu-Niculescu-Mizil, Lee, Pang and Kleinberg (2012). Echoes of power: language effects and
+    power differences in social interaction. WWW. It defines `probability_gain`.
+
+    Gao, Ver Steeg and Galstyan, arXiv:1412.0696. It conditions on length.
+
+    Examples
+    --------
+    Bo repeats whatever Ann says.
+
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from corexq.influence import coordination
+    >>> prompts = np.random.default_rng(0).choice(["the cat", "my cat"], 100)
+    >>> turns = pd.DataFrame({"speaker": ["Ann", "Bo"] * 100, "text": prompts.repeat(2)})
+    >>> turns["conversation"] = 1
+    >>> table = coordination(turns)
+    >>> table.query("marker == 'all' and p_value < 0.05")["responder"].tolist()
+    ['Bo']
     """
     whole_number("n_shuffles", n_shuffles, 0)
     whole_number("min_exchanges", min_exchanges, 4)

@@ -15,10 +15,14 @@ from corexq.influence.times import ambiguous, readings
 class Exchanges:
     """Replies in the order in which they were made. Each field has an entry per exchange.
 
-    Attributes:
-        prompt, reply: Row numbers in the table of turns.
-        context: A code for the conversation and section.
-        responder, addressee: Codes for the speakers of the reply and of the prompt.
+    Attributes
+    ----------
+    prompt, reply : ndarray
+        Row numbers in the table of turns.
+    context : ndarray
+        A code for the conversation and section.
+    responder, addressee : ndarray
+        Codes for the speakers of the reply and of the prompt.
     """
 
     prompt: np.ndarray

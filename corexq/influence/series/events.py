@@ -10,7 +10,7 @@ from corexq.influence.series.step import default_step
 from corexq.influence.tables import find_column, require_complete, require_frame
 from corexq.influence.times import ambiguous, readings
 
-_MOST_CELLS = 200_000_000
+_MOST_CELLS = 200_000_000  # 800 MB of counts; more usually means a stray time or too short a step
 
 
 def events_to_series(
@@ -23,13 +23,31 @@ def events_to_series(
 ) -> pd.DataFrame:
     """Turn a log of events into a table with a row per time step and a column per user.
 
-    Args:
-        events: A row per event, in any order.
-        step: The length of a step: a duration such as "10min" for dates, a number for numbers.
-            It should be about as long as a reaction takes. The default is the round length at
-            which users most clearly follow one another.
-        user, time: The names of the two columns. Times are numbers or dates, also as text.
-        counts: Give the number of events in each step, instead of 1 for any and 0 for none.
+    Parameters
+    ----------
+    events : DataFrame
+        A row per event, in any order.
+    step : duration or number, optional
+        The length of a step: a duration such as "10min" for dates, a number for numbers. It should
+        be about as long as a reaction takes. The default is the round length at which users most
+        clearly follow one another.
+    user, time : column name
+        The names of the two columns. Times are numbers or dates, also as text.
+    counts : bool, default=False
+        Give the number of events in each step, instead of 1 for any and 0 for none.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by the start of each step.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from corexq.influence import events_to_series
+    >>> events = pd.DataFrame({"user": ["Ann", "Bo", "Ann"], "timestamp": [0, 12, 25]})
+    >>> events_to_series(events, step=10).to_dict("list")
+    {'Ann': [1, 0, 1], 'Bo': [0, 1, 0]}
     """
     require_frame("events", events)
     users, times = (require_complete(find_column(events, name)) for name in (user, time))

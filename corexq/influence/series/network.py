@@ -30,7 +30,17 @@ _LOWEST_FDR = 0.001  # the surrogates needed grow as 1 / fdr
 
 
 class Network(pd.DataFrame):
-    """A DataFrame with a row per ordered pair of series. See `influence_network`."""
+    """A DataFrame with a row per ordered pair of series. See `influence_network`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import corexq as cq
+    >>> leader = np.random.default_rng(0).integers(2, size=500)
+    >>> network = cq.influence_network({"A": leader, "B": np.roll(leader, 1)})
+    >>> len(network), len(network.edges)
+    (2, 1)
+    """
 
     @property
     def _constructor(self) -> type["Network"]:
@@ -42,7 +52,17 @@ class Network(pd.DataFrame):
         return self[self["significant"]]
 
     def draw(self, labels: "Labels | None" = None) -> "Drawing":
-        """Draw the significant edges with Graphviz, optionally with `labels` for the series."""
+        """Draw the significant edges with Graphviz.
+
+        Parameters
+        ----------
+        labels : mapping, Series, or DataFrame with `column` and `label`, optional
+            The wording to show for the series.
+
+        Returns
+        -------
+        Drawing
+        """
         from corexq.views.network import draw_network
 
         return draw_network(pd.DataFrame(self), labels)
@@ -63,22 +83,43 @@ def influence_network(
 ) -> Network:
     """Test every ordered pair of series for transfer entropy.
 
-    Args:
-        frame: A column per series and a row per step. For vector-valued series, a mapping from
-            names to arrays, or columns on two levels.
-        history, lag, estimator, random_state: As for `transfer_entropy`.
-        n_shuffles: The surrogates per pair to start with. Hopeless pairs stop sooner, and
-            promising ones get as many more as `fdr` needs. 0 skips the tests.
-        fdr: The share of false edges to tolerate among those found.
-        prune: Drop the edges that other series explain, such as A to C in a chain A, B, C.
-        given: Series to condition every pair on: names of columns in `frame`, or their values.
-        trials: A label per step, or the name of such a column in `frame`.
+    Parameters
+    ----------
+    frame : DataFrame, ndarray or mapping
+        A column per series and a row per step. For vector-valued series, a mapping from names to
+        arrays, or columns on two levels.
+    history, lag, estimator, random_state
+        As for `transfer_entropy`.
+    n_shuffles : int, default=200
+        The surrogates per pair to start with. Hopeless pairs stop sooner, and promising ones get as
+        many more as `fdr` needs. 0 skips the tests.
+    fdr : float, default=0.05
+        The share of false edges to tolerate among those found, by Benjamini and Hochberg's rule.
+    prune : bool, default=True
+        Drop the edges that other series explain, such as A to C in a chain A, B, C.
+    given : array-like or column names, optional
+        Series to condition every pair on: names of columns in `frame`, or their values.
+    trials : array-like or column name, optional
+        A label per step, or the name of such a column in `frame`.
 
-    Returns:
+    Returns
+    -------
+    Network
         A row per ordered pair, the edges first and the strongest first, with `source`, `target`,
         `value` (nats), `p_value`, `q_value`, `significant`, `indirect` (passed the test but was
-        pruned), `explained_by`, `n_rows` and `n_shuffles`. A pair with too few complete steps
-        has no `value`.
+        pruned), `explained_by`, `n_rows` and `n_shuffles`. A pair with too few complete steps has
+        no `value`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import corexq as cq
+    >>> leader = np.random.default_rng(0).integers(2, size=500)
+    >>> network = cq.influence_network({"A": leader, "B": np.roll(leader, 1)})
+    >>> network[["source", "target", "significant"]]
+      source target  significant
+    0      A      B         True
+    1      B      A        False
     """
     whole_number("n_shuffles", n_shuffles, 0)
     check_range("fdr", fdr, least=_LOWEST_FDR, below=1)

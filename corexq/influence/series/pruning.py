@@ -16,8 +16,8 @@ Pair = tuple[int, int]
 
 # Each further condition thins the data, until real edges go for lack of evidence.
 _MOST_COUNTED, _MOST_CONTINUOUS = 6, 3
-_LEAST_GAIN = 0.1  # of the edge's own strength
-_MOST_LEFT = 0.5
+_LEAST_GAIN = 0.1  # of the edge's own strength; a weaker condition cannot explain it
+_MOST_LEFT = 0.5  # of its strength, as any condition takes some from a real edge too
 
 
 def prune_edges(

@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import fft, ndimage, optimize
 
-_SHORTEST = 6
-_FEWEST_CYCLES = 4
-_MOST_SEASONS = 12
-_STEPS_PER_TREND_TERM = 20
-_MOST_TREND_TERMS = 256
+_SHORTEST = 6  # steps; twice the parameters of a parabola
+_FEWEST_CYCLES = 4  # a season seen less often is left to the trend
+_MOST_SEASONS = 12  # each costs another fit of the whole series
+_STEPS_PER_TREND_TERM = 20  # faster cosines would absorb the series' own memory
+_MOST_TREND_TERMS = 256  # bounds the search in a long series
 _EXACT = 1e-12  # a share of the variance that is only rounding
 
 
@@ -23,10 +23,14 @@ _EXACT = 1e-12  # a share of the variance that is only rounding
 class DeterministicTerms:
     """The functions of time that a series follows.
 
-    Attributes:
-        n_trend: The trend is a parabola plus this many of the slowest cosines; 0 is no trend.
-        periods: Whole numbers of steps after which a profile of any shape repeats.
-        frequencies: Those of sine waves, in cycles per step.
+    Attributes
+    ----------
+    n_trend : int
+        The trend is a parabola plus this many of the slowest cosines; 0 is no trend.
+    periods : tuple[int, ...]
+        Whole numbers of steps after which a profile of any shape repeats.
+    frequencies : tuple[float, ...]
+        Those of sine waves, in cycles per step.
     """
 
     n_trend: int = 0
@@ -115,29 +119,26 @@ def _with_next_season(
     n_spikes = np.sum(residuals**2) ** 2 / np.sum(residuals**4)
     period, evidence = _best_period(fft.irfft(spectrum)[:n_steps], n_spikes)
     # Both are about minus the log of a p-value, and there are about n_steps candidates.
+    # The margin lets noise pass either test with a chance of about exp(-4).
     threshold, options = np.log(n_steps) + 4, []
     if evidence > threshold:
-        variance_left = np.var(residuals - group_means(residuals, np.arange(n_steps) % period))
-        options.append((variance_left, period, replace(terms, periods=(*terms.periods, period))))
+        mse = np.var(residuals - group_means(residuals, np.arange(n_steps) % period))
+        options.append((mse, period, replace(terms, periods=(*terms.periods, period))))
     if spectrum[peak] > threshold:
-        frequency, variance_left = _best_wave(residuals, peak / 2)
-        options.append(
-            (variance_left, 4, replace(terms, frequencies=(*terms.frequencies, frequency)))
-        )
-    scores = [
-        (variance_left + _EXACT) * np.exp(2 * size / n_steps) for variance_left, size, _ in options
-    ]  # AIC
+        frequency, mse = _best_wave(residuals, peak / 2)
+        options.append((mse, 4, replace(terms, frequencies=(*terms.frequencies, frequency))))
+    scores = [(mse + _EXACT) * np.exp(2 * size / n_steps) for mse, size, _ in options]  # AIC
     return options[np.argmin(scores)][2] if options else None
 
 
 def _best_wave(values: np.ndarray, cycles: float) -> tuple[float, float]:
     """The frequency of the best sine wave with about this many cycles, and the variance left."""
 
-    def variance_left(change: float) -> float:
+    def mse(change: float) -> float:
         basis = _basis(len(values), 2, [(cycles + change) / len(values)])
         return float(np.var(values - basis @ np.linalg.lstsq(basis.T @ basis, values @ basis)[0]))
 
-    best = optimize.minimize_scalar(variance_left, bounds=(-0.5, 0.5), options={"xatol": 1e-7})
+    best = optimize.minimize_scalar(mse, bounds=(-0.5, 0.5), options={"xatol": 1e-7})
     return (cycles + best.x) / len(values), best.fun
 
 

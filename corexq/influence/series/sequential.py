@@ -3,6 +3,10 @@
 With 200 surrogates no p-value is under 0.005, while a lone edge among 380 pairs needs 0.00013 to
 survive false-discovery control. So a pair stops once a few surrogates have matched it (Besag and
 Clifford's sequential test), and the pairs that none has matched go on.
+
+References
+----------
+Besag and Clifford (1991). Sequential Monte Carlo p-values. Biometrika 78(2), 301-304.
 """
 
 import math
@@ -17,7 +21,7 @@ from corexq.common.permutation import permutation_p_value, reaches
 from corexq.influence.series.surrogates import Surrogates
 from corexq.influence.series.transfer import Link
 
-_ENOUGH_REACHED = 5
+_ENOUGH_REACHED = 5  # gives p to within about half, and stops a typical null pair in 10 draws
 
 
 @dataclass

@@ -16,10 +16,10 @@ _ROUND_DURATIONS = pd.to_timedelta(
     ["1ms", "10ms", "100ms", "1s", "2s", "5s", "10s", "30s", "1min", "2min", "5min", "10min",
      "30min", "1h", "2h", "6h", "12h", "1D", "2D", "7D"]
 )  # fmt: skip
-_STEPS_PER_GAP = 5
-_MOST_STEPS = 100_000
-_MOST_USERS = 100
-_LATER_LAGS = (3, 4, 5)
+_STEPS_PER_GAP = 5  # so that two events of one user seldom share a step
+_MOST_STEPS = 100_000  # bounds the length of the series that are tried
+_MOST_USERS = 100  # the busiest hold most of the evidence, and pairs grow as the square
+_LATER_LAGS = (3, 4, 5)  # past a reaction, yet close enough to share its time of day
 # In log-likelihood past the log of the number of pairs: where evidence starts, and is ample.
 _DOUBTFUL, _AMPLE = 6, 30
 
@@ -29,9 +29,12 @@ def default_step(elapsed: np.ndarray, users: np.ndarray) -> Any:
 
     Without clear reactions it is a fifth of the typical gap between one user's events.
 
-    Args:
-        elapsed: (n,) numbers or durations since the first event.
-        users: (n,) codes from 0.
+    Parameters
+    ----------
+    elapsed : ndarray
+        (n,) numbers or durations since the first event.
+    users : ndarray
+        (n,) codes from 0.
     """
     distinct = np.unique(elapsed)
     if len(distinct) < 2:

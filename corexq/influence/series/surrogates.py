@@ -15,11 +15,11 @@ from corexq.estimators.shuffles import rank_within, shuffle_within
 from corexq.influence.series.inputs import Timeline
 from corexq.influence.series.seasonality import DeterministicTerms, find_terms, group_means
 
-_TRIALS_TO_SWAP, _SHORT_TRIALS_TO_SWAP = 8, 5
-_SHORT = 40  # steps
-_FEWEST_BLOCKS, _MOST_BLOCKS = 4, 16
-_CORRELATION_TIMES_PER_BLOCK = 10
-_COMMONEST_CATEGORIES = 4
+_TRIALS_TO_SWAP, _SHORT_TRIALS_TO_SWAP = 8, 5  # fewer have too few orders for a small p-value
+_SHORT = 40  # steps; too few to cut into blocks, or to show a season
+_FEWEST_BLOCKS, _MOST_BLOCKS = 4, 16  # more give more surrogates, but each cut breaks the memory
+_CORRELATION_TIMES_PER_BLOCK = 10  # so that few steps lie near a cut
+_COMMONEST_CATEGORIES = 4  # each is searched for seasons, which a rare one cannot show
 
 
 @dataclass(frozen=True)
@@ -57,9 +57,12 @@ def find_trial_terms(variable: Variable, timeline: Timeline) -> list[TrialTerms]
 class Surrogates:
     """Draws surrogates of one source. Missing values stay where they are.
 
-    Args:
-        own: The terms of the source, from `find_trial_terms`.
-        shared: Those of the series that it will be compared with.
+    Parameters
+    ----------
+    own : Sequence[TrialTerms]
+        The terms of the source, from `find_trial_terms`.
+    shared : Sequence[TrialTerms]
+        Those of the series that it will be compared with.
     """
 
     def __init__(
@@ -226,7 +229,7 @@ def _trial_terms_of(values: np.ndarray, timeline: Timeline) -> TrialTerms:
         return TrialTerms(by_trial, False)
     within = np.clip(1 - means.var() / np.nanvar(values), 0, 1)
     p_value = special.betainc((n_values - n_trials) / 2, (n_trials - 1) / 2, within)
-    return TrialTerms(by_trial, bool(p_value < 0.05))
+    return TrialTerms(by_trial, bool(p_value < 0.05))  # a false alarm costs only power
 
 
 def _autocorrelation(values: np.ndarray) -> np.ndarray:
@@ -248,5 +251,6 @@ def _correlation_time(values: np.ndarray) -> float:
     if len(values) < 2:
         return 1.0
     ranks = np.searchsorted(np.sort(values), values)
+    # Only lags that stand four standard errors out count, or noise would add up over them all.
     correlations = np.abs(_autocorrelation(ranks)[1 : len(ranks) // 4])
     return float(1 + 2 * correlations[correlations > 4 / np.sqrt(len(ranks))].sum())

@@ -22,7 +22,7 @@ from corexq.influence.series.surrogates import Surrogates, find_trial_terms
 Delayed = tuple[Variable, int]
 """A series as it was this many steps earlier."""
 
-_FEWEST_ROWS = 10
+_FEWEST_ROWS = Estimator.min_rows
 
 
 def transfer_entropy(
@@ -39,17 +39,44 @@ def transfer_entropy(
 ) -> Influence:
     """Estimate I(target's next step; source's past | target's past, given's past) and test it.
 
-    Args:
-        source, target: A value or a vector per step, discrete or continuous, matched by position.
-            A list of arrays is a list of independent trials. Steps with missing values are skipped.
-        history: How many past steps of the source and of the target to use.
-        lag: How many steps before the predicted one the source's past ends.
-        n_shuffles: How many surrogates to draw for `p_value`; 0 skips the test. They keep the
-            source's memory, trend and rhythms.
-        given: Other series whose past is conditioned on, in the same form as the source.
-        trials: A label per step. No past reaches from one trial into another.
-        estimator: "auto", "plugin", "gaussian", "ksg", or a configured one of these.
-        random_state: Seeds tie-breaking and the surrogates.
+    Parameters
+    ----------
+    source, target : array-like of shape (n_steps,) or (n_steps, n_columns)
+        A value or a vector per step, discrete or continuous, matched by position. A list of arrays
+        is a list of independent trials. Steps with missing values are skipped.
+    history : int, default=1
+        How many past steps of the source and of the target to use.
+    lag : int, default=1
+        How many steps before the predicted one the source's past ends.
+    n_shuffles : int, default=200
+        How many surrogates to draw for `p_value`; 0 skips the test. They keep the source's memory,
+        trend and rhythms.
+    given : array-like, optional
+        Other series whose past is conditioned on, in the same form as the source.
+    trials : array-like, optional
+        A label per step. No past reaches from one trial into another.
+    estimator : str or estimator, default="auto"
+        "auto", "plugin", "gaussian", "ksg", or a configured one of these.
+    random_state : int, Generator or None, default=0
+        Seeds tie-breaking and the surrogates.
+
+    Returns
+    -------
+    Influence
+        The value in nats, with its p-value and the band of the surrogates' values.
+
+    References
+    ----------
+    Schreiber (2000). Measuring information transfer. Physical Review Letters 85(2), 461-464.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import corexq as cq
+    >>> leader = np.random.default_rng(0).integers(2, size=500)
+    >>> result = cq.transfer_entropy(leader, np.roll(leader, 1))
+    >>> round(result.value, 1), result.p_value < 0.05
+    (0.7, True)
     """
     whole_number("n_shuffles", n_shuffles, 0)
     rng = generator(random_state)
@@ -108,9 +135,12 @@ class LinkSettings:
 class Link:
     """The information in one source about one target, ready to be measured on surrogates.
 
-    Attributes:
-        value: The estimate in nats.
-        n_rows: How many steps are predicted: those with a whole past inside their trial.
+    Attributes
+    ----------
+    value : float
+        The estimate in nats.
+    n_rows : int
+        How many steps are predicted: those with a whole past inside their trial.
     """
 
     def __init__(

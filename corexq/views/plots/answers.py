@@ -26,8 +26,8 @@ from corexq.views.text import clean, clip, length
 _PANEL = 0.94  # the width of one state's bars, of the 1 that it has
 _KEY_LINE, _KEY_GAP = 0.65, 0.35  # in rows
 _KEY_STYLE = {"fontsize": 8, "handlelength": 0.8, "handletextpad": 0.4, "columnspacing": 1.1}
-_MOST_BOXES = 15
-_MOST_POINTS = 4000
+_MOST_BOXES = 15  # more do not fit side by side
+_MOST_POINTS = 4000  # more only overlap
 
 
 def plot_profile(

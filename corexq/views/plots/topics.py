@@ -20,7 +20,7 @@ from corexq.views.plots.canvas import (
     set_title,
 )
 
-_MOST_GROUPS = 100
+_MOST_GROUPS = 100  # more cannot each have a legible label
 _SHARE = "Share of documents"
 
 

@@ -14,8 +14,8 @@ from corexq.views import plots
 from corexq.views.dot import FONT
 from corexq.views.findings import Findings, Sample
 
-_MOST_FACTORS = 50  # in one plot
-_TOPICS_WITH_WORDS = 4
+_MOST_FACTORS = 50  # in one plot, which grows with each
+_TOPICS_WITH_WORDS = 4  # a taste only; the explorer lists every topic's words
 _STYLE: Any = {
     "svg.fonttype": "none",  # the reader's browser may have letters that our fonts lack
     "svg.hashsalt": "corexq",  # the same model gives the same file

@@ -14,7 +14,7 @@ from corexq.views.report import tables
 from corexq.views.report.explorer import explorer_data
 from corexq.views.text import clean, count
 
-_SUMMARY_ROWS = 10
+_SUMMARY_ROWS = 10  # so that it fits a notebook's screen
 
 
 def write_report(

@@ -10,7 +10,7 @@ from corexq.views.findings import Findings
 from corexq.views.outline import Outline
 from corexq.views.text import clean, clip
 
-MOST_ROWS = 300
+MOST_ROWS = 300  # keeps the page small for a table of any width
 _HEADINGS = {"tc": "TC", "mi": "MI"}
 _PERCENTAGES = ("share", "support")
 
