@@ -156,20 +156,11 @@ def curves(n_rows: int = 300, random_state: int | None = 0) -> tuple[pd.DataFram
     rng = np.random.default_rng(random_state)
     z = rng.uniform(-1, 1, (n_rows, 4))
     angle = np.pi * z
-    shapes = [
-        z,
-        2 * z**2,
-        np.sin(2 * angle),
-        np.cos(3 * angle),
-        np.sin(4 * angle),
-        np.cos(5 * angle),
-    ]
-    values = np.stack(shapes, axis=2).reshape(n_rows, -1) + rng.normal(0, 0.1, (n_rows, 24))
-    names = [
-        f"{shape}_{g}"
-        for g in range(4)
-        for shape in ("line", "square", "sin2", "cos3", "sin4", "cos5")
-    ]
+    shapes = {"line": z, "square": 2 * z**2, "sin2": np.sin(2 * angle), "cos3": np.cos(3 * angle)}
+    shapes |= {"sin4": np.sin(4 * angle), "cos5": np.cos(5 * angle)}
+    values = np.stack(list(shapes.values()), axis=2).reshape(n_rows, -1)
+    values += rng.normal(0, 0.1, values.shape)
+    names = [f"{shape}_{group}" for group in range(4) for shape in shapes]
     return pd.DataFrame(values, columns=names), np.repeat(np.arange(4), 6)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from corexq.estimators import qalgebra, samplers
 from corexq.estimators.api import (
+    VARIATIONAL,
     entropy,
     mutual_information,
     pairwise_mutual_information,
@@ -42,12 +43,9 @@ __all__ = [
     "total_correlation",
 ]
 
-# These need torch, so they load on first use.
-_VARIATIONAL = ("MINE", "NCE", "NES", "NWJ", "QNWJ", "Interpolated")
-
 
 def __getattr__(name: str) -> Any:
-    if name in _VARIATIONAL:
+    if name in VARIATIONAL:
         return getattr(import_module(f"{__name__}.variational.estimators"), name)
     if name == "bounds":
         return import_module(f"{__name__}.variational.bounds")
@@ -55,4 +53,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted([*__all__, *_VARIATIONAL, "bounds"])
+    return sorted([*__all__, *VARIATIONAL, "bounds"])

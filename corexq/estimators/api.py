@@ -10,19 +10,10 @@ from corexq.estimators.custom import Custom
 from corexq.estimators.inputs import RandomState
 from corexq.estimators.result import Estimate
 
-_CLASSES = {
-    "auto": "Auto",
-    "plugin": "PlugIn",
-    "gaussian": "Gaussian",
-    "ksg": "KSG",
-    "lnc": "LNC",
-    "nce": "NCE",
-    "nwj": "NWJ",
-    "mine": "MINE",
-    "interpolated": "Interpolated",
-    "qnwj": "QNWJ",
-    "nes": "NES",
-}
+_SCALAR = ("Auto", "PlugIn", "Gaussian", "KSG", "LNC")
+# These need torch, so they load on first use.
+VARIATIONAL = ("NCE", "NWJ", "MINE", "Interpolated", "QNWJ", "NES")
+_CLASSES = {name.lower(): name for name in (*_SCALAR, *VARIATIONAL)}
 
 
 def resolve_estimator(estimator: Any) -> Estimator:

@@ -29,27 +29,21 @@ def write_report(
     outline = findings.outline
     anomalies = sample.anomalies if sample else None
     with replacing(path) as temporary:
-        page = (
-            _templates()
-            .get_template("report.html")
-            .render(
-                title=clean(
-                    title or ("Topic report" if outline.of_words else "Latent tree report")
-                ),
-                outline=outline,
-                sample=sample,
-                headline=_headline(findings),
-                # Graphviz has escaped the text inside it.
-                tree=Markup(draw_outline(outline).svg(id_prefix="")),
-                factors=tables.factor_table(findings),
-                layers=tables.layer_table(outline),
-                columns=tables.column_table(findings) if not outline.of_words else None,
-                left_out=tables.left_out_table(findings),
-                anomalies=None if anomalies is None else tables.as_table(anomalies),
-                factor_images=list(figures.factor_images(findings, sample)),
-                evidence_images=list(figures.evidence_images(findings)),
-                data=explorer_data(findings, sample),
-            )
+        page = _template("report.html").render(
+            title=clean(title or ("Topic report" if outline.of_words else "Latent tree report")),
+            outline=outline,
+            sample=sample,
+            headline=_headline(findings),
+            # Graphviz has escaped the text inside it.
+            tree=Markup(draw_outline(outline).svg(id_prefix="")),
+            factors=tables.factor_table(findings),
+            layers=tables.layer_table(outline),
+            columns=tables.column_table(findings) if not outline.of_words else None,
+            left_out=tables.left_out_table(findings),
+            anomalies=None if anomalies is None else tables.as_table(anomalies),
+            factor_images=list(figures.factor_images(findings, sample)),
+            evidence_images=list(figures.evidence_images(findings)),
+            data=explorer_data(findings, sample),
         )
         temporary.write_text(page, encoding="utf-8", errors="replace")
     return Path(path)
@@ -59,15 +53,11 @@ def summary_html(model_name: str, findings: Findings) -> str:
     """A few lines about a model, for a notebook."""
     table = tables.factor_table(findings)
     hidden = max(0, len(findings.outline.factors) - _SUMMARY_ROWS)
-    return (
-        _templates()
-        .get_template("summary.html")
-        .render(
-            name=model_name,
-            headline=_headline(findings),
-            noun=findings.outline.noun,
-            table=table._replace(rows=table.rows[:_SUMMARY_ROWS], left_out=hidden),
-        )
+    return _template("summary.html").render(
+        name=model_name,
+        headline=_headline(findings),
+        noun=findings.outline.noun,
+        table=table._replace(rows=table.rows[:_SUMMARY_ROWS], left_out=hidden),
     )
 
 
@@ -90,7 +80,7 @@ def _headline(findings: Findings) -> list[tuple[str, str]]:
 
 
 @cache
-def _templates() -> jinja2.Environment:
+def _template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -99,4 +89,4 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
-    return environment
+    return environment.get_template(name)
