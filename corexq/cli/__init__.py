@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 from corexq import __version__
 
 _INTERRUPTED = 130  # what shells report for Ctrl-C
-_MOST_WARNINGS_ALIKE = 3
+_MOST_WARNINGS_ALIKE = 3  # enough to show the kind, without burying the results
 
 
 class _Parser(argparse.ArgumentParser):
@@ -220,10 +220,12 @@ def _sizes(text: str) -> tuple[int | str, ...]:
 
 def _codes(text: str) -> list[float | str]:
     """Several numbers may share one option. A worded answer may hold commas, so it is whole."""
-    try:
-        return [int(code) if code.is_integer() else code for code in map(float, text.split(","))]
-    except ValueError:
+    from corexq.common.numbers import as_number  # loads pandas, which `--help` should not wait for
+
+    codes = [code for part in text.split(",") if (code := as_number(part)) is not None]
+    if len(codes) <= text.count(","):
         return [text]
+    return [int(code) if code.is_integer() else code for code in codes]
 
 
 def _column_type(text: str) -> tuple[str, str | list[str]]:

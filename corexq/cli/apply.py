@@ -9,8 +9,9 @@ from corexq.cli.console import say
 from corexq.cli.results import protect, saved_reading, write_scores
 from corexq.cli.topics import read_documents, write_document_scores
 from corexq.cli.tree import read_rows
+from corexq.common.roles import find_id_column
+from corexq.files.names import find_name, match_names
 from corexq.files.notes import counted, listing
-from corexq.files.roles import find_id_column, find_name, match_names
 from corexq.files.streams import first_rows
 from corexq.files.text import suffix_of
 from corexq.inputs.table.checks import missing_codes

@@ -18,17 +18,11 @@ from corexq.cli.results import (
     say_factors,
     write_scores,
 )
+from corexq.common.roles import PLATFORM, find_id_column, opaque_columns, platform_columns
 from corexq.files.labels import read_labels
+from corexq.files.names import find_name, match_names, select_columns
 from corexq.files.notes import counted, listing
 from corexq.files.output import write_csv
-from corexq.files.roles import (
-    find_id_column,
-    find_name,
-    match_names,
-    opaque_columns,
-    platform_columns,
-    select_columns,
-)
 from corexq.files.streams import Table, first_rows, open_table, spread_rows
 from corexq.models.resampling import stability
 from corexq.models.stack import CorExTree
@@ -36,8 +30,8 @@ from corexq.models.stack import CorExTree
 # Support takes twenty more fits, so by default it is measured only up to these sizes.
 _STABILITY_COLUMNS = 300
 _STABILITY_CELLS = 3_000_000
-_STABILITY_LEAST_ROWS = 20
-_DOUBTFUL_SUPPORT = 0.5
+_STABILITY_LEAST_ROWS = 20  # it fits halves, and fewer than ten rows show nothing
+_DOUBTFUL_SUPPORT = 0.5  # most resamples then put the column elsewhere
 
 
 def run(options: Namespace) -> None:
@@ -140,10 +134,10 @@ def _answers(
     excluded = {*select_columns(options.exclude, names), *weights}
     asked = select_columns(options.columns, names) if options.columns else names
     chosen = [name for name in asked if name not in excluded]
-    platform = (
-        [] if options.columns else [name for name in platform_columns(table) if name in chosen]
-    )
-    not_answers = dict.fromkeys(platform, "recorded by the survey platform")
+    # The model knows a platform's columns too, but not once those that tell an export are excluded.
+    recorded = platform_columns(chosen if options.columns else names)
+    platform = [name for name in recorded if name in chosen]
+    not_answers = dict.fromkeys(platform, PLATFORM)
     if opaque := [name for name in opaque_columns(table) if name in chosen]:
         not_answers |= dict.fromkeys(opaque, "lists, records or bytes")
         say(f"Columns of lists, records or bytes are set aside: {listing(opaque)}.", indent=2)

@@ -1,6 +1,8 @@
 """Turn numpy, pandas and torch input into columns."""
 
-from collections.abc import Hashable, Mapping
+import sys
+from collections.abc import Mapping
+from itertools import islice
 from numbers import Integral
 from typing import Any
 
@@ -9,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from corexq.estimators.columns import Column
-from corexq.estimators.text import read_measurements
+from corexq.estimators.text import read_columns
 
 RandomState = int | np.random.Generator | np.random.RandomState | None
 
@@ -31,23 +33,29 @@ def check_count(name: str, value: Any, minimum: int) -> None:
 
 def read_variables(inputs: Mapping[str, Any], rng: np.random.Generator) -> list[list[Column]]:
     """The columns of each named input. Rows are matched by position."""
-    variables = [_read_variable(name, data, rng) for name, data in inputs.items()]
-    lengths = {name: len(v[0].values) for name, v in zip(inputs, variables, strict=True)}
-    if len(set(lengths.values())) > 1:
-        found = ", ".join(f"{name} has {length:,} rows" for name, length in lengths.items())
+    frames = {name: _as_frame(name, data) for name, data in inputs.items()}
+    for name, frame in frames.items():
+        if frame.empty:
+            raise ValueError(f"{name} is empty: it has {len(frame)} rows, {frame.shape[1]} columns")
+    if len({len(frame) for frame in frames.values()}) > 1:
+        found = ", ".join(f"{name} has {len(frame):,} rows" for name, frame in frames.items())
         raise ValueError(f"The inputs must have the same length, but {found}")
-    return variables
-
-
-def _read_variable(name: str, data: Any, rng: np.random.Generator) -> list[Column]:
-    frame = _as_frame(name, data)
-    if frame.shape[1] == 0 or frame.shape[0] == 0:
-        raise ValueError(f"{name} is empty: it has {len(frame)} rows, {frame.shape[1]} columns")
-    return [_read_column(name, label, series, rng) for label, series in frame.items()]
+    # The inputs are read as one table, since one column can tell what NA means in another.
+    columns = [
+        (f"column {label!r} of {name}", series)
+        for name, frame in frames.items()
+        for label, series in frame.items()
+    ]
+    read = (
+        _as_column(where, series, rng)
+        for (where, _), series in zip(columns, read_columns(columns), strict=True)
+    )
+    return [list(islice(read, frame.shape[1])) for frame in frames.values()]
 
 
 def _as_frame(name: str, data: Any) -> pd.DataFrame:
-    if hasattr(data, "detach"):
+    torch = sys.modules.get("torch")  # slow to import, and loaded by whoever has a tensor
+    if torch and isinstance(data, torch.Tensor):
         tensor = data.detach().cpu().to_dense()
         data = (tensor.double() if tensor.is_floating_point() else tensor).numpy()
     elif sparse.issparse(data):
@@ -61,9 +69,7 @@ def _as_frame(name: str, data: Any) -> pd.DataFrame:
     return pd.DataFrame(data)
 
 
-def _read_column(name: str, label: Hashable, series: pd.Series, rng: np.random.Generator) -> Column:
-    where = f"column {label!r} of {name}"
-    series = read_measurements(series, where)
+def _as_column(where: str, series: pd.Series, rng: np.random.Generator) -> Column:
     present = series.notna().to_numpy()
     series = series[present].infer_objects()
     kind = pd.api.types.infer_dtype(series)
@@ -90,4 +96,4 @@ def _read_column(name: str, label: Hashable, series: pd.Series, rng: np.random.G
             f"The {where} is infinite in row {infinite[0]} (counting from 0); "
             "replace infinities with NaN to drop those rows"
         )
-    return Column(label, values, nominal, seed=int(rng.integers(2**63)))
+    return Column(series.name, values, nominal, seed=int(rng.integers(2**63)))

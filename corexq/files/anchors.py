@@ -5,10 +5,10 @@ import math
 import re
 from typing import Any
 
-from corexq.files.answers import answer_key
+from corexq.common.cells import answer_key
+from corexq.common.numbers import as_number
 from corexq.files.corpus import split_lines
 from corexq.files.notes import Notes, listing
-from corexq.files.numbers import rough_number
 from corexq.files.tables import read_grid
 from corexq.files.text import FilePath, read_text, suffix_of
 from corexq.files.workbook import WORKBOOK_SUFFIXES
@@ -66,7 +66,7 @@ def _from_table(path: FilePath, encoding: str | None) -> Anchors:
         topic = columns["topic"].at(row) or topic  # a spreadsheet may name each topic once
         topic = spellings.setdefault(answer_key(topic), topic)
         typed = columns["strength"].at(row) if "strength" in columns else ""
-        strength = rough_number(typed)
+        strength = as_number(typed)
         if not topic or (typed and strength is None):
             cause = f"the strength {typed!r} is not a number" if topic else "no topic is named"
             raise ValueError(f"{path}: for {columns['word'].at(row)!r}, {cause}.")

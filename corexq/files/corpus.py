@@ -9,9 +9,10 @@ from typing import Any
 
 import pandas as pd
 
+from corexq.common.roles import find_id_column
+from corexq.files.names import find_name, match_names
 from corexq.files.notes import Notes, listing
 from corexq.files.parquet import PARQUET_SUFFIXES, parquet_files
-from corexq.files.roles import find_id_column, find_name, match_names
 from corexq.files.spss import SPSS_SUFFIXES
 from corexq.files.streams import Table, first_rows
 from corexq.files.tables import JSON_SUFFIXES, can_stream, open_rows, read_grid, read_table
@@ -138,7 +139,7 @@ def _flatten(value: Any) -> Any:
 def _text_column(frame: pd.DataFrame, wanted: str | None, notes: Notes) -> str:
     if wanted is not None or "text" in map(str.casefold, frame.columns):
         return find_name(wanted or "text", frame.columns)
-    lengths = {
+    lengths = {  # the first rows are enough to tell documents from labels
         name: sum(len(cell) for cell in set(column.iloc[:2000]) if _has_letters(cell))
         for name, column in frame.items()
     }

@@ -20,7 +20,7 @@ from corexq.files.text import FilePath, arrow_buffer, read_text
 
 # In order of preference: a comma is the likeliest of them to be part of a cell.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
-_SAMPLE_CHARACTERS = 500_000
+_SAMPLE_CHARACTERS = 500_000  # keeps the search for the separator quick in very wide files
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
@@ -90,7 +90,7 @@ def _sample(text: str, separator: str) -> list[Record]:
     sample: list[Record] = []
     for record in islice(_records(text, separator), SAMPLE_ROWS):
         sample.append(record)
-        if record.end > _SAMPLE_CHARACTERS and len(sample) >= 20:
+        if record.end > _SAMPLE_CHARACTERS and len(sample) >= 20:  # some data under any titles
             break
     return sample
 
@@ -109,7 +109,7 @@ def _find_separator(text: str) -> tuple[str, str]:
 
     shares = {separator: regularity(separator) for separator in _SEPARATORS}
     best = max(shares, key=shares.__getitem__)
-    return text, best if shares[best] > 0.3 else ","
+    return text, best if shares[best] > 0.3 else ","  # fewer are chance marks in prose
 
 
 def _parse_regular(text: str, separator: str, width: int) -> list[pa.ChunkedArray] | None:

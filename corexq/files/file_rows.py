@@ -7,6 +7,7 @@ from typing import Self
 
 import pandas as pd
 
+# A read takes tens of megabytes, be the rows wide, long texts, or narrow.
 _CELLS_PER_READ = 2_000_000
 _BYTES_PER_READ = 32_000_000
 _MAX_ROWS_PER_READ = 32_768

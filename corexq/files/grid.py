@@ -14,14 +14,14 @@ _TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
 @dataclass(frozen=True)
-class Cells:
+class TextColumn:
     """A column as its distinct texts and, for each row, a position among them."""
 
     texts: pa.Array
     codes: np.ndarray
 
     @classmethod
-    def of(cls, column: pa.ChunkedArray | pa.Array) -> "Cells":
+    def of(cls, column: pa.ChunkedArray | pa.Array) -> "TextColumn":
         """Encode a column of strings that has no nulls."""
         encoded = column.dictionary_encode()
         if isinstance(encoded, pa.ChunkedArray):
@@ -49,7 +49,7 @@ class Cells:
 class Grid:
     """The data rows of a table, by unique column name."""
 
-    columns: dict[str, Cells]
+    columns: dict[str, TextColumn]
     labels: dict[str, str]
     questions: list[dict[str, str]]  # for each question of several columns, each column's option
     qualtrics: bool
@@ -67,12 +67,14 @@ def make_grid(header: Header, body: Iterable[pa.Array], notes: Notes) -> Grid:
     """Name the columns of `body`, and drop the rows and columns that hold no data."""
     raw = dict(enumerate(body))
     given = dict(enumerate(header.names))
-    columns = {position: Cells.of(column) for position, column in raw.items()}
+    columns = {position: TextColumn.of(column) for position, column in raw.items()}
     # In a table of one column, a blank line is a blank cell.
     if len(columns) > 1:
         keep = _data_rows(list(columns.values()), header.names, notes)
         if not keep.all():
-            columns = {position: Cells.of(column.filter(keep)) for position, column in raw.items()}
+            columns = {
+                position: TextColumn.of(column.filter(keep)) for position, column in raw.items()
+            }
     kept = [p for p, cells in columns.items() if given.get(p) or not cells.holds("").all()]
     wanted = [given.get(position) or f"column {position + 1}" for position in kept]
     names = dict(zip(kept, unique_names(wanted, notes), strict=True))
@@ -102,7 +104,7 @@ def unique_names(names: Sequence[str], notes: Notes) -> list[str]:
     return unique
 
 
-def _data_rows(columns: list[Cells], names: Row, notes: Notes) -> np.ndarray:
+def _data_rows(columns: list[TextColumn], names: Row, notes: Notes) -> np.ndarray:
     """Which rows are data, rather than blank, a repeat of the header, a total or a footnote."""
     first, *others = columns
     bare = _where_all(others, [""] * len(others))
@@ -134,7 +136,7 @@ def _data_rows(columns: list[Cells], names: Row, notes: Notes) -> np.ndarray:
     return keep
 
 
-def _where_all(columns: list[Cells], texts: Row) -> np.ndarray:
+def _where_all(columns: list[TextColumn], texts: Row) -> np.ndarray:
     """The rows in which each column holds its text. Most tables settle this in one column."""
     found = np.ones(len(columns[0].codes), dtype=bool)
     for cells, text in zip(columns, texts, strict=False):

@@ -4,11 +4,13 @@ import re
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from corexq.common.cells import MARKS, answer_key
+from corexq.common.numbers import are_numbers, as_number
 from corexq.files.notes import Notes, counted, shorten
-from corexq.files.numbers import MISSING_NUMBERS, rough_number
 
 Row = list[str]
-SAMPLE_ROWS = 300
+SAMPLE_ROWS = 300  # room for any titles, and for enough data to compare the header with
+_MOST_CELLS = 0.7  # a clear majority of a row's cells, which allows for some rare answers
 # What SurveyMonkey writes under a question that has one column.
 _WHOLE_QUESTION = {"response", "open-ended response", ""}
 
@@ -51,7 +53,7 @@ def _n_filled(row: Row) -> int:
 def _count_titles(rows: list[Row]) -> int:
     """Titles and export details are the leading rows that are much emptier than the table's."""
     counts = sorted(map(_n_filled, rows))
-    full = counts[len(counts) * 9 // 10]
+    full = counts[len(counts) * 9 // 10]  # not the fullest, which may have stray cells
     for top, row in enumerate(rows):
         filled = _n_filled(row)
         sparse = filled < full and filled <= max(2, full / 2) and any(row[: full - 1 or 1])
@@ -132,7 +134,7 @@ def _with_wording(names: Row, wording: Row, n_rows: int, qualtrics: bool) -> Hea
 
 def _is_data(row: Row, below: list[Row]) -> bool:
     """Whether a first row is like the rows below it, so that the table has no header."""
-    numbers = [number for cell in row if (number := rough_number(cell)) is not None]
+    numbers = [number for cell in row if (number := as_number(cell)) is not None]
     steps = [b - a for a, b in pairwise(numbers)]
     # Numbers that name columns, such as years or doses, rise from left to right.
     if set(steps) == {1} or (len(steps) > 2 and min(steps) > 0):
@@ -140,7 +142,7 @@ def _is_data(row: Row, below: list[Row]) -> bool:
     verdicts = _verdicts(row, below)
     if any(_is_numeric(position, below) for position in _odd_words(row, verdicts)):
         return False
-    return sum(verdicts.values()) > 0.7 * len(verdicts)
+    return sum(verdicts.values()) > _MOST_CELLS * len(verdicts)
 
 
 def _is_second_header(row: Row, below: list[Row]) -> bool:
@@ -149,42 +151,37 @@ def _is_second_header(row: Row, below: list[Row]) -> bool:
         return True
     verdicts = _verdicts(row, below)
     odd = _odd_words(row, verdicts)
-    # A word among numbers says more than a rare answer does.
+    # A word among numbers says more than a rare answer does. One such word could be a slip.
     evidence = sum(2 if _is_numeric(position, below) else 1 for position in odd)
     words = {row[position] for position in odd}
     # One word throughout is a refusal to answer, unless it looks like a unit.
     is_heading = len(words) > 1 or not row[0] or all(word[0] in "([" for word in words)
-    return is_heading and evidence >= 4 and len(odd) > 0.7 * len(verdicts)
+    return is_heading and evidence >= 4 and len(odd) > _MOST_CELLS * len(verdicts)
 
 
 def _odd_words(row: Row, verdicts: dict[int, bool]) -> list[int]:
-    return [
-        position
-        for position, fits in verdicts.items()
-        if not fits
-        and rough_number(row[position]) is None
-        and row[position].casefold() not in MISSING_NUMBERS
-    ]
+    odd = (position for position, fits in verdicts.items() if not fits)
+    return [p for p in odd if as_number(row[p]) is None and answer_key(row[p]) not in MARKS]
 
 
 def _is_numeric(position: int, rows: list[Row]) -> bool:
-    return any(rough_number(row[position]) is not None for row in rows if position < len(row))
+    return bool(are_numbers(row[position] for row in rows if position < len(row)).any())
 
 
-def _verdicts(row: Row, below: list[Row], limit: int = 200) -> dict[int, bool]:
+def _verdicts(row: Row, below: list[Row]) -> dict[int, bool]:
     """For each cell of `row` whose column is regular enough to tell, whether it fits in there."""
     verdicts = {}
     below = [other for other in below if other != row]
-    for position, cell in enumerate(row[:limit]):
-        cells = [other[position] for other in below[:100] if position < len(other)]
-        column = [other for other in cells if other.casefold() not in MISSING_NUMBERS]
+    for position, cell in enumerate(row[:200]):  # a corner of a large table is evidence enough
+        keys = (answer_key(other[position]) for other in below[:100] if position < len(other))
+        column = [key for key in keys if key not in MARKS]
         if not cell or not column:
             continue
-        distinct = {other.casefold() for other in column}
-        numbers = [number for other in distinct if (number := rough_number(other)) is not None]
-        if len(numbers) == len(distinct):
-            number = rough_number(cell)
+        distinct = set(column)
+        if all(as_number(key) is not None for key in distinct):
+            numbers = [as_number(key) or 0.0 for key in distinct]
+            number = as_number(cell)
             verdicts[position] = number is not None and min(numbers) <= number <= max(numbers)
-        elif 1 < len(distinct) <= len(column) / 4:
-            verdicts[position] = cell.casefold() in distinct
+        elif 1 < len(distinct) <= len(column) / 4:  # set answers, each of which recurs
+            verdicts[position] = answer_key(cell) in distinct
     return verdicts

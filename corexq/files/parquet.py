@@ -28,9 +28,37 @@ _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 class ParquetRows(FileRows):
     """The rows of a Parquet data set as DataFrames, which can be iterated again and again.
 
-    `source` is a file, a folder of files or a `pyarrow.dataset.Dataset`. Models take this
-    wherever they take a path, so it is the way to fit only some `columns`. A saved pandas index
-    is not among the default columns. Rows are numbered from `first_row`.
+    Models take this wherever they take a path, so it is the way to fit only some columns.
+
+    Parameters
+    ----------
+    source : str, path-like or pyarrow.dataset.Dataset
+        A file, a folder of files or a data set.
+    columns : sequence of str, optional
+        The columns to read. By default, all but a saved pandas index.
+    first_row : int, default=0
+        The number of the first row in the DataFrames' index.
+
+    Attributes
+    ----------
+    columns, index_columns : list of str
+        The columns that are read, and the levels of a saved index, which can be asked for.
+    labels : dict
+        Wording by column name, if the file holds it.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import pandas as pd
+    >>> import corexq as cq
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "survey.parquet")
+    ...     pd.DataFrame({"age": [31, 45], "q1": [2, 5], "q2": [1, 4]}).to_parquet(path)
+    ...     for part in cq.ParquetRows(path, columns=["q1", "q2"]):
+    ...         print(part)
+       q1  q2
+    0   2   1
+    1   5   4
     """
 
     def __init__(

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 import pyreadstat
 
+from corexq.common.cells import answer_key
 from corexq.files.notes import Notes
 from corexq.files.text import FilePath, read_bytes
 from corexq.files.workbook import cell_text
@@ -43,9 +44,9 @@ def read_spss(
 
 def _labelled(column: pd.Series, answers: dict[Any, str], ordered: bool) -> pd.Categorical:
     codes = sorted(answers)
-    repeats = Counter(answers[code].strip().casefold() for code in codes)
+    repeats = Counter(answer_key(answers[code]) for code in codes)
     categories = [
-        text if repeats[text.casefold()] == 1 and text else f"{text} ({cell_text(code)})".strip()
+        text if repeats[answer_key(text)] == 1 and text else f"{text} ({cell_text(code)})".strip()
         for code in codes
         for text in [answers[code].strip()]
     ]

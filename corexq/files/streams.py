@@ -12,9 +12,9 @@ from corexq.files.text import FilePath
 
 # Either has `columns`, a length, and gives some of its columns as `table[names]`.
 Table: TypeAlias = pd.DataFrame | FileRows
-_MOST_CELLS_HELD = 3_000_000
-_MOST_BYTES_HELD = 50_000_000
-_ROWS_PER_PART = 50_000
+_MOST_CELLS_HELD = 3_000_000  # 24 MB as floats, so that a fit's copies stay small too
+_MOST_BYTES_HELD = 50_000_000  # for long texts, whose size the cells do not tell
+_ROWS_PER_PART = 50_000  # bounds the scores that wait to be written
 
 
 def open_table(path: FilePath, **reading: Any) -> tuple[Table, list[str], dict[str, str]]:

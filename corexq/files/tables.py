@@ -6,34 +6,26 @@ from typing import Any
 
 import pandas as pd
 
-from corexq.files.answers import answer_key, tidy_answers
+from corexq.common.cells import answer_key, holds_text
+from corexq.common.numbers import as_number
+from corexq.files.answers import tidy_answers
 from corexq.files.arrays import ArrayRows
 from corexq.files.columns import type_columns
 from corexq.files.delimited import read_delimited
 from corexq.files.file_rows import FileRows
 from corexq.files.grid import Grid
-from corexq.files.notes import Notes, Wording
-from corexq.files.numbers import rough_number
+from corexq.files.names import match_names
+from corexq.files.notes import ColumnLabels, Notes
 from corexq.files.parquet import PARQUET_SUFFIXES, ParquetRows
-from corexq.files.roles import match_names
 from corexq.files.spss import SPSS_SUFFIXES, read_spss
 from corexq.files.text import FilePath, suffix_of
-from corexq.files.workbook import WORKBOOK_SUFFIXES, cell_text, read_workbook
+from corexq.files.workbook import WORKBOOK_SUFFIXES, read_workbook
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
-_OTHER_FORMATS = (
+_OTHER_FORMATS = {
     *JSON_SUFFIXES,
-    ".dta",
-    ".rds",
-    ".rdata",
-    ".sas7bdat",
-    ".zip",
-    ".pdf",
-    ".docx",
-    ".npz",
-    ".feather",
-    ".pkl",
-)
+    *(".dta", ".rds", ".rdata", ".sas7bdat", ".zip", ".pdf", ".docx", ".npz", ".feather", ".pkl"),
+}
 
 
 def read_table(
@@ -48,22 +40,54 @@ def read_table(
     """Read a CSV, TSV, Excel, OpenDocument, SPSS or .npy file, or a Parquet file or folder.
 
     The separator, the decimal mark, titles above the header, and the extra header rows of
-    Qualtrics and SurveyMonkey are inferred. `frame.attrs["notes"]` says what was inferred, in
-    sentences, and `frame.attrs["labels"]` maps column names to the wording that the file holds.
+    Qualtrics and SurveyMonkey are inferred.
 
     Parameters
     ----------
-    path : The file. Its suffix tells the format; an unknown suffix means separated values.
-    encoding : The text's encoding, if it is not UTF-8, UTF-16 or cp1252.
-    sheet : The name of a workbook's sheet.
-    decimal : "." or ",", for a file in which 1,234 could be either.
-    missing : A code, or several, that mean no answer, such as 99 or "Don't know".
-    text_columns : Columns of a text file or workbook to keep as text, whatever they look like.
+    path : str or path-like
+        The file. Its suffix tells the format; an unknown suffix means separated values.
+    encoding : str, optional
+        The text's encoding, if it is not UTF-8, UTF-16 or cp1252.
+    sheet : str, optional
+        The name of a workbook's sheet.
+    decimal : {".", ","}, optional
+        The decimal mark, for a file in which 1,234 could be either.
+    missing : str, float or iterable of them, optional
+        Codes that mean no answer, such as 99 or "Don't know".
+    text_columns : collection of str, default=()
+        Columns of a text file or workbook to keep as text, whatever they look like.
+
+    Returns
+    -------
+    frame : DataFrame of shape (n_rows, n_columns)
+        `frame.attrs["notes"]` says what was inferred, in sentences, and `frame.attrs["labels"]`
+        maps column names to the wording that the file holds.
+
+    Raises
+    ------
+    ValueError
+        If the file is not a table, has ragged rows, or needs an option to be read without doubt.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import corexq as cq
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "survey.csv")
+    ...     _ = path.write_text("hours;agrees\\n1,5;Yes\\n?;yes\\n2;No\\n")
+    ...     frame = cq.read_table(path)
+    >>> frame
+       hours agrees
+    0    1.5    Yes
+    1    NaN    Yes
+    2    2.0     No
+    >>> frame.attrs["notes"][0]
+    'Columns are separated by semicolons.'
     """
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
     codes: Any = [missing] if pd.api.types.is_scalar(missing) else missing
-    keys = {answer_key(cell_text(code)) for code in codes if code is not None}
+    keys = {answer_key(code) for code in codes if code is not None}
     notes = Notes()
     suffix = suffix_of(path)
     if suffix in SPSS_SUFFIXES:
@@ -79,7 +103,7 @@ def read_table(
     if not len(frame):
         raise ValueError(f"{path} has a header and no rows.")
     frame = _blank_numbers(frame, keys)
-    frame.attrs = {"notes": notes.sentences(), "labels": Wording(labels)}
+    frame.attrs = {"notes": notes.sentences(), "labels": ColumnLabels(labels)}
     return frame
 
 
@@ -114,16 +138,13 @@ def open_rows(path: FilePath, first_row: int = 0) -> FileRows:
 def _tidy_typed(frame: pd.DataFrame, missing: Collection[str], notes: Notes) -> pd.DataFrame:
     """Tidy the answers of a format whose columns already have their types."""
     for name, dtype in frame.dtypes.items():
-        if pd.api.types.is_numeric_dtype(dtype):
-            continue
-        values = dtype.categories if isinstance(dtype, pd.CategoricalDtype) else frame[name]
-        if pd.api.types.infer_dtype(values) == "string":
+        if dtype.kind == "O" and holds_text(frame[name]):
             frame[name] = tidy_answers(frame[name], {"", *missing}, notes)
     return frame
 
 
 def _blank_numbers(frame: pd.DataFrame, missing: Collection[str]) -> pd.DataFrame:
-    codes = [code for key in missing if (code := rough_number(key)) is not None]
+    codes = [code for key in missing if (code := as_number(key)) is not None]
     if not codes:
         return frame
     coded = frame.select_dtypes("number").isin(codes)

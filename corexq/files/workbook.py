@@ -75,6 +75,7 @@ def _as_typed(data: io.BytesIO, sheet: str) -> list[list[Any]]:
 
 
 def _main_sheet(sheets: list[CalamineSheet], notes: Notes) -> CalamineSheet:
+    # A sheet under half the size of another is a cover or a codebook.
     largest = max(sheet.height * sheet.width for sheet in sheets)
     chosen = next(sheet for sheet in sheets if 2 * sheet.height * sheet.width >= largest)
     if others := [sheet.name for sheet in sheets if sheet is not chosen and sheet.height]:

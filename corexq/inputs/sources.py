@@ -1,6 +1,7 @@
 """Users' data, wherever it lives, as chunks of rows with their weights."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pyarrow.dataset import Dataset
 from scipy import sparse
 
 from corexq.files.file_rows import FileRows
@@ -16,7 +18,7 @@ from corexq.stream.batch import MAX_BATCH_ROWS
 from corexq.stream.limits import available_memory
 from corexq.stream.rows import Rows
 
-_CHUNK_CELLS = 2_000_000
+_CHUNK_CELLS = 2_000_000  # 16 MB as floats: pandas' cost per chunk is then small
 # Data on disk are encoded once if the result is this small, and otherwise on every pass.
 _DISK_BUDGET = 256e6
 
@@ -101,13 +103,12 @@ def open_source(data: Any, sample_weight: Any = None, survey_weight: Any = None)
 
 def is_out_of_core(data: Any) -> bool:
     """Whether `data` is a Parquet path or data set, or a Dask collection."""
-    library = type(data).__module__.partition(".")[0]
-    is_dataset = library == "pyarrow" and hasattr(data, "scanner")
-    return (
-        isinstance(data, str | os.PathLike | FileRows)
-        or is_dataset
-        or hasattr(data, "__dask_graph__")
-    )
+    return isinstance(data, str | os.PathLike | FileRows | Dataset) or _is_dask(data)
+
+
+def _is_dask(data: Any) -> bool:
+    base = sys.modules.get("dask.base")  # Dask is optional, and loaded by whoever has its data
+    return base is not None and isinstance(data, base.DaskMethodsMixin)
 
 
 def chunks_of(parts: Iterable[Any], start: int | None = 0) -> Iterator[Chunk]:
@@ -125,13 +126,15 @@ def chunks_of(parts: Iterable[Any], start: int | None = 0) -> Iterator[Chunk]:
 
 
 def _unweighted(data: Any) -> Source:
-    if hasattr(data, "__dask_graph__"):
-        from corexq.inputs.dask_input import dask_source
+    if _is_dask(data):
+        from corexq.inputs.dask_input import dask_parts
 
-        return dask_source(data)
+        parts, head, lengths = dask_parts(data)
+        return Source(parts.through(partial(chunks_of, start=None)), head, lengths=lengths)
     if is_out_of_core(data):
         file = data if isinstance(data, FileRows) else ParquetRows(data)
         return Source(Rows(partial(chunks_of, file), _DISK_BUDGET), file.head)
+    # A quarter of the memory leaves room for the user's own data, and for the fit.
     budget = _DISK_BUDGET if isinstance(data, np.memmap) else available_memory() / 4
     data = sparse.csr_array(data) if sparse.issparse(data) else data
     return Source(Rows(partial(chunks_of, [data]), budget), _rows(data, slice(0)))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from corexq.common.roles import hardly_repeats
 from corexq.estimators.columns import Column, Variable, take
 from corexq.estimators.inputs import read_variables
 
@@ -111,7 +112,7 @@ def _check_column(name: str, column: Column) -> None:
     present = ~np.isnan(column.values)
     if not present.any():
         raise ValueError(f"The column {column.label!r} of {name} has no values")
-    if column.nominal and np.nanmax(column.values) > max(20, present.sum() / 2):
+    if column.nominal and hardly_repeats(len(np.unique(column.values[present])), present.sum()):
         raise ValueError(
             f"The column {column.label!r} of {name} holds text that hardly ever repeats; "
             "turn it into numbers or a few categories, or leave it out"

@@ -1,6 +1,5 @@
 """Reading a chunk's cells as numbers or as answers, whatever types they arrive in."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,24 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from corexq.common.cells import MARKS, answer_key, key_values
 from corexq.inputs.sources import Chunk
-
-_WHOLE_NUMBER = re.compile(r"([-+]?\d+)\.0*")
-_TRUTH = {"false": 0.0, "true": 1.0}
-
-
-def answer_key(answer: Any) -> str:
-    """What makes two answers the same: neither case, outer spaces nor "3" against "3.0" matter."""
-    key = str(answer).strip().casefold()
-    whole = _WHOLE_NUMBER.fullmatch(key)
-    return whole[1] if whole else key
-
-
-def as_number(key: str) -> float | None:
-    try:
-        return _TRUTH[key] if key in _TRUTH else float(key)
-    except ValueError:
-        return None
 
 
 def holds_numbers(dtype: Any) -> bool:
@@ -43,12 +26,16 @@ class Cells:
 
     names: Sequence[Any]
     missing: Sequence[Any]
-    # By name, the keys of the few words in a column of numbers. They are missing there only.
+    # By name, the keys of the marks and stray words found at fit. They are missing there only.
     strays: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @cached_property
     def _missing_keys(self) -> set[str]:
         return {"", *map(answer_key, self.missing)}
+
+    @cached_property
+    def _missing_numbers(self) -> list[float]:
+        return [code for code in key_values(self._missing_keys).tolist() if not np.isnan(code)]
 
     def answers(self, chunk: Chunk, column: int) -> tuple[np.ndarray, list[str], list[str]]:
         """A code per row (-1 if missing), and each code's key and spelling. Keys may repeat."""
@@ -56,7 +43,8 @@ class Cells:
         codes, distinct = pd.factorize(cells.astype("string") if cells.dtype == object else cells)
         spellings = [str(answer).strip() for answer in distinct]
         keys = [answer_key(spelling) for spelling in spellings]
-        missing = self._missing_keys.union(self.strays.get(str(self.names[column]), ()))
+        strays = self.strays.get(str(self.names[column]), ())
+        missing = self._missing_keys.union(map(answer_key, strays))
         is_missing = np.array([key in missing for key in keys] + [True])
         return np.where(is_missing[codes], -1, codes), keys, spellings
 
@@ -80,7 +68,7 @@ class Cells:
         if values.dtype.kind == "f":
             values = values.astype(np.float64, copy=False)
             gaps = ~np.isfinite(values)
-        for code in (n for n in map(as_number, self._missing_keys) if n is not None):
+        for code in self._missing_numbers:
             # False equals 0, but it is an answer; text has had its codes taken out already.
             coded = values == (int(code) if code.is_integer() else code)
             coded[:, [dtype.kind not in "iuf" for dtype in dtypes_of(data)]] = False
@@ -114,13 +102,14 @@ class Cells:
         if cells.dtype.kind == "m":
             return cells.dt.total_seconds().to_numpy(np.float64, na_value=np.nan)
         codes, keys, spellings = self.answers(chunk, column)
-        numbers = [as_number(key) for key in keys]
-        for row in np.flatnonzero(np.array([n is None for n in numbers] + [False])[codes])[:1]:
+        numbers = np.append(key_values(keys), np.nan)
+        is_word = np.isnan(numbers) & [key not in MARKS for key in [*keys, ""]]
+        for row in np.flatnonzero(is_word[codes])[:1]:
             raise ValueError(
                 f"Column {self.names[column]!r} should hold numbers, but {chunk.row_name(row)} has "
                 f"{spellings[codes[row]]!r}. If that means no answer, pass it as `missing`."
             )
-        return np.array([*numbers, None], dtype=np.float64)[codes]
+        return numbers[codes]
 
 
 def _columns(data: Any, which: int | np.ndarray) -> Any:

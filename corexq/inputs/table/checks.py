@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from scipy import sparse
 from sklearn.utils import check_array
 
@@ -20,7 +21,7 @@ def as_table(X: Any) -> Any:
         raise TypeError(
             "Sparse input is not supported: pass X.toarray(), or use TopicModel for word counts."
         )
-    if hasattr(X, "to_pandas"):  # polars and pyarrow
+    if hasattr(X, "to_pandas"):  # polars and pyarrow, which share no type
         X = X.to_pandas()
     if isinstance(X, pd.DataFrame):
         if len(X) == 0:
@@ -31,7 +32,7 @@ def as_table(X: Any) -> Any:
         X = X.copy(deep=False)
         X.attrs = {}  # pandas would copy them for every column that is read
         return X
-    if hasattr(X, "detach"):
+    if isinstance(X, torch.Tensor):
         X = X.detach().cpu().numpy()
     elif isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(float if X.dtype.kind in "biuf" else object), np.nan)

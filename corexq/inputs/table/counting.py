@@ -7,14 +7,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from corexq.common.cells import MARKS, key_values
+from corexq.common.roles import MAX_DISTINCT_NUMBERS
 from corexq.inputs.sources import Chunk
-from corexq.inputs.table.cells import Cells, as_number
+from corexq.inputs.table.cells import Cells
 from corexq.stream.rows import Rows
 
-MAX_DISTINCT_NUMBERS = 32
-MAX_DISTINCT_ANSWERS = 2_000
-MAX_STRAY_WORDS = 3
-_PEEK_ROWS = 128
+MAX_DISTINCT_ANSWERS = 2_000  # bounds the memory that a column of IDs or free text takes
+MAX_STRAY_WORDS = 3  # such as "unknown" and "refused"; more are a part of what was asked
+_PEEK_ROWS = 128  # enough to see that a column has twice `MAX_DISTINCT_NUMBERS` values
 
 
 class Numbers(NamedTuple):
@@ -31,7 +32,7 @@ class Answers(NamedTuple):
 
     weights: dict[str, float] | None
     spellings: dict[tuple[str, str], float] | None  # by key and spelling
-    words: list[str]  # the first few keys that are not numbers
+    words: list[str]  # of the keys that are not numbers, any marks and the first few others
 
 
 class ValueCounts(NamedTuple):
@@ -77,6 +78,7 @@ def _count_numbers(values: np.ndarray, gaps: np.ndarray | None, weights: np.ndar
     differs = values != typical
     if gaps is not None:
         differs &= ~gaps
+    # Once an eighth of the cells differ, counting them all is quicker than picking them out.
     if many.any():
         differs &= ~many
     elif np.count_nonzero(differs) > values.size / 8 and (
@@ -130,7 +132,7 @@ def _count_ratings(
 def _tally(column: np.ndarray, value: np.ndarray, weight: np.ndarray, many: np.ndarray) -> Numbers:
     codes, distinct = pd.factorize(value, sort=True)
     keys = column * len(distinct) + codes
-    if len(many) * len(distinct) <= 8 * len(keys):
+    if len(many) * len(distinct) <= 8 * len(keys):  # a table this small beats a sort
         totals = np.bincount(keys, weight)
         keys = np.flatnonzero(totals)
         totals = totals[keys]
@@ -147,19 +149,19 @@ def _count_answers(chunk: Chunk, cells: Cells, column: int) -> Answers:
     codes, keys, spellings = cells.answers(chunk, column)
     totals = np.bincount(codes + 1, chunk.weights, len(keys) + 1)[1:]
     seen = np.flatnonzero(totals)
-    words = _first_few(keys[code] for code in seen if as_number(keys[code]) is None)
+    words = _first_few({keys[code] for code in seen[np.isnan(key_values(keys))[seen]]})
     return _answers((((keys[code], spellings[code]), totals[code]) for code in seen), words)
 
 
 def _both_answers(left: Answers, right: Answers) -> Answers:
-    words = _first_few(left.words + right.words)
+    words = _first_few({*left.words, *right.words})
     if left.spellings is None or right.spellings is None:
         return Answers(None, None, words)
     return _answers([*left.spellings.items(), *right.spellings.items()], words)
 
 
-def _first_few(words: Iterable[str]) -> list[str]:
-    return heapq.nsmallest(MAX_STRAY_WORDS + 1, set(words))
+def _first_few(words: set[str]) -> list[str]:
+    return sorted(words & MARKS) + heapq.nsmallest(MAX_STRAY_WORDS + 1, words - MARKS)
 
 
 def _answers(lines: Iterable[tuple[tuple[str, str], float]], words: list[str]) -> Answers:

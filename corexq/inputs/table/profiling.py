@@ -1,6 +1,5 @@
 """Deciding what each column of a table is, and which columns are of no use."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -8,12 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from corexq.common import roles
+from corexq.common.cells import MARKS, answer_key, find_marks
+from corexq.common.dates import are_dates
 from corexq.common.options import listed
 from corexq.inputs.sources import Chunk, Source
-from corexq.inputs.table.cells import Cells, answer_key, dtypes_of, holds_numbers
+from corexq.inputs.table.cells import Cells, dtypes_of, holds_numbers
 from corexq.inputs.table.counting import (
     MAX_DISTINCT_ANSWERS,
-    MAX_DISTINCT_NUMBERS,
     MAX_STRAY_WORDS,
     Answers,
     count_values,
@@ -22,18 +23,12 @@ from corexq.stream.sampling import DenseSample, dense_sample
 
 KINDS = ("ordinal", "categorical", "continuous", "ignore")
 IGNORED = "ignored as asked"
-MAX_LEVELS = 48
-_RATING_LEVELS = 12
-_ROWS_PER_EXTRA_LEVEL = 200
-_FEWEST_LONE_ANSWERS = 3
-_EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
-_SAMPLE_ROWS = 100_000
-_SAMPLE_CELLS = 10_000_000
-_MIN_SAMPLE_ROWS = 500
-_ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uid|uuid|caseid|userid)$|^id[\W_]|^(index|rownames|unnamed: 0)$)"
-    r"|[a-z](ID|Id)$"
-)
+MAX_LEVELS = 48  # each level costs a parameter per state, so rarer answers share one
+_ROWS_PER_EXTRA_LEVEL = 200  # beyond a scale's points, thinner levels are better binned
+_FEWEST_LONE_ANSWERS = 3  # one or two are rare choices; more are write-ins
+_SAMPLE_ROWS = 100_000  # places a quantile to within 0.2% of the rows
+_SAMPLE_CELLS = 10_000_000  # 80 MB
+_MIN_SAMPLE_ROWS = 500  # a hundred for each of five bins, however wide the table
 
 
 @dataclass(frozen=True)
@@ -65,32 +60,31 @@ def profile_columns(
     asked = _asked_types(column_types, cells)
     set_aside = {c: IGNORED for c, kind in asked.items() if kind == "ignore"}
     set_aside |= {c: "dates" for c, d in enumerate(dtypes) if d.kind == "M" and c not in asked}
+    platform = set(roles.platform_columns(cells.names))
+    set_aside |= {
+        c: roles.PLATFORM
+        for c, name in enumerate(cells.names)
+        if name in platform and c not in asked
+    }
     columns = [c for c in range(len(dtypes)) if c not in set_aside]
     text = {c for c in columns if _is_text(dtypes[c], asked.get(c))}
-    while True:
+    orders = {c: asked.get(c) or _given_order(source, c) for c in text}
+    numeric = np.array([c for c in columns if c not in text], dtype=np.intp)
+    value_counts = count_values(source.chunks, cells, numeric, sorted(text))
+    strays = _marks(value_counts.answers, orders)
+    for c, answers in value_counts.answers.items():
+        is_free = c not in asked and not isinstance(dtypes[c], pd.CategoricalDtype)
+        if is_free and _spells_numbers(answers, strays[c], allow_strays):
+            text.remove(c)
+            strays[c] = set(answers.words)
+    if any(strays.values()) or len(text) < len(strays):
+        by_name = {str(cells.names[c]): sorted(keys) for c, keys in strays.items() if keys}
+        cells = replace(cells, strays=by_name)
         numeric = np.array([c for c in columns if c not in text], dtype=np.intp)
         value_counts = count_values(source.chunks, cells, numeric, sorted(text))
-        numbers_as_text = {
-            c: answers.words
-            for c, answers in value_counts.answers.items()
-            if (not answers.words or (allow_strays and _has_only_strays(answers)))
-            and c not in asked
-            and not isinstance(dtypes[c], pd.CategoricalDtype)
-        }
-        if not numbers_as_text:
-            break
-        text -= set(numbers_as_text)
-        strays = {str(cells.names[c]): words for c, words in numbers_as_text.items() if words}
-        cells = replace(cells, strays=strays)
 
     found: dict[int, Profile | str] = {
-        c: _text_profile(
-            answers,
-            asked.get(c) or _given_order(source, c),
-            cells.names[c],
-            c in asked,
-            source.unit,
-        )
+        c: _text_profile(answers, orders[c], cells.names[c], c in asked, source.unit)
         for c, answers in value_counts.answers.items()
     }
     numbers = value_counts.numbers
@@ -102,7 +96,7 @@ def profile_columns(
     if numbers.many.any():
         sample = number_sample(source, cells, numeric[numbers.many], seed)
         counted.update(zip(numeric[numbers.many].tolist(), _distinct(sample), strict=True))
-    identifiers = _identifiers(counted, numeric[numbers.many].tolist(), cells, value_counts.weight)
+    identifiers = roles.numeric_ids(counted, cells.names, value_counts.weight)
     for c, many in zip(numeric.tolist(), numbers.many.tolist(), strict=True):
         if c in identifiers and c not in asked:
             found[c] = "an ID"
@@ -164,10 +158,24 @@ def _is_text(dtype: Any, asked: Any) -> bool:
     return asked not in ("ordinal", "continuous")
 
 
-def _has_only_strays(answers: Answers) -> bool:
-    """Whether a column holds many different numbers and a few words, such as "unknown"."""
-    many = answers.weights is None or len(answers.weights) - len(answers.words) > _RATING_LEVELS
-    return many and len(answers.words) <= MAX_STRAY_WORDS
+def _marks(counts: dict[int, Answers], orders: dict[int, Any]) -> dict[int, set[str]]:
+    """By position, the keys that mean no answer. One with a place in a given order is an answer."""
+    marks = find_marks(
+        {c: [text for _, text in each.spellings or ()] for c, each in counts.items()}
+    )
+    for c, answers in counts.items():
+        if answers.spellings is None:  # too many to keep: numbers, or else of no use
+            marks[c] = MARKS.intersection(answers.words)
+        if isinstance(orders[c], tuple):
+            marks[c] -= set(map(answer_key, orders[c]))
+    return marks
+
+
+def _spells_numbers(answers: Answers, marks: set[str], allow_strays: bool) -> bool:
+    """Whether a column holds only numbers, or many of them and a few words such as "unknown"."""
+    n_numbers = np.inf if answers.weights is None else len(answers.weights) - len(answers.words)
+    n_allowed = MAX_STRAY_WORDS if allow_strays and n_numbers > roles.MAX_SCALE_POINTS else 0
+    return len(set(answers.words) - marks) <= n_allowed
 
 
 def _given_order(source: Source, column: int) -> tuple[Any, ...] | None:
@@ -188,7 +196,9 @@ def _text_profile(
     if len(keys) < 2:
         return "constant" if keys else "all missing"
     lone = {key for key in keys if weights[key] < unit + 1}
-    if not asked and order is None and _identifies(weights, len(lone), name):
+    if order is None and are_dates([text for _, text in counts.spellings]):
+        return "dates"
+    if order is None and roles.is_id_or_free_text(name, weights, len(lone)):
         return "IDs or free text"
     if isinstance(order, tuple):
         places = {answer_key(answer): place for place, answer in enumerate(order)}
@@ -210,19 +220,6 @@ def _text_profile(
     )
 
 
-def _identifies(weights: dict[str, float], n_lone: int, name: Any) -> bool:
-    """Whether text holds IDs, addresses or people's own words, and not a choice among answers."""
-    n_distinct, answered = len(weights), sum(weights.values())
-    if n_distinct <= _RATING_LEVELS:
-        return n_distinct >= max(answered, 4)
-    return (
-        n_distinct > answered / 2
-        or n_lone > 0.8 * n_distinct
-        or bool(_ID_NAME.search(str(name)))
-        or sum(bool(_EMAIL.fullmatch(key)) for key in weights) > n_distinct / 2
-    )
-
-
 def _number_profile(
     values: np.ndarray, weights: np.ndarray, many: bool, asked: Any, name: Any
 ) -> Profile | str:
@@ -230,27 +227,9 @@ def _number_profile(
         return "constant" if len(values) else "all missing"
     if asked == "ordinal" and many:
         raise ValueError(
-            f"Column {name!r} has over {MAX_DISTINCT_NUMBERS} different values, too many to be "
-            "'ordinal'. Use 'continuous'."
+            f"Column {name!r} has over {roles.MAX_DISTINCT_NUMBERS} different values, too many to "
+            "be 'ordinal'. Use 'continuous'."
         )
-    rows_per_level = 2 if len(values) <= _RATING_LEVELS else _ROWS_PER_EXTRA_LEVEL
+    rows_per_level = 2 if len(values) <= roles.MAX_SCALE_POINTS else _ROWS_PER_EXTRA_LEVEL
     repeats = not many and weights.sum() >= rows_per_level * len(values)
     return Profile(asked or ("ordinal" if repeats else "continuous"), weights, values)
-
-
-def _identifiers(
-    counted: dict[int, tuple[np.ndarray, np.ndarray]],
-    columns: list[int],
-    cells: Cells,
-    weight: float,
-) -> set[int]:
-    """Columns of whole numbers that are named like IDs, or that just number the rows."""
-    whole = [c for c in columns if len(counted[c][0]) and counted[c][0][0] % 1 == 0]
-    whole = [c for c in whole if (counted[c][0] % 1 == 0).all()]
-    numbering = {
-        c
-        for c in whole
-        if np.ptp(counted[c][0]) <= 2 * weight and len(counted[c][0]) >= 0.98 * counted[c][1].sum()
-    }
-    named = {c for c in whole if _ID_NAME.search(str(cells.names[c]))}
-    return named | (numbering if len(numbering) <= 2 else set())  # more are rankings of the rows
