@@ -83,11 +83,10 @@ def numeric_ids(
 def find_id_column(frame: pd.DataFrame, exclude: Collection[str] = ()) -> str | None:
     """The ID that best labels the rows: by its name, or a first column of distinct codes."""
     names = list(frame.columns.difference([*exclude, *opaque_columns(frame)], sort=False))
-    for name in filter(_ROW_ID.fullmatch, names):
-        return name
-    for name in filter(is_id_name, names):
-        if frame[name].nunique() > len(frame) / 2:  # a school's ID does not label a pupil's row
-            return name
+    # A school's ID recurs, so it does not label a pupil's row.
+    varied = [name for name in filter(is_id_name, names) if frame[name].nunique() > len(frame) / 2]
+    if named := [*filter(_ROW_ID.fullmatch, names), *varied]:
+        return named[0]
     if not names or names[0] != frame.columns[0]:
         return None
     first = frame[names[0]]

@@ -2,8 +2,7 @@
 
 import sys
 from collections.abc import Mapping
-from itertools import islice
-from numbers import Integral
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from corexq.estimators.columns import Column
-from corexq.estimators.text import read_columns
+from corexq.estimators.text import marks_in, read_measurements
 
 RandomState = int | np.random.Generator | np.random.RandomState | None
 
@@ -25,32 +24,18 @@ def generator(random_state: RandomState) -> np.random.Generator:
     return np.random.default_rng(np.random.default_rng(random_state).integers(2**63, size=2))
 
 
-def check_count(name: str, value: Any, minimum: int) -> None:
-    """Refuse an option that is not a whole number of at least `minimum`."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
-        raise ValueError(f"{name} must be a whole number of at least {minimum}, not {value!r}")
-
-
 def read_variables(inputs: Mapping[str, Any], rng: np.random.Generator) -> list[list[Column]]:
     """The columns of each named input. Rows are matched by position."""
     frames = {name: _as_frame(name, data) for name, data in inputs.items()}
-    for name, frame in frames.items():
-        if frame.empty:
-            raise ValueError(f"{name} is empty: it has {len(frame)} rows, {frame.shape[1]} columns")
     if len({len(frame) for frame in frames.values()}) > 1:
         found = ", ".join(f"{name} has {len(frame):,} rows" for name, frame in frames.items())
         raise ValueError(f"The inputs must have the same length, but {found}")
     # The inputs are read as one table, since one column can tell what NA means in another.
-    columns = [
-        (f"column {label!r} of {name}", series)
+    marks = map(marks_in([s for frame in frames.values() for _, s in frame.items()]).get, count())
+    return [
+        [_read_column(name, series, next(marks), rng) for _, series in frame.items()]
         for name, frame in frames.items()
-        for label, series in frame.items()
     ]
-    read = (
-        _as_column(where, series, rng)
-        for (where, _), series in zip(columns, read_columns(columns), strict=True)
-    )
-    return [list(islice(read, frame.shape[1])) for frame in frames.values()]
 
 
 def _as_frame(name: str, data: Any) -> pd.DataFrame:
@@ -66,10 +51,14 @@ def _as_frame(name: str, data: Any) -> pd.DataFrame:
         raise TypeError(f"{name} must hold a value or a vector per row, not {type(data).__name__}")
     if getattr(data, "ndim", 1) > 2:
         raise ValueError(f"{name} must have one or two dimensions, but its shape is {data.shape}")
-    return pd.DataFrame(data)
+    if (frame := pd.DataFrame(data)).empty:
+        raise ValueError(f"{name} is empty: it has {len(frame)} rows, {frame.shape[1]} columns")
+    return frame
 
 
-def _as_column(where: str, series: pd.Series, rng: np.random.Generator) -> Column:
+def _read_column(name: str, series: pd.Series, marks: Any, rng: np.random.Generator) -> Column:
+    where = f"column {series.name!r} of {name}"
+    series = read_measurements(series, where, marks)
     present = series.notna().to_numpy()
     series = series[present].infer_objects()
     kind = pd.api.types.infer_dtype(series)

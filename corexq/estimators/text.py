@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from corexq.common.cells import find_marks, holds_text, respelled
+from corexq.common.cells import find_marks, respelled
 from corexq.common.dates import ambiguous, read_dates
 from corexq.common.numbers import number_column
 from corexq.estimators.columns import FEW_LEVELS
@@ -16,41 +16,36 @@ from corexq.estimators.columns import FEW_LEVELS
 _WRITTEN = ("string", "mixed", "mixed-integer", "date", "datetime")
 
 
-def read_columns(columns: Sequence[tuple[str, pd.Series]]) -> list[pd.Series]:
-    """A table's columns as the answers, numbers or times that they spell.
-
-    Each comes with what an error should call it.
-    """
-    texts = {c: text for c, (_, each) in enumerate(columns) if (text := _text(each)) is not None}
-    read = [s.dt.to_timestamp() if isinstance(s.dtype, pd.PeriodDtype) else s for _, s in columns]
-    for c, marks in find_marks({c: text.dropna().unique() for c, text in texts.items()}).items():
-        is_ordered = getattr(texts[c].dtype, "ordered", False)  # what has a place is an answer
-        read[c] = respelled(texts[c], {""} if is_ordered else marks)
-        if not isinstance(read[c].dtype, pd.CategoricalDtype):
-            read[c] = _measurements(read[c], columns[c][0], bool(marks))
-    return read
+def marks_in(columns: Sequence[pd.Series]) -> dict[int, set[str]]:
+    """By position, the keys that mean no answer in a table's columns of text."""
+    texts = {c: s.dropna().astype(str).unique() for c, s in enumerate(columns) if _is_written(s)}
+    return find_marks(texts)
 
 
-def read_measurements(series: pd.Series, where: str) -> pd.Series:
-    """`read_columns` for a column alone."""
-    return read_columns([(where, series)])[0]
-
-
-def _measurements(text: pd.Series, where: str, had_marks: bool) -> pd.Series:
+def read_measurements(series: pd.Series, where: str, marks: set[str] | None = None) -> pd.Series:
+    """The column as the answers, numbers or times that it spells, or else as it is."""
+    if isinstance(series.dtype, pd.PeriodDtype):
+        return series.dt.to_timestamp()
+    if not _is_written(series):
+        return series
+    marks = marks_in([series])[0] if marks is None else marks
+    if isinstance(series.dtype, pd.CategoricalDtype):  # what has a place in an order is an answer
+        return respelled(series, {""} if series.cat.ordered else marks)
+    text = respelled(series.astype("string"), marks)
     values, n_distinct = number_column(text), text.nunique()
     if n_distinct <= FEW_LEVELS:
         # Bare digits that no mark forced into text were made labels on purpose.
-        are_labels = not had_marks and text.str.isdecimal().all()
+        are_labels = not marks and text.str.isdecimal().all()
         return text if are_labels or values.count() < text.count() else values
     # What most cells spell decides the kind of column, so that a slip gets an error.
     if values.count() <= text.count() / 2:
         values, *others = read_dates(text)
-        if others and values.count() > text.count() / 2:
+        if values.count() <= text.count() / 2:
+            return text
+        if others:
             raise ambiguous(text)
     elif n_distinct <= text.count() / 4 and not text.str.contains(".", regex=False).any():
         return text  # codes that recur, such as postcodes
-    if values.count() <= text.count() / 2:
-        return text
     if len(unread := np.flatnonzero(values.isna() & text.notna())):
         raise ValueError(
             f"The {where} holds {'times' if values.dtype.kind == 'M' else 'numbers'}, but row "
@@ -60,9 +55,8 @@ def _measurements(text: pd.Series, where: str, had_marks: bool) -> pd.Series:
     return values
 
 
-def _text(series: pd.Series) -> pd.Series | None:
-    if isinstance(series.dtype, pd.CategoricalDtype):
-        return series if holds_text(series) else None
-    is_written = series.dtype.kind in "OU" and pd.api.types.infer_dtype(series) in _WRITTEN
-    is_nested = is_written and not all(map(pd.api.types.is_hashable, series.dropna().head(1)))
-    return series.astype("string") if is_written and not is_nested else None
+def _is_written(series: pd.Series) -> bool:
+    kind = pd.api.types.infer_dtype(getattr(series.dtype, "categories", series))
+    if isinstance(series.dtype, pd.CategoricalDtype) or series.dtype.kind not in "OU":
+        return kind == "string"
+    return kind in _WRITTEN and all(map(pd.api.types.is_hashable, series.dropna().head(1)))

@@ -1,19 +1,26 @@
 """From columns of text to columns of numbers, booleans and answers."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from corexq.common.cells import BLANKS, TRUTHS, answer_key, find_marks
-from corexq.common.numbers import are_numbers
+from corexq.common.cells import BLANKS, TRUTHS, answer_key, find_marks, is_among
+from corexq.common.numbers import are_numbers, read_numbers
 from corexq.common.roles import is_id_name
 from corexq.files.answers import tick_boxes, tidy_answers
 from corexq.files.grid import Grid
 from corexq.files.notes import Notes, shorten
-from corexq.files.numbers import Numerals, find_numerals
+
+
+class Numerals(NamedTuple):
+    """A column's distinct texts, which are numbers or gaps, while the decimal mark is in doubt."""
+
+    texts: pa.Array
+    readings: dict[str, np.ndarray]  # under each decimal mark that fits them all; NaN for gaps
 
 
 def type_columns(
@@ -27,28 +34,28 @@ def type_columns(
     if grid.qualtrics:  # where 1,3 means two boxes ticked
         decimal = decimal or "."
     marks = find_marks({name: cells.texts for name, cells in grid.columns.items()}, missing)
-    numeric = {}
-    for name, cells in grid.columns.items():
-        gaps = {*marks[name], *missing}
-        numerals = None if name in as_text else find_numerals(cells.texts, gaps, decimal)
-        if numerals and not _is_id_to_keep(name, numerals):
-            numeric[name] = numerals
+    marks |= {name: marks[name] & BLANKS for name in as_text}
+    numeric = {
+        name: _numerals(name, cells.trimmed(), {*marks[name], *missing}, decimal)
+        for name, cells in grid.columns.items()
+        if name not in as_text
+    }
     used = {mark for each in numeric.values() if len(each.readings) == 1 for mark in each.readings}
     columns: dict[str, Any] = {}
     for name, cells in grid.columns.items():
-        if numerals := numeric.get(name):
-            mark = _decimal_mark(name, numerals, used, grid)
+        if marks[name] - {""}:
+            notes.add("Marks such as NA were read as missing in", name)
+        if name in numeric and numeric[name].readings:
+            mark = _decimal_mark(name, numeric[name], used, grid)
             if mark == ",":
                 notes.add("Decimal commas were read in", name)
-            if marks[name] - {""}:
-                notes.add("Marks such as NA among numbers were read as missing in", name)
-            columns[name] = numerals.values(mark)[cells.codes]
-            continue
-        own = BLANKS if name in as_text else marks[name]
-        if own - BLANKS:
-            notes.add("Marks such as NA were read as missing in", name)
-        column = tidy_answers(cells.column().to_pandas().rename(name), {*own, *missing}, notes)
-        columns[name] = column if name in as_text else _worded(column, notes)
+            values = numeric[name].readings[mark]
+            is_whole = (np.abs(values) < 2**53).all() and (values % 1 == 0).all()
+            columns[name] = (values.astype(np.int64) if is_whole else values)[cells.codes]
+        else:
+            column = cells.column().to_pandas().rename(name)
+            column = tidy_answers(column, {*marks[name], *missing}, notes)
+            columns[name] = column if name in as_text else _worded(column, notes)
     frame = pd.DataFrame(columns)
     tick_boxes(frame, grid.questions, notes)
     return frame
@@ -71,29 +78,35 @@ def _worded(column: pd.Series, notes: Notes) -> pd.Series:
     return column
 
 
-def _is_id_to_keep(name: str, numerals: Numerals) -> bool:
-    """The IDs 1.1 and 1.10 differ, and 12e3 is not 12000."""
-    if not is_id_name(name):
-        return False
-    return not pc.all(
-        pc.match_substring_regex(numerals.cells, r"^-?\d+(\.0)?$"), min_count=0
-    ).as_py()
+def _numerals(name: str, texts: pa.Array, gaps: Collection[str], decimal: str | None) -> Numerals:
+    """The texts as numbers, with no reading if there is a word or a code among them."""
+    is_gap = is_among(texts, gaps) if gaps else np.zeros(len(texts), dtype=bool)
+    cells, readings = texts.filter(~is_gap), {}
+    for mark in decimal or ".,":
+        # The first cells rule out most words and wrong marks, without a pass over the rest.
+        values = read_numbers(cells[:50], mark)
+        if len(cells) > len(values) and not np.isnan(values).any():
+            values = read_numbers(cells, mark)
+        if not np.isnan(values).any():
+            readings[mark] = np.full(len(texts), np.nan)
+            readings[mark][~is_gap] = values
+    # Codes stay as typed: 007, more digits than a float keeps, and the IDs 1.10 and 12e3.
+    code = r"^(0\d+|\d{16,})$" + r"|[^-.\d]|\.([^0]|0.)" * is_id_name(name)
+    is_code = readings and pc.any(pc.match_substring_regex(cells, code)).as_py()
+    return Numerals(cells, {} if is_code else readings)
 
 
 def _decimal_mark(name: str, numerals: Numerals, used: set[str], grid: Grid) -> str:
     """Where a cell such as 1,234 fits both marks, the rest of the file decides."""
-    if len(numerals.readings) == 1:
-        return next(iter(numerals.readings))
-    if np.array_equal(numerals.readings["."], numerals.readings[","]):
-        return "."
-    with_comma, with_point = numerals.first_with(","), numerals.first_with(".")
-    if grid.usual_mark:
-        return grid.usual_mark
-    if len(used) == 1:
-        return next(iter(used))
+    texts, readings = numerals
+    if len(readings) == 1 or np.array_equal(readings["."], readings[","], equal_nan=True):
+        return next(iter(readings))
+    if grid.usual_mark or len(used) == 1:
+        return grid.usual_mark or next(iter(used))
+    with_comma, with_point = (texts.filter(pc.match_substring(texts, m)) for m in ",.")
     if grid.separator == "," or (not with_comma and grid.separator != ";"):
         return "."
     raise ValueError(
-        f"In column {name!r}, {with_comma or with_point} could be a decimal or a number in the "
-        "thousands. Give the decimal mark: decimal=',' or '.' (--decimal on the command line)."
+        f"In column {name!r}, {(with_comma or with_point)[0]} could be a decimal or a number in "
+        "the thousands. Give the decimal mark: decimal=',' or '.' (--decimal on the command line)."
     )

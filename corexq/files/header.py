@@ -178,8 +178,8 @@ def _verdicts(row: Row, below: list[Row]) -> dict[int, bool]:
         if not cell or not column:
             continue
         distinct = set(column)
-        if all(as_number(key) is not None for key in distinct):
-            numbers = [as_number(key) or 0.0 for key in distinct]
+        numbers = [number for key in distinct if (number := as_number(key)) is not None]
+        if len(numbers) == len(distinct):
             number = as_number(cell)
             verdicts[position] = number is not None and min(numbers) <= number <= max(numbers)
         elif 1 < len(distinct) <= len(column) / 4:  # set answers, each of which recurs

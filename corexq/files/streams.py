@@ -22,10 +22,8 @@ def open_table(path: FilePath, **reading: Any) -> tuple[Table, list[str], dict[s
 
     The options are those of `read_table`.
     """
-    if can_stream(path):
-        rows = open_rows(path, first_row=1)
-        if not is_small(rows):
-            return rows, [], rows.labels
+    if can_stream(path) and not is_small(rows := open_rows(path, first_row=1)):
+        return rows, [], rows.labels
     frame = read_table(path, **reading)
     notes, labels = frame.attrs.pop("notes"), frame.attrs.pop("labels")
     return frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), notes, labels

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
+from pandas.api.types import infer_dtype
 
-from corexq.common.cells import answer_key, holds_text
+from corexq.common.cells import answer_key, missing_codes
 from corexq.common.numbers import as_number
 from corexq.files.answers import tidy_answers
 from corexq.files.arrays import ArrayRows
@@ -86,11 +86,9 @@ def read_table(
     """
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
-    codes: Any = [missing] if pd.api.types.is_scalar(missing) else missing
-    keys = {answer_key(code) for code in codes if code is not None}
+    keys = set(map(answer_key, missing_codes(missing)))
     notes = Notes()
-    suffix = suffix_of(path)
-    if suffix in SPSS_SUFFIXES:
+    if suffix_of(path) in SPSS_SUFFIXES:
         frame, labels = read_spss(path, encoding, notes)
         frame = _tidy_typed(frame, keys, notes)
     elif can_stream(path):
@@ -102,7 +100,9 @@ def read_table(
         frame, labels = type_columns(grid, decimal, keys, as_text, notes), grid.labels
     if not len(frame):
         raise ValueError(f"{path} has a header and no rows.")
-    frame = _blank_numbers(frame, keys)
+    if numbers := [number for number in map(as_number, keys) if number is not None]:
+        coded = frame.select_dtypes("number").isin(numbers)
+        frame = frame.mask(coded.reindex(columns=frame.columns, fill_value=False))
     frame.attrs = {"notes": notes.sentences(), "labels": ColumnLabels(labels)}
     return frame
 
@@ -138,14 +138,6 @@ def open_rows(path: FilePath, first_row: int = 0) -> FileRows:
 def _tidy_typed(frame: pd.DataFrame, missing: Collection[str], notes: Notes) -> pd.DataFrame:
     """Tidy the answers of a format whose columns already have their types."""
     for name, dtype in frame.dtypes.items():
-        if dtype.kind == "O" and holds_text(frame[name]):
+        if dtype.kind == "O" and infer_dtype(getattr(dtype, "categories", frame[name])) == "string":
             frame[name] = tidy_answers(frame[name], {"", *missing}, notes)
     return frame
-
-
-def _blank_numbers(frame: pd.DataFrame, missing: Collection[str]) -> pd.DataFrame:
-    codes = [code for key in missing if (code := as_number(key)) is not None]
-    if not codes:
-        return frame
-    coded = frame.select_dtypes("number").isin(codes)
-    return frame.mask(coded.reindex(columns=frame.columns, fill_value=False))

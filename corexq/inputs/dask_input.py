@@ -27,7 +27,7 @@ def dask_parts(data: Any) -> tuple[DaskRows[Any], Any, Sequence[float]]:
         head = pd.Series([], dtype=object)
         parts = [dask.delayed(_as_series)(part) for part in data.to_delayed()]
         lengths = (np.nan,) * len(parts)
-    return DaskRows([dask.delayed(_listed)(part) for part in parts]), head, lengths
+    return DaskRows([dask.delayed([part]) for part in parts]), head, lengths
 
 
 def lazy_array(results: Any, lengths: Sequence[float], empty: np.ndarray) -> da.Array:
@@ -43,10 +43,6 @@ def lazy_array(results: Any, lengths: Sequence[float], empty: np.ndarray) -> da.
 
 def _as_series(items: Any) -> pd.Series:
     return pd.Series(list(items), dtype=object)
-
-
-def _listed(part: Any) -> list[Any]:
-    return [part]
 
 
 def _stacked(empty: np.ndarray, parts: list[np.ndarray]) -> np.ndarray:

@@ -84,10 +84,8 @@ class Cells:
         return values.astype(np.float64) if gaps is None else np.where(gaps, np.nan, values)
 
     def _refuse_infinities(self, chunk: Chunk, columns: np.ndarray, values: np.ndarray) -> None:
-        codes = [code for code in self.missing if code in (np.inf, -np.inf)]
-        infinite = np.isinf(values)
-        if infinite.any():
-            for row, column in np.argwhere(infinite & ~np.isin(values, codes))[:1]:
+        if (infinite := np.isinf(values)).any():
+            for row, column in np.argwhere(infinite & ~np.isin(values, self._missing_numbers))[:1]:
                 raise ValueError(
                     f"Column {self.names[columns[column]]!r} holds infinity in "
                     f"{chunk.row_name(row)}. Replace it with a number or NaN."

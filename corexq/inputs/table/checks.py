@@ -1,6 +1,5 @@
 """Checking that what a user passes is a table, and naming its columns."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import torch
 from scipy import sparse
 from sklearn.utils import check_array
 
+from corexq.common.cells import missing_codes as missing_codes
 from corexq.common.options import listed
 from corexq.inputs.sources import is_out_of_core
 
@@ -23,9 +23,9 @@ def as_table(X: Any) -> Any:
         )
     if hasattr(X, "to_pandas"):  # polars and pyarrow, which share no type
         X = X.to_pandas()
+    if getattr(X, "shape", (1,))[:1] == (0,):
+        raise ValueError("The table has no rows (0 samples).")
     if isinstance(X, pd.DataFrame):
-        if len(X) == 0:
-            raise ValueError("The table has no rows (0 samples).")
         for name, dtype in X.dtypes.items():
             if dtype.kind == "c":
                 raise ValueError(f"Complex data not supported: column {name!r}.")
@@ -38,8 +38,6 @@ def as_table(X: Any) -> Any:
         X = np.ma.filled(X.astype(float if X.dtype.kind in "biuf" else object), np.nan)
     elif isinstance(X, list | tuple):
         X = pd.DataFrame(X).infer_objects().to_numpy() if np.ndim(X[:1]) == 2 else X
-    if getattr(X, "shape", (1,))[:1] == (0,):
-        raise ValueError("The table has no rows (0 samples).")
     checked = check_array(X, dtype=None, ensure_all_finite=False)
     return X if isinstance(X, np.memmap) else checked
 
@@ -66,16 +64,3 @@ def for_sklearn(head: Any) -> Any:
     if not isinstance(head, pd.DataFrame) or head.columns.equals(pd.RangeIndex(shape[1])):
         return np.zeros(shape)
     return pd.DataFrame(np.zeros(shape), columns=[str(name) for name in head.columns])
-
-
-def missing_codes(missing: Any) -> list[Any]:
-    if missing is None:
-        return []
-    codes = (
-        list(missing)
-        if isinstance(missing, Iterable) and not isinstance(missing, str)
-        else [missing]
-    )
-    if isinstance(missing, dict) or not all(np.isscalar(code) for code in codes):
-        raise ValueError(f"missing must be a number, a string or a list of them, not {missing!r}.")
-    return [code.item() if isinstance(code, np.generic) else code for code in codes]

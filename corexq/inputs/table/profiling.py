@@ -59,13 +59,10 @@ def profile_columns(
     dtypes = dtypes_of(source.head)
     asked = _asked_types(column_types, cells)
     set_aside = {c: IGNORED for c, kind in asked.items() if kind == "ignore"}
-    set_aside |= {c: "dates" for c, d in enumerate(dtypes) if d.kind == "M" and c not in asked}
     platform = set(roles.platform_columns(cells.names))
-    set_aside |= {
-        c: roles.PLATFORM
-        for c, name in enumerate(cells.names)
-        if name in platform and c not in asked
-    }
+    for c, (name, dtype) in enumerate(zip(cells.names, dtypes, strict=True)):
+        if c not in asked and (name in platform or dtype.kind == "M"):
+            set_aside[c] = roles.PLATFORM if name in platform else "dates"
     columns = [c for c in range(len(dtypes)) if c not in set_aside]
     text = {c for c in columns if _is_text(dtypes[c], asked.get(c))}
     orders = {c: asked.get(c) or _given_order(source, c) for c in text}
@@ -96,12 +93,10 @@ def profile_columns(
     if numbers.many.any():
         sample = number_sample(source, cells, numeric[numbers.many], seed)
         counted.update(zip(numeric[numbers.many].tolist(), _distinct(sample), strict=True))
-    identifiers = roles.numeric_ids(counted, cells.names, value_counts.weight)
     for c, many in zip(numeric.tolist(), numbers.many.tolist(), strict=True):
-        if c in identifiers and c not in asked:
-            found[c] = "an ID"
-        else:
-            found[c] = _number_profile(*counted[c], many, asked.get(c), cells.names[c])
+        found[c] = _number_profile(*counted[c], many, asked.get(c), cells.names[c])
+    for c in roles.numeric_ids(counted, cells.names, value_counts.weight) - asked.keys():
+        found[c] = "an ID"
 
     set_aside |= {c: reason for c, reason in found.items() if isinstance(reason, str)}
     usable = {c: profile for c, profile in sorted(found.items()) if isinstance(profile, Profile)}
