@@ -9,12 +9,12 @@ from corexq.cli.console import say
 from corexq.cli.results import protect, saved_reading, write_scores
 from corexq.cli.topics import read_documents, write_document_scores
 from corexq.cli.tree import read_rows
+from corexq.common.cells import missing_codes
 from corexq.common.roles import find_id_column
 from corexq.files.names import find_name, match_names
 from corexq.files.notes import counted, listing
 from corexq.files.streams import first_rows
 from corexq.files.text import suffix_of
-from corexq.inputs.table.checks import missing_codes
 from corexq.models.loading import load
 from corexq.models.tabular import TableModel
 

@@ -114,8 +114,7 @@ def write_results(
 def _id_column(table: pd.DataFrame, options: Namespace) -> str | None:
     if options.id_column:
         return find_name(options.id_column, table.columns)
-    names = list(table.columns)
-    typed = select_columns((request for request, _ in options.types), names)
+    typed = select_columns((request for request, _ in options.types), list(table.columns))
     return find_id_column(table, [*typed, *filter(None, [options.weights, options.counts])])
 
 

@@ -24,8 +24,8 @@ def dask_parts(data: Any) -> tuple[DaskRows[Any], Any, Sequence[float]]:
         parts, lengths = data.to_delayed(), (np.nan,) * data.npartitions
         head = data._meta
     else:
-        head = pd.Series([], dtype=object)
-        parts = [dask.delayed(_as_series)(part) for part in data.to_delayed()]
+        head, lists = pd.Series([], dtype=object), data.map_partitions(list).to_delayed()
+        parts = [dask.delayed(pd.Series)(part, dtype=object) for part in lists]
         lengths = (np.nan,) * len(parts)
     return DaskRows([dask.delayed([part]) for part in parts]), head, lengths
 
@@ -39,10 +39,6 @@ def lazy_array(results: Any, lengths: Sequence[float], empty: np.ndarray) -> da.
         for parts, length in zip(results.partitions, lengths, strict=True)
     ]
     return da.concatenate(blocks)
-
-
-def _as_series(items: Any) -> pd.Series:
-    return pd.Series(list(items), dtype=object)
 
 
 def _stacked(empty: np.ndarray, parts: list[np.ndarray]) -> np.ndarray:
