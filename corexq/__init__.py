@@ -11,7 +11,7 @@ _HOMES = {
     "CorExTree": "models.stack",
     "LinearCorEx": "models.linear",
     "TopicModel": "models.topics",
-    "load": "models.loading",
+    "load": "models.persistence",
     "stability": "models.resampling",
     "read_table": "files.tables",
     "ParquetRows": "files.parquet",

@@ -1,6 +1,5 @@
 """A table means the same to `read_table`, the models, the estimators and the commands."""
 
-import doctest
 import io
 
 import numpy as np
@@ -9,7 +8,6 @@ import pytest
 
 import corexq as cq
 from corexq.cli import main
-from corexq.files import parquet, tables
 from corexq.influence import events_to_series
 
 pytestmark = pytest.mark.filterwarnings("ignore:No factor was found")
@@ -112,9 +110,3 @@ def test_an_export_gives_one_tree_in_python_and_on_the_command_line(ratings, tmp
     assert main(["tree", str(file), "--out", str(tmp_path / "out"), "--no-stability"]) == 0
     assert cq.load(tmp_path / "out" / "model.corexq").tree_ == model.tree_
     assert list(model.set_aside_) == list(recorded)
-
-
-@pytest.mark.parametrize("module", [tables, parquet])
-def test_the_readers_examples_run(module):
-    results = doctest.testmod(module)
-    assert results.attempted and not results.failed

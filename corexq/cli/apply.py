@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from corexq.cli.console import say
-from corexq.cli.results import protect, saved_reading, write_scores
+from corexq.cli.results import protect, write_scores
 from corexq.cli.topics import read_documents, write_document_scores
 from corexq.cli.tree import read_rows
 from corexq.common.cells import missing_codes
@@ -15,24 +15,22 @@ from corexq.files.names import find_name, match_names
 from corexq.files.notes import counted, listing
 from corexq.files.streams import first_rows
 from corexq.files.text import suffix_of
-from corexq.models.loading import load
+from corexq.models.persistence import load
 from corexq.models.tabular import TableModel
 
 
 def run(options: Namespace) -> None:
     """Write the scores of the file's rows or documents, laid out as in `scores.csv`."""
     protect([options.model, options.file], [options.out])
-    model, reading = load(options.model), saved_reading(options.model)
-    first = getattr(model, "layers_", [model])[0]
+    model = load(options.model)
+    first, reading = model._first_layer(), model._reading
     if isinstance(first, TableModel):
         table, _ = read_rows(options, missing_codes(first.missing), reading.get("text_columns", ()))
         found = _model_columns(list(table.columns), first, suffix_of(options.file) == ".npy")
         id_column, heading = _id_column(first_rows(table), first, options, reading)
         needed = {*found, id_column}
         table = table[[name for name in table.columns if name in needed]]
-        names = (
-            first.feature_names_in_ if hasattr(first, "feature_names_in_") else range(len(found))
-        )
+        names = first.feature_names_in_ if first._is_named else range(len(found))
 
         def pick(part: pd.DataFrame) -> pd.DataFrame:
             return part.reindex(columns=found).set_axis(names, axis=1)
@@ -49,7 +47,7 @@ def _model_columns(columns: list[str], layer: TableModel, is_array: bool) -> lis
     """What the file calls the model's columns, in its order. Those set aside may be absent."""
     names = [str(name) for name in layer.columns_]
     matches = match_names(names, columns)
-    if not hasattr(layer, "feature_names_in_") and (is_array or not matches):
+    if not layer._is_named and (is_array or not matches):
         if len(columns) != len(names):
             raise ValueError(
                 f"The model was fitted to an array of {len(names):,} columns, but the file has "

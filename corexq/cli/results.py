@@ -13,7 +13,6 @@ import pandas as pd
 
 from corexq.cli.console import say
 from corexq.common.atomic import replacing
-from corexq.files.archive import read_archive, write_archive
 from corexq.files.grid import unique_names
 from corexq.files.notes import Notes, counted
 from corexq.files.output import write_csv_parts
@@ -107,13 +106,8 @@ def factor_table(model: CorExTree, details: pd.DataFrame) -> pd.DataFrame:
 
 def save_model(model: CorExTree, path: Path, **reading: Any) -> None:
     """Save the model with what `apply` must know to read a new file as this one was read."""
+    model._reading = reading
     model.save(path)
-    write_archive(path, read_archive(path) | {"reading": reading})
-
-
-def saved_reading(path: Path) -> dict[str, Any]:
-    """What `save_model` added. A model that was saved from Python has nothing."""
-    return read_archive(path).get("reading", {})
 
 
 def say_factors(model: CorExTree) -> None:

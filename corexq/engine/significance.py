@@ -3,12 +3,13 @@
 import math
 
 import torch
+from scipy.stats import false_discovery_control
 from torch import Tensor
 
 # The share of attached columns that may be noise.
 _FALSE_DISCOVERY_RATE = 0.002
-_GRID = torch.arange(-4, 10, 0.1, dtype=torch.float64)
-_CROWD = 10  # columns
+_GRID = torch.arange(-4, 10, 0.1, dtype=torch.float64)  # z-scores at which densities are compared
+_CROWD = 10  # columns; a smaller excess over noise could be luck
 _FACTOR_MARGIN = 3.0  # nats, so that noise rarely gives any factor at all
 
 
@@ -26,9 +27,8 @@ def discoveries(p_values: Tensor) -> Tensor:
     far more weak columns than noise would give.
     """
     noise = min(2 * (int((p_values > 0.5).sum()) + 1), len(p_values))
-    ranked = p_values.sort().values
-    passing = ranked[ranked * noise <= _FALSE_DISCOVERY_RATE * torch.arange(1, len(ranked) + 1)]
-    sure = p_values <= (passing[-1] if len(passing) else -1.0)
+    adjusted = torch.from_numpy(false_discovery_control(p_values.nan_to_num(1).clamp(0, 1).numpy()))
+    sure = adjusted * noise / len(p_values) <= _FALSE_DISCOVERY_RATE
 
     # On this scale noise is standard normal, and a real column scatters by about 1 too.
     z = -torch.special.ndtri(p_values).clamp(-_GRID[-1], -_GRID[0])

@@ -1,19 +1,19 @@
 """Choosing the number of factors by the TC that they explain on held-out rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-MAX_AUTOMATIC_SIZE = 128
-_FIRST_SIZE = 8
+MAX_AUTOMATIC_SIZE = 128  # more than anyone reads, and the search for a size grows with it
+_FIRST_SIZE = 8  # most tables have fewer, which one fit then shows
 # A factor's price is this share of the mean factor's TC, or half of its own TC if that is less.
 # Splitting two items off a trait gains too little to pay it; a weak factor of its own does pay.
 _PRICE = 0.1
 
 
-class Trial(NamedTuple):
+class HeldOut(NamedTuple):
     """A fit to training rows, judged on one held-out part."""
 
     tcs: np.ndarray  # (n_found,) on the training rows
@@ -21,13 +21,15 @@ class Trial(NamedTuple):
     weights: np.ndarray  # (n_held_out,)
 
 
-def choose_size(attempt: Callable[[int], list[Trial]], limit: int) -> tuple[int, pd.DataFrame]:
+def choose_size(
+    attempts: Sequence[Callable[[int], HeldOut]], limit: int
+) -> tuple[int, pd.DataFrame]:
     """The smallest size within noise of the best, and the curve of the sizes that were tried.
 
-    `attempt(size)` fits at most `size` factors, once for each held-out part.
+    Each of `attempts` fits at most the size that it is given, and has its own held-out part.
     """
     limit = min(limit, MAX_AUTOMATIC_SIZE)
-    curve = _Curve(attempt)
+    curve = _Curve(attempts)
     size = min(_FIRST_SIZE, limit)
     while curve.add(size) == size < limit and curve.best() == size:
         size = min(2 * size, limit)
@@ -38,16 +40,16 @@ def choose_size(attempt: Callable[[int], list[Trial]], limit: int) -> tuple[int,
 
 
 class _Curve:
-    def __init__(self, attempt: Callable[[int], list[Trial]]) -> None:
-        self._attempt = attempt
+    def __init__(self, attempts: Sequence[Callable[[int], HeldOut]]) -> None:
+        self._attempts = attempts
         self._asked = {0}
-        self._trials: dict[int, list[Trial]] = {0: []}
+        self._trials: dict[int, list[HeldOut]] = {0: []}
         self._pointwise: dict[int, np.ndarray] = {0: np.zeros(1)}
         self._weights = np.ones(1)
 
     def add(self, size: int) -> int:
         """Try a size, and return how many factors the fit really used."""
-        trials = self._attempt(size)
+        trials = [attempt(size) for attempt in self._attempts]
         found = max((len(trial.tcs) for trial in trials), default=0)
         self._asked |= {size, found}
         if found:

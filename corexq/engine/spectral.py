@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-_SOLVE_DIRECTLY_BELOW = 400
+_SOLVE_DIRECTLY_BELOW = 400  # up to here one product with the identity beats several passes
 # What is left of a vector that shrinks this much is partly rounding, and is made orthogonal again.
 _CANCELLED = 0.1
 
@@ -27,8 +27,8 @@ def top_eigenvectors(
     """The `count` largest eigenvalues of a symmetric matrix, and (size, count) eigenvectors.
 
     `times` multiplies the matrix by a float32 block of vectors, in one pass over the data. Block
-    Lanczos runs until every residual is under `tolerance` times the root of its eigenvalue
-    times the largest.
+    Lanczos (Golub and Underwood, 1977) runs until every residual is under `tolerance` times the
+    root of its eigenvalue times the largest.
     """
     count = min(count, size)
     width = count + 4
@@ -59,8 +59,18 @@ def top_eigenvectors(
     return values, (mixtures.T @ known).T.contiguous().double()
 
 
+def rotations(values: Tensor, vectors: Tensor) -> list[Tensor]:
+    """Two varimax rotations, both flatter than principal components.
+
+    At full strength, one general factor (a stock market, a liking for "agree") swallows the
+    weaker groups. The second rotation also lets weak columns count as much as strong ones.
+    """
+    lengths = vectors.norm(dim=1, keepdim=True).clamp(min=1e-12)
+    return [varimax(vectors * values**0.25), varimax(vectors / lengths) * lengths]
+
+
 def varimax(loadings: Tensor, max_iter: int = 50, tolerance: float = 1e-5) -> Tensor:
-    """Rotate (n_columns, n_factors) loadings so that each column loads on few factors."""
+    """Rotate (n_columns, n_factors) loadings so that each column loads on few (Kaiser, 1958)."""
     if loadings.shape[1] < 2:
         return loadings
     rotated, reached = loadings, 0.0

@@ -1,10 +1,4 @@
-"""The model file: an npz archive of arrays with a JSON header, and no pickle.
-
-The member `header` is the UTF-8 JSON `{"format": "corexq", "version": 1, "content": ...}`.
-In `content`, null, booleans, numbers, strings and lists stand for themselves. Every object has
-one key, which says what it stands for: `dict` (a list of pairs), `tuple`, `float` ("nan", "inf"
-or "-inf"), `scalar` (a numpy type and a value) or `array` (the name of another member).
-"""
+"""The model file's encoding: npz with a JSON header, and no pickle. See `docs/model-file.md`."""
 
 import json
 import math
@@ -18,7 +12,7 @@ import numpy as np
 from corexq.common.atomic import replacing
 
 FORMAT = "corexq"
-VERSION = 1
+VERSION = 2
 _NUMERIC_KINDS = "biuf"
 _ZIP_MAGIC = b"PK\x03\x04"
 
@@ -36,8 +30,8 @@ def write_archive(path: str | os.PathLike[str], content: Any) -> None:
         np.savez(file, **arrays)
 
 
-def read_archive(path: str | os.PathLike[str]) -> Any:
-    """Read what `write_archive` wrote. A damaged, foreign or newer file is a ValueError."""
+def read_archive(path: str | os.PathLike[str]) -> tuple[Any, int]:
+    """The content and its version. A damaged, foreign or newer file is a ValueError."""
     foreign = ValueError(f"{path} is not a corexq model file.")
     damaged = ValueError(f"{path} is truncated or damaged, or is not a corexq model file.")
     with open(os.path.expanduser(path), "rb") as file:
@@ -51,7 +45,7 @@ def read_archive(path: str | os.PathLike[str]) -> Any:
         raise foreign
     try:
         if header["version"] <= VERSION:
-            return _unpack(header["content"], arrays)
+            return _unpack(header["content"], arrays), header["version"]
     except (LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
         raise damaged from error
     raise ValueError(

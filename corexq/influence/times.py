@@ -3,10 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from corexq.common.dates import ambiguous, fullest, read_dates
+from corexq.common.dates import fullest, read_dates
 from corexq.common.numbers import number_column
 
-__all__ = ["ambiguous", "readings"]
 _CLOCK = r"\d+(?::\d\d){1,2}(?:\.\d+)?"
 
 

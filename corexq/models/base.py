@@ -1,8 +1,8 @@
 """What every fitted layer has in common: names, results for new rows, a tree and a file."""
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -12,56 +12,37 @@ from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
 from corexq.common.options import listed
-from corexq.files.archive import write_archive
 from corexq.inputs.sources import Chunk, Source
-from corexq.inputs.table.checks import missing_codes
-from corexq.models.showing import Showing
+from corexq.models import persistence
+from corexq.models.display import Display
 from corexq.tree import Node, Tree
 
 _PROGRESS_DELAY = 2.0  # seconds before a bar appears
 
 
-class Model(Showing, TransformerMixin, BaseEstimator):
-    """A model that can be drawn and saved. Subclasses provide `_state` and `_restore`."""
+class Model(Display, TransformerMixin, BaseEstimator, ABC):
+    """A model that can be drawn and saved."""
+
+    # How a command read the model's file, so that `corexq apply` reads the next one alike.
+    _reading: dict[str, Any]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to one file, without pickle. `corexq.load` reads it."""
+        """Write the model to one file, without pickle. `corexq.load` reads it.
+
+        Parameters
+        ----------
+        path : str or path
+            Replaced whole, or not at all.
+        """
         check_is_fitted(self)
-        write_archive(path, self._packed())
-
-    def _packed(self) -> dict[str, Any]:
-        """The class, its parameters and, once fitted, its state, as plain values and arrays."""
-        state = self._state() if hasattr(self, "tc_") else None
-        return {"class": type(self).__name__, "params": self._plain_params(), "state": state}
-
-    @classmethod
-    def _unpacked(cls, params: dict[str, Any], state: dict[str, Any] | None) -> Self:
-        model = cls(**params)
-        if state is not None:
-            model._restore(state)
-        return model
-
-    def _plain_params(self) -> dict[str, Any]:
-        params = self.get_params(deep=False)
-        if not isinstance(params["random_state"], Integral):
-            params["random_state"] = None
-        if params.get("missing") is not None and not np.isscalar(params["missing"]):
-            params["missing"] = missing_codes(params["missing"])
-        params["device"] = "cpu"  # so that the file opens on any machine
-        return params
-
-    def _state(self) -> dict[str, Any]:
-        raise NotImplementedError
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        raise NotImplementedError
+        persistence.save(self, path)
 
 
 class FactorModel(Model):
     """One layer of factors. It can be the first layer of a `CorExTree`.
 
-    Subclasses fit, then call `_set_results`, and provide `_source`, `_scores`, `_pointwise`,
-    `_upward` and `_leaves`.
+    A subclass's `fit` ends in `_set_results`. The abstract steps say how it reads new rows, and
+    what it makes of one chunk of them.
     """
 
     verbose: bool
@@ -70,20 +51,65 @@ class FactorModel(Model):
     _leaf_kind: Any = "columns"
 
     def transform(self, X: Any) -> np.ndarray:
-        """(n_rows, n_factors_) graded scores."""
+        """Score each row on each factor.
+
+        Parameters
+        ----------
+        X : table or documents
+            New rows, of any kind that `fit` takes.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_factors_)
+        """
         return self._source(X).gather(self._scores)
 
     def pointwise_tc(self, X: Any) -> np.ndarray:
-        """(n_rows, n_factors_) the nats that each factor explains in each row."""
+        """The nats that each factor explains in each row.
+
+        Parameters
+        ----------
+        X : table or documents
+            New rows, of any kind that `fit` takes.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_factors_)
+            Its mean over the training rows is `tcs_`.
+        """
         return self._source(X).gather(self._pointwise)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The TC that the factors explain on these rows, in nats."""
+        """The TC that the factors explain on these rows, in nats.
+
+        Parameters
+        ----------
+        X : table or documents
+            New rows, of any kind that `fit` takes.
+        y : None
+            Ignored.
+        sample_weight : array or str, optional
+            Counts of rows, or the name of their column: weight 2 equals a repeated row.
+
+        Returns
+        -------
+        float
+        """
         total, weight = self._weighted_source(X, sample_weight).chunks.sum(self._total_tc)
         return float(total / weight)
 
     def rename(self, names: Mapping[int | str, str] | Sequence[str]) -> Self:
-        """Name factors, given by position or present name. Returns the model itself."""
+        """Name factors, in every table, drawing and saved model.
+
+        Parameters
+        ----------
+        names : mapping or list
+            New names by position or present name, or one for every factor.
+
+        Returns
+        -------
+        self
+        """
         current = self.factor_names_
         if not isinstance(names, Mapping):
             if isinstance(names, str) or len(names) != len(current):
@@ -106,6 +132,17 @@ class FactorModel(Model):
         return [self._titles.get(j, f"{self._factor_prefix}_{j}") for j in range(self.n_factors_)]
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The factors' names, as scikit-learn asks for them.
+
+        Parameters
+        ----------
+        input_features : array of str, optional
+            Only checked against the names seen in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_factors_,)
+        """
         return np.asarray(self.factor_names_, dtype=object)
 
     @property
@@ -130,24 +167,7 @@ class FactorModel(Model):
         self.n_iter_ = len(history)
         self.converged_ = converged
         self.size_curve_ = curve
-        self._titles = {}
-
-    def _state(self) -> dict[str, Any]:
-        curve = self.size_curve_
-        return {
-            "tcs": self.tcs_,
-            "history": self.history_,
-            "converged": self.converged_,
-            "size_curve": None if curve is None else curve.to_dict("list"),
-            "titles": self._titles,
-            "factor_prefix": self._factor_prefix,
-        }
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        curve = None if state["size_curve"] is None else pd.DataFrame(state["size_curve"])
-        self._set_results(state["tcs"], state["history"], state["converged"], curve)
-        self._titles = state["titles"]
-        self._factor_prefix = state["factor_prefix"]
+        self._titles, self._reading = {}, {}
 
     def _progress_bar(self) -> tqdm:
         """A bar that counts passes over the data, if `verbose` and the fit takes a while."""
@@ -159,9 +179,9 @@ class FactorModel(Model):
     def _total_tc(self, chunk: Chunk) -> tuple[float, float]:
         return chunk.weights @ self._pointwise(chunk).sum(1), chunk.weights.sum()
 
+    @abstractmethod
     def _source(self, X: Any, sample_weight: Any = None, survey_weight: Any = None) -> Source:
         """New rows, checked against those that the model was fitted to."""
-        raise NotImplementedError
 
     def _weighted_source(
         self, X: Any, sample_weight: Any = None, survey_weight: Any = None
@@ -169,22 +189,33 @@ class FactorModel(Model):
         """The same, weighted by the fit's column of weights if they have it and get no others."""
         return self._source(X, sample_weight, survey_weight)
 
-    def _scores(self, chunk: Chunk) -> np.ndarray:
-        raise NotImplementedError
-
-    def _pointwise(self, chunk: Chunk) -> np.ndarray:
-        raise NotImplementedError
-
-    def _upward(self, chunk: Chunk) -> np.ndarray:
-        """(n_rows, n_factors_) the next layer's columns, NaN where a row says nothing."""
-        raise NotImplementedError
-
     def _layer_above(self, size: Any) -> Any:
         """The model to stack on this one when only its size is given; None means `CorEx`."""
         return None
 
+    def _first_layer(self) -> Self:
+        check_is_fitted(self)
+        return self
+
+    @abstractmethod
+    def _scores(self, chunk: Chunk) -> np.ndarray:
+        """(n_rows, n_factors_) graded scores."""
+
+    @abstractmethod
+    def _states(self, chunk: Chunk) -> np.ndarray:
+        """(n_rows, n_factors_) the most likely states."""
+
+    @abstractmethod
+    def _pointwise(self, chunk: Chunk) -> np.ndarray:
+        """(n_rows, n_factors_) log Z."""
+
+    @abstractmethod
+    def _upward(self, chunk: Chunk) -> np.ndarray:
+        """(n_rows, n_factors_) the next layer's columns, NaN where a row says nothing."""
+
+    @abstractmethod
     def _leaves(self) -> tuple[Node, ...]:
-        raise NotImplementedError
+        """A node for each column or word."""
 
 
 class _Bar(tqdm):

@@ -9,7 +9,6 @@ from scipy import sparse
 from corexq.common.options import size_option
 from corexq.engine.discrete.fit import DiscreteFit
 from corexq.engine.discrete.start import Groups
-from corexq.engine.discrete.table import LevelTable
 from corexq.engine.em import Progress
 from corexq.engine.topics.family import Guidance, TopicFamily
 from corexq.engine.topics.fit import CorpusCounts
@@ -18,7 +17,7 @@ from corexq.inputs.sources import Chunk, Source
 from corexq.inputs.table.encoding import Encoder
 from corexq.inputs.table.profiling import Profiles
 from corexq.models.corex import CorEx
-from corexq.models.tabular import Description
+from corexq.models.description import Description
 from corexq.stream.batch import Batch, joined
 
 
@@ -40,19 +39,15 @@ class Branches(CorEx):
         members = found.topics.parents[:, None] == torch.arange(size)
 
         encoder = Encoder.of(profiles, self.n_bins)
-        rows = source.chunks.map(encoder.batch, self.device).through(joined).kept()
-        table = LevelTable(rows, encoder.layout)
+        table = self._table(source, encoder)
         groups = Groups.of(table, members[:, members.sum(0) > 1], table.ordinal_scores)
         fit = DiscreteFit.of(
-            table, groups.classes(table, self.n_states), progress, self.max_iter, self.tol
+            table, groups.params(table, self.n_states), progress, self.max_iter, self.tol
         )
         return self._keep(fit, encoder, curve)
 
     def _layer_above(self, size: Any) -> CorEx:
         return layer_above_topics(size)
-
-    def _packed(self) -> dict[str, Any]:
-        return super()._packed() | {"class": "CorEx"}
 
 
 def layer_above_topics(size: Any) -> CorEx:

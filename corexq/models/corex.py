@@ -1,7 +1,6 @@
 """CorEx: one layer of discrete factors for a table."""
 
-from dataclasses import fields
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,38 +8,29 @@ import torch
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from corexq.common.options import check_stopping, size_option, whole_number
+from corexq.common.options import size_option, whole_number
 from corexq.engine.discrete.fit import DiscreteFit
 from corexq.engine.discrete.layer import DiscreteLayer
-from corexq.engine.discrete.levels import Layout
 from corexq.engine.discrete.readout import read_out
-from corexq.engine.discrete.search import finish, polish, search, search_sample
+from corexq.engine.discrete.sample import DiscreteSample, require_discrete_memory
 from corexq.engine.discrete.table import LevelTable
 from corexq.engine.em import Progress
 from corexq.engine.pairwise.states import best_states, edge_measures
-from corexq.engine.size import Trial, choose_size
+from corexq.engine.structure.layer_fit import fit_layer
 from corexq.inputs.sources import Chunk, Source
-from corexq.inputs.table.encoding import Coding, Encoder
+from corexq.inputs.table.encoding import Encoder
+from corexq.inputs.table.pair_scores import back_end_estimator, back_end_structure
 from corexq.inputs.table.profiling import MAX_LEVELS, Profiles
 from corexq.inputs.table.scales import level_values
-from corexq.models.back_end import back_end_structure
-from corexq.models.estimator_option import back_end_estimator, restored_option, saved_option
-from corexq.models.tabular import Description, TableModel
-from corexq.stream.batch import MAX_BATCH_ROWS, Batch, checked_device, joined
-from corexq.stream.limits import require_memory
-from corexq.stream.sampling import folds
+from corexq.models.description import Description
+from corexq.models.display import StatePlots
+from corexq.models.tabular import TableModel
+from corexq.stream.batch import Batch, joined
 
-_MAX_STATES = 32
-_FEW_ROWS = 100
-_FEW_ROWS_FACTORS = 4
-# A wide table's sizes differ clearly on one held-out part, so it is spared the others.
-_SIZE_SEARCH_ENTRIES = 1_000_000
-# About the search's peak, per factor and state.
-_BYTES_PER_LEVEL = 120
-_BYTES_PER_ROW = 30
+_MAX_STATES = 32  # more than a survey can tell apart, and memory grows with them
 
 
-class CorEx(TableModel):
+class CorEx(StatePlots, TableModel):
     """Finds discrete latent factors that explain the dependence among a table's columns.
 
     Parameters
@@ -81,7 +71,19 @@ class CorEx(TableModel):
         The columns' names, and those that were not used, with the reason.
     size_curve_ : DataFrame or None
         With "auto", the held-out TC of each size tried.
+
+    Examples
+    --------
+    >>> import corexq as cq
+    >>> table, _ = cq.datasets.gaussian_groups(n_groups=3, n_noise=1)
+    >>> layer = cq.CorEx().fit(table)
+    >>> layer.summary()["n_columns"].tolist()
+    [6, 6, 6]
+    >>> int(layer.groups_[-1])  # no factor explains the column of noise
+    -1
     """
+
+    _layer: DiscreteLayer
 
     def __init__(
         self,
@@ -116,15 +118,43 @@ class CorEx(TableModel):
         return tags
 
     def predict(self, X: Any) -> np.ndarray:
-        """(n_rows, n_factors_) each factor's most likely state; higher states score higher."""
+        """Each factor's most likely state.
+
+        Parameters
+        ----------
+        X : table
+            New rows, with the columns that `fit` had.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_factors_)
+            Higher states score higher.
+        """
         return self._source(X).gather(self._states)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """(n_rows, n_factors_, n_states) the probability of each state."""
+        """The probability of each state of each factor.
+
+        Parameters
+        ----------
+        X : table
+            New rows, with the columns that `fit` had.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_factors_, n_states)
+        """
         return self._source(X).gather(self._posterior)
 
     def profiles(self) -> pd.DataFrame:
-        """How each state answers: a row per attached column, answer and state, answers in order."""
+        """How each state answers.
+
+        Returns
+        -------
+        DataFrame
+            A row per attached column, answer and state, with answers in order: `factor`, `column`,
+            `answer`, `state` and `probability`.
+        """
         check_is_fitted(self)
         layer, codings = self._layer, self._encoder.codings
         column = layer.layout.column.numpy()
@@ -144,13 +174,14 @@ class CorEx(TableModel):
         }
         return pd.DataFrame(table).sort_values("factor", kind="stable", ignore_index=True)
 
+    def _profiles(self) -> pd.DataFrame:
+        return self.profiles()
+
     def _check_options(self) -> None:
-        size_option("n_factors", self.n_factors)
+        super()._check_options()
         why = "A factor with one state is a constant, and explains nothing."
         whole_number("n_states", self.n_states, 2, _MAX_STATES, why if self.n_states == 1 else "")
         whole_number("n_bins", self.n_bins, 2, MAX_LEVELS)
-        check_stopping(self.max_iter, self.tol)
-        checked_device(self.device)
         if self.mi_estimator is not None:
             back_end_estimator(self.mi_estimator)
 
@@ -158,35 +189,24 @@ class CorEx(TableModel):
         self, source: Source, profiles: Profiles, seed: int, progress: Progress
     ) -> Description:
         encoder = Encoder.of(profiles, self.n_bins)
-        layout, size = encoder.layout, size_option("n_factors", self.n_factors)
-        self._require_memory(layout, size or 1, profiles.weight)
-        table = LevelTable(
-            source.chunks.map(encoder.batch, self.device).through(joined).kept(), layout
-        )
-        sample, is_everything = search_sample(table, seed)
-        sampled = LevelTable.of(sample, layout)
-        if self.mi_estimator is not None:
-            structure = back_end_structure(self.mi_estimator, source, encoder, size, seed, progress)
-            states = best_states(sampled, structure, self.n_states, seed, progress)
-            fit = DiscreteFit.of(table, states, progress, self.max_iter, self.tol)
-            description = self._keep(fit, encoder, None)
-            mis, second = edge_measures(structure, description.groups)
-            return description._replace(mis=mis, second=second)
-        curve = None
-        if size is None:
-            size, curve = self._choose_size(sample, layout, source.unit, seed, progress)
-        fit = search(sampled, size, self.n_states, seed, progress)
-        if size == 0 and sampled.weight < _FEW_ROWS:
-            # So few rows cannot spare any to hold out, but together they may still beat chance.
-            fit = search(sampled, _FEW_ROWS_FACTORS, self.n_states, seed, progress)
-            curve = None if fit.n_factors else curve
-        if is_everything:
-            fit = finish(
-                DiscreteFit.of(sampled, fit.run.params, progress, 1), self.max_iter, self.tol
-            )
-        else:
-            fit = polish(table, fit.run.params, self.max_iter, self.tol, progress)
-        return self._keep(fit, encoder, curve)
+        size = size_option("n_factors", self.n_factors)
+        require_discrete_memory(encoder.layout, size or 1, self.n_states, profiles.weight)
+        table = self._table(source, encoder)
+        sample = DiscreteSample(table, self.n_states, seed, progress)
+        if self.mi_estimator is None:
+            fit, curve = fit_layer(sample, size, source.unit, seed, self.max_iter, self.tol)
+            return self._keep(fit, encoder, curve)
+
+        structure = back_end_structure(self.mi_estimator, source, encoder, size, seed, progress)
+        states = best_states(sample.blank(sample.weights), structure, seed)
+        fit = DiscreteFit.of(table, states, progress, self.max_iter, self.tol)
+        description = self._keep(fit, encoder, None)
+        mis, second = edge_measures(structure, description.groups)
+        return description._replace(mis=mis, second=second)
+
+    def _table(self, source: Source, encoder: Encoder) -> LevelTable:
+        rows = source.chunks.map(encoder.batch, self.device).through(joined).kept()
+        return LevelTable(rows, encoder.layout)
 
     def _keep(self, fit: DiscreteFit, encoder: Encoder, curve: pd.DataFrame | None) -> Description:
         shares = fit.table.marginal[:, 0].numpy()
@@ -201,35 +221,6 @@ class CorEx(TableModel):
             kinds=[coding.kind for coding in encoder.codings],
             **{name: tensor.numpy() for name, tensor in measures._asdict().items()},
         )
-
-    def _choose_size(
-        self, sample: Batch, layout: Layout, unit: float, seed: int, progress: Progress
-    ) -> tuple[int, pd.DataFrame]:
-        n_folds = max(_SIZE_SEARCH_ENTRIES // max(sample.matrix.nnz, 1), 1)
-        parts = [
-            (
-                LevelTable.of(sample.reweighted(sample.weights - held), layout),
-                sample.reweighted(held),
-            )
-            for held in folds(sample.weights, seed, unit)[:n_folds]
-        ]
-
-        def trial(size: int, training: LevelTable, held_out: Batch) -> Trial:
-            self._require_memory(layout, size, training.weight)
-            fit = search(training, size, self.n_states, seed, progress)
-            return Trial(fit.run.tcs.numpy(), _by_row(fit.held_out(held_out)), held_out.weights)
-
-        return choose_size(
-            lambda size: [trial(size, *part) for part in parts], layout.n_columns // 2
-        )
-
-    def _require_memory(self, layout: Layout, size: int, n_rows: float) -> None:
-        size = min(size, layout.n_columns // 2)
-        per_state = _BYTES_PER_LEVEL * layout.n_levels + _BYTES_PER_ROW * min(
-            n_rows, MAX_BATCH_ROWS
-        )
-        what = f"Fitting {size:,} factors of {self.n_states} states to {layout.n_columns:,} columns"
-        require_memory(per_state * size * self.n_states, what, "Ask for fewer factors or states.")
 
     def _batch(self, chunk: Chunk) -> Batch:
         return self._encoder.batch(chunk, self.device)
@@ -265,34 +256,6 @@ class CorEx(TableModel):
         states = np.pad(self._states(chunk), ((0, 0), (0, 1)))[:, self._description.groups]
         chances = self._layer.conditionals.numpy()[self._cell_levels(chunk), states]
         return -np.log(np.where(chances > 0, chances, np.nan))
-
-    def _plain_params(self) -> dict[str, Any]:
-        return super()._plain_params() | {"mi_estimator": saved_option(self.mi_estimator)}
-
-    @classmethod
-    def _unpacked(cls, params: dict[str, Any], state: dict[str, Any] | None) -> Self:
-        params = params | {"mi_estimator": restored_option(params["mi_estimator"])}
-        return super()._unpacked(params, state)
-
-    def _state(self) -> dict[str, Any]:
-        arrays = {
-            f.name: getattr(self._layer, f.name).numpy()
-            for f in fields(DiscreteLayer)
-            if f.name != "layout"
-        }
-        return super()._state() | {
-            "codings": [coding._asdict() for coding in self._encoder.codings],
-            "layer": arrays,
-            "level_values": self._level_values,
-        }
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        super()._restore(state)
-        codings = [Coding(**coding) for coding in state["codings"]]
-        self._encoder = Encoder(self._cells, codings)
-        arrays = {name: torch.from_numpy(array) for name, array in state["layer"].items()}
-        self._layer = DiscreteLayer(self._encoder.layout, **arrays)
-        self._level_values = state["level_values"]
 
 
 def _by_row(values: torch.Tensor) -> np.ndarray:

@@ -1,38 +1,26 @@
 """LinearCorEx: one layer of continuous factors for a table of numbers."""
 
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from scipy.special import ndtri
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from corexq.common.options import check_stopping, size_option
-from corexq.engine.discrete.search import polished
+from corexq.common.options import size_option
 from corexq.engine.em import Progress
-from corexq.engine.gaussian.fit import GaussianFit, despite_copies
-from corexq.engine.gaussian.layer import GaussianLayer, read_out_gaussians
-from corexq.engine.gaussian.search import search_gaussians
-from corexq.engine.gaussian.table import Block, NumberTable
-from corexq.engine.size import MAX_AUTOMATIC_SIZE, Trial, choose_size
+from corexq.engine.gaussian.fit import despite_copies
+from corexq.engine.gaussian.layer import read_out_gaussians
+from corexq.engine.gaussian.sample import GaussianSample, require_gaussian_memory
+from corexq.engine.gaussian.table import Block
+from corexq.engine.structure.layer_fit import fit_layer
 from corexq.inputs.sources import Chunk, Source
 from corexq.inputs.table.normal_scores import NumberReader
 from corexq.inputs.table.profiling import Profiles
-from corexq.models.tabular import Description, TableModel
-from corexq.stream.batch import MAX_BATCH_ROWS, checked_device
+from corexq.models.description import Description
+from corexq.models.tabular import TableModel
 from corexq.stream.limits import require_memory
-from corexq.stream.rows import Rows
-from corexq.stream.sampling import DenseSample, dense_sample, folds
-
-_SAMPLE_CELLS = 10_000_000
-_SAMPLE_ROWS = (500, 10_000)
-# About what the search holds at its peak.
-_BYTES_PER_SAMPLED_CELL = 60
-_BYTES_PER_LOADING = 500
-_BYTES_PER_SCORE = 100
 
 
 class LinearCorEx(TableModel):
@@ -59,6 +47,14 @@ class LinearCorEx(TableModel):
     factor_correlations_ : (n_factors_, n_factors_)
     mean_, scale_ : (n_columns,)
         Each column's mean and standard deviation, without wild outliers.
+
+    Examples
+    --------
+    >>> import corexq as cq
+    >>> table, _ = cq.datasets.gaussian_groups(n_groups=3)
+    >>> layer = cq.LinearCorEx().fit(table)
+    >>> layer.transform(table).shape, layer.get_covariance().shape
+    ((2000, 3), (18, 18))
     """
 
     def __init__(
@@ -83,7 +79,17 @@ class LinearCorEx(TableModel):
         self.random_state = random_state
 
     def inverse_transform(self, X: Any) -> np.ndarray:
-        """(n_rows, n_columns) the typical cells for these factor scores, in the input's units."""
+        """The typical cells for these factor scores, in the input's units.
+
+        Parameters
+        ----------
+        X : array of shape (n_rows, n_factors_)
+            Scores, as `transform` gives them.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_columns)
+        """
         check_is_fitted(self)
         scores = check_array(X, dtype=np.float64, ensure_min_features=0)
         if scores.shape[1] != self.n_factors_:
@@ -97,12 +103,22 @@ class LinearCorEx(TableModel):
         return cells
 
     def get_covariance(self) -> np.ndarray:
-        """(n_columns, n_columns) the model's covariance, in the input's units."""
+        """The model's covariance, in the input's units.
+
+        Returns
+        -------
+        ndarray of shape (n_columns, n_columns)
+        """
         self._require_square("covariance")
         return self._in_units(self._layer.covariance(), 1)
 
     def get_precision(self) -> np.ndarray:
-        """The inverse of `get_covariance()`. Both are 0 for a constant or ignored column."""
+        """The inverse of `get_covariance()`. Both are 0 for a constant or ignored column.
+
+        Returns
+        -------
+        ndarray of shape (n_columns, n_columns)
+        """
         self._require_square("precision")
         return self._in_units(self._layer.precision(), -1)
 
@@ -134,11 +150,6 @@ class LinearCorEx(TableModel):
         matrix *= units[:, None]
         return matrix
 
-    def _check_options(self) -> None:
-        size_option("n_factors", self.n_factors)
-        check_stopping(self.max_iter, self.tol)
-        checked_device(self.device)
-
     def _layer_above(self, size: Any) -> "LinearCorEx":
         return LinearCorEx(size)
 
@@ -146,23 +157,15 @@ class LinearCorEx(TableModel):
         self, source: Source, profiles: Profiles, seed: int, progress: Progress
     ) -> Description:
         size, n_columns = size_option("n_factors", self.n_factors), len(profiles.usable)
-        n_sampled = int(np.clip(_SAMPLE_CELLS // n_columns, *_SAMPLE_ROWS))
-        _require_memory(size, n_columns, min(profiles.weight, n_sampled), profiles.weight)
+        require_gaussian_memory(size or 1, n_columns, profiles.weight)
         reader = NumberReader.of(source, profiles)
-        parts: Rows[Any] = source.chunks.map(reader.part).kept()
-        sample = dense_sample(parts, n_sampled, seed)
-        table = sampled = NumberTable.of(sample.values, sample.weights, self.device)
-        curve = None
-        if size is None:
-            size, curve = _choose_size(sample, source.unit, self.device, seed, progress)
-        found = search_gaussians(sampled, size, seed, progress).run.params
-        if len(sample.weights) == n_sampled:
-            table = NumberTable(parts.map(_block, self.device))
-        fit = polished(GaussianFit.of(table, found, progress, 1), self.max_iter, self.tol)
+        rows = source.chunks.map(reader.part).kept()
+        sample = GaussianSample(rows, profiles.weight, n_columns, self.device, seed, progress)
+        fit, curve = fit_layer(sample, size, source.unit, seed, self.max_iter, self.tol)
         fit = despite_copies(fit, self.max_iter, self.tol)
 
         self._layer, tcs, measures = read_out_gaussians(fit)
-        self._reader = reader.standardised(table.mean.numpy(), table.spread.numpy())
+        self._reader = reader.standardised(fit.table.mean.numpy(), fit.table.spread.numpy())
         self._set_results(tcs.numpy(), fit.run.history, fit.run.converged, curve)
         return Description(
             groups=self._layer.parents.numpy(),
@@ -201,45 +204,3 @@ class LinearCorEx(TableModel):
         expected = self._layer.expected(torch.from_numpy(self._scores(chunk))).numpy()
         residuals = self._reader.scores(chunk, bounded=False) - expected
         return residuals**2 / self._layer.noise.numpy()
-
-    def _state(self) -> dict[str, Any]:
-        layer = {f.name: getattr(self._layer, f.name).numpy() for f in fields(GaussianLayer)}
-        return super()._state() | {"numbers": self._reader.state(), "layer": layer}
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        super()._restore(state)
-        self._reader = NumberReader.restored(self._cells, self._usable, state["numbers"])
-        arrays = {name: torch.from_numpy(array) for name, array in state["layer"].items()}
-        self._layer = GaussianLayer(**arrays)
-
-
-def _block(part: tuple[np.ndarray, np.ndarray], device: str) -> Block:
-    return Block.of(*part, device)
-
-
-def _choose_size(
-    sample: DenseSample, unit: float, device: str, seed: int, progress: Progress
-) -> tuple[int, pd.DataFrame]:
-    parts = []
-    for held in folds(sample.weights, seed, unit):
-        training = NumberTable.of(sample.values, sample.weights - held, device)
-        held_out = Block.of(sample.values[held > 0], held[held > 0], device)
-        parts.append((training, held_out.standardised(training.mean, training.spread)))
-
-    def trial(size: int, training: NumberTable, held_out: Block) -> Trial:
-        run = search_gaussians(training, size, seed, progress).run
-        pointwise = run.params.log_z(held_out).sum(1).cpu().double().numpy()
-        return Trial(run.tcs.numpy(), pointwise, held_out.weights[:, 0].cpu().double().numpy())
-
-    limit = sample.values.shape[1] // 2
-    return choose_size(lambda size: [trial(size, *part) for part in parts], limit)
-
-
-def _require_memory(size: int | None, n_columns: int, n_sampled: float, n_rows: float) -> None:
-    size = min(size or MAX_AUTOMATIC_SIZE, n_columns // 2)
-    per_factor = _BYTES_PER_LOADING * n_columns + _BYTES_PER_SCORE * min(n_rows, MAX_BATCH_ROWS)
-    require_memory(
-        size * per_factor + _BYTES_PER_SAMPLED_CELL * n_sampled * n_columns,
-        f"Fitting {size:,} factors to {n_columns:,} columns",
-        "Ask for fewer factors.",
-    )

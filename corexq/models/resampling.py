@@ -26,12 +26,36 @@ def stability(
 ) -> pd.DataFrame:
     """How sure each column's placement is: the share of refits that agree with it.
 
-    The model, or a tree's first layer, is fitted again to `n_resamples` random halves of `X`.
-    The result is indexed by column, with its `factor` and its `support` from 0 to 1. For an
-    unattached column, that is the support for leaving it unattached.
+    Parameters
+    ----------
+    model : fitted model of a table
+        Of a tree, the first layer is used.
+    X : table
+        Rows in memory.
+    n_resamples : int
+        How many random halves of `X` to fit again.
+    sample_weight : array or str, optional
+        Counts of rows, or the name of their column: weight 2 equals a repeated row.
+    survey_weight : array or str, optional
+        Design weights, whose scale means nothing.
+    random_state : int or None
+        Seeds the halves.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by column, with its `factor` and its `support` from 0 to 1. For an unattached
+        column, that is the support for leaving it unattached.
+
+    Examples
+    --------
+    >>> import corexq as cq
+    >>> table, _ = cq.datasets.gaussian_groups(n_groups=2)
+    >>> float(cq.stability(cq.CorEx().fit(table), table, n_resamples=4)["support"].min())
+    1.0
     """
     check_is_fitted(model)
-    layer = model.layers_[0] if hasattr(model, "layers_") else model
+    layer = model._first_layer()
     if not isinstance(layer, TableModel):
         raise TypeError(f"stability needs a model of a table, not a {type(layer).__name__}.")
     if is_out_of_core(X):
@@ -45,7 +69,7 @@ def stability(
         raise ValueError("stability needs at least 20 rows, since it fits halves of them.")
     ends = np.cumsum([len(chunk.weights) for chunk in chunks])[:-1]
     rival = clone(layer).set_params(n_factors=max(layer.n_factors_, 1), verbose=False)
-    if getattr(model, "mi_estimator", None) is not None:
+    if model.get_params(deep=False).get("mi_estimator") is not None:
         rival.set_params(mi_estimator=model.mi_estimator)  # set anew on a loaded tree
 
     def refit(drawn: np.ndarray) -> np.ndarray:

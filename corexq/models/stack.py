@@ -1,7 +1,7 @@
 """CorExTree: layers stacked so that each explains the factors of the one below."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from corexq.common.options import size_option, whole_number
 from corexq.inputs.sources import Chunk, Source
 from corexq.models.base import FactorModel, Model
 from corexq.models.corex import CorEx
-from corexq.models.estimator_option import restored_option, saved_option
-from corexq.models.loading import unpacked
+from corexq.models.display import StatePlots, TablePlots, TopicPlots
 from corexq.models.tabular import TableModel
 from corexq.tree import Tree
 
@@ -26,13 +26,33 @@ class _AtAnyLevel:
     """Kept out of the estimator's own body, where `set_output` would name the wrong columns."""
 
     def transform(self: Any, X: Any, level: int | str | None = None) -> np.ndarray:
-        """Graded scores of the factors at `level`: 1 for the first layer, or "all"."""
+        """Score each row on the factors of a layer.
+
+        Parameters
+        ----------
+        X : table or documents
+            New rows, of any kind that `fit` takes.
+        level : int or "all", optional
+            1 is the first layer. By default, the tree's own `level`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_factors)
+        """
         return _Scoring.transform(self._at(level), X)
 
 
 class _Scoring(Model):
     def transform(self: Any, X: Any) -> np.ndarray:
         return self._gather(X, "_scores")
+
+
+def _first_layer_offers(plots: type) -> Callable[[Any], Any]:
+    def check(tree: "CorExTree") -> bool:
+        first = tree.layers[0] if isinstance(tree.layers, list | tuple) and tree.layers else None
+        return isinstance(first if isinstance(first, FactorModel) else CorEx(), plots)
+
+    return available_if(check)
 
 
 class CorExTree(_AtAnyLevel, _Scoring):
@@ -58,7 +78,20 @@ class CorExTree(_AtAnyLevel, _Scoring):
     tc_, layer_tcs_ : float and (n_layers,)
         Nats explained, in all and per layer.
     tree_ : Tree
+
+    Examples
+    --------
+    >>> import corexq as cq
+    >>> table, _ = cq.datasets.hierarchy((6, 2), coupling=0.8)
+    >>> tree = cq.CorExTree().fit(table)
+    >>> [layer.n_factors_ for layer in tree.layers_]
+    [6, 2]
     """
+
+    plot_column = _first_layer_offers(TablePlots)(TablePlots.plot_column)
+    plot_profile = _first_layer_offers(StatePlots)(StatePlots.plot_profile)
+    plot_topic_words = _first_layer_offers(TopicPlots)(TopicPlots.plot_topic_words)
+    plot_prevalence = _first_layer_offers(TopicPlots)(TopicPlots.plot_prevalence)
 
     def __init__(
         self,
@@ -87,15 +120,31 @@ class CorExTree(_AtAnyLevel, _Scoring):
         return CorEx().__sklearn_tags__()
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **fit_params: Any) -> Self:
-        """Fit layer after layer. `survey_weight` or `vocabulary` go to the first layer's `fit`."""
+        """Fit layer after layer.
+
+        Parameters
+        ----------
+        X : table or documents
+            Whatever the first layer takes.
+        y : None
+            Ignored.
+        sample_weight : array or str, optional
+            Counts of rows, or the name of their column: weight 2 equals a repeated row.
+        **fit_params
+            `survey_weight` or `vocabulary`, for the first layer's `fit`.
+
+        Returns
+        -------
+        self
+        """
         first, *upper = self._plan()
         layers: list[Any] = [
-            self._first_layer(first).fit(X, sample_weight=sample_weight, **fit_params)
+            self._new_first_layer(first).fit(X, sample_weight=sample_weight, **fit_params)
         ]
         source = layers[0]._source(X, sample_weight, fit_params.get("survey_weight"))
         while upper and np.count_nonzero(layers[-1].tcs_) > 1:  # a dead topic's TC is 0
             is_open = upper == ["auto"]
-            layer = self._upper_layer("auto" if is_open else upper.pop(0), layers[-1])
+            layer = self._new_upper_layer("auto" if is_open else upper.pop(0), layers[-1])
             source = _above(source, layers[-1])
             source = replace(source, chunks=source.chunks.kept())
             layer._factor_prefix = f"layer{len(layers) + 1}_factor"
@@ -107,49 +156,76 @@ class CorExTree(_AtAnyLevel, _Scoring):
         return self
 
     def predict(self, X: Any, level: int | str | None = None) -> np.ndarray:
-        """The most likely states of the factors at `level`."""
+        """The most likely states of the factors at `level`.
+
+        Parameters
+        ----------
+        X : table or documents
+            New rows, of any kind that `fit` takes.
+        level : int or "all", optional
+            1 is the first layer. By default, the tree's own `level`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_factors)
+        """
         return self._at(level)._gather(X, "_states")
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The TC that all layers together explain on these rows, in nats."""
+        """The TC that all layers together explain on these rows, in nats.
+
+        Parameters
+        ----------
+        X : table or documents
+            New rows, of any kind that `fit` takes.
+        y : None
+            Ignored.
+        sample_weight : array or str, optional
+            Counts of rows, or the name of their column: weight 2 equals a repeated row.
+
+        Returns
+        -------
+        float
+        """
         check_is_fitted(self)
         chunks = self.layers_[0]._weighted_source(X, sample_weight).chunks
         total, weight = chunks.sum(self._total_tc)
         return float(total / weight)
 
     def summary(self) -> pd.DataFrame:
-        """A row per factor of every layer: its name, TC, children and parent."""
-        levels = self.tree_.levels
-        rows = []
-        for level, nodes in enumerate(levels[1:], 1):
-            above = (
-                [node.title or node.name for node in levels[level + 1 :][0]]
-                if level + 1 < len(levels)
-                else []
-            )
-            for j, (node, children) in enumerate(
-                zip(nodes, self.tree_.children(level), strict=True)
-            ):
-                top = [
-                    levels[level - 1][c].title or levels[level - 1][c].name for c in children[:3]
-                ]
-                parent = above[node.parent] if node.parent >= 0 else None
-                rows.append(
-                    (
-                        level,
-                        j,
-                        node.title or node.name,
-                        node.tc,
-                        len(children),
-                        ", ".join(top),
-                        parent,
-                    )
-                )
+        """Describe the factors of every layer.
+
+        Returns
+        -------
+        DataFrame
+            A row per factor: `layer`, `factor`, `name`, `tc`, `n_children`, `top_children` and
+            `parent`.
+        """
+        tree, rows = self.tree_, []
+        names = [[node.title or node.name for node in nodes] for nodes in tree.levels]
+        for level in range(1, len(names)):
+            for j, children in enumerate(tree.children(level)):
+                node = tree.levels[level][j]
+                top = ", ".join(names[level - 1][c] for c in children[:3])
+                parent = names[level + 1][node.parent] if node.parent >= 0 else None
+                rows.append((level, j, names[level][j], node.tc, len(children), top, parent))
         columns = ["layer", "factor", "name", "tc", "n_children", "top_children", "parent"]
         return pd.DataFrame(rows, columns=columns)
 
     def rename(self, names: Mapping[int | str, str] | Sequence[str], level: int = 1) -> Self:
-        """Name the factors of one layer, given by position or present name."""
+        """Name the factors of one layer.
+
+        Parameters
+        ----------
+        names : mapping or list
+            New names by position or present name, or one for every factor.
+        level : int
+            1 is the first layer.
+
+        Returns
+        -------
+        self
+        """
         self._at(level)._chosen()[0].rename(names)
         for below, layer in zip(self.layers_, self.layers_[1:], strict=False):
             layer._rename_columns(below.factor_names_)
@@ -194,7 +270,7 @@ class CorExTree(_AtAnyLevel, _Scoring):
                 layer._check_options()
         return list(self.layers)
 
-    def _first_layer(self, spec: Any) -> FactorModel:
+    def _new_first_layer(self, spec: Any) -> FactorModel:
         own = {name: getattr(self, name) for name in ("mi_estimator", "missing", "column_types")}
         if not isinstance(spec, FactorModel):
             return CorEx(spec, self.n_states, **own, **self._shared_params())
@@ -202,7 +278,7 @@ class CorExTree(_AtAnyLevel, _Scoring):
             **{name: value for name, value in own.items() if value is not None}
         )
 
-    def _upper_layer(self, spec: Any, below: FactorModel) -> Any:
+    def _new_upper_layer(self, spec: Any, below: FactorModel) -> Any:
         if isinstance(spec, FactorModel):
             return clone(spec)
         layer = below._layer_above(spec) or CorEx(spec, self.n_states)
@@ -213,20 +289,18 @@ class CorExTree(_AtAnyLevel, _Scoring):
         return {"device": self.device, "verbose": self.verbose, "random_state": self.random_state}
 
     def _set_layers(self, layers: list[Any]) -> None:
-        self.layers_ = layers
+        self.layers_, self._reading = layers, {}
         self.layer_tcs_ = np.array([layer.tc_ for layer in layers])
         self.tc_ = float(self.layer_tcs_.sum())
-        for name in (
-            "n_features_in_",
-            "feature_names_in_",
-            "columns_",
-            "groups_",
-            "labels_",
-            "set_aside_",
-        ):
+        self.n_features_in_ = layers[0].n_features_in_
+        for name in ("feature_names_in_", "columns_", "groups_", "labels_", "set_aside_"):
             self.__dict__.pop(name, None)
-            if hasattr(layers[0], name):
-                setattr(self, name, getattr(layers[0], name))
+            if name in vars(layers[0]):
+                setattr(self, name, vars(layers[0])[name])
+
+    def _first_layer(self) -> Any:
+        check_is_fitted(self)
+        return self.layers_[0]
 
     def _at(self, level: int | str | None) -> Self:
         return self if level is None else copy.copy(self).set_params(level=level)
@@ -260,30 +334,6 @@ class CorExTree(_AtAnyLevel, _Scoring):
     def _total_tc(self, chunk: Chunk) -> tuple[float, float]:
         pointwise = self._of_layers(chunk, self.layers_, "_pointwise")
         return chunk.weights @ pointwise.sum(1), chunk.weights.sum()
-
-    def _plain_params(self) -> dict[str, Any]:
-        params = super()._plain_params() | {"mi_estimator": saved_option(self.mi_estimator)}
-        if isinstance(self.layers, list | tuple):
-            params["layers"] = tuple(
-                clone(spec)._packed() if isinstance(spec, Model) else spec for spec in self.layers
-            )
-        return params
-
-    @classmethod
-    def _unpacked(cls, params: dict[str, Any], state: dict[str, Any] | None) -> Self:
-        if isinstance(params["layers"], tuple):
-            layers = (
-                unpacked(spec) if isinstance(spec, dict) else spec for spec in params["layers"]
-            )
-            params = params | {"layers": tuple(layers)}
-        params = params | {"mi_estimator": restored_option(params["mi_estimator"])}
-        return super()._unpacked(params, state)
-
-    def _state(self) -> dict[str, Any]:
-        return {"layers": [layer._packed() for layer in self.layers_]}
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        self._set_layers([unpacked(layer) for layer in state["layers"]])
 
 
 def _above(source: Source, layer: FactorModel) -> Source:

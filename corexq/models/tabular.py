@@ -1,8 +1,9 @@
 """What layers fitted to tables have in common: their input, and their tables of results."""
 
 import warnings
+from abc import abstractmethod
 from collections import Counter
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,35 +11,31 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
 
 from corexq.analysis.short_form import choose_items
-from corexq.common.options import listed, seed_of, whole_number
+from corexq.common.cells import missing_codes
+from corexq.common.options import check_stopping, listed, seed_of, size_option, whole_number
 from corexq.engine.em import Progress
 from corexq.inputs.sources import Chunk, Source, open_source
 from corexq.inputs.table.cells import Cells
-from corexq.inputs.table.checks import as_table, column_names, for_sklearn, missing_codes
+from corexq.inputs.table.checks import as_table, column_names, for_sklearn
 from corexq.inputs.table.profiling import IGNORED, Profiles, profile_columns
 from corexq.models.base import FactorModel
-from corexq.stream.sampling import dense_sample, folds
+from corexq.models.description import Description
+from corexq.models.display import TablePlots
+from corexq.stream.batch import checked_device
+from corexq.stream.sampling import DenseRows, folds, rows_within_budget, sample
 from corexq.tree import Node
 
 _TOP_COLUMNS = 3
-_SHORT_FORM_CELLS = 10_000_000
+_SHORT_FORM_ROWS = 100_000  # these fix a fidelity to three decimals
 
 
-class Description(NamedTuple):
-    """What a fit found, for the usable columns."""
+class TableModel(TablePlots, FactorModel):
+    """A layer whose factors explain the columns of a table."""
 
-    groups: np.ndarray
-    kinds: list[str]
-    mis: np.ndarray  # (n_factors, n_usable)
-    correlations: np.ndarray  # with the parent's score
-    directed: np.ndarray  # whether the correlation's sign means anything
-    second: np.ndarray  # a close second-best factor, or -1
-    reliabilities: np.ndarray  # (n_factors,)
-
-
-class TableModel(FactorModel):
-    """Subclasses provide `_check_options`, `_fit`, `_terms` and `_excess_surprise`."""
-
+    n_factors: int | str
+    max_iter: int
+    tol: float
+    device: str
     missing: Any
     column_types: Any
     random_state: Any
@@ -54,10 +51,22 @@ class TableModel(FactorModel):
     def fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, survey_weight: Any = None
     ) -> Self:
-        """Find the factors of a DataFrame, array, Parquet path or Dask collection.
+        """Find the factors of a table.
 
-        `sample_weight` counts rows: weight 2 equals a repeated row. For survey weights, whose
-        scale means nothing, use `survey_weight`. Either is an array or the name of a column.
+        Parameters
+        ----------
+        X : DataFrame, array, Parquet path or Dask collection
+            A row per case and a column per variable, as it is: gaps and words are read.
+        y : None
+            Ignored.
+        sample_weight : array or str, optional
+            Counts of rows, or the name of their column: weight 2 equals a repeated row.
+        survey_weight : array or str, optional
+            Design weights, whose scale means nothing.
+
+        Returns
+        -------
+        self
         """
         self._check_options()
         source = open_source(as_table(X), sample_weight, survey_weight)
@@ -71,14 +80,36 @@ class TableModel(FactorModel):
         return self
 
     def surprise(self, X: Any) -> np.ndarray:
-        """(n_rows,) how unlikely each row is, in standard deviations above what is expected.
+        """How unlikely each row is, in standard deviations above what is expected.
 
         Only answered cells count, so skipping questions neither raises nor lowers it.
+
+        Parameters
+        ----------
+        X : table
+            New rows, with the columns that `fit` had.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
         """
         return self._source(X).gather(self._surprise)
 
     def anomalies(self, X: Any, n: int = 10) -> pd.DataFrame:
-        """The `n` most surprising rows, with the factor and the answers that make them so."""
+        """The `n` most surprising rows, with the factor and the answers that make them so.
+
+        Parameters
+        ----------
+        X : table
+            New rows, with the columns that `fit` had.
+        n : int
+            How many rows to list.
+
+        Returns
+        -------
+        DataFrame
+            On the input's index: `surprise`, `factor`, `factor_name` and `answers`.
+        """
         whole_number("n", n, 1)
 
         def top(*tables: pd.DataFrame) -> pd.DataFrame:
@@ -87,7 +118,13 @@ class TableModel(FactorModel):
         return self._source(X).chunks.fold(top, self._most_surprising, n)
 
     def summary(self) -> pd.DataFrame:
-        """A row per factor: its name, TC, number of columns, reliability and strongest columns."""
+        """Describe each factor.
+
+        Returns
+        -------
+        DataFrame
+            A row per factor: `name`, `tc`, `n_columns`, `reliability` and `top_columns`.
+        """
         members = self.tree_.children(1)
         table = {
             "name": self.factor_names_,
@@ -102,7 +139,14 @@ class TableModel(FactorModel):
         return pd.DataFrame(table).rename_axis("factor")
 
     def loadings(self) -> pd.DataFrame:
-        """A row per column: its factor, the strength and sign of the link, and a close rival."""
+        """Describe each column's link to its factor.
+
+        Returns
+        -------
+        DataFrame
+            A row per column: `factor`, `factor_name`, `mi`, `correlation`, `sign`, `second_factor`
+            and `kind`.
+        """
         names = np.array([*self.factor_names_, None], dtype=object)
         found = self._description
         unordered = (np.array(found.kinds) == "categorical") & ~found.directed
@@ -123,6 +167,18 @@ class TableModel(FactorModel):
 
         Fidelity is the correlation, on rows not used to choose, between the scores from the
         columns kept so far and the scores from all columns, averaged over factors.
+
+        Parameters
+        ----------
+        X : table
+            New rows, with the columns that `fit` had.
+        n_items : int
+            How many columns to keep.
+
+        Returns
+        -------
+        DataFrame
+            A row per column kept: `column`, `factor` and `fidelity`.
         """
         source, groups = self._weighted_source(X), self._description.groups
         attached = int((groups >= 0).sum())
@@ -130,14 +186,12 @@ class TableModel(FactorModel):
             raise ValueError("The model has no factor, so there is nothing to shorten.")
         whole_number("n_items", n_items, 1, attached, "That many columns belong to a factor.")
         seed = seed_of(self.random_state)
-        terms = source.chunks.map(lambda chunk: (self._terms(chunk), chunk.weights))
-        sample = dense_sample(terms, max(_SHORT_FORM_CELLS // len(groups), 1000), seed)
-        if sample.weights.sum() < 20:
+        terms = source.chunks.map(lambda chunk: DenseRows(self._terms(chunk), chunk.weights))
+        values, weights = sample(terms, rows_within_budget(len(groups), _SHORT_FORM_ROWS), seed)
+        if weights.sum() < 20:
             raise ValueError("A short form needs at least 20 rows, since some are held out.")
-        held_out = folds(sample.weights, seed, source.unit)[0]
-        chosen, fidelity = choose_items(
-            sample.values, groups, sample.weights - held_out, held_out, n_items
-        )
+        held_out = folds(weights, seed, source.unit)[0]
+        chosen, fidelity = choose_items(values, groups, weights - held_out, held_out, n_items)
         columns = [self.columns_[position] for position in self._usable[chosen]]
         return pd.DataFrame({"column": columns, "factor": groups[chosen], "fidelity": fidelity})
 
@@ -218,9 +272,7 @@ class TableModel(FactorModel):
             warnings.warn(f"Set aside {_by_reason(unasked)}.", stacklevel=3)
         if strays := self._cells.strays:
             places = (f"{listed(words)} in {name!r}" for name, words in strays.items())
-            warnings.warn(
-                f"Words among numbers count as missing: {'; '.join(places)}.", stacklevel=3
-            )
+            warnings.warn(f"These count as missing: {'; '.join(places)}.", stacklevel=3)
         if not self.n_factors_:
             warnings.warn(
                 "No factor was found: the columns are no more related than chance would make them.",
@@ -282,49 +334,40 @@ class TableModel(FactorModel):
             for c, parent, mi, sign in links
         )
 
-    def _state(self) -> dict[str, Any]:
-        return super()._state() | {
-            "columns": self.columns_,
-            "named": hasattr(self, "feature_names_in_"),
-            "labels": self.labels_,
-            "missing": list(self._cells.missing),
-            "strays": self._cells.strays,
-            "weighting": self._weighting,
-            "set_aside": self._set_aside_by_position(),
-            "description": self._description._asdict(),
-        }
+    @property
+    def _is_named(self) -> bool:
+        """Whether the fit's table had names of its own, which new rows must then have too."""
+        return "feature_names_in_" in vars(self)
 
-    def _restore(self, state: dict[str, Any]) -> None:
-        super()._restore(state)
-        self._describe(state["columns"], state["set_aside"], Description(**state["description"]))
-        self.labels_, self._weighting = state["labels"], state["weighting"]
-        self._cells = Cells(self.columns_, state["missing"], state["strays"])
-        if state["named"]:
-            self.feature_names_in_ = np.array([str(name) for name in self.columns_], dtype=object)
+    def _profiles(self) -> pd.DataFrame | None:
+        """How each state answers, if the factors have states."""
+        return None
 
     def _check_options(self) -> None:
-        raise NotImplementedError
+        size_option("n_factors", self.n_factors)
+        check_stopping(self.max_iter, self.tol)
+        checked_device(self.device)
 
+    @abstractmethod
     def _fit(
         self, source: Source, profiles: Profiles, seed: int, progress: Progress
     ) -> Description:
         """Fit the usable columns, and call `_set_results`."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _terms(self, chunk: Chunk) -> np.ndarray:
         """(n_rows, n_usable) what each cell adds to the score of its column's factor."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _excess_surprise(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
         """Minus the log-likelihood less its expectation, and its variance, over answered cells.
 
         Both are (n_rows, n_factors_ + 1); the last column is for the unattached columns.
         """
-        raise NotImplementedError
 
+    @abstractmethod
     def _oddness(self, chunk: Chunk) -> np.ndarray:
         """(n_rows, n_usable) how unlikely each cell is given its row's factors; NaN if missing."""
-        raise NotImplementedError
 
 
 def _by_reason(set_aside: dict[Any, str]) -> str:

@@ -1,5 +1,6 @@
 """A fitted topic model's results as lists and tables."""
 
+from abc import abstractmethod
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from corexq.engine.topics.family import Scorer
 from corexq.inputs.sources import Chunk
 from corexq.inputs.text.documents import holds_texts, texts_of
 from corexq.models.base import FactorModel
+from corexq.models.display import TopicPlots
 from corexq.stream.batch import Batch
 from corexq.tree import Node
 
@@ -32,7 +34,7 @@ def ranked_words(parents: np.ndarray, anchors: np.ndarray, mis: np.ndarray) -> l
     return ranked
 
 
-class TopicTables(FactorModel):
+class TopicTables(TopicPlots, FactorModel):
     """The side of `TopicModel` that reads a fit."""
 
     vocabulary_: list[str]
@@ -48,16 +50,48 @@ class TopicTables(FactorModel):
     _leaf_kind = "words"
 
     def predict(self, X: Any) -> np.ndarray:
-        """(n_documents, n_topics_) True where a document has a topic: its score is above 0."""
+        """True where a document has a topic: its score is above 0.
+
+        Parameters
+        ----------
+        X : documents
+            Texts or counts, as for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_documents, n_topics_)
+        """
         return self._source(X).gather(self._states)
 
     def topic_words(self, n: int = TOP_WORDS) -> list[list[str]]:
-        """Up to `n` words for each topic: its anchors, then the words that say most about it."""
+        """Each topic's anchors, then the words that say most about it.
+
+        Parameters
+        ----------
+        n : int
+            The most words per topic.
+
+        Returns
+        -------
+        list of lists of str
+        """
         whole_number("n", n, 1)
         return [[self.vocabulary_[word] for word in words[:n]] for words in self._ranked()]
 
     def topic_info(self, n_words: int = TOP_WORDS) -> pd.DataFrame:
-        """A row per topic: name, TC, share of the fitted documents, coherence and top words."""
+        """Describe each topic.
+
+        Parameters
+        ----------
+        n_words : int
+            The most words per topic.
+
+        Returns
+        -------
+        DataFrame
+            A row per topic: `name`, `tc`, `share` of the fitted documents, `coherence`, `anchored`,
+            `dead` and `top_words`.
+        """
         table = {
             "name": self.factor_names_,
             "tc": self.tcs_,
@@ -70,7 +104,13 @@ class TopicTables(FactorModel):
         return pd.DataFrame(table).rename_axis("topic")
 
     def loadings(self) -> pd.DataFrame:
-        """A row per word: its topic (-1 for none) and their mutual information."""
+        """Describe each word's link to its topic.
+
+        Returns
+        -------
+        DataFrame
+            A row per word: `factor` (-1 for none), `factor_name`, `mi` and `anchor`.
+        """
         names = np.array([*self.factor_names_, None], dtype=object)
         words = np.arange(len(self.groups_))
         table = {
@@ -82,9 +122,20 @@ class TopicTables(FactorModel):
         return pd.DataFrame(table, index=pd.Index(self.vocabulary_, name="column"))
 
     def top_documents(self, X: Any, n: int = 5) -> pd.DataFrame:
-        """For each topic, up to `n` of the documents that have it, highest score first.
+        """The documents that have each topic, highest score first.
 
-        `document` is the row's label in a Series or DataFrame, and otherwise its position.
+        Parameters
+        ----------
+        X : documents
+            Texts or counts, as for `fit`.
+        n : int
+            The most documents per topic.
+
+        Returns
+        -------
+        DataFrame
+            `topic`, `name`, `score`, `text` and `document`, which is the row's label in a Series or
+            DataFrame, and otherwise its position.
         """
         whole_number("n", n, 1)
 
@@ -96,10 +147,19 @@ class TopicTables(FactorModel):
         return top(self._source(X).chunks.fold(top, self._top_of_chunk, n, labelled))
 
     def explain(self, text: Any, topic: int | str | None = None) -> pd.DataFrame:
-        """What each word adds to one document's score; a topic's contributions sum to its score.
+        """What each word adds to one document's score.
 
-        Without `topic`, this covers the topics that the document has, or else the nearest one.
-        `text` may also be one row of counts.
+        Parameters
+        ----------
+        text : str, or one row of counts
+            The document.
+        topic : int or str, optional
+            By default the topics that the document has, or else the nearest one.
+
+        Returns
+        -------
+        DataFrame
+            `topic`, `name`, `word` and `contribution`. A topic's contributions sum to its score.
         """
         if isinstance(text, np.ndarray):
             text = np.atleast_2d(text)
@@ -124,11 +184,21 @@ class TopicTables(FactorModel):
         return pd.DataFrame(rows, columns=["topic", "name", "word", "contribution"])
 
     def prevalence(self, X: Any, by: Any, freq: str | None = None) -> pd.DataFrame:
-        """The share of documents that have each topic, with a row for each group.
+        """The share of documents that have each topic, by group.
 
-        `by` has a value per document, or names a column of the DataFrame `X`. With `freq`, such
-        as "M" or "Y", it holds times, which are grouped into those periods. Documents with no
-        group are left out.
+        Parameters
+        ----------
+        X : documents
+            Texts or counts, as for `fit`.
+        by : array or str
+            A value per document, or the name of a column of them. Documents with none are left out.
+        freq : str, optional
+            Such as "M" or "Y". `by` then holds times, which are grouped into those periods.
+
+        Returns
+        -------
+        DataFrame
+            A row per group and a column per topic.
         """
         if isinstance(by, str):
             if by not in getattr(X, "columns", ()):
@@ -145,8 +215,9 @@ class TopicTables(FactorModel):
             groups = times.dt.to_period(freq).dt.to_timestamp()
         return present.groupby(groups, observed=True).mean()
 
+    @abstractmethod
     def _batch(self, chunk: Chunk) -> Batch:
-        raise NotImplementedError
+        """The words that each document has."""
 
     def _scores(self, chunk: Chunk) -> np.ndarray:
         return self._scorer.of(self._batch(chunk)).double().cpu().numpy()

@@ -1,7 +1,6 @@
 """TopicModel: one layer of topics for documents."""
 
 import warnings
-from dataclasses import fields
 from typing import Any, Self
 
 import numpy as np
@@ -14,12 +13,12 @@ from sklearn.utils.validation import check_is_fitted
 from corexq.analysis.coherence import co_occurrence, npmi
 from corexq.common.options import seed_of, size_option, whole_number
 from corexq.engine.size import MAX_AUTOMATIC_SIZE
-from corexq.engine.topics.family import Scorer, TopicFamily, TopicParams, filled_weight
+from corexq.engine.topics.family import Scorer, TopicFamily, filled_weight
 from corexq.engine.topics.fit import CorpusCounts, TopicFit
 from corexq.engine.topics.null import is_chance
 from corexq.engine.topics.size import sized_fit
 from corexq.inputs.sources import Chunk, Source
-from corexq.inputs.text.anchors import Anchors, plain
+from corexq.inputs.text.anchors import Anchors
 from corexq.inputs.text.boilerplate import skipped_lines
 from corexq.inputs.text.documents import (
     checked_vocabulary,
@@ -31,8 +30,6 @@ from corexq.inputs.text.vectorising import (
     Vectoriser,
     check_own,
     own_vocabulary,
-    packed_own,
-    unpacked_own,
     vectorised,
 )
 from corexq.models.branches import layer_above_topics
@@ -41,7 +38,7 @@ from corexq.stream.batch import Batch, checked_device, joined
 from corexq.stream.limits import require_memory
 from corexq.stream.rows import Rows
 
-_MAX_TOPICS = 1_000
+_MAX_TOPICS = 1_000  # the start merges clusters in pairs, whose cost grows with the cube
 _BYTES_PER_WORD_AND_TOPIC = 250  # the measured peak of the search
 
 
@@ -85,6 +82,14 @@ class TopicModel(TopicTables):
         True for topics that explain no more than chance would.
     size_curve_ : DataFrame or None
         With "auto", the held-out TC of each size tried.
+
+    Examples
+    --------
+    >>> import corexq as cq
+    >>> texts = ["rocket orbit launch", "orbit moon rocket", "goal puck coach", "puck team goal"]
+    >>> model = cq.TopicModel(2, anchors={"space": ["orbit"]}).fit(texts * 20)
+    >>> model.topic_words(2)[0]
+    ['orbit', 'rocket']
     """
 
     def __init__(
@@ -124,10 +129,24 @@ class TopicModel(TopicTables):
         *,
         vocabulary: Any = None,
     ) -> Self:
-        """Find the topics of texts, or of a matrix of counts whose columns are `vocabulary`.
+        """Find the topics of some documents.
 
-        Texts are a list, a Series, a Parquet path or a Dask collection. `sample_weight` counts
-        documents; for survey weights, whose scale means nothing, use `survey_weight`.
+        Parameters
+        ----------
+        X : texts or counts
+            A list, a Series, a Parquet path or a Dask collection of texts, or a matrix of counts.
+        y : None
+            Ignored.
+        sample_weight : array or str, optional
+            Counts of rows, or the name of their column: weight 2 equals a repeated row.
+        survey_weight : array or str, optional
+            Design weights, whose scale means nothing.
+        vocabulary : list of str, optional
+            The words that the columns of a matrix count.
+
+        Returns
+        -------
+        self
         """
         size, anchors = self._checked_options()
         seed = seed_of(self.random_state)
@@ -163,7 +182,17 @@ class TopicModel(TopicTables):
         return self._vectoriser.vocabulary
 
     def boilerplate(self, X: Any) -> list[str]:
-        """The lines of these texts that are skipped, such as signatures, commonest first."""
+        """The lines of these texts that are skipped, such as signatures, commonest first.
+
+        Parameters
+        ----------
+        X : documents
+            Texts or counts, as for `fit`.
+
+        Returns
+        -------
+        list of str
+        """
         counts = self._source(X).chunks.sum(skipped_lines, set(self._vectoriser.boilerplate))
         return [line for line, _ in counts.most_common()]
 
@@ -261,47 +290,6 @@ class TopicModel(TopicTables):
     def _layer_above(self, size: Any) -> Any:
         return layer_above_topics(size)
 
-    def _plain_params(self) -> dict[str, Any]:
-        words = {"anchors": plain(self.anchors), "barred": plain(self.barred)}
-        return super()._plain_params() | words | {"vectorizer": packed_own(self.vectorizer)}
-
-    @classmethod
-    def _unpacked(cls, params: dict[str, Any], state: dict[str, Any] | None) -> Self:
-        return super()._unpacked(params | {"vectorizer": unpacked_own(params["vectorizer"])}, state)
-
-    def _state(self) -> dict[str, Any]:
-        names = [field.name for field in fields(TopicParams) if field.name != "given_length"]
-        return super()._state() | {
-            "vocabulary": self.vocabulary_,
-            "vectorizer": packed_own(self._vectoriser.own),
-            "phrases": self._vectoriser.phrases,
-            "boilerplate": list(self._vectoriser.boilerplate),
-            "given_length": self._topics.given_length,
-            "topics": {name: getattr(self._topics, name).numpy() for name in names},
-            "scorer": {name: tensor.numpy() for name, tensor in self._scorer._asdict().items()},
-            "anchors": self._anchors,
-            "mis": self.mis_,
-            "dead": self.dead_,
-            "shares": self._shares,
-            "coherences": self._coherences,
-        }
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        super()._restore(state)
-        own = unpacked_own(state["vectorizer"])
-        self._vectoriser = Vectoriser(
-            state["vocabulary"], own, state["phrases"], state["boilerplate"]
-        )
-        self._topics = TopicParams(**_tensors(state["topics"]), given_length=state["given_length"])
-        self._scorer = Scorer(**_tensors(state["scorer"]))
-        self.groups_, self.mis_, self.dead_ = (
-            state["topics"]["parents"],
-            state["mis"],
-            state["dead"],
-        )
-        self._anchors, self._shares = state["anchors"], state["shares"]
-        self._coherences = state["coherences"]
-
 
 def _check_corpus(counted: CorpusCounts, n_topics: int) -> None:
     n_words = len(counted.word_counts)
@@ -328,10 +316,6 @@ def _with_lowest(values: torch.Tensor, size: int, margin: float = 0) -> torch.Te
     """Widen to `size` topics. The new ones score below 0 and below all others, on any document."""
     lowest = torch.nn.functional.pad(values, (0, 1)).amin(-1, keepdim=True) - margin
     return torch.cat([values, lowest.expand(*values.shape[:-1], size - values.shape[-1])], -1)
-
-
-def _tensors(arrays: dict[str, np.ndarray]) -> dict[str, torch.Tensor]:
-    return {name: torch.from_numpy(array) for name, array in arrays.items()}
 
 
 def _unnamed(n_words: int) -> list[str]:

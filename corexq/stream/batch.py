@@ -10,12 +10,14 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
+from corexq.stream.hashing import hash_sparse_rows
+
 # Products add in float32 within a batch, so its length bounds their rounding error.
 MAX_BATCH_ROWS = 32_768
-_MAX_BATCH_ENTRIES = 8_000_000
-# Wide, dense rows are multiplied a strip of features at a time, whose weights stay in the cache.
-_STRIP_FEATURES = 4_096
-_MIN_STRIP_ENTRIES = 256  # per row
+_MAX_BATCH_ENTRIES = 8_000_000  # about 80 MB with its transpose
+# Wide, dense rows are multiplied a slice of features at a time, whose weights stay in the cache.
+_SLICE_FEATURES = 4_096
+_MIN_SLICE_ENTRIES = 256  # per row
 
 
 def checked_device(name: str) -> str:
@@ -106,6 +108,9 @@ class Batch:
             self.matrix[rows], self.weights[rows] if weights is None else weights, self.device
         )
 
+    def hashes(self, seed: int) -> np.ndarray:
+        return hash_sparse_rows(self.matrix, seed)
+
     def reweighted(self, weights: np.ndarray) -> "Batch":
         """The rows with new weights, without those whose weight is 0."""
         return self.take(weights > 0, weights[weights > 0])
@@ -119,11 +124,11 @@ class Batch:
 
     @cached_property
     def _by_row(self) -> list[tuple[slice, _Bags]]:
-        starts = range(0, self.matrix.shape[1], _STRIP_FEATURES)
-        if len(starts) < 4 or self.matrix.nnz <= _MIN_STRIP_ENTRIES * len(starts) * len(self):
+        starts = range(0, self.matrix.shape[1], _SLICE_FEATURES)
+        if len(starts) < 4 or self.matrix.nnz <= _MIN_SLICE_ENTRIES * len(starts) * len(self):
             return [(slice(None), _Bags.of(self.matrix, self.device))]
-        strips = [slice(start, start + _STRIP_FEATURES) for start in starts]
-        return [(s, _Bags.of(self._transposed[s].T.tocsr(), self.device)) for s in strips]
+        slices = [slice(start, start + _SLICE_FEATURES) for start in starts]
+        return [(s, _Bags.of(self._transposed[s].T.tocsr(), self.device)) for s in slices]
 
     @cached_property
     def _transposed(self) -> sparse.csr_array:

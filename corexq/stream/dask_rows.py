@@ -9,7 +9,7 @@ import dask
 
 from corexq.stream.rows import Part, Result, Rows
 
-_FAN_IN = 8
+_FAN_IN = 8  # sums per task, so that no worker holds them all
 
 
 class DaskRows(Rows[Part]):

@@ -24,9 +24,9 @@ def hash_sparse_rows(matrix: sparse.csr_array, seed: int) -> np.ndarray:
 
 def hash_dense_rows(values: np.ndarray, seed: int) -> np.ndarray:
     """(n_rows,) uint64, from an array of numbers and NaN."""
-    canonical = np.where(np.isnan(values), np.inf, values.astype(np.float64) + 0.0)
-    cells = scramble(canonical.view(np.uint64) ^ _salts(values.shape[1], seed))
-    return scramble(cells.sum(axis=1, dtype=np.uint64))
+    bits = np.fmin(values + 0.0, np.inf, dtype=np.float64).view(np.uint64)  # one zero, one NaN
+    # Small whole numbers differ only in their top bits, which a product would push out.
+    return scramble((bits ^ (bits >> np.uint64(37))) @ _salts(values.shape[1], seed))
 
 
 def uniform(hashes: np.ndarray) -> np.ndarray:

@@ -1,46 +1,77 @@
 """Bounded samples and held-out parts that depend on the rows, not on their order or batching."""
 
 import math
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
-from corexq.stream.batch import Batch
-from corexq.stream.hashing import hash_dense_rows, hash_sparse_rows, uniform
+from corexq.stream.hashing import hash_dense_rows, uniform
 from corexq.stream.rows import Rows
 
-_BUCKETS = 2**18
+_BUCKETS = 2**18  # few enough to add up cheaply, and enough that a common row stands out
 _FOLDS = 4
-_HELD_OUT_ROWS = 2_200
+_HELD_OUT_ROWS = 2_200  # with this many, one more part seldom changes the size chosen
+_DENSE_CELLS = 10_000_000  # 80 MB
+_FEWEST_DENSE_ROWS = 500  # fewer show only the strongest links, however wide the table
 
 
-def sample(rows: Rows[Batch], share: float, seed: int) -> Batch:
-    """About `share` of the rows' total weight, with identical rows merged into one.
+class Sampleable(Protocol):
+    """Weighted rows that can be told apart by their content."""
+
+    @property
+    def weights(self) -> np.ndarray: ...
+    @classmethod
+    def stack(cls, parts: Sequence[Self]) -> Self: ...
+    def hashes(self, seed: int) -> np.ndarray: ...
+    def take(self, rows: np.ndarray, weights: np.ndarray) -> Self: ...
+
+
+Part = TypeVar("Part", bound=Sampleable)
+
+
+class DenseRows(NamedTuple):
+    """Rows of numbers, with NaN for gaps."""
+
+    values: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def stack(cls, parts: Sequence["DenseRows"]) -> "DenseRows":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @property
+    def nbytes(self) -> int:
+        return self.values.nbytes + self.weights.nbytes
+
+    def hashes(self, seed: int) -> np.ndarray:
+        return hash_dense_rows(self.values, seed)
+
+    def take(self, rows: np.ndarray, weights: np.ndarray) -> "DenseRows":
+        return DenseRows(self.values[rows], weights)
+
+
+def rows_within_budget(n_columns: int, most: int) -> int:
+    """How many dense rows of this width a sample may hold."""
+    return int(np.clip(_DENSE_CELLS // n_columns, min(_FEWEST_DENSE_ROWS, most), most))
+
+
+def sample(rows: Rows[Part], size: float, seed: int) -> Part:
+    """Rows that weigh about `size` in all, or all rows, with identical ones merged into one.
 
     Identical rows hash alike and so come in or stay out together. A first pass finds the
     rows that are very common; those are taken more surely, with their weight scaled to match.
     """
-    repeats = np.ones(_BUCKETS)
-    if share < 1:
-        loads = rows.sum(_bucket_loads, seed)
+    loads = rows.sum(_bucket_loads, seed)
+    share = min(size / loads.sum(), 1)
+    chances = np.ones(_BUCKETS)
+    if share < 1 - 1e-9:
         background = np.median(loads)
-        repeats = np.maximum(loads - background - 4 * np.sqrt(background), 1)
-    chances = np.minimum(share * repeats, 1)
-    return _merged(Batch.stack(rows.sum(_chosen, chances, min(share, 1), seed)), seed)
-
-
-class DenseSample(NamedTuple):
-    """Distinct rows of numbers, in order of their hashes."""
-
-    values: np.ndarray
-    weights: np.ndarray
-    hashes: np.ndarray
-
-
-def dense_sample(rows: Rows[tuple[np.ndarray, np.ndarray]], size: int, seed: int) -> DenseSample:
-    """Of parts that are (values, weights), the `size` distinct rows with the smallest hashes."""
-    return rows.fold(partial(_smallest_of_both, size=size), _hashed, size, seed)
+        chances = (share * np.maximum(loads - background - 4 * np.sqrt(background), 1)).clip(max=1)
+    else:
+        share = 1
+    parts = rows.sum(_chosen, chances, share, seed)
+    return parts[0] if len(parts) == 1 else _merged(type(parts[0]).stack(parts), seed)
 
 
 def folds(weights: np.ndarray, seed: int, unit: float = 1) -> list[np.ndarray]:
@@ -55,40 +86,21 @@ def folds(weights: np.ndarray, seed: int, unit: float = 1) -> list[np.ndarray]:
     return [weights * share for share in shares[:wanted] if 0 < share.mean() < 1]
 
 
-def _hashed(part: tuple[np.ndarray, np.ndarray], size: int, seed: int) -> DenseSample:
-    return _smallest(*part, hash_dense_rows(part[0], seed), size=size)
-
-
-def _smallest_of_both(left: DenseSample, right: DenseSample, size: int) -> DenseSample:
-    if len(left.hashes) == size:
-        right = DenseSample(*(field[right.hashes <= left.hashes[-1]] for field in right))
-    values, weights, hashes = map(np.concatenate, zip(left, right, strict=True))
-    return _smallest(values, weights, hashes, size)
-
-
-def _smallest(
-    values: np.ndarray, weights: np.ndarray, hashes: np.ndarray, size: int
-) -> DenseSample:
-    distinct, first, pattern = np.unique(hashes, return_index=True, return_inverse=True)
-    return DenseSample(values[first[:size]], np.bincount(pattern, weights)[:size], distinct[:size])
-
-
-def _bucket_loads(batch: Batch, seed: int) -> np.ndarray:
-    return np.bincount(_bucket(hash_sparse_rows(batch.matrix, seed)), batch.weights, _BUCKETS)
+def _bucket_loads(part: Sampleable, seed: int) -> np.ndarray:
+    return np.bincount(_bucket(part.hashes(seed)), part.weights, _BUCKETS)
 
 
 def _bucket(hashes: np.ndarray) -> np.ndarray:
     return (hashes % np.uint64(_BUCKETS)).astype(np.intp)
 
 
-def _chosen(batch: Batch, chances: np.ndarray, share: float, seed: int) -> list[Batch]:
-    hashes = hash_sparse_rows(batch.matrix, seed)
+def _chosen(part: Part, chances: np.ndarray, share: float, seed: int) -> list[Part]:
+    hashes = part.hashes(seed)
     chance = chances[_bucket(hashes)]
     keep = uniform(hashes) < chance
-    return [_merged(batch.take(keep, (batch.weights * share / chance)[keep]), seed)]
+    return [_merged(part.take(keep, (part.weights * share / chance)[keep]), seed)]
 
 
-def _merged(batch: Batch, seed: int) -> Batch:
-    hashes = hash_sparse_rows(batch.matrix, seed)
-    _, first, pattern = np.unique(hashes, return_index=True, return_inverse=True)
-    return batch.take(first, np.bincount(pattern, batch.weights, len(first)))
+def _merged(part: Part, seed: int) -> Part:
+    _, first, pattern = np.unique(part.hashes(seed), return_index=True, return_inverse=True)
+    return part.take(first, np.bincount(pattern, part.weights, len(first)))

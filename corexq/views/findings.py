@@ -9,7 +9,7 @@ from corexq.views.outline import Outline
 
 
 @dataclass(frozen=True)
-class Sample:
+class RowExamples:
     """All that a report shows of individual rows or documents."""
 
     anomalies: pd.DataFrame | None = None

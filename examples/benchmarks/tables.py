@@ -107,11 +107,11 @@ def one_iteration(n_columns: int, n_groups: int) -> Row:
     table = ratings(30_000, n_columns, n_groups)[0]
     model = cq.CorEx(n_groups).fit(table)
     rows = open_source(table).chunks.map(model._batch).kept()
-    classes = model._layer.classes
-    family, weights = DiscreteFamily(classes.edges), classes.evidence.weights.flatten(1)
+    params = model._layer.params
+    family, weights = DiscreteFamily(params.edges), params.evidence.weights.flatten(1)
     one_hot = torch.from_numpy(sparse.vstack([b.matrix for b in rows]).astype("f").toarray())
     steps = {
-        "iteration": lambda: family.m_step(rows.sum(family.e_step, classes)),
+        "iteration": lambda: family.m_step(rows.sum(family.e_step, params)),
         "sparse products": lambda: [b.transposed_times(b.times(weights)) for b in rows],
         "dense products": lambda: one_hot.T @ (one_hot @ weights),
     }

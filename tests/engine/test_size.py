@@ -4,7 +4,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import corexq as cq
 from corexq.datasets import erasure_tree, gaussian_groups
-from corexq.engine.size import Trial, choose_size
+from corexq.engine.size import HeldOut, choose_size
 
 
 @pytest.mark.parametrize("peak", [1, 3, 8, 13])
@@ -14,9 +14,9 @@ def test_the_peak_of_a_known_curve_is_found_in_few_fits(peak):
     def attempt(size):
         asked.append(size)
         held_out = min(size, peak) - 0.2 * max(size - peak, 0)
-        return [Trial(np.ones(size), np.full(100, held_out), np.ones(100))]
+        return HeldOut(np.ones(size), np.full(100, held_out), np.ones(100))
 
-    chosen, curve = choose_size(attempt, limit=60)
+    chosen, curve = choose_size([attempt], limit=60)
     assert chosen == peak
     assert curve.query("chosen")["n_factors"].tolist() == [peak]
     assert len(asked) <= 9

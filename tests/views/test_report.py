@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from corexq.tree import Node, Tree
-from corexq.views.findings import Findings, Sample
+from corexq.views.findings import Findings, RowExamples
 from corexq.views.outline import Outline
 from corexq.views.report import summary_html, write_report
 
@@ -86,7 +86,7 @@ def test_a_survey_can_be_clicked_searched_and_zoomed(visit, survey_tree):
 
 def test_a_topic_shows_its_words_and_documents(visit, topic_tree):
     documents = [[(4, "A launch")], [(9, "Skip this. " * 99 + "A Goal in hockey, no goalie.")], []]
-    page = visit(Findings(Outline(topic_tree)), Sample(documents=documents))
+    page = visit(Findings(Outline(topic_tree)), RowExamples(documents=documents))
     assert "includes excerpts" in page.inner_text("#contents")
     assert "★nasa" in page.inner_text("#panel")
     page.fill("#search", "goal")
@@ -102,7 +102,7 @@ def test_markup_is_shown_as_typed_everywhere(visit):
     findings = Findings(
         Outline(tree), profiles=profiles_of(AWKWARD, [AWKWARD, "b"]), set_aside={"id": AWKWARD}
     )
-    sample = Sample(pd.DataFrame({"answers": [AWKWARD]}), documents=[[(AWKWARD, AWKWARD)]])
+    sample = RowExamples(pd.DataFrame({"answers": [AWKWARD]}), documents=[[(AWKWARD, AWKWARD)]])
     page = visit(findings, sample, AWKWARD)
     places = "h1,#n0_0,#panel h3,.item,.key,blockquote,#factors,#columns,#left-out,#anomalies"
     for place in places.split(","):

@@ -1,7 +1,4 @@
-"""Deciding which factor each column belongs to."""
-
-from collections.abc import Callable
-from typing import NamedTuple
+"""The test of each column against each discrete factor."""
 
 import torch
 from torch import Tensor
@@ -9,40 +6,8 @@ from torch import Tensor
 from corexq.engine.discrete.family import Edges, independent
 from corexq.engine.discrete.levels import sum_by
 from corexq.engine.discrete.table import LevelTable
-from corexq.engine.gaussian.table import NumberTable
-from corexq.engine.significance import chi_square_tail, discoveries
-
-# With many rows any link is significant. One under this share of a column's entropy is ignored.
-_MIN_SHARE_EXPLAINED = 0.005
-# A second factor is close if it tells this share of what the column's own factor tells.
-_CLOSE = 0.6
-
-
-class Affinity(NamedTuple):
-    """What each factor says about each column, leaving out the column's own evidence."""
-
-    strength: Tensor  # (n_columns, n_factors), about the MI in nats
-    p_values: Callable[[Tensor], Tensor]  # of each column's link to one factor; both (n_columns, 1)
-
-    def parents(self, table: LevelTable | NumberTable, members: Tensor) -> Tensor:
-        """(n_columns,) the strongest factor, or -1 where it could be chance.
-
-        A column stays where it is unless another factor leads by a standard error.
-        """
-        evidence = (2 * table.answered * self.strength).clamp(min=0).sqrt()
-        best = (evidence + members).argmax(1)
-        strength = self.strength.gather(1, best[:, None])[:, 0]
-        p_values = self.p_values(best[:, None])[:, 0]
-        best_of_many = 1 - (1 - p_values) ** self.strength.shape[1]
-        explained = discoveries(best_of_many) & (strength > _MIN_SHARE_EXPLAINED * table.entropy)
-        return torch.where(explained, best, -1)
-
-
-def close_seconds(strength: Tensor, members: Tensor) -> Tensor:
-    """(n_columns,) another factor that tells nearly as much as the column's own, or -1."""
-    rival, second = strength.masked_fill(members, -torch.inf).max(1)
-    is_close = members.any(1) & (rival > _CLOSE * (strength * members).sum(1))
-    return torch.where(is_close, second, -1)
+from corexq.engine.significance import chi_square_tail
+from corexq.engine.structure.assignment import Affinity
 
 
 def affinity(table: LevelTable, edges: Edges, counts: Tensor) -> Affinity:

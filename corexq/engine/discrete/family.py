@@ -1,5 +1,6 @@
-"""The family for tables: one latent class model per group of columns."""
+"""EM for one latent class model per group of columns (Ver Steeg and Galstyan, arXiv:1406.1222)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -41,22 +42,22 @@ class Edges:
 
     @property
     def slots(self) -> Layout:
-        """The *cells*, a level of an edge's column each, laid out with an edge for a column."""
+        """A *slot* for each level of each edge's column, laid out with an edge for a column."""
         return self._taken[0]
 
     @property
     def level(self) -> Tensor:
-        """(n_slots,) each cell's level in the table."""
+        """(n_slots,) each slot's level in the table."""
         return self._taken[1]
 
     @cached_property
     def factor(self) -> Tensor:
-        """(n_slots,) each cell's factor."""
+        """(n_slots,) each slot's factor."""
         return self.factors[self.slots.column]
 
     @cached_property
     def place(self) -> Tensor:
-        """(n_slots,) each cell's position in a flattened table of levels by factors."""
+        """(n_slots,) each slot's position in a flattened table of levels by factors."""
         return self.level * self.n_factors + self.factor
 
     def spread(self, values: Tensor) -> Tensor:
@@ -66,7 +67,7 @@ class Edges:
         return table
 
     def linear(self, values: Tensor) -> "Linear":
-        """The map from a row to the sum of its cells' values in each factor."""
+        """The map from a row to the sum of its slots' values in each factor."""
         differences, base = self.slots.stored(values)
         return Linear(self.spread(differences.float()), sum_by(self.factors, base, self.n_factors))
 
@@ -83,7 +84,7 @@ class Linear(NamedTuple):
 
 @dataclass(frozen=True)
 class DiscreteParams:
-    """Parameters: log p(x|y) / p(x) for each cell and state, and log p(y)."""
+    """Parameters: log p(x|y) / p(x) for each slot and state, and log p(y)."""
 
     edges: Edges
     log_ratios: Tensor  # (n_slots, n_states)
@@ -93,6 +94,23 @@ class DiscreteParams:
     def evidence(self) -> Linear:
         weights, bias = self.edges.linear(self.log_ratios)
         return Linear(weights, bias + self.log_priors)
+
+    @property
+    def members(self) -> Tensor:
+        return self.edges.members
+
+    def beside(self, others: Sequence["DiscreteParams"]) -> "DiscreteParams":
+        """These factors, then those of `others`."""
+        parts = [self, *others]
+        offsets = torch.tensor([0] + [part.edges.n_factors for part in parts]).cumsum(0)
+        edges = Edges(
+            self.edges.layout,
+            torch.cat([part.edges.columns for part in parts]),
+            torch.cat([part.edges.factors + at for part, at in zip(parts, offsets, strict=False)]),
+            int(offsets[-1]),
+        )
+        log_ratios = torch.cat([part.log_ratios for part in parts])
+        return DiscreteParams(edges, log_ratios, torch.cat([part.log_priors for part in parts]))
 
     def take(self, factors: Tensor) -> "DiscreteParams":
         """Some of the factors, in the order given."""
@@ -125,7 +143,7 @@ class DiscreteStats(NamedTuple):
 
 @dataclass(frozen=True)
 class DiscreteFamily:
-    """Counts what `edges` needs. That may differ from the wiring of the parameters."""
+    """Counts what `edges` needs. That may differ from the edges of the parameters."""
 
     edges: Edges
     pseudo_count: float = _PSEUDO_COUNT

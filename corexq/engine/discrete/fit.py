@@ -1,8 +1,6 @@
-"""Alternating EM with the choice of parents until no column moves."""
+"""Discrete factors fitted to a table of levels, as the search sees them."""
 
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol, Self, TypeVar
 
 import torch
 from torch import Tensor
@@ -16,72 +14,36 @@ from corexq.engine.discrete.family import (
     information,
 )
 from corexq.engine.discrete.levels import sum_by
+from corexq.engine.discrete.start import Groups, spectral_starts
 from corexq.engine.discrete.table import LevelTable
-from corexq.engine.em import EMRun, Progress, run_em
 from corexq.engine.significance import chance_evidence
+from corexq.engine.spectral import normal
+from corexq.engine.structure.fit import TableFit, Trial, members_of
 from corexq.stream.batch import Batch
 
-_STEPS_BETWEEN_MOVES = 3
 _SMOOTHINGS = (0.25, 1.0, 4.0)  # made-up observations per level
-# In a wide table some close calls always flip. Moving under this share of columns ends the rounds.
-_SETTLED_SHARE = 0.005
+# A proposal nears its TC in a few steps. Random states are slow to get going, so they get all.
+_TRIAL = Trial(8, 1e-3)
+_RESTART_TRIAL = Trial(8)
 
 
-class TableFit(Protocol):
-    """What the search needs of a fit, whether its factors are discrete or continuous."""
-
-    @property
-    def run(self) -> EMRun[Any]: ...
-    @property
-    def n_factors(self) -> int: ...
-    @property
-    def tc(self) -> float: ...
-    @property
-    def parents(self) -> Tensor: ...
-    @property
-    def mis(self) -> Tensor: ...
-    def best_parents(self) -> Tensor: ...
-    def real_factors(self) -> Tensor: ...
-    def continued(self, max_iter: int, tolerance: float) -> Self: ...
-    def with_parents(self, parents: Tensor) -> Self: ...
-
-
-AnyFit = TypeVar("AnyFit", bound=TableFit)
-
-
-@dataclass(frozen=True)
-class DiscreteFit:
+class DiscreteFit(TableFit[DiscreteParams]):
     """A latent class model per group, and the counts it gives on a table."""
 
     table: LevelTable
-    run: EMRun[DiscreteParams]
-    progress: Progress
+    first_steps = 3
 
-    @classmethod
-    def of(
-        cls,
-        table: LevelTable,
-        classes: DiscreteParams,
-        progress: Progress,
-        max_iter: int = _STEPS_BETWEEN_MOVES,
-        tolerance: float = 0.0,
-    ) -> "DiscreteFit":
-        family = DiscreteFamily(classes.edges)
-        return cls(
-            table, run_em(table.rows, family, classes, max_iter, tolerance, progress), progress
-        )
+    @staticmethod
+    def family(table: LevelTable, params: DiscreteParams) -> DiscreteFamily:
+        return DiscreteFamily(params.edges)
 
     @property
     def edges(self) -> Edges:
         return self.run.params.edges
 
     @property
-    def n_factors(self) -> int:
-        return self.edges.n_factors
-
-    @property
-    def tc(self) -> float:
-        return self.run.history[-1]
+    def n_states(self) -> int:
+        return self.run.params.log_priors.shape[1]
 
     @cached_property
     def counts(self) -> Tensor:
@@ -89,14 +51,7 @@ class DiscreteFit:
         return DiscreteFamily(self.edges).counts(self.run.sums)
 
     @cached_property
-    def parents(self) -> Tensor:
-        """(n_columns,) each column's factor, or -1."""
-        parents = torch.full((self.table.layout.n_columns,), -1)
-        return parents.index_copy_(0, self.edges.columns, self.edges.factors)
-
-    @cached_property
     def mis(self) -> Tensor:
-        """(n_columns, n_factors) the MI of every column with every factor, where answered."""
         everything = torch.ones_like(self.edges.members)
         family = DiscreteFamily(Edges.of(self.table.layout, everything))
         counts = family.counts(self.table.rows.sum(family.e_step, self.run.params))
@@ -121,98 +76,77 @@ class DiscreteFit:
         scores[self.edges.level] = totals / (self.counts.sum(1, keepdim=True) + 1)
         return self.table.centred(scores)
 
+    @cached_property
+    def unit_scores(self) -> Tensor:
+        """`level_scores` with variance 1 in each column."""
+        return self.table.standardised(self.level_scores)
+
+    @cached_property
+    def loadings(self) -> Tensor:
+        return self.table.mean(self.unit_scores * self.level_scores) * self.members
+
+    def covariance_times(self, vectors: Tensor) -> Tensor:
+        layout, unit = self.table.layout, self.unit_scores
+        totals = self.table.totals(unit * vectors[layout.column])
+        return layout.per_column(unit * totals) / self.table.weight
+
     def held_out(self, batch: Batch) -> Tensor:
         """(n_rows,) the TC of rows that the fit has not seen, under the smoothing that suits them.
 
         From few rows, barely smoothed probabilities would hide real factors behind rare answers.
         """
         rivals = (DiscreteFamily(self.edges, count).m_step(self.run.sums) for count in _SMOOTHINGS)
-        pointwise = (classes.posterior(batch)[1].sum(0) for classes in rivals)
+        pointwise = (params.posterior(batch)[1].sum(0) for params in rivals)
         return max(pointwise, key=lambda tcs: float(tcs @ batch.weight))
 
     def best_parents(self) -> Tensor:
         links = affinity(self.table, self.edges, self.counts)
         return links.parents(self.table, self.edges.members)
 
-    def real_factors(self) -> Tensor:
-        return real_factors(self)
-
-    def continued(self, max_iter: int, tolerance: float) -> "DiscreteFit":
-        classes = DiscreteFamily(self.edges).m_step(self.run.sums)
-        return self._then(DiscreteFit.of(self.table, classes, self.progress, max_iter, tolerance))
-
     def with_parents(self, parents: Tensor) -> "DiscreteFit":
-        """Move columns to new parents. A factor left with under two columns is dropped."""
-        members = parents[:, None] == torch.arange(self.n_factors)
+        members = members_of(parents, self.n_factors)
         alive = members.sum(0) > 1
         family = DiscreteFamily(Edges.of(self.table.layout, members & alive))
-        classes = family.m_step(self.table.rows.sum(family.e_step, self.run.params))
-        return self._then(
-            DiscreteFit.of(self.table, classes.take(alive.nonzero()[:, 0]), self.progress)
-        )
+        params = family.m_step(self.table.rows.sum(family.e_step, self.run.params))
+        return self.then(self.restarted(params.take(alive.nonzero()[:, 0])))
 
-    def _then(self, later: "DiscreteFit") -> "DiscreteFit":
-        return DiscreteFit(
-            self.table,
-            later.run._replace(history=self.run.history + later.run.history),
-            self.progress,
-        )
+    def real_factors(self) -> Tensor:
+        table, edges = self.table, self.edges
+        sizes = edges.factors.bincount(minlength=self.n_factors).double()
+        parameters = sum_by(edges.factors, table.freedom[edges.columns], self.n_factors)
+        parameters *= self.n_states - 1
+        evidence = self.run.sums.tcs
+        real = evidence > chance_evidence(parameters, sizes, table.layout.n_columns)
+        if real.all():
+            return real
+        # A small sample cannot pay for every level's parameters, but may show a plain correlation.
+        plain = evidence.minimum(_correlation_evidence(self, sizes))
+        return real | (plain > chance_evidence(sizes, sizes, table.layout.n_columns))
 
+    def chance_tcs(self, members: Tensor) -> Tensor:
+        overfit = (self.table.freedom @ members.double()) * (self.n_states - 1) / 2
+        sizes = members.sum(0)
+        return (overfit + chance_evidence(sizes, sizes, len(members))) / self.table.weight
 
-def reassign_by_affinity(fit: AnyFit, max_rounds: int = 12) -> AnyFit:
-    """Move columns to their best parents until they stay, or go round in a circle."""
-    visited = [fit.parents]
-    for _ in range(max_rounds):
-        if fit.n_factors == 0:
-            break
-        parents = fit.best_parents()
-        if any(torch.equal(parents, earlier) for earlier in visited):
-            break
-        fit, moved = fit.with_parents(parents), parents != fit.parents
-        if moved.float().mean() < _SETTLED_SHARE:
-            break
-        visited += [parents, fit.parents]
-    return fit
+    def starts(self, columns: Tensor, count: int, seed: int) -> list[DiscreteParams]:
+        proposals = spectral_starts(self.table, columns.nonzero()[:, 0], count, seed)
+        return [groups.params(self.table, self.n_states) for groups in proposals]
 
+    def proposal(self, members: Tensor, loadings: Tensor) -> DiscreteParams:
+        scores = self.unit_scores * loadings[self.table.layout.column]
+        return Groups.of(self.table, members, scores).params(self.table, self.n_states)
 
-def reassign_by_mi(fit: AnyFit, max_rounds: int = 6) -> AnyFit:
-    """Give each attached column to the factor that it shares most with, which can only raise TC.
+    def restarts(self, seed: int) -> tuple[list[DiscreteParams], Trial]:
+        # Two states always lie on a line, so only more can gain from a restart.
+        return ([self.random_states(seed)], _RESTART_TRIAL) if self.n_states > 2 else ([], _TRIAL)
 
-    This is EM's own step for the structure. It rarely frees a misplaced column, but it uses all
-    of a factor's evidence, so it decides close calls better than `reassign_by_affinity` does.
-    """
-    for _ in range(max_rounds if fit.n_factors else 0):
-        parents = torch.where(fit.parents < 0, -1, fit.mis.argmax(1))
-        if torch.equal(parents, fit.parents):
-            break
-        fit, moved = fit.with_parents(parents), parents != fit.parents
-        if moved.float().mean() < _SETTLED_SHARE:
-            break
-    return fit
-
-
-def without_chance_factors(fit: AnyFit) -> AnyFit:
-    """Drop the factors that noise could have given, and settle the columns that they held."""
-    while not (real := fit.real_factors()).all():
-        fit = reassign_by_affinity(
-            fit.with_parents(torch.where(real[fit.parents], fit.parents, -1))
-        )
-    return fit
-
-
-def real_factors(fit: DiscreteFit) -> Tensor:
-    """(n_factors,) which factors of a tree explain more than a search would find in noise."""
-    table, edges = fit.table, fit.edges
-    sizes = edges.factors.bincount(minlength=fit.n_factors).double()
-    parameters = sum_by(edges.factors, table.freedom[edges.columns], fit.n_factors)
-    parameters *= fit.counts.shape[1] - 1
-    evidence = fit.run.sums.tcs
-    real = evidence > chance_evidence(parameters, sizes, table.layout.n_columns)
-    if real.all():
-        return real
-    # A small sample cannot pay for every level's parameters, but may show a plain correlation.
-    plain = evidence.minimum(_correlation_evidence(fit, sizes))
-    return real | (plain > chance_evidence(sizes, sizes, table.layout.n_columns))
+    def random_states(self, seed: int) -> DiscreteParams:
+        """The same groups from random states, which can find classes that lie on no line."""
+        edges = self.edges
+        sizes = edges.factors.bincount(minlength=self.n_factors)[edges.factor, None]
+        noise = normal((len(edges.level), self.n_states), seed) * edges.slots.observed
+        priors = torch.zeros_like(self.run.params.log_priors)
+        return DiscreteParams(edges, noise / sizes.sqrt(), priors)
 
 
 def _correlation_evidence(fit: DiscreteFit, sizes: Tensor) -> Tensor:

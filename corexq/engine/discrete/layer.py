@@ -24,7 +24,7 @@ class DiscreteLayer:
     score_weights: Tensor  # (n_levels, 1) what each level adds to its factor's score
 
     @cached_property
-    def classes(self) -> DiscreteParams:
+    def params(self) -> DiscreteParams:
         columns = (self.parents >= 0).nonzero()[:, 0]
         edges = Edges(self.layout, columns, self.parents[columns], len(self.log_priors))
         return DiscreteParams(edges, self.log_ratios[edges.level], self.log_priors)
@@ -37,7 +37,7 @@ class DiscreteLayer:
 
     def inference(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """p(y|x) as (n_factors, n_states, n_rows) and log Z as (n_factors, n_rows), in float64."""
-        logits = self.classes.evidence.of(batch).double()
+        logits = self.params.evidence.of(batch).double()
         return logits.softmax(1), logits.logsumexp(1)
 
     def scores(self, batch: Batch) -> Tensor:
@@ -77,12 +77,12 @@ class DiscreteLayer:
 
     @cached_property
     def _scoring(self) -> Linear:
-        edges = self.classes.edges
+        edges = self.params.edges
         return edges.linear(self.score_weights[edges.level])
 
     @cached_property
     def _counting(self) -> Linear:
-        edges = self.classes.edges
+        edges = self.params.edges
         return edges.linear(edges.slots.observed)
 
     @cached_property

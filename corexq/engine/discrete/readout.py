@@ -1,25 +1,17 @@
 """Turning a finished fit into a layer in standard order, with the measures that describe it."""
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor
 
-from corexq.engine.discrete.affinity import affinity, close_seconds
+from corexq.engine.discrete.affinity import affinity
 from corexq.engine.discrete.fit import DiscreteFit
 from corexq.engine.discrete.layer import DiscreteLayer
+from corexq.engine.structure.assignment import close_seconds
+from corexq.engine.structure.measures import Measures, cronbach_alpha
 from corexq.stream.batch import Batch, summable
 
 # A column has a sign only if its order carries this share of what it says about its factor.
 _MONOTONE = 0.2
-
-
-class Measures(NamedTuple):
-    mis: Tensor  # (n_factors, n_columns)
-    correlations: Tensor  # (n_columns,) with the parent's score
-    directed: Tensor  # (n_columns,) whether that correlation's sign means anything
-    second: Tensor  # (n_columns,) a close second-best factor, or -1
-    reliabilities: Tensor  # (n_factors,) Cronbach's alpha of the standardised columns
 
 
 def read_out(fit: DiscreteFit, values: Tensor, directed: Tensor) -> tuple[DiscreteLayer, Measures]:
@@ -28,7 +20,7 @@ def read_out(fit: DiscreteFit, values: Tensor, directed: Tensor) -> tuple[Discre
     `values` (n_levels, 1) places each column's levels on a line, and `directed` (n_columns,)
     says for which columns that line has a known direction.
     """
-    table, edges, classes = fit.table, fit.edges, fit.run.params
+    table, edges, params = fit.table, fit.edges, fit.run.params
     layout, members = table.layout, fit.edges.members
     values = table.standardised(values)
     trends = table.mean(values * fit.level_scores)
@@ -52,14 +44,14 @@ def read_out(fit: DiscreteFit, values: Tensor, directed: Tensor) -> tuple[Discre
     order = fit.run.tcs.argsort(descending=True, stable=True)
     place = torch.cat([order.argsort(), torch.tensor([-1])])
     states = (fit.positions * turn[:, None]).argsort(dim=1, stable=True)
-    log_ratios = classes.log_ratios.new_zeros(layout.n_levels, states.shape[1])
-    log_ratios[edges.level] = classes.log_ratios.gather(1, states[edges.factor])
+    log_ratios = params.log_ratios.new_zeros(layout.n_levels, states.shape[1])
+    log_ratios[edges.level] = params.log_ratios.gather(1, states[edges.factor])
     layer = DiscreteLayer(
         layout,
         parents=place[fit.parents],
         marginal=table.marginal,
         log_ratios=log_ratios,
-        log_priors=classes.log_priors.gather(1, states)[order],
+        log_priors=params.log_priors.gather(1, states)[order],
         tcs=fit.run.tcs[order],
         score_weights=(weights / spread).sum(1, keepdim=True),
     )
@@ -90,9 +82,3 @@ def _reliabilities(fit: DiscreteFit, keyed: Tensor) -> Tensor:
     scores = torch.cat([keyed, table.layout.observed * edges.members[table.layout.column]], 1)
     products, pairs = (scores * table.totals_of_others(scores)).sum(0).tensor_split(2)
     return cronbach_alpha(products, pairs, edges.members.sum(0))
-
-
-def cronbach_alpha(products: Tensor, pairs: Tensor, sizes: Tensor) -> Tensor:
-    """From the sum of a group's products of two standardised cells, and the number of them."""
-    mean = (products / pairs.clamp(min=1e-9)).clamp(0, 1)
-    return sizes * mean / (1 + (sizes - 1) * mean)

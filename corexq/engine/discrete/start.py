@@ -8,7 +8,7 @@ from torch import Tensor
 from corexq.engine.discrete.family import DiscreteParams, Edges
 from corexq.engine.discrete.features import cross_scatter, indicators, scored
 from corexq.engine.discrete.table import LevelTable
-from corexq.engine.spectral import top_eigenvectors, varimax
+from corexq.engine.spectral import rotations, top_eigenvectors
 
 # Added to each level's count, so that two rare answers that meet once do not look related.
 _RARE = 5.0
@@ -27,7 +27,7 @@ class Groups(NamedTuple):
     def of(cls, table: LevelTable, members: Tensor, scores: Tensor) -> "Groups":
         return cls(members, scores * members[table.layout.column])
 
-    def classes(self, table: LevelTable, n_states: int) -> DiscreteParams:
+    def params(self, table: LevelTable, n_states: int) -> DiscreteParams:
         """Parameters whose states cut each group's score into bands of about equal share."""
         variance = (self.scores * table.totals(self.scores)).sum(0) / table.weight
         standard = self.scores / variance.sqrt().clamp(min=1e-9)
@@ -77,16 +77,6 @@ def correlation_spectrum(
     unit = scores / (table.answered[table.layout.column] + _RARE).sqrt()
     times = cross_scatter(table, scored(table, columns, unit))
     return top_eigenvectors(times, len(columns), count, seed, tolerance=_TOLERANCE)
-
-
-def rotations(values: Tensor, vectors: Tensor) -> list[Tensor]:
-    """Two varimax rotations, both flatter than principal components.
-
-    At full strength, one general factor (a stock market, a liking for "agree") swallows the
-    weaker groups. The second rotation also lets weak columns count as much as strong ones.
-    """
-    lengths = vectors.norm(dim=1, keepdim=True).clamp(min=1e-12)
-    return [varimax(vectors * values**0.25), varimax(vectors / lengths) * lengths]
 
 
 def _groups_of(table: LevelTable, columns: Tensor, scores: Tensor, rotated: Tensor) -> Groups:

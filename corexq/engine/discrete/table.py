@@ -42,6 +42,10 @@ class LevelTable:
         return (self.layout.per_column((self.counts > 1e-3).double())[:, 0] - 1).clamp(min=0)
 
     @cached_property
+    def varies(self) -> Tensor:
+        return self.freedom > 0
+
+    @cached_property
     def ordinal_scores(self) -> Tensor:
         """(n_levels, 1) each level's position in its column, standardised."""
         return self.standardised(self.layout.rank[:, None].double())

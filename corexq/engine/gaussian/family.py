@@ -1,8 +1,10 @@
 """Continuous factors: a column is its loading times its standard Gaussian factor, plus noise.
 
 Columns have variance 1, so a loading is a correlation and the noise has variance 1 - loading².
+This is the modular factor model of Ver Steeg, Harutyunyan, Moyer and Galstyan, arXiv:1706.03353.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -27,21 +29,15 @@ class GaussianParams:
     def of(cls, members: Tensor, correlations: Tensor) -> "GaussianParams":
         return cls(members, correlations.clamp(-_MAX_LOADING, _MAX_LOADING) * members)
 
-    @classmethod
-    def joined(cls, parts: list["GaussianParams"]) -> "GaussianParams":
-        """Several sets of factors side by side."""
-        return cls(
+    def beside(self, others: Sequence["GaussianParams"]) -> "GaussianParams":
+        parts = [self, *others]
+        return GaussianParams(
             torch.cat([part.members for part in parts], 1),
             torch.cat([part.loadings for part in parts], 1),
         )
 
     def take(self, factors: Tensor) -> "GaussianParams":
         return GaussianParams(self.members[:, factors], self.loadings[:, factors])
-
-    @cached_property
-    def parents(self) -> Tensor:
-        """(n_columns,) each column's factor, or -1."""
-        return (self.members * torch.arange(1, self.members.shape[1] + 1)).sum(1) - 1
 
     @cached_property
     def noise(self) -> Tensor:

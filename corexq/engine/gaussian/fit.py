@@ -1,66 +1,44 @@
-"""Continuous factors fitted to a panel, and the choice of each column's parent among them."""
+"""Continuous factors fitted to a table of numbers, as the search sees them."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from corexq.engine.discrete.affinity import Affinity
-from corexq.engine.em import EMRun, Progress, run_em
 from corexq.engine.gaussian.family import GaussianFamily, GaussianParams, information
+from corexq.engine.gaussian.start import spectral_starts
 from corexq.engine.gaussian.table import Block, NumberTable
 from corexq.engine.significance import chance_evidence
+from corexq.engine.structure.assignment import Affinity
+from corexq.engine.structure.fit import TableFit, Trial, members_of
 
-_FIRST_STEPS = 2
-_COPY_LOADING = 0.95
+_TRIAL = Trial(3)  # each step also rescales the factors, so three come near the optimum
+_COPY_LOADING = 0.95  # no answer of its own is so free of noise
 # Noise added to every column when scores are formed, so that no one column is all of a score.
 _ADDED_NOISE = 0.02
 
 
-@dataclass(frozen=True)
-class GaussianFit:
-    """A `Structure` whose factors are continuous."""
+class GaussianFit(TableFit[GaussianParams]):
+    """A one-factor model per group, and the sums that it gives on a table."""
 
     table: NumberTable
-    run: EMRun[GaussianParams]
-    progress: Progress
+    first_steps = 2
 
-    @classmethod
-    def of(
-        cls,
-        table: NumberTable,
-        factors: GaussianParams,
-        progress: Progress,
-        max_iter: int = _FIRST_STEPS,
-        tolerance: float = 0.0,
-    ) -> "GaussianFit":
-        family = GaussianFamily(factors.members, table.answered / table.weight)
-        return cls(
-            table, run_em(table.rows, family, factors, max_iter, tolerance, progress), progress
-        )
-
-    @property
-    def members(self) -> Tensor:
-        return self.run.params.members
-
-    @property
-    def n_factors(self) -> int:
-        return self.members.shape[1]
-
-    @property
-    def tc(self) -> float:
-        return self.run.history[-1]
-
-    @property
-    def parents(self) -> Tensor:
-        return self.run.params.parents
+    @staticmethod
+    def family(table: NumberTable, params: GaussianParams) -> GaussianFamily:
+        return GaussianFamily(params.members, table.answered / table.weight)
 
     @cached_property
     def correlations(self) -> Tensor:
         """(n_columns, n_factors) of every column with every factor, where answered."""
-        family = GaussianFamily(self.members, self.table.answered / self.table.weight)
-        return family.correlations(self.run.sums)
+        return self.family(self.table, self.run.params).correlations(self.run.sums)
+
+    @property
+    def loadings(self) -> Tensor:
+        return self.run.params.loadings
+
+    def covariance_times(self, vectors: Tensor) -> Tensor:
+        return self.table.covariance_times(vectors)
 
     @property
     def mis(self) -> Tensor:
@@ -86,10 +64,7 @@ class GaussianFit:
         return self.affinity.parents(self.table, torch.zeros_like(self.members))
 
     def real_factors(self) -> Tensor:
-        """(n_factors,) which factors explain more than a search would find in noise.
-
-        The columns of real factors were not there to pick from, which lowers the bar for the rest.
-        """
+        """Real factors' columns were not there to pick from, which lowers the bar for the rest."""
         sizes = self.members.sum(0)
         real = torch.zeros(self.n_factors, dtype=torch.bool)
         while True:
@@ -99,20 +74,24 @@ class GaussianFit:
                 return real
             real |= passing
 
-    def continued(self, max_iter: int, tolerance: float) -> "GaussianFit":
-        return self._then(GaussianParams.of(self.members, self.correlations), max_iter, tolerance)
-
     def with_parents(self, parents: Tensor) -> "GaussianFit":
-        """Move columns to new parents. A factor left with under two columns is dropped."""
-        members = parents[:, None] == torch.arange(self.n_factors)
-        factors = GaussianParams.of(members, self.correlations).take(members.sum(0) > 1)
-        return self._then(factors, 1, 0.0)
+        members = members_of(parents, self.n_factors)
+        params = GaussianParams.of(members, self.correlations).take(members.sum(0) > 1)
+        return self.then(self.restarted(params, 1))
 
-    def _then(self, factors: GaussianParams, max_iter: int, tolerance: float) -> "GaussianFit":
-        run = GaussianFit.of(self.table, factors, self.progress, max_iter, tolerance).run
-        return GaussianFit(
-            self.table, run._replace(history=self.run.history + run.history), self.progress
-        )
+    def chance_tcs(self, members: Tensor) -> Tensor:
+        n_loose = int(((self.parents < 0) & self.table.varies).sum())
+        sizes = members.sum(0).clamp(max=n_loose)
+        return chance_evidence(sizes, sizes, n_loose) / self.table.weight
+
+    def starts(self, columns: Tensor, count: int, seed: int) -> list[GaussianParams]:
+        return spectral_starts(self.table, columns, count, seed)
+
+    def proposal(self, members: Tensor, loadings: Tensor) -> GaussianParams:
+        return GaussianParams.of(members, loadings)
+
+    def restarts(self, seed: int) -> tuple[list[GaussianParams], Trial]:
+        return [], _TRIAL
 
 
 def _score_moments(block: Block, terms: Tensor) -> tuple[Tensor, Tensor]:
@@ -132,11 +111,6 @@ def despite_copies(fit: GaussianFit, max_iter: int, tolerance: float) -> Gaussia
     if not copies.any():
         return fit
     start = GaussianParams.of(found.members & ~copies, found.loadings.clamp(-0.7, 0.7))
-    without = GaussianFit.of(fit.table, start, fit.progress, max_iter, tolerance)
-    final = GaussianFit.of(
-        fit.table, GaussianParams.of(found.members, without.correlations), fit.progress, 1
-    )
-    run = final.run._replace(
-        history=without.run.history + final.run.history, converged=without.run.converged
-    )
-    return GaussianFit(fit.table, run, fit.progress)
+    without = fit.restarted(start, max_iter, tolerance)
+    final = without.then(fit.restarted(GaussianParams.of(found.members, without.correlations), 1))
+    return GaussianFit(fit.table, final.run._replace(converged=without.run.converged), fit.progress)

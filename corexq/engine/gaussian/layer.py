@@ -6,14 +6,15 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from corexq.engine.discrete.affinity import close_seconds
-from corexq.engine.discrete.readout import Measures, cronbach_alpha
 from corexq.engine.gaussian.family import GaussianParams
 from corexq.engine.gaussian.fit import GaussianFit
 from corexq.engine.gaussian.table import Block
+from corexq.engine.structure.assignment import close_seconds
+from corexq.engine.structure.fit import members_of, parents_of
+from corexq.engine.structure.measures import Measures, cronbach_alpha
 from corexq.stream.batch import summable
 
-_MIN_EIGENVALUE = 1e-3
+_MIN_EIGENVALUE = 1e-3  # keeps the factors' correlations invertible
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class GaussianLayer:
 
     @cached_property
     def factors(self) -> GaussianParams:
-        members = self.parents[:, None] == torch.arange(len(self.between))
+        members = members_of(self.parents, len(self.between))
         return GaussianParams(members, self.loadings[:, None] * members)
 
     @property
@@ -79,7 +80,9 @@ def read_out_gaussians(fit: GaussianFit) -> tuple[GaussianLayer, Tensor, Measure
     if fit.n_factors > 1:
         place = torch.cat([order.argsort(), torch.tensor([-1])])
         seconds = place[close_seconds(fit.affinity.strength, fit.members)]
-    layer = GaussianLayer(factors.parents, factors.loadings.sum(1), _shrunk(between, reach))
+    layer = GaussianLayer(
+        parents_of(factors.members), factors.loadings.sum(1), _shrunk(between, reach)
+    )
     measures = Measures(
         mis=fit.mis.T[order],
         correlations=correlations.clamp(-1, 1),

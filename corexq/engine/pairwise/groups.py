@@ -11,7 +11,7 @@ from corexq.engine.significance import chance_evidence
 
 # Up to this many columns, every pair is scored.
 NARROW = 32
-_LANDMARKS = 6
+_LANDMARKS = 6  # members that stand for a group, so that its cost does not grow with its size
 # In a wider table, a column is scored against this many of the groups.
 _LIKELY_GROUPS = 8
 

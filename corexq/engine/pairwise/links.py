@@ -11,12 +11,13 @@ from scipy.special import log_ndtr, ndtri_exp
 # `wanted` are read. If `shuffled`, the rows of each left column are first permuted afresh.
 Score = Callable[[np.ndarray, np.ndarray, np.ndarray, bool], np.ndarray]
 
+# Each column is shuffled against a few others. This many scores fix their spread to about 5%.
 _PROBES = 8
 _LEAST_NULL_SCORES = 240
 # A column gets a bias or a spread of its own if it is this far from the other columns'.
 _ODD_BIAS = 2.5  # standard errors
 _ODD_SPREAD = 1.6  # times
-_MAX_SKEW = 4.0
+_MAX_SKEW = 4.0  # above that of a chi-square of one degree, the most skewed null of any estimator
 
 
 class Links:

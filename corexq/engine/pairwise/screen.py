@@ -6,9 +6,10 @@ import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 
+# The screen only nominates pairs, so few rows do. Twelve half-waves follow any curve they show.
 _ROWS = 600
 _WAVES = np.arange(1, 13, dtype=np.float32)
-_CHUNK = 256
+_CHUNK = 256  # columns per product, which bounds the memory
 # Columns are ordered this many at a time, which keeps the cost linear.
 _ORDERED_TOGETHER = 2_000
 

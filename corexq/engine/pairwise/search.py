@@ -16,9 +16,10 @@ from corexq.engine.pairwise.links import Links, joint_z, strength, summed_z
 from corexq.engine.pairwise.merging import limited, merged
 from corexq.engine.pairwise.screen import Screen
 
-_BLOCK = 16
+_BLOCK = 16  # neighbouring columns whose pairs are all scored, which keeps the cost linear
 # Weak groups show only once they are whole, so seeds start and first grow on little evidence.
 _SEED_Z = 2.5
+# Both loops end once nothing changes. These bound the scores spent on close calls that never do.
 _SEEDINGS = 3
 _MAX_ROUNDS = 6
 # Groups this close are one. With a number of factors asked for, closer ones may stay apart.

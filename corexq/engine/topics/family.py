@@ -3,7 +3,8 @@
 Given length, a word's presence is Poisson with mean (distinct words in the document) x (the
 word's rate in the topic's state). In plain CorEx it is a coin with one chance per state. The
 *exposure* of a document is its length in the first case and 1 in the second. Either way a topic's
-log-odds are linear in the document's words.
+log-odds are linear in the document's words. Plain CorEx for sparse words, and its anchors, are from
+Gallagher, Reing, Kale and Ver Steeg, arXiv:1611.10277.
 """
 
 import math
@@ -122,12 +123,12 @@ def filled_weight(batch: Batch) -> Tensor:
 class TopicParams:
     """Parameters. Apart from `boosts`, a word has at most one parent and anchors are plain words.
 
-    The last axis of `log_ratios` and `drifts` is the topic's state: absent, then present.
+    The last axis of `log_ratios` and `absence_costs` is the topic's state: absent, then present.
     """
 
     parents: Tensor  # (n_words,) -1 for none
     log_ratios: Tensor  # (n_words, 2) what a word's presence adds to log p(x|y) / p(x)
-    drifts: Tensor  # (n_topics, 2) what each unit of exposure takes off it
+    absence_costs: Tensor  # (n_topics, 2) what each unit of exposure takes off it
     priors: Tensor  # (n_topics,)
     boosts: Tensor  # (n_words, n_anchored) the anchors' further evidence
     given_length: bool
@@ -136,7 +137,7 @@ class TopicParams:
     def odds(self) -> Scorer:
         """The log-odds of each topic, without the anchors' weight."""
         lifts = self._spread(self.log_ratios.diff())
-        return _odds(lifts, self.drifts.diff()[:, 0], self.priors, self.given_length)
+        return _odds(lifts, self.absence_costs.diff()[:, 0], self.priors, self.given_length)
 
     @property
     def sizes(self) -> Tensor:
@@ -153,7 +154,7 @@ class TopicParams:
         """log Z without the words' terms for the absent state, whose total needs no product."""
         exposure = lengths(batch) if self.given_length else odds.new_ones(len(odds))
         log_z = softplus(odds).add_((-self.priors).log1p().to(odds))
-        return log_z.addr_(exposure, self.drifts[:, 0].to(odds), alpha=-1)
+        return log_z.addr_(exposure, self.absence_costs[:, 0].to(odds), alpha=-1)
 
     def take(self, order: Tensor) -> "TopicParams":
         """The topics at the positions in `order`, which must leave anchored ones in place."""
@@ -161,8 +162,10 @@ class TopicParams:
         places[order] = torch.arange(len(order))
         parents = places[self.parents]
         log_ratios = self.log_ratios * (parents >= 0)[:, None]
-        drifts, priors = self.drifts[order], self.priors[order]
-        return TopicParams(parents, log_ratios, drifts, priors, self.boosts, self.given_length)
+        absence_costs, priors = self.absence_costs[order], self.priors[order]
+        return TopicParams(
+            parents, log_ratios, absence_costs, priors, self.boosts, self.given_length
+        )
 
     def _spread(self, values: Tensor) -> Tensor:
         """(n_words, 1) values as (n_words, n_topics), each in its word's parent."""
@@ -192,8 +195,10 @@ class TopicFamily:
         own = sums.counts.gather(1, parents[:, None])[:, 0]
         states = self._states(sums, own, self._exposures(sums)[parents], sums.word_counts)
         log_ratios = torch.stack([state.log_ratio for state in states], 1) * attached[:, None]
-        drifts = torch.stack([state.drift for state in states], 1) * attached[:, None]
-        drifts = drifts.new_zeros(len(sums.documents), 2).index_add_(0, parents, drifts)
+        absence_costs = torch.stack([state.absence_cost for state in states], 1) * attached[:, None]
+        absence_costs = absence_costs.new_zeros(len(sums.documents), 2).index_add_(
+            0, parents, absence_costs
+        )
         priors = sums.priors
 
         # An anchor speaks for its topic even where the topic's other words point elsewhere.
@@ -203,18 +208,23 @@ class TopicFamily:
         boosts = (evidence - lifts) * (strengths > 0)
         parents = torch.where(attached, parents, -1)
         return TopicParams(
-            parents, log_ratios.float(), drifts.float(), priors, boosts.float(), self.given_length
+            parents,
+            log_ratios.float(),
+            absence_costs.float(),
+            priors,
+            boosts.float(),
+            self.given_length,
         )
 
     def information(self, sums: TopicStats) -> tuple[Tensor, Tensor]:
         """(n_words, n_topics) each word's MI with each topic, and the log of its lift there."""
         absent, present = self._all_states(sums)
         gain = (absent.counts * absent.log_ratio).addcmul_(present.counts, present.log_ratio)
-        if self.given_length:  # the states' drifts cancel, but for the made-up occurrences
+        if self.given_length:  # the states' absence costs cancel, but for the made-up occurrences
             gain.add_(absent.ratio.add_(present.ratio).sub_(2), alpha=_PSEUDO_COUNT)
         else:
             for state in (absent, present):
-                gain.addcmul_(state.drift, state.exposure, value=-1)
+                gain.addcmul_(state.absence_cost, state.exposure, value=-1)
         return gain.clamp_(min=0).div_(sums.weight), present.log_ratio.sub_(absent.log_ratio)
 
     def claims(self, sums: TopicStats) -> Tensor:
@@ -233,8 +243,8 @@ class TopicFamily:
         absent, present = self._all_states(sums)
         lifts = present.log_ratio - absent.log_ratio
         taken = lifts > math.log(_MIN_LIFT)
-        drifts = ((present.drift - absent.drift) * taken).sum(0)
-        return _odds(lifts * taken, drifts, sums.priors, self.given_length)
+        absence_costs = ((present.absence_cost - absent.absence_cost) * taken).sum(0)
+        return _odds(lifts * taken, absence_costs, sums.priors, self.given_length)
 
     def _all_states(self, sums: TopicStats) -> tuple["_State", "_State"]:
         exposures, word_counts = self._exposures(sums).float(), sums.word_counts.float()[:, None]
@@ -269,18 +279,20 @@ class _State:
 
     @cached_property
     def log_ratio(self) -> Tensor:
-        return self.ratio.log() if self.given_length else self.ratio.log() + self.drift
+        return self.ratio.log() if self.given_length else self.ratio.log() + self.absence_cost
 
     @cached_property
-    def drift(self) -> Tensor:
+    def absence_cost(self) -> Tensor:
         if self.given_length:
             return (self.ratio - 1).mul_(self.overall)
         return _log_absent(self.overall) - _log_absent(self.ratio * self.overall)
 
 
-def _odds(lifts: Tensor, drifts: Tensor, priors: Tensor, given_length: bool) -> Scorer:
+def _odds(lifts: Tensor, absence_costs: Tensor, priors: Tensor, given_length: bool) -> Scorer:
     bias = priors.logit().float()
-    return Scorer(lifts - drifts, bias) if given_length else Scorer(lifts, bias - drifts)
+    return (
+        Scorer(lifts - absence_costs, bias) if given_length else Scorer(lifts, bias - absence_costs)
+    )
 
 
 def _log_absent(chance: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""A whole fit of topics: search a bounded sample, then polish on all documents."""
+"""A whole fit of topics: search a bounded sample, then converge on all documents."""
 
 from typing import NamedTuple
 
@@ -14,11 +14,12 @@ from corexq.stream.batch import Batch
 from corexq.stream.rows import Rows
 from corexq.stream.sampling import sample
 
+# A topic's words stop changing at about a thousand documents, and rare topics need a large sample.
 _SEARCH_DOCUMENTS = 50_000
 _DOCUMENTS_PER_TOPIC = 1_000
-_SEARCH_ENTRIES = 20_000_000
-_POLISH_PASSES = 4
-_OVERDISPERSION = 1.25
+_SEARCH_ENTRIES = 20_000_000  # about 200 MB
+_PASSES_ON_ALL_ROWS = 4  # the sample has all but converged, and each pass may read a disk
+_OVERDISPERSION = 1.25  # more than a few hundred documents of independent words show by chance
 
 
 class CorpusCounts(NamedTuple):
@@ -73,29 +74,30 @@ class TopicFit(NamedTuple):
         return self._replace(noise=torch.ones_like(self.noise)).take(anchored)
 
 
-def search_share(counted: CorpusCounts, n_topics: int) -> float:
-    """The share of the corpus that a search for `n_topics` topics reads."""
+def search_size(counted: CorpusCounts, n_topics: int) -> float:
+    """How many documents a search for `n_topics` topics reads."""
     wanted = max(_SEARCH_DOCUMENTS, _DOCUMENTS_PER_TOPIC * n_topics) / counted.filled
-    return min(1.0, wanted, _SEARCH_ENTRIES / counted.word_counts.sum())
+    return counted.documents * min(1.0, wanted, _SEARCH_ENTRIES / counted.word_counts.sum())
 
 
 def fit_topics(
     rows: Rows[Batch],
     family: TopicFamily,
+    counted: CorpusCounts,
     n_topics: int,
-    share: float,
     seed: int,
     progress: Progress,
 ) -> TopicFit:
-    """Up to `n_topics` topics. `seed` matters only where it chooses a `share` below 1."""
+    """Up to `n_topics` topics. `seed` matters only if the corpus is too large to search whole."""
+    size = search_size(counted, n_topics)
     # The sample comes in the order of its hashes, which makes rounding independent of batching.
-    searched = Rows.of(*sample(rows, share, seed if share < 1 else 0).pieces())
+    searched = Rows.of(*sample(rows, size, seed if size < counted.documents else 0).pieces())
     run = search(searched, family, n_topics, progress)
-    if share == 1:
+    if size == counted.documents:
         return _ordered(run, family, final_scorer(searched, searched, family, run.params))
-    polished = run_em(rows, family, run.params, _POLISH_PASSES, TOLERANCE, progress)
-    polished = polished._replace(history=run.history + polished.history)
-    return _ordered(polished, family, final_scorer(searched, rows, family, polished.params))
+    final = run_em(rows, family, run.params, _PASSES_ON_ALL_ROWS, TOLERANCE, progress)
+    final = final._replace(history=run.history + final.history)
+    return _ordered(final, family, final_scorer(searched, rows, family, final.params))
 
 
 def _ordered(run: EMRun[TopicParams], family: TopicFamily, scorer: Scorer) -> TopicFit:

@@ -15,10 +15,11 @@ from corexq.stream.sampling import sample
 _CERTAIN_PER_WORD = 10.0
 # Fewer documents seldom prove a real topic, and their user wants the best grouping there is.
 _FEWEST_DOCUMENTS = 100
+# The test's cost grows with the square of its sample, and this much shows any topic worth having.
 _ENTRIES = 30_000
 _DOCUMENTS = (300, 4_000)
-_SHUFFLES = 10
-_FIRST_ROUNDS, _LATER_ROUNDS = 6, 2
+_SHUFFLES = 10  # only their mean and spread are used
+_FIRST_ROUNDS, _LATER_ROUNDS = 6, 2  # the first shuffle must forget the corpus; the rest, less
 # Presence and absence fit independent counts only nearly, which leaves a few per cent of excess.
 _SLACK = 0.04
 # Where shuffles differ among themselves by more than this, real topics could go unseen.
@@ -46,7 +47,7 @@ def is_chance(fit: TopicFit, rows: Rows[Batch], counted: CorpusCounts) -> bool:
 def _entries(rows: Rows[Batch], counted: CorpusCounts) -> tuple[np.ndarray, np.ndarray]:
     """The document and the word of each entry in a bounded sample."""
     wanted = np.clip(_ENTRIES * counted.filled / counted.word_counts.sum(), *_DOCUMENTS)
-    drawn = sample(rows, min(wanted / counted.filled, 1), seed=0)
+    drawn = sample(rows, counted.documents * wanted / counted.filled, seed=0)
     copies = np.maximum(np.rint(drawn.weights), 1).astype(int) * (np.diff(drawn.matrix.indptr) > 0)
     matrix = drawn.matrix[np.repeat(np.arange(len(drawn)), copies)[: 2 * _DOCUMENTS[1]]]
     documents, words = matrix[:, :: max(matrix.nnz // _ENTRIES, 1)].sorted_indices().nonzero()

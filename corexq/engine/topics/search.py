@@ -13,14 +13,16 @@ from corexq.engine.topics.start import Start
 from corexq.stream.batch import Batch
 from corexq.stream.rows import Rows
 
+# Words stop changing topic long before TC stops rising, so EM can end early.
 TOLERANCE = 6e-3
 _MAX_ITER = 12
 _TRIAL_PASSES = 3
+# Each round costs a run of EM and offers the best spares left, so later ones seldom gain.
 _MAX_SWAPS = 3
 _MAX_REFILLS = 3
 # Topics fitted to independent words gain up to about this many nats for each word that they hold.
 _CHANCE_PER_WORD = 3.0
-_NEGLIGIBLE_SHARE = 0.2
+_NEGLIGIBLE_SHARE = 0.2  # of the leading topics' TC: see `is_noise`
 # Merging two topics that often occur together can raise TC, but relating them is the next layer's
 # job. So a topic is a copy only if its words would lose less than this share of its I(X;Y)
 # elsewhere, and fewer topics must gain this much more TC.
@@ -49,7 +51,7 @@ def _searched(
 ) -> EMRun[TopicParams]:
     rows, n_anchored = start.rows, family.guidance.n_anchored
 
-    def settled(sums: TopicStats, max_iter: int = _MAX_ITER) -> EMRun[TopicParams]:
+    def converged(sums: TopicStats, max_iter: int = _MAX_ITER) -> EMRun[TopicParams]:
         run = run_em(rows, family, family.m_step(sums), max_iter, TOLERANCE, progress)
         while not (kept := _worth_keeping(family, run, n_topics)).all():
             params = family.m_step(run.sums.take(kept))
@@ -57,13 +59,13 @@ def _searched(
         return run
 
     size = n_topics - n_anchored
-    run = latest = settled(start.from_clusters(size))
+    run = latest = converged(start.from_clusters(size))
     if len(run.tcs) < n_topics:
-        run = _better(run, settled(start.from_axes()))
+        run = _better(run, converged(start.from_axes()))
     # Where many topics died, the start may have cut real ones into pieces too weak to live.
     while size > 1 and len(latest.tcs) - n_anchored <= 0.75 * size:
         size = math.ceil(size / 2)
-        latest = settled(start.from_clusters(size))
+        latest = converged(start.from_clusters(size))
         run = _better(run, latest)
 
     # A cluster leaves out documents that it shares with other topics. One step alone takes them in.
@@ -74,11 +76,11 @@ def _searched(
         n_vacant = n_topics - len(run.tcs)
         if n_vacant and refills:
             sums, spares = _reseeded(family, run.sums, spares, 0, n_vacant)
-            trial, margin, refills = settled(sums), 0.0, refills - 1
+            trial, margin, refills = converged(sums), 0.0, refills - 1
         elif not n_vacant and swaps and n_weak:
             sums, spares = _reseeded(family, run.sums, spares, n_weak, n_weak)
             # The old topics would have gained a little from the same passes.
-            trial, margin, swaps = settled(sums, _TRIAL_PASSES), TOLERANCE / 3, swaps - 1
+            trial, margin, swaps = converged(sums, _TRIAL_PASSES), TOLERANCE / 3, swaps - 1
         else:
             break
         if _better(run, trial, margin) is trial:

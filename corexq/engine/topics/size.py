@@ -1,11 +1,14 @@
 """Fitting topics to encoded documents, at a given size or at one chosen on held-out documents."""
 
+from collections.abc import Callable
+
+import numpy as np
 import pandas as pd
 
 from corexq.engine.em import Progress
-from corexq.engine.size import Trial, choose_size
+from corexq.engine.size import HeldOut, choose_size
 from corexq.engine.topics.family import TopicFamily, filled_weight
-from corexq.engine.topics.fit import CorpusCounts, TopicFit, fit_topics, search_share
+from corexq.engine.topics.fit import CorpusCounts, TopicFit, fit_topics, search_size
 from corexq.engine.topics.search import search
 from corexq.stream.batch import Batch
 from corexq.stream.rows import Rows
@@ -24,9 +27,9 @@ def sized_fit(
     """The fit, its number of topics and, if `size` is None, the evidence for that number."""
     curve = None
     if size is None:
-        drawn = sample(rows, search_share(counted, 0), seed)
+        drawn = sample(rows, search_size(counted, 0), seed)
         size, curve = _chosen_size(drawn, family, unit, seed, progress)
-    fit = fit_topics(rows, family, max(size, 1), search_share(counted, size), seed, progress)
+    fit = fit_topics(rows, family, counted, max(size, 1), seed, progress)
     return fit, size if curve is None else min(size, len(fit.tcs)), curve
 
 
@@ -35,16 +38,18 @@ def _chosen_size(
 ) -> tuple[int, pd.DataFrame]:
     drawn = drawn.reweighted(filled_weight(drawn).double().cpu().numpy())
     fewest = family.guidance.n_anchored
-    parts = [
-        (Rows.of(*drawn.reweighted(drawn.weights - held).pieces()), drawn.reweighted(held))
-        for held in folds(drawn.weights, seed, unit)
-    ]
 
-    def trial(size: int, training: Rows[Batch], held_out: Batch) -> Trial:
-        run = search(training, family, max(size, fewest), progress)
-        pointwise = run.params.pointwise_tc(held_out).sum(1).double().cpu().numpy()
-        return Trial(run.tcs.numpy(), pointwise, held_out.weights)
+    def fold(held: np.ndarray) -> Callable[[int], HeldOut]:
+        training = Rows.of(*drawn.reweighted(drawn.weights - held).pieces())
+        held_out = drawn.reweighted(held)
+
+        def attempt(size: int) -> HeldOut:
+            run = search(training, family, max(size, fewest), progress)
+            pointwise = run.params.pointwise_tc(held_out).sum(1).double().cpu().numpy()
+            return HeldOut(run.tcs.numpy(), pointwise, held_out.weights)
+
+        return attempt
 
     limit = max(drawn.matrix.shape[1] // 2, 1)
-    size, curve = choose_size(lambda size: [trial(size, *part) for part in parts], limit)
+    size, curve = choose_size([fold(held) for held in folds(drawn.weights, seed, unit)], limit)
     return max(size, fewest), curve

@@ -19,14 +19,15 @@ from corexq.stream.rows import Rows
 # leading eigenvectors belong to a few rare words in a few short documents.
 _WORD_DAMPING = 0.15
 _DOCUMENT_DAMPING = 0.1
-_CENTRE_PASSES = 3
+_CENTRE_PASSES = 3  # the rotated axes start near the centres
 # An anchored topic replaces a cluster when its anchors reach this share of the cluster's text.
 _CLAIMED_SHARE = 0.3
-_COMPANION_LIFT = 3.0
-_EXTRA_SHARE = 0.1
+_COMPANION_LIFT = 3.0  # a word this much commoner beside the anchors is always their companion
+_EXTRA_SHARE = 0.1  # of spare clusters, so that TC and not the merging has the last word
 # The embedding needs only the commonest words; the clusters' profiles bring in the others.
 _FEWEST_WORDS = 8_000
 _WORDS_PER_AXIS = 200
+# The axes only have to start the clusters, so a few steps on the cubed matrix are enough.
 _POWER = 3
 _SOLVER_STEPS = 4
 

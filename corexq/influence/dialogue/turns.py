@@ -6,9 +6,10 @@ from dataclasses import dataclass, fields
 import numpy as np
 import pandas as pd
 
+from corexq.common.dates import ambiguous
 from corexq.estimators import joint_codes
 from corexq.influence.tables import find_column, optional_column, require_complete, require_frame
-from corexq.influence.times import ambiguous, readings
+from corexq.influence.times import readings
 
 
 @dataclass(frozen=True, eq=False)

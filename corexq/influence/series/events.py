@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from corexq.common.dates import ambiguous
 from corexq.influence.series.step import default_step
 from corexq.influence.tables import find_column, require_complete, require_frame
-from corexq.influence.times import ambiguous, readings
+from corexq.influence.times import readings
 
 _MOST_CELLS = 200_000_000  # 800 MB of counts; more usually means a stray time or too short a step
 

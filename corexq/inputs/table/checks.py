@@ -8,7 +8,6 @@ import torch
 from scipy import sparse
 from sklearn.utils import check_array
 
-from corexq.common.cells import missing_codes as missing_codes
 from corexq.common.options import listed
 from corexq.inputs.sources import is_out_of_core
 

@@ -11,10 +11,11 @@ import torch
 from scipy import sparse
 
 from corexq.common.binning import quantile_bins
+from corexq.common.cells import answer_key
 from corexq.common.options import listed
 from corexq.engine.discrete.levels import Layout
 from corexq.inputs.sources import Chunk
-from corexq.inputs.table.cells import Cells, answer_key
+from corexq.inputs.table.cells import Cells
 from corexq.inputs.table.profiling import MAX_LEVELS, Profile, Profiles
 from corexq.stream.batch import Batch
 

@@ -1,7 +1,6 @@
 """Reading a table of numbers as normal scores, and remembering each column's units."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,21 +9,11 @@ from corexq.inputs.sources import Chunk, Source
 from corexq.inputs.table.cells import Cells
 from corexq.inputs.table.margins import Margins
 from corexq.inputs.table.profiling import Profiles
+from corexq.stream.sampling import DenseRows
 
 
 class TextColumnError(ValueError, TypeError):
     """Text where numbers are needed. scikit-learn expects both kinds of error for that."""
-
-
-class Part(NamedTuple):
-    """A chunk's normal scores, in the precision that a fit computes in."""
-
-    values: np.ndarray
-    weights: np.ndarray
-
-    @property
-    def nbytes(self) -> int:
-        return self.values.nbytes + self.weights.nbytes
 
 
 @dataclass(frozen=True)
@@ -63,21 +52,9 @@ class NumberReader:
         scores = self.margins.to_scores(cells)
         return scores if bounded else scores + self.margins.beyond(cells)
 
-    def part(self, chunk: Chunk) -> Part:
-        return Part(self.scores(chunk).astype(np.float32), chunk.weights)
-
-    def state(self) -> dict[str, Any]:
-        return {
-            "knots": self.margins.values,
-            "scores": self.margins.scores,
-            "mean": self.mean,
-            "scale": self.scale,
-        }
-
-    @classmethod
-    def restored(cls, cells: Cells, usable: np.ndarray, state: dict[str, Any]) -> "NumberReader":
-        margins = Margins(state["knots"], state["scores"])
-        return cls(cells, usable, margins, state["mean"], state["scale"])
+    def part(self, chunk: Chunk) -> DenseRows:
+        """A chunk's normal scores, in the precision that a fit computes in."""
+        return DenseRows(self.scores(chunk).astype(np.float32), chunk.weights)
 
 
 def _refuse_text(cells: Cells, profiles: Profiles) -> None:

@@ -19,7 +19,7 @@ from corexq.inputs.table.counting import (
     Answers,
     count_values,
 )
-from corexq.stream.sampling import DenseSample, dense_sample
+from corexq.stream.sampling import DenseRows, rows_within_budget, sample
 
 KINDS = ("ordinal", "categorical", "continuous", "ignore")
 IGNORED = "ignored as asked"
@@ -27,8 +27,6 @@ MAX_LEVELS = 48  # each level costs a parameter per state, so rarer answers shar
 _ROWS_PER_EXTRA_LEVEL = 200  # beyond a scale's points, thinner levels are better binned
 _FEWEST_LONE_ANSWERS = 3  # one or two are rare choices; more are write-ins
 _SAMPLE_ROWS = 100_000  # places a quantile to within 0.2% of the rows
-_SAMPLE_CELLS = 10_000_000  # 80 MB
-_MIN_SAMPLE_ROWS = 500  # a hundred for each of five bins, however wide the table
 
 
 @dataclass(frozen=True)
@@ -91,8 +89,8 @@ def profile_columns(
         for c, start, stop in zip(numeric, bounds, bounds[1:], strict=False)
     }
     if numbers.many.any():
-        sample = number_sample(source, cells, numeric[numbers.many], seed)
-        counted.update(zip(numeric[numbers.many].tolist(), _distinct(sample), strict=True))
+        drawn = number_sample(source, cells, numeric[numbers.many], seed)
+        counted.update(zip(numeric[numbers.many].tolist(), _distinct(drawn), strict=True))
     for c, many in zip(numeric.tolist(), numbers.many.tolist(), strict=True):
         found[c] = _number_profile(*counted[c], many, asked.get(c), cells.names[c])
     for c in roles.numeric_ids(counted, cells.names, value_counts.weight) - asked.keys():
@@ -103,27 +101,27 @@ def profile_columns(
     return Profiles(usable, dict(sorted(set_aside.items())), value_counts.weight, cells)
 
 
-def number_sample(source: Source, cells: Cells, columns: np.ndarray, seed: int) -> DenseSample:
+def number_sample(source: Source, cells: Cells, columns: np.ndarray, seed: int) -> DenseRows:
     """A bounded sample of some numeric columns, with NaN for missing cells."""
-    size = int(np.clip(_SAMPLE_CELLS // len(columns), _MIN_SAMPLE_ROWS, _SAMPLE_ROWS))
-    return dense_sample(source.chunks.map(_floats, cells, columns), size, seed)
+    size = rows_within_budget(len(columns), _SAMPLE_ROWS)
+    return sample(source.chunks.map(_floats, cells, columns), size, seed)
 
 
-def _distinct(sample: DenseSample) -> list[tuple[np.ndarray, np.ndarray]]:
+def _distinct(drawn: DenseRows) -> list[tuple[np.ndarray, np.ndarray]]:
     """Each column's distinct values in order, and their weights, from one sort."""
-    order = sample.values.T.argsort(1)
-    values = np.take_along_axis(sample.values.T, order, 1)
+    order = drawn.values.T.argsort(1)
+    values = np.take_along_axis(drawn.values.T, order, 1)
     is_new = np.ones(values.shape, dtype=bool)
     is_new[:, 1:] = values[:, 1:] != values[:, :-1]
-    weights = np.add.reduceat(sample.weights[order].ravel(), np.flatnonzero(is_new))
+    weights = np.add.reduceat(drawn.weights[order].ravel(), np.flatnonzero(is_new))
     known = ~np.isnan(values)
     weights, is_new = weights[known[is_new]], is_new & known
     values, ends = values[is_new], is_new.sum(1).cumsum().tolist()
     return [(values[a:b], weights[a:b]) for a, b in zip([0, *ends], ends, strict=False)]
 
 
-def _floats(chunk: Chunk, cells: Cells, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return cells.floats(chunk, columns), chunk.weights
+def _floats(chunk: Chunk, cells: Cells, columns: np.ndarray) -> DenseRows:
+    return DenseRows(cells.floats(chunk, columns), chunk.weights)
 
 
 def _asked_types(column_types: Any, cells: Cells) -> dict[int, Any]:

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from corexq.inputs.table.cells import answer_key
+from corexq.common.cells import answer_key
 from corexq.inputs.table.encoding import Coding
 
 # Data can order a scale but cannot say which end is "more". These model-labelled English words do.

@@ -86,15 +86,6 @@ class Anchors:
         return Guidance(strengths, barred)
 
 
-def plain(words: Any) -> Any:
-    """Any nesting of collections of words, as dicts and lists."""
-    if isinstance(words, Mapping):
-        return {key: plain(value) for key, value in words.items()}
-    if isinstance(words, str) or not isinstance(words, Iterable):
-        return words
-    return [plain(word) for word in words]
-
-
 def _group(key: Any, group: Any, default: float) -> dict[str, float]:
     place = f"anchors[{key!r}]"
     words = _words(group, place)

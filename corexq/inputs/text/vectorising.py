@@ -2,7 +2,7 @@
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
@@ -11,10 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
 from corexq.inputs.sources import Chunk
-from corexq.inputs.text.anchors import plain
 from corexq.inputs.text.boilerplate import boilerplate, digest, skipping
 from corexq.inputs.text.documents import holds_texts, presence_of, texts_of
 from corexq.inputs.text.function_words import function_words
@@ -27,7 +25,6 @@ _MIN_DOCUMENTS = ((0, 1), (100, 2), (2_000, 3), (10_000, 5))
 _MAX_WORDS = (20_000, 100_000)  # a tenth of the number of documents, within these bounds
 _LONG_DOCUMENT = 300  # distinct words
 _MAX_PHRASES = 1_000
-_SAVED = {kind.__name__: kind for kind in (CountVectorizer, TfidfVectorizer)}
 
 
 class Tokens(NamedTuple):
@@ -147,31 +144,6 @@ def check_own(own: Any) -> None:
 def own_vocabulary(own: Any) -> list[str] | None:
     """The words of the user's vectoriser, if it has been fitted."""
     return list(map(str, own.get_feature_names_out())) if hasattr(own, "vocabulary_") else None
-
-
-def packed_own(own: Any) -> dict[str, Any] | None:
-    """The user's vectoriser as plain values, without its fit."""
-    if own is None:
-        return None
-    settings = {name: value for name, value in own.get_params().items() if name != "dtype"}
-    code = [name for name, value in settings.items() if callable(value)]
-    if code or type(own) not in _SAVED.values() or settings.pop("input") != "content":
-        cause = f"the vectorizer's {' and '.join(code)}" if code else repr(own)
-        raise ValueError(
-            f"A model file holds no code, so it cannot hold {cause}. "
-            "Prepare the texts beforehand, or fit to the vectorizer's matrix and vocabulary."
-        )
-    for name in ("stop_words", "vocabulary"):
-        if not isinstance(words := settings[name], str | None):
-            settings[name] = sorted(words) if isinstance(words, Set) else plain(words)
-    return {"class": type(own).__name__, "settings": settings}
-
-
-def unpacked_own(content: dict[str, Any] | None) -> Any:
-    if content is None:
-        return None
-    # Whatever a file says, documents are never taken for names of files to open.
-    return _SAVED[content["class"]](**content["settings"] | {"input": "content"})
 
 
 def _phrases(terms: Sequence[str]) -> list[str]:

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from corexq.tree import Node
-from corexq.views.findings import Findings, Sample
+from corexq.views.findings import Findings, RowExamples
 from corexq.views.outline import LOW_SUPPORT, Outline
 from corexq.views.palette import answer_colours
 from corexq.views.profiles import AnswerShares, by_scale, state_names
@@ -18,7 +18,7 @@ _MARKED_WORDS = 20  # per topic, in its documents
 _EXCERPT = 320  # letters
 
 
-def explorer_data(findings: Findings, sample: Sample | None) -> dict[str, Any]:
+def explorer_data(findings: Findings, sample: RowExamples | None) -> dict[str, Any]:
     """The JSON value that report.js reads."""
     outline = findings.outline
     kept = outline.leaves

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from corexq.views import plots
 from corexq.views.dot import FONT
-from corexq.views.findings import Findings, Sample
+from corexq.views.findings import Findings, RowExamples
 
 _MOST_FACTORS = 50  # in one plot, which grows with each
 _TOPICS_WITH_WORDS = 4  # a taste only; the explorer lists every topic's words
@@ -29,7 +29,7 @@ class Image(NamedTuple):
     shape: str = ""  # a class in report.css
 
 
-def factor_images(findings: Findings, sample: Sample | None) -> Iterator[Image]:
+def factor_images(findings: Findings, sample: RowExamples | None) -> Iterator[Image]:
     """Plots of what the factors are."""
     outline = findings.outline
     if all(node.dead for node in outline.factors):

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from corexq.common.atomic import replacing
 from corexq.views.drawing import draw_outline
-from corexq.views.findings import Findings, Sample
+from corexq.views.findings import Findings, RowExamples
 from corexq.views.report import tables
 from corexq.views.report.explorer import explorer_data
 from corexq.views.text import clean, count
@@ -20,7 +20,7 @@ _SUMMARY_ROWS = 10  # so that it fits a notebook's screen
 def write_report(
     path: str | os.PathLike[str],
     findings: Findings,
-    sample: Sample | None = None,
+    sample: RowExamples | None = None,
     title: str | None = None,
 ) -> Path:
     """Write one HTML file that needs no network. Only `sample` brings in rows or documents."""

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from corexq.common.cells import answer_key
+from corexq.common.numbers import read_numbers
 from corexq.inputs.sources import Chunk, is_out_of_core
-from corexq.inputs.table.cells import Cells, answer_key
+from corexq.inputs.table.cells import Cells
 from corexq.inputs.table.checks import as_table, column_names
-from corexq.views.findings import Findings, Sample
+from corexq.views.findings import Findings, RowExamples
 from corexq.views.outline import Outline
 
 _ANOMALIES = 10
@@ -37,26 +39,28 @@ def findings_of(layer: Any, outline: Outline) -> Findings:
     return replace(
         found,
         loadings=loadings[["correlation", "kind"]].assign(also_close_to=rivals),
-        profiles=layer.profiles() if hasattr(layer, "profiles") else None,
+        profiles=layer._profiles(),
         mis=mi_table(layer),
     )
 
 
 def mi_table(layer: Any) -> pd.DataFrame:
     """A row per column or word, and a column per factor."""
-    names = layer.columns_ if hasattr(layer, "columns_") else layer.vocabulary_
+    names = layer.loadings().index
     return pd.DataFrame(layer.mis_.T, pd.Index(names, dtype=object))
 
 
-def sample_of(layer: Any, outline: Outline, data: Any) -> Sample:
+def sample_of(layer: Any, outline: Outline, data: Any) -> RowExamples:
     """What a report shows of the rows or documents in `data`."""
     factors = range(len(outline.factors))
     if outline.of_words:
         top = layer.top_documents(data, _DOCUMENTS)
         if "text" not in top:  # a matrix of counts
-            return Sample()
+            return RowExamples()
         groups = (top[top["topic"] == j] for j in factors)
-        return Sample(documents=[list(zip(g["document"], g["text"], strict=True)) for g in groups])
+        return RowExamples(
+            documents=[list(zip(g["document"], g["text"], strict=True)) for g in groups]
+        )
     found = layer.anomalies(data, _ANOMALIES)
     anomalies = pd.DataFrame(
         {
@@ -67,9 +71,9 @@ def sample_of(layer: Any, outline: Outline, data: Any) -> Sample:
         }
     )
     if is_out_of_core(data):
-        return Sample(anomalies)
+        return RowExamples(anomalies)
     pairs = [(leaf.name, j) for j in factors[:_EXAMPLES] for leaf in outline.strongest(j, 1)]
-    return Sample(anomalies, answers_and_scores(layer, outline, data, pairs))
+    return RowExamples(anomalies, answers_and_scores(layer, outline, data, pairs))
 
 
 def _worded(answers: str, outline: Outline) -> list[str]:
@@ -90,11 +94,11 @@ def answers_and_scores(
         raise TypeError("Plotting rows needs them in memory. Pass a sample.")
     scores, table = np.asarray(layer.transform(data)), as_table(data)
     names = [str(name) for name in column_names(table)]
-    if not hasattr(layer, "feature_names_in_") or not set(layer.feature_names_in_) <= set(names):
+    if not layer._is_named or not set(layer.feature_names_in_) <= set(names):
         names = [str(name) for name in layer.columns_]  # matched by position
     cells: Cells = replace(layer._cells, names=names)
     chunk = Chunk(table, np.empty(0), 0)
-    profiles = layer.profiles() if hasattr(layer, "profiles") else None
+    profiles = layer._profiles()
     found = []
     for column, j in pairs:
         order = [] if profiles is None else profiles.answer[profiles.column.astype(str) == column]
@@ -107,7 +111,7 @@ def answers_and_scores(
 def _as_read(codes: np.ndarray, keys: list[str], spellings: list[str], order: Any) -> pd.Series:
     """A column as the model reads it: without missing codes, and with one spelling per answer."""
     used = np.unique(codes[codes >= 0])
-    numbers = pd.to_numeric(pd.Series(keys, dtype=object), errors="coerce").to_numpy(float)
+    numbers = read_numbers(keys)
     if np.isfinite(numbers[used]).all():
         return pd.Series(np.append(numbers, np.nan)[codes])
     spelling = {answer_key(answer): answer for answer in order}

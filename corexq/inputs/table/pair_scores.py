@@ -12,19 +12,33 @@ from corexq.engine.pairwise.links import Links
 from corexq.engine.pairwise.screen import Screen
 from corexq.engine.pairwise.search import PairwiseGroups, find_structure
 from corexq.engine.size import MAX_AUTOMATIC_SIZE
-from corexq.estimators import Estimator, Gaussian, PlugIn
+from corexq.estimators import Estimator, Gaussian, PlugIn, resolve_estimator
 from corexq.estimators.columns import Column
+from corexq.estimators.custom import Custom
 from corexq.inputs.sources import Chunk, Source
 from corexq.inputs.table.encoding import Encoder
-from corexq.models.estimator_option import back_end_estimator
-from corexq.stream.sampling import DenseSample, dense_sample
+from corexq.stream.sampling import DenseRows, rows_within_budget, sample
 
-_MAX_ROWS = 3_000
-_MAX_CELLS = 10_000_000
-_ROWS_OF_ANY_TABLE = 500
+NOT_SAVED = " (not saved)"  # follows the name of a user's own estimator in a loaded model
+_MAX_ROWS = 3_000  # each pair costs a search for neighbours, and this many show any useful link
 # A pair with fewer complete rows is not scored.
 _MIN_PAIR_ROWS = 20
-_HEAVIEST_ROWS = 10
+_HEAVIEST_ROWS = 10  # left out of the usual weight, which they would otherwise set
+
+
+def back_end_estimator(option: Any) -> Estimator:
+    """The estimator that an `mi_estimator` other than None stands for."""
+    if isinstance(option, str) and option.endswith(NOT_SAVED):
+        raise ValueError(
+            f"This model was fitted with your own {option.removesuffix(NOT_SAVED)}, and its file "
+            "holds no code. To fit it again, first call set_params(mi_estimator=...)."
+        )
+    try:
+        estimator = resolve_estimator(option)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"mi_estimator: {error}") from error
+    # Tables of pairs bypass `estimate`, which a user's subclass of a built-in one may override.
+    return estimator if type(estimator).estimate is Estimator.estimate else Custom(estimator)
 
 
 def back_end_structure(
@@ -54,24 +68,24 @@ def back_end_structure(
 
 def _sample(source: Source, encoder: Encoder, seed: int) -> np.ndarray:
     """A bounded sample of rows without weights, which estimators do not take."""
-    size = int(np.clip(_MAX_CELLS // len(encoder.codings), _ROWS_OF_ANY_TABLE, _MAX_ROWS))
-    sample = dense_sample(source.chunks.map(_values, encoder), 2 * size, seed)
+    size = rows_within_budget(len(encoder.codings), _MAX_ROWS)
+    drawn = sample(source.chunks.map(_values, encoder), 2 * size, seed)
     rng = np.random.default_rng(seed)
     if any(coding.kind == "continuous" for coding in encoder.codings):
-        copies = _thinned(sample, rng)
+        copies = _thinned(drawn.weights, rng)
     else:  # answers coincide by nature, and how often they do is the information
-        expected = sample.weights / max(source.unit, sample.weights.sum() / size)
+        expected = drawn.weights / max(source.unit, drawn.weights.sum() / size)
         copies = np.floor(expected + rng.random(len(expected))).astype(np.int64)
-    return sample.values[rng.permutation(np.arange(len(copies)).repeat(copies))[:size]]
+    return drawn.values[rng.permutation(np.arange(len(copies)).repeat(copies))[:size]]
 
 
-def _thinned(sample: DenseSample, rng: np.random.Generator) -> np.ndarray:
+def _thinned(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Keep each row with a chance that grows with its weight. A copy would look like dependence."""
-    usual = np.sort(sample.weights)[: max(len(sample.weights) - _HEAVIEST_ROWS, 1)]
-    return (rng.random(len(sample.weights)) < sample.weights * usual.sum() / (usual @ usual)) * 1
+    usual = np.sort(weights)[: max(len(weights) - _HEAVIEST_ROWS, 1)]
+    return (rng.random(len(weights)) < weights * usual.sum() / (usual @ usual)) * 1
 
 
-def _values(chunk: Chunk, encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:
+def _values(chunk: Chunk, encoder: Encoder) -> DenseRows:
     """Numbers as they are, text as the number of its level, and NaN where missing."""
     is_text = np.array([bool(coding.answers) for coding in encoder.codings])
     positions = np.array([coding.position for coding in encoder.codings])
@@ -81,7 +95,7 @@ def _values(chunk: Chunk, encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:
     if is_text.any():
         levels = encoder.levels(chunk)[:, is_text]
         values[:, is_text] = np.where(levels > 0, levels, np.nan)
-    return values, chunk.weights
+    return DenseRows(values, chunk.weights)
 
 
 class _Scorer:

@@ -140,7 +140,6 @@ def test_a_weight_column_does_not_shift_the_plotted_column(survey):
     [
         (lambda model, _: model.plot_size_curve(), "size was given"),
         (lambda model, _: model.plot_profile(5), "no factor 5"),
-        (lambda model, _: model.plot_topic_words(), "needs a topic model, not a CorEx"),
         (lambda model, rows: model.plot_column(rows, "wave"), "does not use a column 'wave'"),
         (lambda model, rows: model.plot_column(rows, "noise"), "'noise' has no factor"),
         (lambda model, _: model.draw(stability=True), "stability must be the table"),
@@ -197,3 +196,17 @@ def test_topic_plots_match_the_topic_tables(topics, texts):
     ax = topics.plot_prevalence(texts, ["sky", "ice", "food"] * 50, topics=["space"], ax=new_axes())
     shares = dict(zip(ticks(ax.get_xticklabels()), ax.images[0].get_array()[0], strict=True))
     assert shares == {"food": 0, "ice": 0, "sky": 1}
+
+
+@pytest.mark.parametrize(
+    ("layer", "offered"),
+    [
+        (cq.CorEx(), {"plot_column", "plot_profile"}),
+        (cq.LinearCorEx(), {"plot_column"}),
+        (cq.TopicModel(), {"plot_topic_words", "plot_prevalence"}),
+    ],
+)
+def test_a_model_offers_only_the_plots_that_it_can_draw(layer, offered):
+    special = {"plot_column", "plot_profile", "plot_topic_words", "plot_prevalence"}
+    for model in (layer, cq.CorExTree((layer, "auto"))):
+        assert {name for name in special if hasattr(model, name)} == offered

@@ -7,16 +7,17 @@ from sklearn.metrics import adjusted_rand_score
 
 from corexq.datasets import hierarchy
 from corexq.engine.discrete.affinity import affinity
-from corexq.engine.discrete.fit import DiscreteFit, reassign_by_affinity
-from corexq.engine.discrete.moves import repaired
+from corexq.engine.discrete.fit import DiscreteFit
 from corexq.engine.discrete.start import Groups
+from corexq.engine.structure.assignment import reassign_by_affinity
+from corexq.engine.structure.moves import repaired
 
 TRUTH = np.repeat(np.arange(4), 6)
 
 
 def fit_from(table, parents):
     members = torch.tensor(np.asarray(parents)[:, None] == np.arange(max(parents) + 1))
-    classes = Groups.of(table, members, table.ordinal_scores).classes(table, 3)
+    classes = Groups.of(table, members, table.ordinal_scores).params(table, 3)
     return DiscreteFit.of(table, classes, lambda: None, max_iter=15)
 
 

@@ -1,0 +1,138 @@
+"""The arguments of the commands for tables, and those that all commands share."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+
+def add_tree(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "file",
+        type=as_path,
+        metavar="FILE",
+        help="CSV, TSV, xlsx, SPSS or .npy file, or a Parquet file or folder",
+    )
+    add_results_folder(parser)
+    add = add_reading(parser, tables=True, documents=False)
+    add(
+        "--columns",
+        nargs="+",
+        action="extend",
+        metavar="NAMES",
+        help="use only these, such as age,E1:O10",
+    )
+    add(
+        "--exclude", nargs="+", action="extend", default=[], metavar="NAMES", help="leave these out"
+    )
+    add(
+        "--missing",
+        action="extend",
+        type=_codes,
+        default=[],
+        metavar="CODE",
+        help="a code that means no answer; may be repeated",
+    )
+    add("--labels", type=as_path, metavar="FILE", help="CSV file with column,label")
+    add(
+        "--type",
+        action="append",
+        type=_column_type,
+        default=[],
+        dest="types",
+        metavar="NAMES=TYPE",
+        help="ordinal, categorical, continuous, or answers in order such as 'low<mid<high'",
+    )
+    add("--weights", metavar="COLUMN", help="survey weights, whose scale does not matter")
+    add("--counts", metavar="COLUMN", help="how many times each row occurred")
+    add = add_fitting(parser)
+    add(
+        "--layers",
+        type=as_sizes,
+        default=("auto", "auto"),
+        metavar="SIZES",
+        help="factors per layer, such as 5,1 (default: auto)",
+    )
+    add("--states", type=int, default=3, metavar="N", help="states per factor (default: 3)")
+    add("--linear", action="store_true", help="continuous factors, for numeric columns")
+    add("--mi-estimator", metavar="NAME", help="how columns are matched to factors, such as ksg")
+    add(
+        "--stability",
+        action=argparse.BooleanOptionalAction,
+        help="measure each column's support by refitting (default: unless the table is large)",
+    )
+
+
+def add_apply(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=as_path, metavar="MODEL", help="a saved model")
+    parser.add_argument("file", type=as_path, metavar="FILE", help="new rows or documents")
+    parser.add_argument(
+        "--out", type=as_path, required=True, metavar="CSV", help="where to write the scores"
+    )
+    add_reading(parser, tables=True, documents=True)
+
+
+def add_demo(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--out",
+        type=as_path,
+        default=Path("corexq-demo"),
+        metavar="DIR",
+        help="folder for the results (default: corexq-demo)",
+    )
+
+
+def add_results_folder(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--out", type=as_path, required=True, metavar="DIR", help="folder for the results")
+    add("--no-rows", action="store_true", help="keep single rows and documents out of the report")
+
+
+def add_reading(parser: argparse.ArgumentParser, tables: bool, documents: bool) -> Any:
+    add = parser.add_argument_group("reading").add_argument
+    add("--encoding", metavar="NAME", help="if not UTF-8, UTF-16 or cp1252")
+    add("--sheet", metavar="NAME", help="a workbook's sheet")
+    add("--id-column", metavar="COLUMN", help="copied to the scores (default: inferred)")
+    if tables:
+        add("--decimal", choices=[".", ","], metavar="MARK", help=". or , if 1,234 could be either")
+    if documents:
+        add("--text-column", metavar="COLUMN", help="holds the documents (default: inferred)")
+    return add
+
+
+def add_fitting(parser: argparse.ArgumentParser) -> Any:
+    add = parser.add_argument_group("fitting").add_argument
+    add("--seed", type=int, default=0, metavar="N", help="the random seed (default: 0)")
+    add("--device", default="cpu", help="cpu or cuda (default: cpu)")
+    return add
+
+
+def as_path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def as_size(text: str) -> int | str:
+    text = text.strip().lower()
+    if text != "auto" and not (text.isdecimal() and int(text) > 0):
+        raise argparse.ArgumentTypeError(f"{text!r} is neither a whole number above 0 nor auto")
+    return text if text == "auto" else int(text)
+
+
+def as_sizes(text: str) -> tuple[int | str, ...]:
+    return tuple(map(as_size, text.split(",")))
+
+
+def _codes(text: str) -> list[float | str]:
+    """Several numbers may share one option. A worded answer may hold commas, so it is whole."""
+    from corexq.common.numbers import as_number  # loads pandas, which `--help` should not wait for
+
+    codes = [code for part in text.split(",") if (code := as_number(part)) is not None]
+    if len(codes) <= text.count(","):
+        return [text]
+    return [int(code) if code.is_integer() else code for code in codes]
+
+
+def _column_type(text: str) -> tuple[str, str | list[str]]:
+    names, _, kind = text.rpartition("=")
+    if not names:
+        raise argparse.ArgumentTypeError(f"{text!r} is not like region=categorical")
+    return names, kind.split("<") if "<" in kind else kind.lower()

@@ -1,0 +1,1 @@
+"""The search for groups of columns, which discrete and continuous factors share."""

@@ -1,0 +1,152 @@
+"""What the search needs of a fit, whether its factors are discrete or continuous."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
+
+import torch
+from torch import Tensor
+
+from corexq.engine.em import EMRun, Family, Progress, run_em
+
+
+class GroupParams(Protocol):
+    """The parameters of some factors. Their groups may overlap while they are on trial."""
+
+    @property
+    def members(self) -> Tensor:
+        """(n_columns, n_factors) boolean."""
+
+    def take(self, factors: Tensor) -> Self:
+        """Some of the factors, in the order given."""
+
+    def beside(self, others: Sequence[Self]) -> Self:
+        """These factors, then those of `others`."""
+
+
+Params = TypeVar("Params", bound=GroupParams)
+
+
+class Trial(NamedTuple):
+    """How long EM runs on proposed groups before their TCs are compared."""
+
+    max_iter: int
+    tolerance: float = 0.0
+
+
+@dataclass(frozen=True)
+class TableFit(ABC, Generic[Params]):
+    """A factor for each group of columns, and the sums that they give on a table."""
+
+    table: Any
+    run: EMRun[Params]
+    progress: Progress
+
+    # EM iterations after which a start can be judged, or a column moved.
+    first_steps: ClassVar[int]
+
+    @classmethod
+    def of(
+        cls,
+        table: Any,
+        params: Params,
+        progress: Progress,
+        max_iter: int | None = None,
+        tolerance: float = 0.0,
+    ) -> Self:
+        """Run EM from `params`."""
+        family, steps = cls.family(table, params), max_iter or cls.first_steps
+        return cls(table, run_em(table.rows, family, params, steps, tolerance, progress), progress)
+
+    def restarted(self, params: Params, max_iter: int | None = None, tolerance: float = 0) -> Self:
+        """A fit to the same table from other parameters."""
+        return self.of(self.table, params, self.progress, max_iter, tolerance)
+
+    def continued(self, max_iter: int, tolerance: float) -> Self:
+        """More EM with the same groups."""
+        params = self.family(self.table, self.run.params).m_step(self.run.sums)
+        return self.then(self.restarted(params, max_iter, tolerance))
+
+    def then(self, later: Self) -> Self:
+        """`later`, with this fit's history before its own."""
+        return replace(later, run=later.run._replace(history=self.run.history + later.run.history))
+
+    @cached_property
+    def members(self) -> Tensor:
+        """(n_columns, n_factors) boolean."""
+        return self.run.params.members
+
+    @cached_property
+    def parents(self) -> Tensor:
+        """(n_columns,) each column's factor, or -1."""
+        return parents_of(self.members)
+
+    @property
+    def n_factors(self) -> int:
+        return self.members.shape[1]
+
+    @property
+    def tc(self) -> float:
+        return self.run.history[-1]
+
+    @staticmethod
+    @abstractmethod
+    def family(table: Any, params: Params) -> Family[Params]:
+        """The E and M steps for the groups of `params`."""
+
+    @property
+    @abstractmethod
+    def mis(self) -> Tensor:
+        """(n_columns, n_factors) the MI of every column with every factor, where answered."""
+
+    @property
+    @abstractmethod
+    def loadings(self) -> Tensor:
+        """(n_columns, n_factors) each column's correlation with its own factor, else 0."""
+
+    @abstractmethod
+    def covariance_times(self, vectors: Tensor) -> Tensor:
+        """The standardised columns' covariance times (n_columns, width) vectors."""
+
+    @abstractmethod
+    def best_parents(self) -> Tensor:
+        """(n_columns,) the factor whose other columns say most about each, or -1."""
+
+    @abstractmethod
+    def with_parents(self, parents: Tensor) -> Self:
+        """Move columns to new parents. A factor left with under two columns is dropped."""
+
+    @abstractmethod
+    def real_factors(self) -> Tensor:
+        """(n_factors,) which factors explain more than a search would find in noise."""
+
+    @abstractmethod
+    def chance_tcs(self, members: Tensor) -> Tensor:
+        """(n_groups,) the TC that new groups of unattached columns could have by chance."""
+
+    @abstractmethod
+    def starts(self, columns: Tensor, count: int, seed: int) -> list[Params]:
+        """A few proposals of up to `count` groups among the columns that a mask picks."""
+
+    @abstractmethod
+    def proposal(self, members: Tensor, loadings: Tensor) -> Params:
+        """Parameters to start EM from, for groups with about these loadings."""
+
+    @abstractmethod
+    def restarts(self, seed: int) -> tuple[list[Params], Trial]:
+        """The same groups from other parameters, if that can help, and the trial they need."""
+
+
+AnyFit = TypeVar("AnyFit", bound=TableFit[Any])
+
+
+def members_of(parents: Tensor, n_factors: int) -> Tensor:
+    """(n_columns, n_factors) boolean, from each column's factor or -1."""
+    return parents[:, None] == torch.arange(n_factors)
+
+
+def parents_of(members: Tensor) -> Tensor:
+    """The inverse of `members_of`."""
+    return (members * torch.arange(1, members.shape[1] + 1)).sum(1) - 1

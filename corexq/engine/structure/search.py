@@ -1,0 +1,52 @@
+"""The search for the groups that explain most TC: the best start, then repairs while TC rises.
+
+The objective is that of Ver Steeg and Galstyan (2014), arXiv:1406.1222.
+"""
+
+from typing import Any
+
+from corexq.engine.structure.assignment import (
+    reassign_by_affinity,
+    reassign_by_mi,
+    without_chance_factors,
+)
+from corexq.engine.structure.fit import AnyFit, TableFit
+from corexq.engine.structure.moves import MARGIN, repaired
+
+# Of the starts this close to the best TC, the first is taken: it keeps answers in their order.
+_TIE = 0.01
+_MAX_REPAIRS = 8  # each makes all compatible moves at once, so two or three are usual
+# Enough to rank rival structures. The final parameters come from a longer run.
+_SEARCH_STEPS = 30
+_SEARCH_TOLERANCE = 1e-4
+
+
+def search(blank: AnyFit, max_factors: int, seed: int) -> AnyFit:
+    """The best fit found with at most `max_factors` factors, from one that has none."""
+    varies = blank.table.varies
+    max_factors = min(max_factors, int(varies.sum()) // 2)
+    if max_factors == 0:
+        return blank
+    fits = [blank.restarted(start) for start in blank.starts(varies, max_factors, seed)]
+    leader = max(map(_merit, fits))
+    fit = _local_optimum(next(f for f in fits if _merit(f) >= leader - _TIE * abs(leader)))
+    for attempt in range(_MAX_REPAIRS):
+        params = repaired(fit, max_factors, seed + attempt)
+        if params is None:
+            break
+        rival = _local_optimum(fit.restarted(params))
+        if rival.tc <= fit.tc * (1 + _SEARCH_TOLERANCE):
+            break
+        fit = rival
+    return fit
+
+
+def _merit(fit: TableFit[Any]) -> float:
+    """TC, with close calls going to the fit that uses more of the factors asked for."""
+    tcs = fit.run.tcs
+    return fit.tc + float(tcs.clamp(max=MARGIN * tcs.median().clamp(max=1)).sum())
+
+
+def _local_optimum(fit: AnyFit) -> AnyFit:
+    fit = reassign_by_affinity(fit).continued(_SEARCH_STEPS, _SEARCH_TOLERANCE)
+    return reassign_by_mi(without_chance_factors(reassign_by_affinity(fit)))

@@ -1,0 +1,174 @@
+"""The saved state of layers that are fitted to tables."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from corexq.engine.discrete.layer import DiscreteLayer
+from corexq.engine.gaussian.layer import GaussianLayer
+from corexq.inputs.table.cells import Cells
+from corexq.inputs.table.encoding import Coding, Encoder
+from corexq.inputs.table.margins import Margins
+from corexq.inputs.table.normal_scores import NumberReader
+from corexq.models.description import Description
+from corexq.models.persistence.schema import (
+    Content,
+    Kind,
+    check_shapes,
+    layer_state,
+    restore_layer,
+    tensors,
+)
+
+_TABLE_SHAPES = {
+    "tcs": "factors",
+    "description.groups": "usable < factors",
+    "description.kinds": "usable",
+    "description.mis": "factors usable",
+    "description.correlations": "usable",
+    "description.directed": "usable",
+    "description.second": "usable < factors",
+    "description.reliabilities": "factors",
+}
+_DISCRETE_SHAPES = {
+    "codings": "usable",
+    "layer.marginal": "levels 1",
+    "layer.log_ratios": "levels states",
+    "layer.log_priors": "factors states",
+    "layer.score_weights": "levels 1",
+    "level_values": "levels",
+}
+_LINEAR_SHAPES = {
+    "numbers.knots": "knots usable",
+    "numbers.scores": "knots usable",
+    "numbers.mean": "columns",
+    "numbers.scale": "columns",
+    "layer.loadings": "usable",
+    "layer.between": "factors factors",
+}
+
+
+def _table_state(model: Any) -> Content:
+    found = model._description
+    return layer_state(model) | {
+        "columns": model.columns_,
+        "named": model._is_named,
+        "labels": model.labels_,
+        "missing": list(model._cells.missing),
+        "strays": model._cells.strays,
+        "weighting": model._weighting,
+        "set_aside": model._set_aside_by_position(),
+        "description": {
+            "groups": found.groups,
+            "kinds": found.kinds,
+            "mis": found.mis,
+            "correlations": found.correlations,
+            "directed": found.directed,
+            "second": found.second,
+            "reliabilities": found.reliabilities,
+        },
+    }
+
+
+def _restore_table(model: Any, state: Content, shapes: dict[str, str], **lengths: int) -> None:
+    n_columns = len(state["columns"])
+    n_usable = n_columns - len(state["set_aside"])
+    check_shapes(state, _TABLE_SHAPES | shapes, columns=n_columns, usable=n_usable, **lengths)
+    restore_layer(model, state)
+    saved = state["description"]
+    found = Description(
+        groups=saved["groups"],
+        kinds=saved["kinds"],
+        mis=saved["mis"],
+        correlations=saved["correlations"],
+        directed=saved["directed"],
+        second=saved["second"],
+        reliabilities=saved["reliabilities"],
+    )
+    model._describe(state["columns"], state["set_aside"], found)
+    model.labels_, model._weighting = state["labels"], state["weighting"]
+    model._cells = Cells(state["columns"], state["missing"], state["strays"])
+    if state["named"]:
+        model.feature_names_in_ = np.array([str(name) for name in model.columns_], dtype=object)
+
+
+def _discrete_state(model: Any) -> Content:
+    layer = model._layer
+    return _table_state(model) | {
+        "codings": [
+            {
+                "position": coding.position,
+                "kind": coding.kind,
+                "implicit": coding.implicit,
+                "values": coding.values,
+                "answers": coding.answers,
+                "levels": coding.levels,
+                "open_ends": coding.open_ends,
+            }
+            for coding in model._encoder.codings
+        ],
+        "layer": {
+            "marginal": layer.marginal.numpy(),
+            "log_ratios": layer.log_ratios.numpy(),
+            "log_priors": layer.log_priors.numpy(),
+            "score_weights": layer.score_weights.numpy(),
+        },
+        "level_values": model._level_values,
+    }
+
+
+def _restore_discrete(model: Any, state: Content) -> None:
+    codings = [
+        Coding(
+            position=saved["position"],
+            kind=saved["kind"],
+            implicit=saved["implicit"],
+            values=saved["values"],
+            answers=saved["answers"],
+            levels=saved["levels"],
+            open_ends=saved["open_ends"],
+        )
+        for saved in state["codings"]
+    ]
+    n_levels = sum(coding.n_levels + 1 for coding in codings)
+    _restore_table(model, state, _DISCRETE_SHAPES, levels=n_levels)
+    model._encoder, model._level_values = Encoder(model._cells, codings), state["level_values"]
+    arrays = tensors(state["layer"])
+    model._layer = DiscreteLayer(
+        layout=model._encoder.layout,
+        parents=torch.from_numpy(state["description"]["groups"]),
+        marginal=arrays["marginal"],
+        log_ratios=arrays["log_ratios"],
+        log_priors=arrays["log_priors"],
+        tcs=torch.from_numpy(state["tcs"]),
+        score_weights=arrays["score_weights"],
+    )
+
+
+def _linear_state(model: Any) -> Content:
+    reader, layer = model._reader, model._layer
+    return _table_state(model) | {
+        "numbers": {
+            "knots": reader.margins.values,
+            "scores": reader.margins.scores,
+            "mean": reader.mean,
+            "scale": reader.scale,
+        },
+        "layer": {"loadings": layer.loadings.numpy(), "between": layer.between.numpy()},
+    }
+
+
+def _restore_linear(model: Any, state: Content) -> None:
+    _restore_table(model, state, _LINEAR_SHAPES)
+    saved, arrays = state["numbers"], tensors(state["layer"])
+    margins = Margins(saved["knots"], saved["scores"])
+    model._reader = NumberReader(
+        model._cells, model._usable, margins, saved["mean"], saved["scale"]
+    )
+    parents = torch.from_numpy(state["description"]["groups"])
+    model._layer = GaussianLayer(parents, arrays["loadings"], arrays["between"])
+
+
+DISCRETE = Kind("corexq.models.corex:CorEx", _discrete_state, _restore_discrete, {})
+LINEAR = Kind("corexq.models.linear:LinearCorEx", _linear_state, _restore_linear, {})
