@@ -277,67 +277,6 @@ class StatePlots(Display):
         return _plots().plot_profile(profiles, outline.names[1][j], ax)
 
 
-class TopicPlots(Display):
-    """The plots of a model of documents."""
-
-    def plot_topic_words(
-        self, topic: int | str = 0, *, top: int = 10, ax: "Axes | None" = None
-    ) -> "Axes":
-        """A bar for each of a topic's strongest words.
-
-        Parameters
-        ----------
-        topic : int or str
-            A position or a name.
-        top : int
-            The most words.
-        ax : Axes, optional
-            By default, those of a new figure.
-
-        Returns
-        -------
-        Axes
-        """
-        outline = self._outline()
-        j = outline.position(topic)
-        words = outline.word_mis(j, top)
-        return _plots().plot_topic_words(words, outline.names[1][j], outline.colours[1][j], ax)
-
-    def plot_prevalence(
-        self,
-        texts: Any = None,
-        by: Any = None,
-        freq: str | None = None,
-        *,
-        topics: list[int | str] | None = None,
-        ax: "Axes | None" = None,
-    ) -> "Axes":
-        """The share of documents that have each topic.
-
-        Parameters
-        ----------
-        texts : documents, optional
-            By default, the training texts.
-        by, freq
-            As in `prevalence`. Groups give a heat map, and times give lines.
-        topics : list, optional
-            Positions or names. By default, all.
-        ax : Axes, optional
-            By default, those of a new figure.
-
-        Returns
-        -------
-        Axes
-        """
-        layer = self._first_layer()
-        outline = self._outline()
-        every = range(len(outline.factors))
-        chosen = list(every if topics is None else map(outline.position, topics))
-        shares = view_data.prevalence_of(layer, outline, texts, by, freq)
-        shares = shares.take(chosen, axis=shares.ndim - 1)
-        return _plots().plot_prevalence(shares, [outline.colours[1][j] for j in chosen], ax)
-
-
 def _with_support(tree: Tree, stability: Any) -> Tree:
     if not isinstance(stability, pd.DataFrame) or not {"factor", "support"} <= set(stability):
         raise TypeError("stability must be the table that corexq.stability(model, data) returns.")

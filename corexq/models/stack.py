@@ -17,8 +17,9 @@ from corexq.common.options import size_option, whole_number
 from corexq.inputs.sources import Chunk, Source
 from corexq.models.base import FactorModel, Model
 from corexq.models.corex import CorEx
-from corexq.models.display import StatePlots, TablePlots, TopicPlots
+from corexq.models.display import StatePlots, TablePlots
 from corexq.models.tabular import TableModel
+from corexq.models.topic_plots import TopicPlots
 from corexq.tree import Tree
 
 

@@ -13,7 +13,7 @@ from corexq.engine.topics.family import Scorer
 from corexq.inputs.sources import Chunk
 from corexq.inputs.text.documents import holds_texts, texts_of
 from corexq.models.base import FactorModel
-from corexq.models.display import TopicPlots
+from corexq.models.topic_plots import TopicPlots
 from corexq.stream.batch import Batch
 from corexq.tree import Node
 
