@@ -50,6 +50,26 @@ class Node:
 
 
 @dataclass(frozen=True)
+class ExtraEdge:
+    """A column's link to a factor of the first layer that is not its parent.
+
+    Attributes
+    ----------
+    column, factor : int
+        Positions in levels 0 and 1.
+    mi : float
+        The nats that they share, given the column's parent.
+    sign : int
+        As in `Node`.
+    """
+
+    column: int
+    factor: int
+    mi: float
+    sign: int
+
+
+@dataclass(frozen=True)
 class Tree:
     """A fitted model's columns or words and its factors, as plain values.
 
@@ -59,6 +79,7 @@ class Tree:
         Level 0 holds the columns or words, and level n the factors of layer n. A word that is
         anchored in several topics has one node for each.
     leaves : {"columns", "words"}
+    extra_edges : tuple of ExtraEdge
 
     Examples
     --------
@@ -73,6 +94,7 @@ class Tree:
 
     levels: tuple[tuple[Node, ...], ...]
     leaves: Literal["columns", "words"] = "columns"
+    extra_edges: tuple[ExtraEdge, ...] = ()
 
     def children(self, level: int) -> list[list[int]]:
         """For each node of `level`, its children's positions: anchors, then strongest first.

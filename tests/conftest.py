@@ -37,6 +37,38 @@ def bfi(data_dir):
 
 
 @pytest.fixture(scope="session")
+def questionnaire(data_dir, big5, bfi):
+    """Reads one of the 11 questionnaires by name: its items, with NaN for gaps, and their key."""
+
+    def read(name):
+        if name in ("big5", "bfi"):
+            items, key = big5 if name == "big5" else bfi
+            return items.mask(items == 0), key["scale"]
+        key = pd.read_csv(data_dir / f"questionnaires/{name}.key.csv")
+        return pd.read_csv(data_dir / f"questionnaires/{name}.csv.gz")[key["item"]], key["scale"]
+
+    return read
+
+
+@pytest.fixture(scope="session")
+def plant():
+    """Ratings from 1 to 5, and the factors behind them, from loadings and factor correlations."""
+
+    def draw(loadings, between, n_rows, seed=0):
+        rng = np.random.default_rng(seed)
+        if np.isscalar(between):
+            between = between + (1 - between) * np.eye(loadings.shape[1])
+        factors = rng.normal(size=(n_rows, len(between))) @ np.linalg.cholesky(between).T
+        noise = np.sqrt(1 - (loadings @ between * loadings).sum(1))
+        values = factors @ loadings.T + noise * rng.normal(size=(n_rows, len(noise)))
+        return pd.DataFrame(np.digitize(values, [-1.3, -0.5, 0.5, 1.3]) + 1).add_prefix(
+            "q"
+        ), factors
+
+    return draw
+
+
+@pytest.fixture(scope="session")
 def ratings():
     """Three planted groups of five ratings from 1 to 5; the second of each group is reversed."""
     table, groups = gaussian_groups(3, 5, 800, signal=1.3)

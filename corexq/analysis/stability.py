@@ -29,12 +29,13 @@ def support(
 
 
 def aligned(found: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """`found` renumbered to match `reference`. Unattached stays -1; an extra factor becomes -2."""
+    """`found` renumbered to match `reference`. Unattached stays -1; extra factors come last."""
     both = (found >= 0) & (reference >= 0)
     overlap = np.zeros((found.max() + 1, reference.max() + 1))
     np.add.at(overlap, (found[both], reference[both]), 1)
-    numbers = np.full(len(overlap) + 1, -2)
-    numbers[-1] = -1
     ours, theirs = linear_sum_assignment(overlap, maximize=True)
+    numbers = np.full(len(overlap) + 1, -1)
     numbers[ours] = theirs
+    extra = np.flatnonzero(numbers[:-1] < 0)
+    numbers[extra] = overlap.shape[1] + np.arange(len(extra))
     return numbers[found]

@@ -1,5 +1,6 @@
 """`corexq apply`: scoring a new file with a saved model."""
 
+import warnings
 from argparse import Namespace
 from typing import Any
 
@@ -17,6 +18,9 @@ from corexq.files.streams import first_rows
 from corexq.files.text import suffix_of
 from corexq.models.persistence import load
 from corexq.models.tabular import TableModel
+
+# A short form drops at least this share of the columns. Fewer were more likely renamed by mistake.
+_FEWEST_DROPPED = 0.2
 
 
 def run(options: Namespace) -> None:
@@ -44,7 +48,7 @@ def run(options: Namespace) -> None:
 
 
 def _model_columns(columns: list[str], layer: TableModel, is_array: bool) -> list[str]:
-    """What the file calls the model's columns, in its order. Those set aside may be absent."""
+    """What the file calls the model's columns, in its order. It may have only some of them."""
     names = [str(name) for name in layer.columns_]
     matches = match_names(names, columns)
     if not layer._is_named and (is_array or not matches):
@@ -54,9 +58,19 @@ def _model_columns(columns: list[str], layer: TableModel, is_array: bool) -> lis
                 f"{len(columns):,}."
             )
         return columns
-    spare = set(map(str, layer.set_aside_))
-    if absent := [name for name in names if name not in matches and name not in spare]:
-        raise ValueError(f"The file lacks columns that the model needs: {listing(absent, 8)}.")
+    attached = [name for name, j in zip(names, layer.groups_, strict=True) if j >= 0]
+    absent = [name for name in attached if name not in matches]
+    if absent and not _FEWEST_DROPPED * len(attached) <= len(absent) < len(attached):
+        raise ValueError(
+            f"The file lacks columns that the model needs: {listing(absent, 8)}. "
+            "If they were not asked, add them as empty columns."
+        )
+    if absent:
+        warnings.warn(
+            f"The file has {len(attached) - len(absent):,} of the model's {len(attached):,} "
+            f"columns. It is scored as a short form, without {listing(absent, 8)}.",
+            stacklevel=2,
+        )
     return [matches.get(name, name) for name in names]
 
 

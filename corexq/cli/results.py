@@ -77,11 +77,12 @@ def write_scores(
     `pick` gives what the model reads of some rows.
     """
     names = list(model.get_feature_names_out())
+    score = model.transform if model.tree_.leaves == "words" else model.scores
     has_ids = id_column is not None or not names
 
     def scored(part: pd.DataFrame) -> pd.DataFrame:
         # Adding 0 turns the -0 of rounding into 0.
-        scores = pd.DataFrame(np.round(np.asarray(model.transform(pick(part)), float), 6) + 0.0)
+        scores = pd.DataFrame(np.round(np.asarray(score(pick(part)), float), 6) + 0.0)
         if has_ids:
             scores.insert(0, "id", _as_ids(part[id_column]) if id_column else part.index)
         return scores
@@ -138,6 +139,8 @@ def say_factors(model: CorExTree) -> None:
             say(text, indent=4)
     if len(factors) > _MOST_FACTORS_PRINTED:
         say(f"and {len(factors) - _MOST_FACTORS_PRINTED} more", indent=2)
+    if tree.leaves == "columns" and (others := list(model.solutions(3))[1:]):
+        say(f"The next best sizes are {' and '.join(map(str, others))}, for --layers.")
     for level, layer in enumerate(model.layers_[1:], start=2):
         size = counted(layer.n_factors_, "factor")
         say(f"Layer {level} has {size}, explaining {layer.tc_:.2f} nats.")

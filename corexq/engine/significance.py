@@ -10,7 +10,7 @@ from torch import Tensor
 _FALSE_DISCOVERY_RATE = 0.002
 _GRID = torch.arange(-4, 10, 0.1, dtype=torch.float64)  # z-scores at which densities are compared
 _CROWD = 10  # columns; a smaller excess over noise could be luck
-_FACTOR_MARGIN = 3.0  # nats, so that noise rarely gives any factor at all
+FACTOR_MARGIN = 3.0  # nats, so that noise rarely gives any factor at all
 
 
 def chi_square_tail(statistic: Tensor, freedom: Tensor | float) -> Tensor:
@@ -55,4 +55,4 @@ def chance_evidence(parameters: Tensor, sizes: Tensor, n_columns: int) -> Tensor
     """
     sizes = sizes.double()
     choices = math.lgamma(n_columns + 1) - (sizes + 1).lgamma() - (n_columns - sizes + 1).lgamma()
-    return parameters + choices + _FACTOR_MARGIN
+    return parameters + choices + FACTOR_MARGIN

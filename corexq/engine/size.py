@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 MAX_AUTOMATIC_SIZE = 128  # more than anyone reads, and the search for a size grows with it
-_FIRST_SIZE = 8  # most tables have fewer, which one fit then shows
+FIRST_SIZE = 8  # most tables have fewer, which one fit then shows
 # A factor's price is this share of the mean factor's TC, or half of its own TC if that is less.
 # Splitting two items off a trait gains too little to pay it; a weak factor of its own does pay.
 _PRICE = 0.1
@@ -30,13 +30,19 @@ def choose_size(
     """
     limit = min(limit, MAX_AUTOMATIC_SIZE)
     curve = _Curve(attempts)
-    size = min(_FIRST_SIZE, limit)
+    size = min(FIRST_SIZE, limit)
     while curve.add(size) == size < limit and curve.best() == size:
         size = min(2 * size, limit)
     while (between := curve.next_size()) is not None:
         curve.add(between)
     chosen = curve.smallest_within_noise()
     return chosen, curve.table(chosen)
+
+
+def size_curve(tcs: dict[int, tuple[float, float]], chosen: int) -> pd.DataFrame:
+    """The table that users see, from each size's TC and its error."""
+    rows = [(size, *tcs[size], size == chosen) for size in sorted(tcs)]
+    return pd.DataFrame(rows, columns=["n_factors", "tc", "error", "chosen"])
 
 
 class _Curve:
@@ -77,7 +83,7 @@ class _Curve:
             return (best + far) // 2
         # The fall on the low side is the evidence for the choice, so show two steps of it.
         return next(
-            (s for s in (best - 1, best - 2) if 0 < s < _FIRST_SIZE and s not in self._asked), None
+            (s for s in (best - 1, best - 2) if 0 < s < FIRST_SIZE and s not in self._asked), None
         )
 
     def smallest_within_noise(self) -> int:
@@ -89,11 +95,8 @@ class _Curve:
         )
 
     def table(self, chosen: int) -> pd.DataFrame:
-        rows = [
-            (size, self._mean(pointwise), self._error(pointwise), size == chosen)
-            for size, pointwise in sorted(self._pointwise.items())
-        ]
-        return pd.DataFrame(rows, columns=["n_factors", "tc", "error", "chosen"])
+        rows = {size: (self._mean(tcs), self._error(tcs)) for size, tcs in self._pointwise.items()}
+        return size_curve(rows, chosen)
 
     def _worth(self, size: int) -> float:
         if size == 0:

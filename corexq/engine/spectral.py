@@ -8,6 +8,8 @@ from torch import Tensor
 _SOLVE_DIRECTLY_BELOW = 400  # up to here one product with the identity beats several passes
 # What is left of a vector that shrinks this much is partly rounding, and is made orthogonal again.
 _CANCELLED = 0.1
+_START_LOADING = 0.7  # of a group's best column: EM moves quickly from here, and slowly from 0 or 1
+_POWER_STEPS = 10  # the halves only have to start EM
 
 
 def normal(shape: tuple[int, ...], seed: int) -> Tensor:
@@ -57,6 +59,37 @@ def top_eigenvectors(
         if remainder.diagonal().abs().min() < _CANCELLED * values.abs().max():
             block = torch.linalg.qr(block - known.T @ (known @ block)).Q
     return values, (mixtures.T @ known).T.contiguous().double()
+
+
+def halves(
+    first: Tensor, members: Tensor, times: Callable[[Tensor], Tensor], seed: int
+) -> tuple[Tensor, list[int]]:
+    """Each large enough group cut in two by its first two components, and which those are.
+
+    The halves come side by side, as (n_columns, 2 * n_cut) directions that are 0 for other columns.
+    `first` holds the groups' first components, and `times` multiplies by the columns' covariance.
+    """
+    first = first / first.norm(dim=0).clamp(min=1e-12)
+    second = normal((len(members), 1), seed) * members
+    for _ in range(_POWER_STEPS):
+        second -= first * (first * second).sum(0)
+        second = times(second) * members
+        second /= second.norm(dim=0).clamp(min=1e-12)
+    second -= first * (first * second).sum(0)
+    # Two groups lie at right angles in this plane, whatever their sizes and their columns' signs.
+    # Squaring puts them at opposite ends of one axis.
+    points = torch.complex(first, second)
+    axis = points.square().square().sum(0).angle() / 4
+    points = points * torch.polar(torch.ones_like(axis), -axis)
+    is_first = points.real.abs() > points.imag.abs()
+    sides = torch.stack([points.real * is_first, points.imag * ~is_first], 2)
+    usable = (sides.count_nonzero(0) > 1).all(1)
+    return sides[:, usable].flatten(1), usable.nonzero()[:, 0].tolist()
+
+
+def rough_loadings(directions: Tensor) -> Tensor:
+    """(n_columns, n_groups) directions, 0 outside each group, scaled to start EM from."""
+    return directions * _START_LOADING / directions.abs().amax(0).clamp(min=1e-12)
 
 
 def rotations(values: Tensor, vectors: Tensor) -> list[Tensor]:

@@ -15,7 +15,7 @@ from corexq.common.options import listed
 from corexq.inputs.sources import Chunk, Source
 from corexq.models import persistence
 from corexq.models.display import Display
-from corexq.tree import Node, Tree
+from corexq.tree import ExtraEdge, Node, Tree
 
 _PROGRESS_DELAY = 2.0  # seconds before a bar appears
 
@@ -149,7 +149,7 @@ class FactorModel(Model):
     def tree_(self) -> Tree:
         """The layer as a frozen value, for drawing."""
         check_is_fitted(self)
-        return Tree((self._leaves(), self._factor_nodes()), self._leaf_kind)
+        return Tree((self._leaves(), self._factor_nodes()), self._leaf_kind, self._extra_edges())
 
     def _factor_nodes(self) -> tuple[Node, ...]:
         return tuple(
@@ -192,6 +192,9 @@ class FactorModel(Model):
     def _layer_above(self, size: Any) -> Any:
         """The model to stack on this one when only its size is given; None means `CorEx`."""
         return None
+
+    def _extra_edges(self) -> tuple[ExtraEdge, ...]:
+        return ()
 
     def _first_layer(self) -> Self:
         check_is_fitted(self)

@@ -16,7 +16,7 @@ from corexq.engine.discrete.sample import DiscreteSample, require_discrete_memor
 from corexq.engine.discrete.table import LevelTable
 from corexq.engine.em import Progress
 from corexq.engine.pairwise.states import best_states, edge_measures
-from corexq.engine.structure.layer_fit import fit_layer
+from corexq.engine.structure.layer_fit import Sizing, fit_layer
 from corexq.inputs.sources import Chunk, Source
 from corexq.inputs.table.encoding import Encoder
 from corexq.inputs.table.pair_scores import back_end_estimator, back_end_structure
@@ -36,7 +36,8 @@ class CorEx(StatePlots, TableModel):
     Parameters
     ----------
     n_factors : int or "auto"
-        The most factors to find. "auto" chooses the number by TC on held-out rows.
+        How many factors to find. Fewer come back, with a warning, only if that many cannot be told
+        from chance. "auto" chooses the number, and `solutions` gives the runners-up.
     n_states : int
         The states of each factor. Three suit rating scales.
     mi_estimator : str, estimator or None
@@ -70,7 +71,8 @@ class CorEx(StatePlots, TableModel):
     columns_, set_aside_ : list, dict
         The columns' names, and those that were not used, with the reason.
     size_curve_ : DataFrame or None
-        With "auto", the held-out TC of each size tried.
+        With "auto", the TC of each size tried.
+    factor_correlations_ : (n_factors_, n_factors_)
 
     Examples
     --------
@@ -128,7 +130,7 @@ class CorEx(StatePlots, TableModel):
         Returns
         -------
         ndarray of shape (n_rows, n_factors_)
-            Higher states score higher.
+            Higher states score higher. -1 where none of a factor's columns is answered.
         """
         return self._source(X).gather(self._states)
 
@@ -194,8 +196,9 @@ class CorEx(StatePlots, TableModel):
         table = self._table(source, encoder)
         sample = DiscreteSample(table, self.n_states, seed, progress)
         if self.mi_estimator is None:
-            fit, curve = fit_layer(sample, size, source.unit, seed, self.max_iter, self.tol)
-            return self._keep(fit, encoder, curve)
+            wanted = self._wanted(profiles)
+            fit, sizing = fit_layer(sample, wanted, source.unit, seed, self.max_iter, self.tol)
+            return self._keep(fit, encoder, *sizing)
 
         structure = back_end_structure(self.mi_estimator, source, encoder, size, seed, progress)
         states = best_states(sample.blank(sample.weights), structure, seed)
@@ -208,25 +211,25 @@ class CorEx(StatePlots, TableModel):
         rows = source.chunks.map(encoder.batch, self.device).through(joined).kept()
         return LevelTable(rows, encoder.layout)
 
-    def _keep(self, fit: DiscreteFit, encoder: Encoder, curve: pd.DataFrame | None) -> Description:
+    def _keep(
+        self, fit: DiscreteFit, encoder: Encoder, curve: pd.DataFrame | None, runners_up: Any = ()
+    ) -> Description:
         shares = fit.table.marginal[:, 0].numpy()
         values, directed = level_values(encoder.codings, fit.level_scores[:, 0].numpy(), shares)
-        layer, measures = read_out(
+        layer, measures, relations = read_out(
             fit, torch.from_numpy(values)[:, None], torch.from_numpy(directed)
         )
         self._encoder, self._layer, self._level_values = encoder, layer, values
         self._set_results(layer.tcs.numpy(), fit.run.history, fit.run.converged, curve)
-        return Description(
-            groups=layer.parents.numpy(),
-            kinds=[coding.kind for coding in encoder.codings],
-            **{name: tensor.numpy() for name, tensor in measures._asdict().items()},
-        )
+        groups, kinds = layer.parents.numpy(), [coding.kind for coding in encoder.codings]
+        return Description.of(groups, kinds, measures, relations, Sizing(curve, runners_up))
 
     def _batch(self, chunk: Chunk) -> Batch:
         return self._encoder.batch(chunk, self.device)
 
-    def _scores(self, chunk: Chunk) -> np.ndarray:
-        return _by_row(self._layer.scores(self._batch(chunk)))
+    def _scores_and_errors(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
+        scores, errors = self._layer.scores(self._batch(chunk))
+        return _by_row(scores), _by_row(errors)
 
     def _pointwise(self, chunk: Chunk) -> np.ndarray:
         return _by_row(self._layer.inference(self._batch(chunk))[1])
@@ -235,12 +238,13 @@ class CorEx(StatePlots, TableModel):
         return _by_row(self._layer.inference(self._batch(chunk))[0])
 
     def _states(self, chunk: Chunk) -> np.ndarray:
-        return self._posterior(chunk).argmax(2)
-
-    def _upward(self, chunk: Chunk) -> np.ndarray:
         batch = self._batch(chunk)
         states = _by_row(self._layer.inference(batch)[0]).argmax(2)
-        return np.where(_by_row(self._layer.answers(batch)) > 0, states, np.nan)
+        return np.where(np.isnan(_by_row(self._layer.scores(batch)[1])), -1, states)
+
+    def _upward(self, chunk: Chunk) -> np.ndarray:
+        states = self._states(chunk)
+        return np.where(states < 0, np.nan, states)
 
     def _excess_surprise(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
         excess, variance = self._layer.excess_surprise(self._batch(chunk))

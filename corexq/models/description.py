@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from corexq.engine.structure.layer_fit import Sizing
+from corexq.engine.structure.measures import Measures, Relations
+
 
 class Description(NamedTuple):
     """What a fit found, for the usable columns."""
@@ -15,3 +18,20 @@ class Description(NamedTuple):
     directed: np.ndarray  # whether the correlation's sign means anything
     second: np.ndarray  # a close second-best factor, or -1
     reliabilities: np.ndarray  # (n_factors,)
+    relations: Relations | None  # a model saved in format 1 has none
+    runners_up: np.ndarray  # (n_other_sizes, n_usable) the groups at other sizes, best first
+
+    @classmethod
+    def of(
+        cls,
+        groups: np.ndarray,
+        kinds: list[str],
+        measures: Measures,
+        relations: Relations,
+        sizing: Sizing,
+    ) -> "Description":
+        by_size = {int(other.max()) + 1: other.numpy() for other in sizing.runners_up}
+        by_size.pop(int(groups.max()) + 1, None)
+        others = np.array(list(by_size.values()), np.int64).reshape(-1, len(groups))
+        arrays = {name: tensor.numpy() for name, tensor in measures._asdict().items()}
+        return cls(groups, kinds, **arrays, relations=relations, runners_up=others)

@@ -137,7 +137,7 @@ class Display(ABC):
         return _plots().plot_convergence(self._first_layer().history_, ax)
 
     def plot_size_curve(self, *, ax: "Axes | None" = None) -> "Axes":
-        """The held-out total correlation of each size that "auto" tried.
+        """The total correlation, beyond chance, of each size that "auto" tried.
 
         Parameters
         ----------

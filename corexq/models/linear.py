@@ -32,7 +32,8 @@ class LinearCorEx(TableModel):
     Parameters
     ----------
     n_factors : int or "auto"
-        The most factors to find. "auto" chooses the number by TC on held-out rows.
+        How many factors to find. Fewer come back, with a warning, only if that many cannot be told
+        from chance. "auto" chooses the number, and `solutions` gives the runners-up.
     missing : number, str or list of them
         Codes that mean "no value", besides NaN, None and blank text.
     column_types : dict
@@ -124,6 +125,7 @@ class LinearCorEx(TableModel):
 
     @property
     def factor_correlations_(self) -> np.ndarray:
+        """(n_factors_, n_factors_) the factors' correlations, free of their columns' noise."""
         return self._layer.between.numpy().copy()
 
     @property
@@ -161,34 +163,33 @@ class LinearCorEx(TableModel):
         reader = NumberReader.of(source, profiles)
         rows = source.chunks.map(reader.part).kept()
         sample = GaussianSample(rows, profiles.weight, n_columns, self.device, seed, progress)
-        fit, curve = fit_layer(sample, size, source.unit, seed, self.max_iter, self.tol)
+        wanted = self._wanted(profiles)
+        fit, sizing = fit_layer(sample, wanted, source.unit, seed, self.max_iter, self.tol)
         fit = despite_copies(fit, self.max_iter, self.tol)
 
-        self._layer, tcs, measures = read_out_gaussians(fit)
+        self._layer, tcs, measures, relations = read_out_gaussians(fit)
         self._reader = reader.standardised(fit.table.mean.numpy(), fit.table.spread.numpy())
-        self._set_results(tcs.numpy(), fit.run.history, fit.run.converged, curve)
-        return Description(
-            groups=self._layer.parents.numpy(),
-            kinds=["continuous"] * n_columns,
-            **{name: tensor.numpy() for name, tensor in measures._asdict().items()},
-        )
+        self._set_results(tcs.numpy(), fit.run.history, fit.run.converged, sizing.curve)
+        groups, kinds = self._layer.parents.numpy(), ["continuous"] * n_columns
+        return Description.of(groups, kinds, measures, relations, sizing)
 
     def _block(self, chunk: Chunk, bounded: bool = True) -> Block:
         return Block.of(self._reader.scores(chunk, bounded), chunk.weights, self.device)
 
-    def _scores(self, chunk: Chunk) -> np.ndarray:
-        return self._layer.factors.posterior(self._block(chunk))[0].cpu().numpy()
+    def _scores_and_errors(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
+        scores, errors = self._layer.scores(self._block(chunk))
+        return scores.cpu().numpy(), errors.cpu().numpy()
 
     def _pointwise(self, chunk: Chunk) -> np.ndarray:
         return self._layer.factors.log_z(self._block(chunk)).cpu().numpy()
 
     def _states(self, chunk: Chunk) -> np.ndarray:
         """The third of its range that each factor most likely lies in: 0, 1 or 2."""
-        return np.digitize(self._scores(chunk), ndtri([1 / 3, 2 / 3]))
+        scores, errors = self._scores_and_errors(chunk)
+        return np.where(np.isnan(errors), -1, np.digitize(scores, ndtri([1 / 3, 2 / 3])))
 
     def _upward(self, chunk: Chunk) -> np.ndarray:
-        scores, precision = self._layer.factors.posterior(self._block(chunk))
-        return torch.where(precision > 1, scores, torch.nan).cpu().numpy()
+        return self._known_scores(chunk)
 
     def _terms(self, chunk: Chunk) -> np.ndarray:
         return (

@@ -14,6 +14,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from corexq.common.options import size_option, whole_number
+from corexq.engine.correlated.hierarchy import Factors, parents_above
 from corexq.inputs.sources import Chunk, Source
 from corexq.models.base import FactorModel, Model
 from corexq.models.corex import CorEx
@@ -45,6 +46,8 @@ class _AtAnyLevel:
 
 class _Scoring(Model):
     def transform(self: Any, X: Any) -> np.ndarray:
+        if isinstance(self._first_layer(), TableModel):
+            return self._first_layer()._source(X).gather(self._scores)
         return self._gather(X, "_scores")
 
 
@@ -62,7 +65,7 @@ class CorExTree(_AtAnyLevel, _Scoring):
     Parameters
     ----------
     layers : "auto" or sequence
-        From the bottom up, each layer's largest number of factors, "auto", or a configured model
+        From the bottom up, each layer's number of factors, "auto", or a configured model
         such as `TopicModel(50)`. "auto" chooses every size, and adds layers while they explain
         something. So does a last entry of "auto" above the first layer.
     n_states, mi_estimator, missing, column_types
@@ -143,16 +146,21 @@ class CorExTree(_AtAnyLevel, _Scoring):
             self._new_first_layer(first).fit(X, sample_weight=sample_weight, **fit_params)
         ]
         source = layers[0]._source(X, sample_weight, fit_params.get("survey_weight"))
-        while upper and np.count_nonzero(layers[-1].tcs_) > 1:  # a dead topic's TC is 0
+        while upper and _n_live(layers[-1]) > 1:
             is_open = upper == ["auto"]
             layer = self._new_upper_layer("auto" if is_open else upper.pop(0), layers[-1])
+            given = _domains(layers, layer)
+            if is_open and given is not None and (given[0] < 0).all():
+                break
             source = _above(source, layers[-1])
             source = replace(source, chunks=source.chunks.kept())
             layer._factor_prefix = f"layer{len(layers) + 1}_factor"
-            layer._fit_source(source, layers[-1].factor_names_)
+            layer._fit_source(source, layers[-1].factor_names_, *([given] if given else []))
             if is_open and not layer.n_factors_:
                 break
             layers.append(layer)
+            if isinstance(layers[0], TableModel):
+                layer._warn_if_short(f" in layer {len(layers)}")
         self._set_layers(layers)
         return self
 
@@ -171,6 +179,63 @@ class CorExTree(_AtAnyLevel, _Scoring):
         ndarray of shape (n_rows, n_factors)
         """
         return self._at(level)._gather(X, "_states")
+
+    @_first_layer_offers(TableModel)
+    def scores(self, X: Any, errors: bool = False, level: int | str | None = None) -> pd.DataFrame:
+        """Score each row on the factors of a layer, as a table to publish.
+
+        Parameters
+        ----------
+        X, errors
+            As in `CorEx.scores`.
+        level : int or "all", optional
+            1 is the first layer. By default, the tree's own `level`.
+
+        Returns
+        -------
+        DataFrame
+            On the input's index, with NaN where none of a factor's columns is answered.
+        """
+        tree = self._at(level)
+        names = list(tree.get_feature_names_out())
+        return self._first_layer()._score_table(X, names, errors, tree._scores_and_errors)
+
+    @_first_layer_offers(TableModel)
+    def solutions(self, n: int = 3, level: int = 1) -> pd.DataFrame:
+        """The groups at the chosen size and at the runners-up, as `CorEx.solutions` gives them.
+
+        Parameters
+        ----------
+        n : int
+            The most sizes to list.
+        level : int
+            1 is the first layer.
+
+        Returns
+        -------
+        DataFrame
+        """
+        return self._layer_at(level).solutions(n)
+
+    @_first_layer_offers(TableModel)
+    def cross_loadings(self, level: int = 1) -> pd.DataFrame:
+        """The extra edges into a layer, as `CorEx.cross_loadings` gives them.
+
+        Parameters
+        ----------
+        level : int
+            1 is the first layer.
+
+        Returns
+        -------
+        DataFrame
+        """
+        return self._layer_at(level).cross_loadings()
+
+    @property
+    def factor_correlations_(self) -> np.ndarray:
+        """Those of the first layer."""
+        return self._first_layer().factor_correlations_
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The TC that all layers together explain on these rows, in nats.
@@ -227,7 +292,7 @@ class CorExTree(_AtAnyLevel, _Scoring):
         -------
         self
         """
-        self._at(level)._chosen()[0].rename(names)
+        self._layer_at(level).rename(names)
         for below, layer in zip(self.layers_, self.layers_[1:], strict=False):
             layer._rename_columns(below.factor_names_)
         return self
@@ -282,7 +347,7 @@ class CorExTree(_AtAnyLevel, _Scoring):
     def _new_upper_layer(self, spec: Any, below: FactorModel) -> Any:
         if isinstance(spec, FactorModel):
             return clone(spec)
-        layer = below._layer_above(spec) or CorEx(spec, self.n_states)
+        layer = below._layer_above(spec) or CorEx(spec, self.n_states, missing=-1)
         layer.set_params(**self._shared_params())._check_options()
         return layer
 
@@ -305,6 +370,9 @@ class CorExTree(_AtAnyLevel, _Scoring):
 
     def _at(self, level: int | str | None) -> Self:
         return self if level is None else copy.copy(self).set_params(level=level)
+
+    def _layer_at(self, level: int) -> Any:
+        return self._at(level)._chosen()[0]
 
     def _chosen(self) -> list[Any]:
         check_is_fitted(self)
@@ -332,9 +400,54 @@ class CorExTree(_AtAnyLevel, _Scoring):
             chunk = chunk._replace(data=layer._upward(chunk))
         return np.hstack(results)
 
+    def _scores(self, chunk: Chunk) -> np.ndarray:
+        return self._scores_and_errors(chunk)[0]
+
+    def _scores_and_errors(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
+        """Those of the chosen layers. A factor that passes upward alone keeps its graded score."""
+        chosen, found = self._chosen(), []
+        below = None
+        for layer in self.layers_:
+            both = np.stack(layer._scores_and_errors(chunk))
+            if below is not None:
+                sizes = np.bincount(layer.groups_ + 1)[layer.groups_ + 1]
+                alone = np.flatnonzero((layer.groups_ >= 0) & (sizes == 1))
+                both[:, :, layer.groups_[alone]] = below[:, :, alone]
+            if layer in chosen:
+                found.append(both)
+            if layer is chosen[-1]:
+                break
+            chunk, below = chunk._replace(data=layer._upward(chunk)), both
+        scores, errors = np.concatenate(found, 2)
+        return scores, errors
+
     def _total_tc(self, chunk: Chunk) -> tuple[float, float]:
         pointwise = self._of_layers(chunk, self.layers_, "_pointwise")
         return chunk.weights @ pointwise.sum(1), chunk.weights.sum()
+
+
+def _n_live(layer: Any) -> int:
+    """A dead topic's TC is 0. So is that of a factor that passes upward alone, but it counts."""
+    return layer.n_factors_ if isinstance(layer, TableModel) else int((layer.tcs_ != 0).sum())
+
+
+def _domains(layers: list[Any], above: Any) -> tuple[np.ndarray, np.ndarray] | None:
+    """The parents and signs of the top layer's factors, if the first layer's correlations tell."""
+    first = layers[0]
+    if not isinstance(first, TableModel) or above.get_params().get("mi_estimator") is not None:
+        return None
+    found = first._description.relations
+    if found is None or not found.on_lines:
+        return None
+    composites = np.eye(first.n_factors_)
+    for layer in layers[1:]:
+        signs = np.where(layer.loadings()["correlation"] < 0, -1, 1)[:, None]
+        composites = composites @ (signs * (layer.groups_[:, None] == np.arange(layer.n_factors_)))
+    size = size_option("n_factors", above.n_factors)
+    sizes, reliabilities = np.bincount(first.groups_ + 1)[1:], first._description.reliabilities
+    return parents_above(
+        Factors(found.between, found.n_rows, sizes, reliabilities), composites, size
+    )
 
 
 def _above(source: Source, layer: FactorModel) -> Source:

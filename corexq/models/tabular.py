@@ -3,10 +3,12 @@
 import warnings
 from abc import abstractmethod
 from collections import Counter
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import torch
 from sklearn.utils import Tags
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
 
@@ -14,22 +16,21 @@ from corexq.analysis.short_form import choose_items
 from corexq.common.cells import missing_codes
 from corexq.common.options import check_stopping, listed, seed_of, size_option, whole_number
 from corexq.engine.em import Progress
+from corexq.engine.structure.regrouping import Grouping
 from corexq.inputs.sources import Chunk, Source, open_source
 from corexq.inputs.table.cells import Cells
 from corexq.inputs.table.checks import as_table, column_names, for_sklearn
 from corexq.inputs.table.profiling import IGNORED, Profiles, profile_columns
-from corexq.models.base import FactorModel
 from corexq.models.description import Description
-from corexq.models.display import TablePlots
+from corexq.models.table_results import TOO_OLD, TOP_COLUMNS, TableResults
 from corexq.stream.batch import checked_device
 from corexq.stream.sampling import DenseRows, folds, rows_within_budget, sample
-from corexq.tree import Node
 
-_TOP_COLUMNS = 3
+_GIVEN_LOADING = 0.7  # where EM starts on groups that it is given
 _SHORT_FORM_ROWS = 100_000  # these fix a fidelity to three decimals
 
 
-class TableModel(TablePlots, FactorModel):
+class TableModel(TableResults):
     """A layer whose factors explain the columns of a table."""
 
     n_factors: int | str
@@ -41,6 +42,7 @@ class TableModel(TablePlots, FactorModel):
     random_state: Any
     labels_: dict[Any, str]
     _cells: Cells
+    _given: tuple[np.ndarray, np.ndarray] | None  # the parents and signs that a tree decided
     _weighting: dict[str, str]  # the fit's option for weights, if it named a column
 
     def __sklearn_tags__(self) -> Tags:
@@ -77,7 +79,27 @@ class TableModel(TablePlots, FactorModel):
         wording = getattr(X, "attrs", {}).get("labels", {}) if isinstance(X, pd.DataFrame) else {}
         self.labels_ = {name: str(wording[name]) for name in self.columns_ if name in wording}
         self._warn_of_columns_set_aside()
+        self._warn_if_short()
         return self
+
+    def scores(self, X: Any, errors: bool = False) -> pd.DataFrame:
+        """Score each row on each factor, as a table to publish.
+
+        Scores keep their scale when columns are skipped, and `X` may hold only some of them.
+
+        Parameters
+        ----------
+        X : table
+            New rows. A DataFrame's columns are matched by name, and any others are ignored.
+        errors : bool
+            Whether to add each score's standard error, as the factor's name and `_se`.
+
+        Returns
+        -------
+        DataFrame
+            On the input's index, with NaN where none of a factor's columns is answered.
+        """
+        return self._score_table(X, self.factor_names_, errors, self._scores_and_errors)
 
     def surprise(self, X: Any) -> np.ndarray:
         """How unlikely each row is, in standard deviations above what is expected.
@@ -117,51 +139,6 @@ class TableModel(TablePlots, FactorModel):
 
         return self._source(X).chunks.fold(top, self._most_surprising, n)
 
-    def summary(self) -> pd.DataFrame:
-        """Describe each factor.
-
-        Returns
-        -------
-        DataFrame
-            A row per factor: `name`, `tc`, `n_columns`, `reliability` and `top_columns`.
-        """
-        members = self.tree_.children(1)
-        table = {
-            "name": self.factor_names_,
-            "tc": self.tcs_,
-            "n_columns": [len(columns) for columns in members],
-            "reliability": self._description.reliabilities,
-            "top_columns": [
-                ", ".join(str(self.columns_[self._usable[c]]) for c in columns[:_TOP_COLUMNS])
-                for columns in members
-            ],
-        }
-        return pd.DataFrame(table).rename_axis("factor")
-
-    def loadings(self) -> pd.DataFrame:
-        """Describe each column's link to its factor.
-
-        Returns
-        -------
-        DataFrame
-            A row per column: `factor`, `factor_name`, `mi`, `correlation`, `sign`, `second_factor`
-            and `kind`.
-        """
-        names = np.array([*self.factor_names_, None], dtype=object)
-        found = self._description
-        unordered = (np.array(found.kinds) == "categorical") & ~found.directed
-        correlations = np.where(unordered, abs(found.correlations), found.correlations)
-        table = {
-            "factor": self.groups_,
-            "factor_name": names[self.groups_],
-            "mi": self._widened(self._own_mis(), 0.0),
-            "correlation": self._widened(correlations, 0.0),
-            "sign": self._widened(self._signs(), 0),
-            "second_factor": self._widened(found.second, -1),
-            "kind": self._widened(np.array(found.kinds, dtype=object), "set aside"),
-        }
-        return pd.DataFrame(table, index=pd.Index(self.columns_, name="column"))
-
     def short_form(self, X: Any, n_items: int = 15) -> pd.DataFrame:
         """The `n_items` columns to keep, in order of choice, and the fidelity reached with each.
 
@@ -200,9 +177,9 @@ class TableModel(TablePlots, FactorModel):
         _check_feature_names_in(self, input_features, generate_names=False)
         return names
 
-    def _fit_source(self, source: Source, names: list[Any]) -> None:
+    def _fit_source(self, source: Source, names: list[Any], given: Any = None) -> None:
         """Fit without warnings or scikit-learn's bookkeeping, as upper layers and resamples do."""
-        seed = seed_of(self.random_state)
+        seed, self._given = seed_of(self.random_state), given
         cells = Cells(names, missing_codes(self.missing))
         reads_text = self.__sklearn_tags__().input_tags.string
         with self._progress_bar() as bar:
@@ -216,8 +193,17 @@ class TableModel(TablePlots, FactorModel):
                 reasons = {names[position]: why for position, why in profiles.set_aside.items()}
                 raise ValueError(f"No column can be used: {_by_reason(reasons)}.")
             description = self._fit(source, profiles, seed, bar.update)
+        del self._given
         self._describe(names, profiles.set_aside, description)
         self._cells, self.labels_, self._weighting = profiles.cells, {}, {}
+
+    def _wanted(self, profiles: Profiles) -> int | Grouping | None:
+        """The groups or the size that the fit must have, if any."""
+        if self._given is None:
+            return size_option("n_factors", self.n_factors)
+        parents, signs = (part[list(profiles.usable)] for part in self._given)
+        parents[parents >= 0] = np.unique(parents[parents >= 0], return_inverse=True)[1]
+        return Grouping(torch.from_numpy(parents), torch.from_numpy(_GIVEN_LOADING * signs))
 
     def _describe(self, names: list[Any], set_aside: dict[int, str], found: Description) -> None:
         self.columns_ = names
@@ -273,11 +259,47 @@ class TableModel(TablePlots, FactorModel):
         if strays := self._cells.strays:
             places = (f"{listed(words)} in {name!r}" for name, words in strays.items())
             warnings.warn(f"These count as missing: {'; '.join(places)}.", stacklevel=3)
+
+    def _warn_if_short(self, layer: str = "") -> None:
+        asked = size_option("n_factors", self.n_factors)
         if not self.n_factors_:
+            why = "the columns are no more related than chance would make them"
+            warnings.warn(f"No factor was found{layer}: {why}.", stacklevel=3)
+        elif asked and self.n_factors_ < asked:
             warnings.warn(
-                "No factor was found: the columns are no more related than chance would make them.",
+                f"{asked} factors were asked for{layer}, but the data can tell only "
+                f"{self.n_factors_} from chance.",
                 stacklevel=3,
             )
+
+    def _scores(self, chunk: Chunk) -> np.ndarray:
+        return self._scores_and_errors(chunk)[0]
+
+    def _known_scores(self, chunk: Chunk) -> np.ndarray:
+        scores, errors = self._scores_and_errors(chunk)
+        return np.where(np.isnan(errors), np.nan, scores)
+
+    def _score_table(self, X: Any, names: list[str], errors: bool, scorer: Any) -> pd.DataFrame:
+        """`scores`, for a `scorer` that gives a chunk's scores and errors on the named factors."""
+        if isinstance(X, pd.DataFrame) and self._is_named:
+            X = self._with_fitted_columns(X)
+        both = np.asarray(self._source(X).gather(partial(_side_by_side, scorer)))
+        scores, spreads = np.hsplit(both, [len(names)])
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        table = pd.DataFrame(np.where(np.isnan(spreads), np.nan, scores), index, names)
+        if not errors:
+            return table
+        if np.isinf(spreads).any():
+            raise ValueError(TOO_OLD.format("standard errors"))
+        return pd.concat([table, pd.DataFrame(spreads, index, names).add_suffix("_se")], axis=1)
+
+    def _with_fitted_columns(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The fit's columns in its order, with those that the frame lacks as unanswered."""
+        frame = frame.rename(columns=lambda name: name if name in self.columns_ else str(name))
+        attached = [name for name, j in zip(self.columns_, self.groups_, strict=True) if j >= 0]
+        if attached and not frame.columns.isin(attached).any():
+            raise ValueError(f"The table has none of the model's columns: {listed(attached)}.")
+        return frame.loc[:, frame.columns.isin(self.columns_)].reindex(columns=self.columns_)
 
     def _surprise(self, chunk: Chunk) -> np.ndarray:
         return _standard(*(part.sum(1) for part in self._excess_surprise(chunk)))
@@ -298,7 +320,7 @@ class TableModel(TablePlots, FactorModel):
         answers = [
             "; ".join(
                 f"{self.columns_[c]} = {_as_text(shown.iat[row, c])}"
-                for c in self._usable[np.argsort(-odd)[: min(_TOP_COLUMNS, np.isfinite(odd).sum())]]
+                for c in self._usable[np.argsort(-odd)[: min(TOP_COLUMNS, np.isfinite(odd).sum())]]
             )
             for row, odd in enumerate(oddness)
         ]
@@ -310,29 +332,6 @@ class TableModel(TablePlots, FactorModel):
             "answers": answers,
         }
         return pd.DataFrame(table, index=shown.index)
-
-    def _own_mis(self) -> np.ndarray:
-        found = self._description
-        padded = np.vstack([found.mis, np.zeros(len(found.groups))])
-        return padded[found.groups, np.arange(len(found.groups))]
-
-    def _signs(self) -> np.ndarray:
-        return np.sign(self._description.correlations).astype(np.int64) * self._description.directed
-
-    def _widened(self, values: np.ndarray, filler: Any) -> np.ndarray:
-        """Values for the usable columns, with `filler` for those set aside."""
-        everywhere = np.full(len(self.columns_), filler, dtype=values.dtype)
-        everywhere[self._usable] = values
-        return everywhere
-
-    def _leaves(self) -> tuple[Node, ...]:
-        links = zip(
-            self._usable, self._description.groups, self._own_mis(), self._signs(), strict=True
-        )
-        return tuple(
-            Node(str(self.columns_[c]), int(parent), float(mi), int(sign))
-            for c, parent, mi, sign in links
-        )
 
     @property
     def _is_named(self) -> bool:
@@ -355,6 +354,10 @@ class TableModel(TablePlots, FactorModel):
         """Fit the usable columns, and call `_set_results`."""
 
     @abstractmethod
+    def _scores_and_errors(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
+        """Both (n_rows, n_factors_). With no answer, the score is 0 and its error NaN."""
+
+    @abstractmethod
     def _terms(self, chunk: Chunk) -> np.ndarray:
         """(n_rows, n_usable) what each cell adds to the score of its column's factor."""
 
@@ -368,6 +371,10 @@ class TableModel(TablePlots, FactorModel):
     @abstractmethod
     def _oddness(self, chunk: Chunk) -> np.ndarray:
         """(n_rows, n_usable) how unlikely each cell is given its row's factors; NaN if missing."""
+
+
+def _side_by_side(scorer: Any, chunk: Chunk) -> np.ndarray:
+    return np.hstack(scorer(chunk))
 
 
 def _by_reason(set_aside: dict[Any, str]) -> str:

@@ -1,7 +1,7 @@
 """A latent tree as a Graphviz drawing, from its roots on the left to its columns on the right."""
 
 from corexq.common.options import whole_number
-from corexq.tree import Node, Tree
+from corexq.tree import ExtraEdge, Node, Tree
 from corexq.views import dot
 from corexq.views.naming import Labels, Names
 from corexq.views.outline import ANCHOR, LOW_SUPPORT, Outline
@@ -11,6 +11,7 @@ from corexq.views.ranks import Ranks, TextRun
 from corexq.views.text import clean, clip, count, length, wrap
 
 _ROWS = 80  # a tree with more columns than this shows only each factor's strongest
+_EXTRA_EDGES = 15  # more would hide the tree
 _WORDS = 7  # about one line of a topic's box
 _LINE = 80  # letters
 _THINNEST, _THICKEST = 0.6, 5.0  # points
@@ -55,10 +56,21 @@ class _TreeGraph:
         self.words = outline.of_words
         self.shown = self._strongest(outline.children[1], top)
         self.leaves = [tree.levels[0][position] for group in self.shown for position in group]
+        drawn_leaves = {position for group in self.shown for position in group}
+        extra = sorted(tree.extra_edges, key=lambda edge: -edge.mi)
+        self.extra_edges = [edge for edge in extra if edge.column in drawn_leaves][:_EXTRA_EDGES]
         self.factors = [node for level in tree.levels[1:] for node in level]
         drawn = self.factors if self.words else self.leaves + self.factors
         self.linked = [node for node in drawn if node.parent >= 0]
-        self.largest_mi = max((node.mi for node in self.linked), default=0.0)
+        # A factor shares everything with a parent that is only its copy, which says nothing.
+        copied = {
+            id(tree.levels[level - 1][children[0]])
+            for level in range(2, len(tree.levels))
+            for children in outline.children[level]
+            if len(children) == 1
+        }
+        self.mis = {id(node): node.mi for node in self.linked if id(node) not in copied}
+        self.largest_mi = max(self.mis.values(), default=0.0)
         self.graph = dot.new_graph("tree", rankdir="LR", nodesep="0.04", ranksep="0.8")
         self.graph.node_attr.update(shape="box", height="0", width="0")
         self.graph.edge_attr.update(arrowhead="none")
@@ -92,6 +104,8 @@ class _TreeGraph:
             lines = [[TextRun(f"{count(empty, 'dead topic')} with no words", MUTED)]]
             self.ranks.add(1, "unattached", lines, "unattached", _LOOSE)
         self._add_unattached()
+        for edge in self.extra_edges:
+            self._add_extra_edge(edge)
         self.ranks.write(self.graph)
         if entries := self._legend():
             self.graph.attr(label=dot.legend(entries))
@@ -102,6 +116,8 @@ class _TreeGraph:
         name, here = self.outline.names[level][position], node_id(level, position)
         children = self.outline.children[level][position]
         facts = f"TC {node.tc:.2f} · {self.outline.size(level, position)}"
+        if level > 1 and len(children) == 1 and not self.words:
+            facts = "has no close sibling"
         style = {
             "style": "rounded,filled,dashed" if node.dead else "rounded,filled",
             "color": colour,
@@ -128,7 +144,7 @@ class _TreeGraph:
 
     def _add_edge(self, parent: str, level: int, position: int) -> None:
         node = self.tree.levels[level][position]
-        share = max(node.mi, 0) / self.largest_mi if self.largest_mi > 0 else 0
+        share = max(self.mis.get(id(node), 0), 0) / self.largest_mi if self.largest_mi > 0 else 0
         self.graph.edge(
             f"{parent}:e",
             f"{node_id(level, position)}:w",
@@ -138,6 +154,17 @@ class _TreeGraph:
             penwidth=f"{_THINNEST + share * (_THICKEST - _THINNEST):.2f}",
             style="dashed" if node.sign < 0 else None,
             tooltip=f"{node.mi:.3f} nats",
+        )
+
+    def _add_extra_edge(self, edge: ExtraEdge) -> None:
+        self.graph.edge(
+            f"{node_id(1, edge.factor)}:e",
+            f"{node_id(0, edge.column)}:w",
+            color=tint(self.outline.colours[1][edge.factor], 0.4),
+            penwidth=f"{_THINNEST + 0.2:.2f}",
+            style="dashed" if edge.sign < 0 else None,
+            tooltip=f"{edge.mi:.3f} nats beyond its own factor",
+            weight="0",
         )
 
     def _add_column(self, position: int) -> None:
@@ -201,6 +228,8 @@ class _TreeGraph:
             mark = " (R)" if any(node.sign < 0 for node in self.leaves) and not self.words else ""
             meaning = f"Reversed{mark}: falls as its factor rises"
             entries.append((dot.stroke(2, dashed=True), meaning))
+        if self.extra_edges:
+            entries.append((dot.stroke(1, FAINT), "Light line: a column also reflects that factor"))
         if any(node.anchor for node in self.leaves):
             entries.append((dot.span(ANCHOR), "Anchor: placed here in advance"))
         if any(node.support is not None for node in self.tree.levels[0]):

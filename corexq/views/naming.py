@@ -126,9 +126,10 @@ def factor_names(tree: Tree, wording: Wording) -> list[list[str]]:
     taken: set[str] = set()
     leading = [[node.name] for node in tree.levels[0]]
     for level in range(1, len(tree.levels)):
+        members = tree.children(level)
         leading = [
             [column for child in children[:3] for column in leading[child][:1]]
-            for children in tree.children(level)
+            for children in members
         ]
         names.append([])
         for position, node in enumerate(tree.levels[level]):
@@ -137,7 +138,9 @@ def factor_names(tree: Tree, wording: Wording) -> list[list[str]]:
                 offers += _long_names(leading[position], wording)
             free = (name for name in offers if name and name not in taken)
             fallback = node.name if level == 1 else f"Layer {level}, factor {position}"
-            names[-1].append(clean(node.title or "") or next(free, fallback))
+            children = members[position]
+            passed_up = names[-2][children[0]] if level > 1 and len(children) == 1 else ""
+            names[-1].append(clean(node.title or "") or passed_up or next(free, fallback))
             taken.add(names[-1][-1])
             if node.title:
                 leading[position] = [node.title]  # for the layer above to be named after

@@ -8,7 +8,7 @@ from corexq.datasets import gaussian_groups
 
 def test_factors_are_matched_by_their_columns():
     found, reference = np.array([1, 1, 0, 0, 2, -1]), np.array([0, 0, 1, 1, 1, 1])
-    assert aligned(found, reference).tolist() == [0, 0, 1, 1, -2, -1]
+    assert aligned(found, reference).tolist() == [0, 0, 1, 1, 2, -1]
     assert aligned(np.full(3, -1), np.array([0, 0, -1])).tolist() == [-1] * 3
 
 

@@ -113,6 +113,16 @@ def test_apply_warns_in_one_line_and_names_absent_columns(results, survey, tmp_p
     assert pd.read_csv(tmp_path / "s.csv").shape == (1, 2)
 
 
+def test_apply_scores_a_short_form_and_leaves_unasked_factors_blank(results, survey, tmp_path):
+    survey[["Respondent ID", "a1", "a3"]].to_csv(tmp_path / "new.csv", index=False)
+    command = ["apply", results / "model.corexq", tmp_path / "new.csv", "--out", tmp_path / "s.csv"]
+    assert run(*command) == 0
+    short, full = read_scores(tmp_path / "s.csv"), read_scores(results / "scores.csv")
+    (asked,) = short.filter(like="factor").dropna(axis=1, how="all")
+    assert short[asked].std() == pytest.approx(1, abs=0.05)
+    assert short[asked].corr(full[asked]) > 0.85
+
+
 def test_apply_takes_a_model_saved_from_python(survey, tmp_path):
     values = survey[["a1", "a2", "a3"]].to_numpy()
     model = cq.CorEx(1, missing=0).fit(values)

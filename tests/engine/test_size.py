@@ -41,7 +41,7 @@ def test_noise_has_none_and_says_so(seed):
 
 def test_real_surveys(big5, bfi):
     assert cq.CorEx(missing=0).fit(big5[0]).n_factors_ == 5
-    assert cq.CorEx().fit(bfi[0]).n_factors_ in (4, 5)
+    assert cq.CorEx().fit(bfi[0]).n_factors_ == 5
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -8,7 +8,7 @@ from sklearn.metrics import adjusted_rand_score as ari
 import corexq as cq
 from corexq.datasets import erasure_tree, gaussian_groups
 
-pytestmark = pytest.mark.filterwarnings("ignore:No factor was found")
+pytestmark = pytest.mark.filterwarnings("ignore:No factor was found", "ignore:.* were asked for")
 
 
 @pytest.mark.parametrize("seed", range(3))

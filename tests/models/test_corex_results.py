@@ -31,12 +31,15 @@ def test_mis_follow_from_the_posteriors(fitted):
     np.testing.assert_array_equal(layer.mis_.argmax(0), layer.groups_)
 
 
-def test_scores_are_standard_and_rise_with_the_strongest_column_and_the_state(fitted):
+def test_scores_are_standard_and_rise_with_most_columns_and_the_state(fitted):
     layer, table = fitted
     scores, states = layer.transform(table), layer.predict(table)
     np.testing.assert_allclose([scores.mean(0), scores.std(0)], [[0] * 3, [1] * 3], atol=1e-4)
     for j in range(3):
-        assert np.corrcoef(scores[:, j], table.iloc[:, layer.mis_[j].argmax()])[0, 1] > 0.7
+        assert (
+            np.corrcoef(scores[:, j], table.iloc[:, np.flatnonzero(layer.groups_ == j)[0]])[0, 1]
+            > 0.7
+        )
         assert pd.Series(scores[:, j]).groupby(states[:, j]).mean().is_monotonic_increasing
 
 

@@ -13,7 +13,7 @@ from corexq.engine.gaussian import sample
 from corexq.inputs import sources
 from corexq.stream import limits
 
-pytestmark = pytest.mark.filterwarnings("ignore:No factor was found")
+pytestmark = pytest.mark.filterwarnings("ignore:No factor was found", "ignore:.* were asked for")
 
 
 @pytest.fixture(scope="module")

@@ -56,7 +56,8 @@ def test_pandas_output_and_names_follow_the_level():
 
 def test_independent_factors_get_no_parent(ratings):
     assert len(cq.CorExTree().fit(ratings[0]).layers_) == 1
-    asked = cq.CorExTree((3, 1)).fit(ratings[0])
+    with pytest.warns(UserWarning, match="No factor was found in layer 2"):
+        asked = cq.CorExTree((3, 1)).fit(ratings[0])
     assert asked.layers_[1].n_factors_ == 0
     assert len(asked.tree_.levels) == 2
 

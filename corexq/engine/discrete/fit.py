@@ -14,6 +14,7 @@ from corexq.engine.discrete.family import (
     information,
 )
 from corexq.engine.discrete.levels import sum_by
+from corexq.engine.discrete.lines import LevelLines, straightened
 from corexq.engine.discrete.start import Groups, spectral_starts
 from corexq.engine.discrete.table import LevelTable
 from corexq.engine.significance import chance_evidence
@@ -22,6 +23,8 @@ from corexq.engine.structure.fit import TableFit, Trial, members_of
 from corexq.stream.batch import Batch
 
 _SMOOTHINGS = (0.25, 1.0, 4.0)  # made-up observations per level
+# A link of less chi-square per level is a tenth noise, and the answers' order is the safer line.
+_SHAPE_EVIDENCE = 10
 # A proposal nears its TC in a few steps. Random states are slow to get going, so they get all.
 _TRIAL = Trial(8, 1e-3)
 _RESTART_TRIAL = Trial(8)
@@ -77,18 +80,25 @@ class DiscreteFit(TableFit[DiscreteParams]):
         return self.table.centred(scores)
 
     @cached_property
-    def unit_scores(self) -> Tensor:
-        """`level_scores` with variance 1 in each column."""
-        return self.table.standardised(self.level_scores)
+    def lines(self) -> LevelLines:
+        table, layout = self.table, self.table.layout
+        scores, _ = straightened(table, self.level_scores, table.ordinal_scores, layout.ordered)
+        evidence = (table.answered * table.mean(self.level_scores.square()))[:, 0]
+        is_faint = layout.ordered & (evidence < _SHAPE_EVIDENCE * table.freedom)
+        by_order = ((self.parents < 0) | is_faint)[layout.column, None]
+        scores = torch.where(by_order, table.ordinal_scores, table.standardised(scores))
+        return LevelLines(table, scores)
 
     @cached_property
     def loadings(self) -> Tensor:
-        return self.table.mean(self.unit_scores * self.level_scores) * self.members
+        return self.table.mean(self.lines.scores * self.level_scores) * self.members
 
-    def covariance_times(self, vectors: Tensor) -> Tensor:
-        layout, unit = self.table.layout, self.unit_scores
-        totals = self.table.totals(unit * vectors[layout.column])
-        return layout.per_column(unit * totals) / self.table.weight
+    @property
+    def overfit(self) -> float:
+        return float(self._overfits(self.members).sum()) / self.table.weight
+
+    def _overfits(self, members: Tensor) -> Tensor:
+        return (self.table.freedom @ members.double()) * (self.n_states - 1) / 2
 
     def held_out(self, batch: Batch) -> Tensor:
         """(n_rows,) the TC of rows that the fit has not seen, under the smoothing that suits them.
@@ -124,8 +134,7 @@ class DiscreteFit(TableFit[DiscreteParams]):
         return real | (plain > chance_evidence(sizes, sizes, table.layout.n_columns))
 
     def chance_tcs(self, members: Tensor) -> Tensor:
-        overfit = (self.table.freedom @ members.double()) * (self.n_states - 1) / 2
-        sizes = members.sum(0)
+        overfit, sizes = self._overfits(members), members.sum(0)
         return (overfit + chance_evidence(sizes, sizes, len(members))) / self.table.weight
 
     def starts(self, columns: Tensor, count: int, seed: int) -> list[DiscreteParams]:
@@ -133,7 +142,7 @@ class DiscreteFit(TableFit[DiscreteParams]):
         return [groups.params(self.table, self.n_states) for groups in proposals]
 
     def proposal(self, members: Tensor, loadings: Tensor) -> DiscreteParams:
-        scores = self.unit_scores * loadings[self.table.layout.column]
+        scores = self.lines.scores * loadings[self.table.layout.column]
         return Groups.of(self.table, members, scores).params(self.table, self.n_states)
 
     def restarts(self, seed: int) -> tuple[list[DiscreteParams], Trial]:

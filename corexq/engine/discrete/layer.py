@@ -8,6 +8,7 @@ from torch import Tensor
 
 from corexq.engine.discrete.family import DiscreteParams, Edges, Linear
 from corexq.engine.discrete.levels import Layout, sum_by
+from corexq.engine.structure.measures import equated
 from corexq.stream.batch import Batch
 
 
@@ -22,6 +23,10 @@ class DiscreteLayer:
     log_priors: Tensor  # (n_factors, n_states)
     tcs: Tensor  # (n_factors,)
     score_weights: Tensor  # (n_levels, 1) what each level adds to its factor's score
+    # (n_columns,) and (n_factors,), which bring any set of answers to variance 1. A model saved
+    # in format 1 has neither, and its scores are plain sums.
+    loadings: Tensor | None
+    spreads: Tensor | None
 
     @cached_property
     def params(self) -> DiscreteParams:
@@ -40,13 +45,13 @@ class DiscreteLayer:
         logits = self.params.evidence.of(batch).double()
         return logits.softmax(1), logits.logsumexp(1)
 
-    def scores(self, batch: Batch) -> Tensor:
-        """(n_factors, n_rows) with mean 0 and variance 1 on the training rows."""
-        return self._scoring.of(batch)[:, 0]
-
-    def answers(self, batch: Batch) -> Tensor:
-        """(n_factors, n_rows) how many of each factor's columns a row answered."""
-        return self._counting.of(batch)[:, 0]
+    def scores(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Scores and their standard errors, both (n_factors, n_rows). With no answer, 0 and NaN."""
+        sums, signals, noises, answers = self._scoring.of(batch).unbind(1)
+        if self.spreads is None:
+            return sums, torch.where(answers > 0.5, torch.inf, torch.nan)
+        scores, errors = equated(sums, signals, noises, answers > 0.5)
+        return scores / self.spreads.to(scores)[:, None], errors
 
     def excess_surprise(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Minus the log-likelihood less its expectation, and its variance, over answered cells.
@@ -77,13 +82,13 @@ class DiscreteLayer:
 
     @cached_property
     def _scoring(self) -> Linear:
-        edges = self.params.edges
-        return edges.linear(self.score_weights[edges.level])
-
-    @cached_property
-    def _counting(self) -> Linear:
-        edges = self.params.edges
-        return edges.linear(edges.slots.observed)
+        """Each answer's term, the signal and the noise in its column's terms, and a count of 1."""
+        layout, edges = self.layout, self.params.edges
+        variances = layout.per_column(self.marginal * self.score_weights.square())
+        shared = variances * (0 if self.loadings is None else self.loadings[:, None] ** 2)
+        parts = torch.cat([shared.sqrt(), variances - shared, torch.ones_like(shared)], 1)
+        terms = torch.cat([self.score_weights, parts[layout.column] * layout.observed], 1)
+        return edges.linear(terms[edges.level])
 
     @cached_property
     def _surprisal(self) -> tuple[Linear, Tensor, Tensor]:

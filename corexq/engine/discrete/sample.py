@@ -5,6 +5,7 @@ import torch
 
 from corexq.engine.discrete.fit import DiscreteFit
 from corexq.engine.discrete.levels import Layout
+from corexq.engine.discrete.lines import LevelLines
 from corexq.engine.discrete.start import Groups
 from corexq.engine.discrete.table import LevelTable
 from corexq.engine.em import Progress
@@ -31,7 +32,8 @@ class DiscreteSample(Sample[DiscreteFit]):
         self._table, self._n_states, self._progress = table, n_states, progress
         share = _share_needed(table)
         self._batch = sample(table.rows, share * table.weight, seed)
-        self.weights, self.is_everything = self._batch.weights, share >= 1
+        self.weights, self.total_weight = self._batch.weights, table.weight
+        self.is_everything = share >= 1
         self.max_folds = max(_SIZE_SEARCH_ENTRIES // max(self._batch.matrix.nnz, 1), 1)
 
     def blank(self, weights: np.ndarray) -> DiscreteFit:
@@ -45,6 +47,9 @@ class DiscreteSample(Sample[DiscreteFit]):
 
     def on_all_rows(self, fit: DiscreteFit) -> DiscreteFit:
         return DiscreteFit.of(self._table, fit.run.params, self._progress, 1)
+
+    def lines_of_all_rows(self, fit: DiscreteFit) -> LevelLines:
+        return LevelLines(self._table, self._table.standardised(fit.lines.scores))
 
     def require_memory(self, size: int) -> None:
         require_discrete_memory(self._table.layout, size, self._n_states, self.weights.sum())

@@ -9,12 +9,14 @@ from corexq.engine.discrete.family import DiscreteParams, Edges
 from corexq.engine.discrete.features import cross_scatter, indicators, scored
 from corexq.engine.discrete.table import LevelTable
 from corexq.engine.spectral import rotations, top_eigenvectors
+from corexq.engine.structure.fit import is_same_grouping
 
 # Added to each level's count, so that two rare answers that meet once do not look related.
 _RARE = 5.0
 _TOLERANCE = 0.05  # of the eigenvectors, which only have to start EM in the right place
 # The last eigenvalue is about that of noise, and vectors count by how far they stand above it.
 _NOISE_SHARE = 0.95
+_CERTAIN = 30.0  # log-odds that leave no doubt
 
 
 class Groups(NamedTuple):
@@ -36,7 +38,11 @@ class Groups(NamedTuple):
         edges = Edges.of(table.layout, self.members)
         log_ratios = standard[edges.level, edges.factor, None] * centres * sharpness
         log_priors = (-0.5 * sharpness * centres**2).expand(edges.n_factors, n_states)
-        return DiscreteParams(edges, log_ratios, log_priors)
+        # A lone column is its factor, with its answers for states.
+        bands = (edges.slots.rank - 1) * n_states // (edges.slots.sizes - 1)[edges.slots.column]
+        copied = _CERTAIN * (bands[:, None] == torch.arange(n_states)) * edges.slots.observed
+        is_lone = (self.members.sum(0) == 1)[edges.factor, None]
+        return DiscreteParams(edges, torch.where(is_lone, copied, log_ratios), log_priors)
 
 
 def spectral_starts(table: LevelTable, columns: Tensor, count: int, seed: int) -> list[Groups]:
@@ -46,7 +52,7 @@ def spectral_starts(table: LevelTable, columns: Tensor, count: int, seed: int) -
         values, vectors = correlation_spectrum(table, columns, scores, count, seed)
         for rotated in rotations(values.clamp(min=0), vectors):
             groups = _groups_of(table, columns, scores, rotated)
-            if not any(_same_groups(groups.members, other.members) for other in proposals):
+            if not any(is_same_grouping(groups.members, other.members) for other in proposals):
                 proposals.append(groups)
     return proposals
 
@@ -86,13 +92,6 @@ def _groups_of(table: LevelTable, columns: Tensor, scores: Tensor, rotated: Tens
     members[columns, rotated.abs().argmax(1)] = True
     usable = members.sum(0) > 1
     return Groups.of(table, members[:, usable], scores * loadings[:, usable][table.layout.column])
-
-
-def _same_groups(left: Tensor, right: Tensor) -> bool:
-    overlaps = (left.T.float() @ right.float()).count_nonzero()
-    return (
-        torch.equal(left.any(1), right.any(1)) and int(overlaps) == left.shape[1] == right.shape[1]
-    )
 
 
 def _learned_scores(table: LevelTable, columns: Tensor, count: int, seed: int) -> Tensor:

@@ -37,8 +37,13 @@ class GaussianFit(TableFit[GaussianParams]):
     def loadings(self) -> Tensor:
         return self.run.params.loadings
 
-    def covariance_times(self, vectors: Tensor) -> Tensor:
-        return self.table.covariance_times(vectors)
+    @property
+    def lines(self) -> NumberTable:
+        return self.table
+
+    @property
+    def overfit(self) -> float:
+        return float(self.members.sum()) / 2 / self.table.weight
 
     @property
     def mis(self) -> Tensor:
@@ -88,7 +93,10 @@ class GaussianFit(TableFit[GaussianParams]):
         return spectral_starts(self.table, columns, count, seed)
 
     def proposal(self, members: Tensor, loadings: Tensor) -> GaussianParams:
-        return GaussianParams.of(members, loadings)
+        # A lone column is its factor.
+        return GaussianParams.of(
+            members, torch.where(members.sum(0) > 1, loadings, loadings.sign())
+        )
 
     def restarts(self, seed: int) -> tuple[list[GaussianParams], Trial]:
         return [], _TRIAL

@@ -8,13 +8,17 @@ from torch import Tensor
 
 from corexq.engine.gaussian.family import GaussianParams
 from corexq.engine.gaussian.fit import GaussianFit
-from corexq.engine.gaussian.table import Block
+from corexq.engine.gaussian.table import Block, NumberTable
 from corexq.engine.structure.assignment import close_seconds
 from corexq.engine.structure.fit import members_of, parents_of
-from corexq.engine.structure.measures import Measures, cronbach_alpha
-from corexq.stream.batch import summable
-
-_MIN_EIGENVALUE = 1e-3  # keeps the factors' correlations invertible
+from corexq.engine.structure.measures import (
+    Measures,
+    Relations,
+    cronbach_alpha,
+    equated,
+    relations_of,
+    turns_of,
+)
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,7 @@ class GaussianLayer:
     parents: Tensor  # (n_columns,)
     loadings: Tensor  # (n_columns,) on the parent; 0 for an unattached column
     between: Tensor  # (n_factors, n_factors) the factors' correlations
+    equates: bool = True  # a model saved in format 1 gives plain posterior means
 
     @cached_property
     def factors(self) -> GaussianParams:
@@ -31,6 +36,16 @@ class GaussianLayer:
     @property
     def noise(self) -> Tensor:
         return 1 - self.loadings.square()
+
+    def scores(self, block: Block) -> tuple[Tensor, Tensor]:
+        """Scores and their standard errors, both (n_rows, n_factors). With no answer, 0 and NaN.
+
+        A full row gets the posterior mean, and any other the same variance.
+        """
+        means, precision = self.factors.posterior(block)
+        signals, full = (precision - 1).expand_as(means), self.factors.precisions.sum(0).to(means)
+        scores, errors = equated(means * precision, signals, signals, signals > 0)
+        return scores * (full / (1 + full)).sqrt() if self.equates else means, errors
 
     def expected(self, scores: Tensor) -> Tensor:
         """(n_rows, n_columns) the cells that (n_rows, n_factors) scores imply."""
@@ -63,67 +78,61 @@ class GaussianLayer:
         return (distances - counts) / 2, counts / 2
 
 
-def read_out_gaussians(fit: GaussianFit) -> tuple[GaussianLayer, Tensor, Measures]:
-    """The layer, its TCs and its measures: strongest first, each rising with its best column."""
-    order = fit.run.tcs.argsort(descending=True, stable=True)
-    found = fit.run.params.take(order)
-    is_reversed = found.loadings.amax(0) < -found.loadings.amin(0)
-    factors = GaussianParams(
-        found.members, torch.where(is_reversed, -found.loadings, found.loadings)
-    )
+def read_out_gaussians(fit: GaussianFit) -> tuple[GaussianLayer, Tensor, Measures, Relations]:
+    """The layer, its TCs and what describes it: strongest first, each rising with most columns."""
+    table, order = fit.table, fit.run.tcs.argsort(descending=True, stable=True)
+    turns = turns_of(fit.loadings)
+    factors = GaussianParams(fit.members, fit.loadings * turns).take(order)
+    relations, _ = relations_of(fit, turns, order, torch.ones(table.n_columns))
 
-    table, sizes = fit.table, factors.members.sum(0)
-    cross, first, second, between, reach, products, pairs = table.rows.sum(_moments, factors)
+    cross, first, second, *among_pairs = table.rows.sum(_moments, factors)
     variance = (second - first.square() / table.answered).clamp(min=1e-12)
     correlations = (cross / (variance * table.answered).sqrt() * factors.members).sum(1)
     seconds = torch.full_like(fit.parents, -1)
     if fit.n_factors > 1:
         place = torch.cat([order.argsort(), torch.tensor([-1])])
         seconds = place[close_seconds(fit.affinity.strength, fit.members)]
-    layer = GaussianLayer(
-        parents_of(factors.members), factors.loadings.sum(1), _shrunk(between, reach)
-    )
+
+    between = torch.from_numpy(relations.between)
+    layer = GaussianLayer(parents_of(factors.members), factors.loadings.sum(1), between)
     measures = Measures(
         mis=fit.mis.T[order],
         correlations=correlations.clamp(-1, 1),
         directed=torch.ones(table.n_columns, dtype=torch.bool),
         second=seconds,
-        reliabilities=cronbach_alpha(products, pairs, sizes),
+        reliabilities=_reliabilities(table, factors, *among_pairs),
     )
-    return layer, fit.run.tcs[order], measures
+    return layer, fit.run.tcs[order], measures, relations
 
 
 def _moments(block: Block, factors: GaussianParams) -> tuple[Tensor, ...]:
-    scores, precision = factors.posterior(block)
-    reliability = (1 - 1 / precision).expand_as(scores)
-    members = factors.members.double()
-    counts = block.over_answered(members)
-    squares = block.values.square() @ members.to(block.values)
+    """Of the scores, then of each column's cells, each counted once for every other answer."""
+    scores = factors.posterior(block)[0]
+    others = (block.over_answered(factors.members.double()) - 1).expand_as(scores)
+    squares = block._replace(values=block.values.square())
     return (
         block.total_by_cell(scores),
         block.total_where_answered(scores),
         block.total_where_answered(scores.square()),
-        summable(scores.T @ (scores * block.weights)),
-        summable(reliability.T @ (reliability * block.weights)),
-        block.total(block.times(factors.loadings.sign()).square() - squares),
-        block.total(counts * (counts - 1)),
+        block.total_where_answered(others),
+        block.total_by_cell(others),
+        squares.total_by_cell(others),
     )
 
 
-def _shrunk(products: Tensor, reach: Tensor) -> Tensor:
-    """The factors' correlations from their scores', less the share that chance would give.
+def _reliabilities(
+    table: NumberTable, factors: GaussianParams, pairs: Tensor, firsts: Tensor, squares: Tensor
+) -> Tensor:
+    """From each group's mean correlation, with its columns standardised over the answered pairs."""
+    pairs = (pairs * factors.members).sum(1).clamp(min=1e-9)
+    mean = (firsts * factors.members).sum(1) / pairs
+    variance = (squares * factors.members).sum(1) / pairs - mean.square()
+    spread = torch.where(variance > 1e-6, variance.sqrt(), torch.inf)
+    products = table.rows.sum(_pair_products, mean, spread, factors.loadings.sign())
+    return cronbach_alpha(products, pairs @ factors.members.double(), factors.members.sum(0))
 
-    A score is its factor times its reliability, plus noise. `reach` is the sum over rows of two
-    reliabilities' product, which is also the effective number of rows behind the estimate.
-    """
-    identity = torch.eye(len(products), dtype=torch.float64)
-    if len(products) < 2:
-        return identity
-    reach = reach.clamp(min=1e-9)
-    raw = (products / reach).clamp(-1, 1) * (1 - identity)
-    chance = (reach * raw.square()).sum().clamp(min=1e-12)
-    kept = (1 - ((1 - raw.square()).square() * (1 - identity)).sum() / chance).clamp(min=0)
-    values, vectors = torch.linalg.eigh(identity + kept * raw)
-    positive = (vectors * values.clamp(min=_MIN_EIGENVALUE)) @ vectors.T
-    spread = positive.diagonal().sqrt()
-    return positive / spread / spread[:, None]
+
+def _pair_products(block: Block, mean: Tensor, spread: Tensor, signs: Tensor) -> Tensor:
+    block = block.standardised(mean, spread)
+    own = block.values.square() @ signs.abs().to(block.values)
+    return block.total(block.times(signs).square() - own)

@@ -1,5 +1,7 @@
 """The rows that the search for continuous factors reads."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 
@@ -32,7 +34,7 @@ class GaussianSample(Sample[GaussianFit]):
         seed: int,
         progress: Progress,
     ) -> None:
-        self._rows, self._weight, self._device, self._progress = rows, weight, device, progress
+        self._rows, self.total_weight, self._device, self._progress = rows, weight, device, progress
         size = rows_within_budget(n_columns, _MAX_ROWS)
         self._values, self.weights = sample(rows, size, seed)
         self.is_everything = weight <= size
@@ -48,11 +50,17 @@ class GaussianSample(Sample[GaussianFit]):
         return fit.run.params.log_z(block).sum(1).cpu().double().numpy()
 
     def on_all_rows(self, fit: GaussianFit) -> GaussianFit:
-        table = NumberTable(self._rows.map(_block, self._device))
-        return GaussianFit.of(table, fit.run.params, self._progress, 1)
+        return GaussianFit.of(self._table, fit.run.params, self._progress, 1)
+
+    def lines_of_all_rows(self, fit: GaussianFit) -> NumberTable:
+        return self._table
+
+    @cached_property
+    def _table(self) -> NumberTable:
+        return NumberTable(self._rows.map(_block, self._device))
 
     def require_memory(self, size: int) -> None:
-        require_gaussian_memory(size, self._values.shape[1], self._weight)
+        require_gaussian_memory(size, self._values.shape[1], self.total_weight)
 
 
 def require_gaussian_memory(size: int, n_columns: int, n_rows: float) -> None:

@@ -5,9 +5,7 @@ from torch import Tensor
 
 from corexq.engine.gaussian.family import GaussianParams
 from corexq.engine.gaussian.table import NumberTable
-from corexq.engine.spectral import rotations, top_eigenvectors
-
-_START_LOADING = 0.7  # of a group's best column: EM moves quickly from here, and slowly from 0 or 1
+from corexq.engine.spectral import rotations, rough_loadings, top_eigenvectors
 
 
 def spectral_starts(
@@ -21,8 +19,7 @@ def spectral_starts(
         loadings[columns] = rotated.double()
         members = loadings.abs().argmax(1, keepdim=True) == torch.arange(rotated.shape[1])
         members &= columns[:, None]
-        largest = (loadings * members).abs().amax(0).clamp(min=1e-12)
-        start = GaussianParams.of(members, loadings * _START_LOADING / largest)
+        start = GaussianParams.of(members, rough_loadings(loadings * members))
         starts.append(start.take(members.sum(0) > 1))
     return starts
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from corexq.engine.correlated.correlations import PairSums
 from corexq.stream.batch import summable
 from corexq.stream.rows import Rows
 
@@ -86,6 +87,12 @@ class NumberTable:
         """The columns' covariance, with gaps as 0, times (n_columns, width) vectors."""
         return self.rows.sum(_scatter_times, vectors) / self.weight
 
+    def shapes(self) -> np.ndarray:
+        return np.ones((1, self.n_columns))
+
+    def pair_sums(self) -> PairSums:
+        return self.rows.sum(_pair_sums)
+
     @cached_property
     def root(self) -> Tensor:
         """(n_rows, n_columns) whose columns' inner products are their correlations; for samples."""
@@ -106,3 +113,10 @@ def _moments(block: Block) -> tuple[float, Tensor, Tensor, Tensor]:
 
 def _scatter_times(block: Block, vectors: Tensor) -> Tensor:
     return block.total_by_cell(block.times(vectors))
+
+
+def _pair_sums(block: Block) -> PairSums:
+    values = block.values
+    if block.answered is not None:
+        values = values.masked_fill(block.answered == 0, torch.nan)
+    return PairSums.of(values.cpu().numpy(), block.weights[:, 0].cpu().numpy())

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 import torch
 from torch import Tensor
 
+from corexq.engine.correlated.correlations import Lines
 from corexq.engine.em import EMRun, Family, Progress, run_em
 
 
@@ -106,9 +107,15 @@ class TableFit(ABC, Generic[Params]):
     def loadings(self) -> Tensor:
         """(n_columns, n_factors) each column's correlation with its own factor, else 0."""
 
+    @property
     @abstractmethod
-    def covariance_times(self, vectors: Tensor) -> Tensor:
-        """The standardised columns' covariance times (n_columns, width) vectors."""
+    def lines(self) -> Lines:
+        """The columns as the numbers that `loadings` are of."""
+
+    @property
+    @abstractmethod
+    def overfit(self) -> float:
+        """About the TC that the parameters gain by chance."""
 
     @abstractmethod
     def best_parents(self) -> Tensor:
@@ -150,3 +157,11 @@ def members_of(parents: Tensor, n_factors: int) -> Tensor:
 def parents_of(members: Tensor) -> Tensor:
     """The inverse of `members_of`."""
     return (members * torch.arange(1, members.shape[1] + 1)).sum(1) - 1
+
+
+def is_same_grouping(left: Tensor, right: Tensor) -> bool:
+    """Whether two tables of members differ only in the order of their factors."""
+    overlaps = (left.T.float() @ right.float()).count_nonzero()
+    return (
+        torch.equal(left.any(1), right.any(1)) and int(overlaps) == left.shape[1] == right.shape[1]
+    )

@@ -1,28 +1,46 @@
-"""A whole layer's fit: choose the size and search on a sample, then converge on all rows."""
+"""A whole layer's fit: search a sample, regroup by the correlations, converge on all rows."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Generic
+from typing import Generic, NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
+from torch import Tensor
 
-from corexq.engine.size import HeldOut, choose_size
+from corexq.engine.correlated.correlations import (
+    MAX_MATRIX_COLUMNS,
+    Correlations,
+    Lines,
+    is_affordable,
+)
+from corexq.engine.correlated.model import CorrelatedFit
+from corexq.engine.size import FIRST_SIZE, MAX_AUTOMATIC_SIZE, HeldOut, choose_size, size_curve
 from corexq.engine.structure.assignment import reassign_by_affinity, reassign_by_mi
-from corexq.engine.structure.fit import AnyFit
-from corexq.engine.structure.search import search
+from corexq.engine.structure.fit import AnyFit, is_same_grouping, members_of
+from corexq.engine.structure.regrouping import (
+    Grouping,
+    correlated,
+    grouping_of_size,
+    lies_on_lines,
+    ranked_groupings,
+)
+from corexq.engine.structure.search import search, with_loose_groups
 from corexq.stream.sampling import folds
 
 # So few rows cannot spare any to hold out, but together they may still show a few factors.
 _FEW_ROWS = 100
 _FEW_ROWS_FACTORS = 4
 _ROUNDS_ON_ALL_ROWS = 3  # each costs several passes, and the sample has placed most columns
+_SAMPLE_STEPS, _SAMPLE_TOLERANCE = 30, 1e-4  # EM on the sample saves passes over all rows
 
 
 class Sample(ABC, Generic[AnyFit]):
     """The rows that a search reads, and the way from them to one family's fits."""
 
     weights: np.ndarray
+    total_weight: float  # of the whole table
     is_everything: bool
     max_folds: int | None = None
 
@@ -39,45 +57,134 @@ class Sample(ABC, Generic[AnyFit]):
         """The same parameters, after one pass over the whole table."""
 
     @abstractmethod
+    def lines_of_all_rows(self, fit: AnyFit) -> Lines:
+        """The whole table, read as a fit to the sample reads its columns."""
+
+    @abstractmethod
     def require_memory(self, size: int) -> None:
         """Refuse a number of factors that the machine cannot hold."""
 
 
+class Sizing(NamedTuple):
+    """The evidence for an automatic size."""
+
+    curve: pd.DataFrame | None = None
+    runners_up: tuple[Tensor, ...] = ()  # the columns' parents at other sizes, best first
+
+
 def fit_layer(
-    sample: Sample[AnyFit], size: int | None, unit: float, seed: int, max_iter: int, tol: float
-) -> tuple[AnyFit, pd.DataFrame | None]:
-    """The converged fit and, if `size` is None, the evidence for the size that was chosen.
+    sample: Sample[AnyFit],
+    wanted: int | Grouping | None,
+    unit: float,
+    seed: int,
+    max_iter: int,
+    tol: float,
+) -> tuple[AnyFit, Sizing]:
+    """The converged fit of a number of factors, of given groups, or of an automatic size.
 
     `unit` is the most weight that one observation can have.
     """
-    blank, curve = sample.blank(sample.weights), None
-    if size is None:
-        size, curve = _held_out_size(sample, len(blank.parents) // 2, unit, seed)
-    fit = search(blank, size, seed)
+    blank = sample.blank(sample.weights)
+    if isinstance(wanted, Grouping):
+        return _on_all_rows(sample, _regrouped(blank, wanted)).continued(max_iter, tol), Sizing()
+
+    if wanted is None:
+        fit, grouping, sizing = _automatic(sample, blank, unit, seed)
+    else:
+        fit, grouping, sizing = search(blank, wanted, seed), None, Sizing()
+        if fit.n_factors and (_is_narrow(fit) or fit.n_factors < wanted):
+            grouping = grouping_of_size(fit, _correlated(sample, fit), wanted, seed)
+    if grouping is None:
+        return _converged_by_tc(sample, fit, max_iter, tol), sizing
+
+    fit = _on_all_rows(sample, _regrouped(fit, grouping))
+    if not sample.is_everything:  # all rows have the last word on which columns are noise
+        best = fit.best_parents()
+        parents = torch.where((best < 0) | (fit.parents < 0), best, fit.parents)
+        fit = fit if torch.equal(parents, fit.parents) else fit.with_parents(parents)
+    return fit.continued(max_iter, tol), sizing
+
+
+def _automatic(
+    sample: Sample[AnyFit], blank: AnyFit, unit: float, seed: int
+) -> tuple[AnyFit, Grouping | None, Sizing]:
+    if _is_narrow(blank):
+        fit = _with_all_columns_placed(sample, blank, seed)
+        if not fit.n_factors:
+            return fit, None, Sizing(size_curve({0: (0.0, 0.0)}, 0))
+        if lies_on_lines(fit, start := _correlated(sample, fit)):
+            (chosen, *others), curve = ranked_groupings(fit, start, seed)
+            return fit, chosen, Sizing(curve, tuple(other.parents for other in others))
+    size, sizing = _held_out_size(sample, len(blank.parents) // 2, unit, seed)
     if size == 0 and sample.weights.sum() < _FEW_ROWS:
         fit = search(blank, _FEW_ROWS_FACTORS, seed)
-        curve = None if fit.n_factors else curve
-    if sample.is_everything:
-        fit = fit.restarted(fit.run.params, 1)
-    else:
-        fit = reassign_by_affinity(sample.on_all_rows(fit), _ROUNDS_ON_ALL_ROWS)
+        return fit, None, Sizing() if fit.n_factors else sizing
+    return search(blank, size, seed), None, sizing
+
+
+def _is_narrow(fit: AnyFit) -> bool:
+    return len(fit.parents) <= MAX_MATRIX_COLUMNS
+
+
+def _with_all_columns_placed(sample: Sample[AnyFit], blank: AnyFit, seed: int) -> AnyFit:
+    """A search with so many factors that no column is left out for want of one."""
+    sample.require_memory(FIRST_SIZE)
+    fit, placed = search(blank, FIRST_SIZE, seed), 3 * FIRST_SIZE // 4  # with fewer, it had room
+    while placed < fit.n_factors < MAX_AUTOMATIC_SIZE:
+        placed = fit.n_factors
+        sample.require_memory(2 * placed)
+        more = with_loose_groups(fit, min(placed, MAX_AUTOMATIC_SIZE - placed), seed)
+        fit = more if more.n_factors > placed else fit
+    return fit
+
+
+def _correlated(sample: Sample[AnyFit], fit: AnyFit) -> CorrelatedFit:
+    reads_all = not sample.is_everything and is_affordable(len(fit.parents), sample.total_weight)
+    return correlated(
+        fit, Correlations.of(sample.lines_of_all_rows(fit) if reads_all else fit.lines)
+    )
+
+
+def _regrouped(fit: AnyFit, grouping: Grouping) -> AnyFit:
+    """A fit of these groups. If they are those of `fit`, it keeps the states that it found."""
+    members = members_of(grouping.parents, int(grouping.parents.max()) + 1)
+    if is_same_grouping(members, fit.members):
+        return fit
+    start = fit.proposal(members, grouping.loadings[:, None])
+    return fit.restarted(start, _SAMPLE_STEPS, _SAMPLE_TOLERANCE)
+
+
+def _on_all_rows(sample: Sample[AnyFit], fit: AnyFit) -> AnyFit:
+    return fit.restarted(fit.run.params, 1) if sample.is_everything else sample.on_all_rows(fit)
+
+
+def _converged_by_tc(sample: Sample[AnyFit], fit: AnyFit, max_iter: int, tol: float) -> AnyFit:
+    """All rows decide the parents and the parameters, by the layer's own TC."""
+    fit = _on_all_rows(sample, fit)
+    if not sample.is_everything:
+        fit = reassign_by_affinity(fit, _ROUNDS_ON_ALL_ROWS)
     fit = fit.continued(max_iter, tol)
     final = reassign_by_mi(fit)
-    return fit if final is fit else final.continued(max_iter, tol), curve
+    return fit if final is fit else final.continued(max_iter, tol)
 
 
 def _held_out_size(
     sample: Sample[AnyFit], limit: int, unit: float, seed: int
-) -> tuple[int, pd.DataFrame]:
+) -> tuple[int, Sizing]:
+    parents: dict[int, Tensor] = {}
+
     def fold(held: np.ndarray) -> Callable[[int], HeldOut]:
         training = sample.blank(sample.weights - held)
 
         def attempt(size: int) -> HeldOut:
             sample.require_memory(size)
             fit = search(training, size, seed)
+            parents.setdefault(fit.n_factors, fit.parents)
             return HeldOut(fit.run.tcs.numpy(), sample.pointwise_tc(fit, held), held[held > 0])
 
         return attempt
 
     parts = folds(sample.weights, seed, unit)[: sample.max_folds]
-    return choose_size([fold(held) for held in parts], limit)
+    size, curve = choose_size([fold(held) for held in parts], limit)
+    others = curve.sort_values("tc", ascending=False)["n_factors"]
+    return size, Sizing(curve, tuple(parents[other] for other in others if other not in (0, size)))

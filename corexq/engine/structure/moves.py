@@ -4,15 +4,14 @@ Given their columns, factors are independent. So every candidate group is fitted
 passes, and each move's gain is a difference of TCs.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from corexq.engine.spectral import normal
+from corexq.engine.spectral import halves, rough_loadings
 from corexq.engine.structure.fit import Params, TableFit
 
-_POWER_STEPS = 10  # only the signs of the component are used
 _MAX_NEW_FACTORS = 4  # proposed even with no place free, since one may oust a weaker factor
 # A merge must gain this share of the smaller part's TC, or of one nat if that is less. Joining
 # the halves of one factor gains far more; in closer calls, the factors stay apart.
@@ -44,10 +43,10 @@ class _Pool(NamedTuple):
 
 def repaired(fit: TableFit[Params], max_factors: int, seed: int) -> Params | None:
     """Parameters after the best compatible moves, or None if no move promises more TC."""
-    sides, split = _halves(fit, seed)
+    sides, split = halves(fit.loadings, fit.members, fit.lines.covariance_times, seed)
     unions, pairs = _unions(fit)
     restarts, length = fit.restarts(seed)
-    proposals = [*restarts, fit.proposal(sides, fit.loadings.sum(1, keepdim=True)), unions]
+    proposals = [*restarts, fit.proposal(sides != 0, rough_loadings(sides)), unions]
     loose = (fit.parents < 0) & fit.table.varies
     if count := min(int(loose.sum()) // 2, max(max_factors - fit.n_factors, _MAX_NEW_FACTORS)):
         proposals += fit.starts(loose, count, seed)
@@ -103,24 +102,10 @@ def _best_groups(
     return torch.tensor(kept, dtype=torch.int64)
 
 
-def _halves(fit: TableFit[Any], seed: int) -> tuple[Tensor, list[int]]:
-    """Each large enough group cut in two by its second principal component, and which those are."""
-    members, first = fit.members, fit.loadings / fit.loadings.norm(dim=0).clamp(min=1e-12)
-    second = normal((len(members), 1), seed) * members
-    for _ in range(_POWER_STEPS):
-        second -= first * (first * second).sum(0)
-        second = fit.covariance_times(second) * members
-        second /= second.norm(dim=0).clamp(min=1e-12)
-    second -= first * (first * second).sum(0)
-    sides = torch.stack([members & (second > 0), members & (second <= 0)], 2)
-    usable = (sides.sum(0) > 1).all(1)
-    return sides[:, usable].flatten(1), usable.nonzero()[:, 0].tolist()
-
-
 def _unions(fit: TableFit[Params]) -> tuple[Params, list[tuple[int, int]]]:
     """Each group joined with the one whose score correlates most with its own, and those pairs."""
     members, loadings = fit.members, fit.loadings
-    covariance = loadings.T @ fit.covariance_times(loadings)
+    covariance = loadings.T @ fit.lines.covariance_times(loadings)
     spread = covariance.diagonal().sqrt().clamp(min=1e-12)
     closeness = (covariance / spread / spread[:, None]).abs().fill_diagonal_(-1)
     nearest = closeness.argmax(1).tolist() if len(covariance) > 1 else []

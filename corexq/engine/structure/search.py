@@ -41,6 +41,16 @@ def search(blank: AnyFit, max_factors: int, seed: int) -> AnyFit:
     return fit
 
 
+def with_loose_groups(fit: AnyFit, count: int, seed: int) -> AnyFit:
+    """The fit, and up to `count` more factors among the columns that it leaves unattached."""
+    loose = (fit.parents < 0) & fit.table.varies
+    if (count := min(count, int(loose.sum()) // 2)) == 0:
+        return fit
+    starts = [fit.restarted(start) for start in fit.starts(loose, count, seed)]
+    new = max(starts, key=_merit).run.params
+    return _local_optimum(fit.restarted(fit.run.params.beside([new])))
+
+
 def _merit(fit: TableFit[Any]) -> float:
     """TC, with close calls going to the fit that uses more of the factors asked for."""
     tcs = fit.run.tcs

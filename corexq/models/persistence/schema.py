@@ -30,7 +30,7 @@ def check_shapes(state: Content, shapes: Mapping[str, str], **lengths: int) -> N
     for path, shape in shapes.items():
         value: Any = state
         for key in path.split("."):
-            value = value[key]
+            value = value and value[key]
         if value is None:
             continue
         array, (axes, _, target) = np.asarray(value), shape.partition(" < ")
@@ -60,4 +60,4 @@ def restore_layer(model: Any, state: Content) -> None:
 
 
 def tensors(arrays: Mapping[str, np.ndarray]) -> dict[str, torch.Tensor]:
-    return {name: torch.from_numpy(array) for name, array in arrays.items()}
+    return {name: torch.from_numpy(array) for name, array in arrays.items() if array is not None}

@@ -7,6 +7,7 @@ import torch
 
 from corexq.engine.discrete.layer import DiscreteLayer
 from corexq.engine.gaussian.layer import GaussianLayer
+from corexq.engine.structure.measures import Relations
 from corexq.inputs.table.cells import Cells
 from corexq.inputs.table.encoding import Coding, Encoder
 from corexq.inputs.table.margins import Margins
@@ -30,6 +31,12 @@ _TABLE_SHAPES = {
     "description.directed": "usable",
     "description.second": "usable < factors",
     "description.reliabilities": "factors",
+    "runners_up": "sizes usable",
+    "relations.between": "factors factors",
+    "relations.extra_columns": "edges < usable",
+    "relations.extra_factors": "edges < factors",
+    "relations.extra_mis": "edges",
+    "relations.extra_signs": "edges",
 }
 _DISCRETE_SHAPES = {
     "codings": "usable",
@@ -37,6 +44,8 @@ _DISCRETE_SHAPES = {
     "layer.log_ratios": "levels states",
     "layer.log_priors": "factors states",
     "layer.score_weights": "levels 1",
+    "layer.loadings": "usable",
+    "layer.spreads": "factors",
     "level_values": "levels",
 }
 _LINEAR_SHAPES = {
@@ -50,7 +59,7 @@ _LINEAR_SHAPES = {
 
 
 def _table_state(model: Any) -> Content:
-    found = model._description
+    found, related = model._description, model._description.relations
     return layer_state(model) | {
         "columns": model.columns_,
         "named": model._is_named,
@@ -68,6 +77,17 @@ def _table_state(model: Any) -> Content:
             "second": found.second,
             "reliabilities": found.reliabilities,
         },
+        "runners_up": found.runners_up,
+        "relations": related
+        and {
+            "between": related.between,
+            "n_rows": related.n_rows,
+            "on_lines": related.on_lines,
+            "extra_columns": related.extra_columns,
+            "extra_factors": related.extra_factors,
+            "extra_mis": related.extra_mis,
+            "extra_signs": related.extra_signs,
+        },
     }
 
 
@@ -76,7 +96,7 @@ def _restore_table(model: Any, state: Content, shapes: dict[str, str], **lengths
     n_usable = n_columns - len(state["set_aside"])
     check_shapes(state, _TABLE_SHAPES | shapes, columns=n_columns, usable=n_usable, **lengths)
     restore_layer(model, state)
-    saved = state["description"]
+    saved, related = state["description"], state["relations"]
     found = Description(
         groups=saved["groups"],
         kinds=saved["kinds"],
@@ -85,6 +105,17 @@ def _restore_table(model: Any, state: Content, shapes: dict[str, str], **lengths
         directed=saved["directed"],
         second=saved["second"],
         reliabilities=saved["reliabilities"],
+        runners_up=state["runners_up"],
+        relations=related
+        and Relations(
+            between=related["between"],
+            n_rows=related["n_rows"],
+            on_lines=related["on_lines"],
+            extra_columns=related["extra_columns"],
+            extra_factors=related["extra_factors"],
+            extra_mis=related["extra_mis"],
+            extra_signs=related["extra_signs"],
+        ),
     )
     model._describe(state["columns"], state["set_aside"], found)
     model.labels_, model._weighting = state["labels"], state["weighting"]
@@ -113,6 +144,8 @@ def _discrete_state(model: Any) -> Content:
             "log_ratios": layer.log_ratios.numpy(),
             "log_priors": layer.log_priors.numpy(),
             "score_weights": layer.score_weights.numpy(),
+            "loadings": None if layer.loadings is None else layer.loadings.numpy(),
+            "spreads": None if layer.spreads is None else layer.spreads.numpy(),
         },
         "level_values": model._level_values,
     }
@@ -143,6 +176,8 @@ def _restore_discrete(model: Any, state: Content) -> None:
         log_priors=arrays["log_priors"],
         tcs=torch.from_numpy(state["tcs"]),
         score_weights=arrays["score_weights"],
+        loadings=arrays.get("loadings"),
+        spreads=arrays.get("spreads"),
     )
 
 
@@ -156,6 +191,7 @@ def _linear_state(model: Any) -> Content:
             "scale": reader.scale,
         },
         "layer": {"loadings": layer.loadings.numpy(), "between": layer.between.numpy()},
+        "equates": layer.equates,
     }
 
 
@@ -167,8 +203,15 @@ def _restore_linear(model: Any, state: Content) -> None:
         model._cells, model._usable, margins, saved["mean"], saved["scale"]
     )
     parents = torch.from_numpy(state["description"]["groups"])
-    model._layer = GaussianLayer(parents, arrays["loadings"], arrays["between"])
+    model._layer = GaussianLayer(parents, arrays["loadings"], arrays["between"], state["equates"])
 
 
-DISCRETE = Kind("corexq.models.corex:CorEx", _discrete_state, _restore_discrete, {})
-LINEAR = Kind("corexq.models.linear:LinearCorEx", _linear_state, _restore_linear, {})
+def _from_1(state: Content) -> None:
+    """Version 1 has no relations and no other sizes, and its scores shrink with gaps."""
+    n_usable = len(state["description"]["groups"])
+    state |= {"relations": None, "runners_up": np.empty((0, n_usable), np.int64), "equates": False}
+    state["layer"] = {"loadings": None, "spreads": None} | state["layer"]
+
+
+DISCRETE = Kind("corexq.models.corex:CorEx", _discrete_state, _restore_discrete, {1: _from_1})
+LINEAR = Kind("corexq.models.linear:LinearCorEx", _linear_state, _restore_linear, {1: _from_1})

@@ -26,11 +26,11 @@ def plot_convergence(history: ArrayLike, ax: Axes | Figure | None = None) -> Axe
 
 
 def plot_size_curve(curve: pd.DataFrame, ax: Axes | Figure | None = None) -> Axes:
-    """Held-out total correlation by size. `curve` has `n_factors`, `tc`, `error` and `chosen`."""
+    """Total correlation by size. `curve` has `n_factors`, `tc`, `error` and `chosen`."""
     curve = curve.sort_values("n_factors")
     if (curve.n_factors[curve.chosen] > 1).all():  # the zero would flatten the part that matters
         curve = curve[curve.n_factors > 0]
-    ax = _counting_axes(ax, "Number of factors", "Held-out total correlation (nats)")
+    ax = _counting_axes(ax, "Number of factors", "TC beyond chance (nats)")
     tried = ax.errorbar(curve.n_factors, curve.tc, curve.error, color=MAIN, marker="o", ms=4)
     chosen = curve[curve.chosen]
     ring = ax.scatter(chosen.n_factors, chosen.tc, 170, "none", edgecolors=COLOURS[1], lw=2)

@@ -1,0 +1,99 @@
+"""A table of levels read as numbers: each answer at its place on its factor's line."""
+
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+import torch
+from scipy.optimize import isotonic_regression
+from scipy.special import ndtri
+from torch import Tensor
+
+from corexq.engine.correlated.correlations import PairSums
+from corexq.engine.discrete.table import LevelTable
+from corexq.stream.batch import Batch
+from corexq.stream.rows import add
+
+# A column rises or falls with its factor if such a curve keeps this share of what it says. People
+# who tick the ends of every scale bend real items, but not so far; a U keeps under half.
+_MONOTONE = 0.6
+_DENSE_CELLS = 2_000_000  # at a time
+
+
+@dataclass(frozen=True)
+class LevelLines:
+    table: LevelTable
+    scores: Tensor  # (n_levels, 1) standardised
+
+    @property
+    def weight(self) -> float:
+        return self.table.weight
+
+    @property
+    def answered(self) -> Tensor:
+        return self.table.answered
+
+    def covariance_times(self, vectors: Tensor) -> Tensor:
+        layout = self.table.layout
+        totals = self.table.totals(self.scores * vectors[layout.column])
+        return layout.per_column(self.scores * totals) / self.weight
+
+    def shapes(self) -> np.ndarray:
+        """Each answer is taken for a band of a normal variable, in the order of the scores."""
+        layout, scores = self.table.layout, self.scores[:, 0].numpy()
+        column, shares = layout.column.numpy(), self.table.marginal[:, 0].numpy()
+        order = np.lexsort((scores, column))
+        tops = np.cumsum(shares[order])
+        tops -= (tops - shares[order])[layout.starts.numpy()][column]
+        cuts = ndtri(np.stack([tops - shares[order], tops]).clip(1e-12, 1 - 1e-12))
+        density = np.exp(-(cuts**2) / 2) / np.sqrt(2 * np.pi)
+        terms = (density, density * cuts / np.sqrt(2), density * (cuts**2 - 1) / np.sqrt(6))
+        return np.stack([np.bincount(column, scores[order] * (low - top)) for low, top in terms])
+
+    def pair_sums(self) -> PairSums:
+        layout = self.table.layout
+        values = torch.where(layout.observed > 0, self.scores, torch.nan)[:, 0].float().numpy()
+        columns, base = layout.column.numpy(), values[layout.implicit_levels.numpy()]
+        return self.table.rows.sum(_pair_sums, values, columns, base)
+
+
+def straightened(
+    table: LevelTable, scores: Tensor, places: Tensor, ordered: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Scores that strictly rise or fall along `places`, and that direction for each column.
+
+    All are (n_levels, 1) but the (n_columns,) mask `ordered`. Other columns, and those whose link
+    is really not monotone, keep their scores and get direction 0.
+    """
+    layout, places = table.layout, table.standardised(places)
+    slopes = table.mean(places * scores)
+    directions = torch.where(slopes < 0, -1.0, 1.0).double()
+    rising = (scores * directions[layout.column])[:, 0].numpy()
+    shares, column = table.marginal[:, 0].numpy(), layout.column.numpy()
+    # Every column's answers in order, and each column lifted above the last, make one problem.
+    levels = np.flatnonzero(ordered.numpy()[column] & (layout.rank.numpy() > 0))
+    levels = levels[np.lexsort((places[:, 0].numpy()[levels], column[levels]))]
+    lift = column[levels] * (np.ptp(rising) + 1)
+    rising[levels] = isotonic_regression(rising[levels] + lift, weights=shares[levels] + 1e-9).x
+    rising[levels] -= lift
+    curves = torch.from_numpy(rising)[:, None] * directions[layout.column]
+    is_monotone = ordered[:, None] & (table.mean(curves**2) >= _MONOTONE * table.mean(scores**2))
+    # Halfway to the straight line, so that no two answers score alike.
+    blended = (curves + places * slopes[layout.column]) / 2
+    return torch.where(is_monotone[layout.column], blended, scores), (directions * is_monotone)[
+        :, 0
+    ]
+
+
+def _pair_sums(batch: Batch, values: np.ndarray, columns: np.ndarray, base: np.ndarray) -> PairSums:
+    def dense(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        ends = batch.matrix.indptr[start : stop + 1]
+        levels = batch.matrix.indices[ends[0] : ends[-1]].astype(np.intp)
+        cells = np.tile(base, (len(ends) - 1, 1))
+        places = np.arange(0, cells.size, len(base)).repeat(np.diff(ends)) + columns[levels]
+        cells.ravel()[places] = values[levels]
+        return cells, batch.weights[start:stop]
+
+    step = max(_DENSE_CELLS // len(base), 1)
+    starts = range(0, max(len(batch), 1), step)
+    return reduce(add, (PairSums.of(*dense(start, start + step)) for start in starts))
