@@ -9,7 +9,7 @@ import argparse
 import os
 from importlib import import_module
 
-MODULES = ("tables", "recovery", "topics", "linear", "backends", "estimators")
+MODULES = ("tables", "recovery", "questionnaires", "topics", "linear", "backends", "estimators")
 
 
 def main() -> None:
