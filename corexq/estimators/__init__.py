@@ -18,6 +18,7 @@ from corexq.estimators.columns import joint_codes
 from corexq.estimators.gaussian import Gaussian
 from corexq.estimators.ksg import KSG
 from corexq.estimators.lnc import LNC, lnc_threshold
+from corexq.estimators.mixture.estimator import Mixture
 from corexq.estimators.plugin import PlugIn, count_information
 from corexq.estimators.result import Estimate
 from corexq.estimators.shuffles import shuffle_within
@@ -29,6 +30,7 @@ __all__ = [
     "Estimate",
     "Estimator",
     "Gaussian",
+    "Mixture",
     "PlugIn",
     "count_information",
     "entropy",

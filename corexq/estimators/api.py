@@ -10,10 +10,10 @@ from corexq.estimators.custom import Custom
 from corexq.estimators.inputs import RandomState
 from corexq.estimators.result import Estimate
 
-_SCALAR = ("Auto", "PlugIn", "Gaussian", "KSG", "LNC")
+_WITHOUT_TORCH = ("Auto", "PlugIn", "Gaussian", "KSG", "LNC", "Mixture")
 # These need torch, so they load on first use.
 VARIATIONAL = ("NCE", "NWJ", "MINE", "Interpolated", "QNWJ", "NES")
-_CLASSES = {name.lower(): name for name in (*_SCALAR, *VARIATIONAL)}
+_CLASSES = {name.lower(): name for name in (*_WITHOUT_TORCH, *VARIATIONAL)}
 
 
 def resolve_estimator(estimator: Any) -> Estimator:
@@ -63,8 +63,9 @@ def mutual_information(
         A value or a vector per row, from numpy, pandas, torch or a list. Columns may be continuous,
         discrete or text. Rows are matched by position, and those with a missing value are dropped.
     estimator : str or estimator, default="auto"
-        "auto", "plugin", "gaussian", "ksg", "lnc", "nce", "nwj", "mine", "interpolated", "qnwj",
-        "nes", a configured estimator, or your own object with `estimate(x, y)`.
+        "auto", "plugin", "gaussian", "ksg", "lnc", "mixture", "nce", "nwj", "mine",
+        "interpolated", "qnwj", "nes", a configured estimator, or your own object with
+        `estimate(x, y)`.
     random_state : int, Generator or None, default=0
         Seeds tie-breaking, training and shuffles.
     n_shuffles : int, default=0

@@ -7,19 +7,24 @@ import numpy as np
 
 from corexq.estimators.base import Estimator
 from corexq.estimators.columns import Column, Variable, flatten
-from corexq.estimators.gaussian import Gaussian
+from corexq.estimators.conditioning.adjustment import FEW_COLUMNS, Conditioned, adjust
+from corexq.estimators.contest import Contest
 from corexq.estimators.ksg import KSG
 from corexq.estimators.plugin import SPARSE_SHARE, UNSEEN_SHARE, PlugIn, singleton_share
 from corexq.estimators.result import Estimate
 
-# Past this many columns, neighbours are too far apart to show all the dependence.
-_NEIGHBOUR_COLUMNS = 6
-_ROWS_FOR_A_CRITIC = 500  # with fewer, it overfits before it learns
-
 
 @dataclass(frozen=True)
 class Auto(Estimator):
-    """Counts for discrete data, neighbours for a few columns, and a critic for many.
+    """Counts for discrete data, neighbours for a few columns, and a contest for many.
+
+    In the contest a mixture that fits the rows wins, unless a lower bound shows that it missed
+    something. Otherwise the highest bound wins. All are measured on held-out rows.
+
+    Parameters
+    ----------
+    use_critic : bool, default=True
+        Whether a neural critic is among the bounds. It is the slowest, and imports torch.
 
     Examples
     --------
@@ -28,29 +33,34 @@ class Auto(Estimator):
     'plugin'
     """
 
+    use_critic: bool = True
+
     name = "auto"
     can_condition = True
     min_rows = PlugIn.min_rows
+    few_columns = FEW_COLUMNS  # up to this many are left to neighbours, with no contest
+
+    def condition(self, variables: Sequence[Variable], given: Variable) -> Conditioned:
+        if not given or _suits_counts(flatten([*variables, given])):
+            return Conditioned(variables, given)
+        KSG().require_rows(len(given[0].values))
+        return adjust(variables, given)
 
     def measure(
         self, variables: Sequence[Variable], given: Variable, rng: np.random.Generator
     ) -> Estimate:
-        columns = flatten([*variables, given])
-        n_rows = len(columns[0].values)
-        if _suits_counts(columns):
-            return PlugIn().measure(variables, given, rng)
-        KSG().require_rows(n_rows)
-        if given or len(columns) <= _NEIGHBOUR_COLUMNS:
-            return KSG().measure(variables, given, rng)
-        if len(variables) == 2 and n_rows >= _ROWS_FOR_A_CRITIC:
-            from corexq.estimators.variational.estimators import NCE
+        return self.choose(variables, given, rng)[1]
 
-            return NCE().measure(variables, given, rng)
-        # Both fall short here, each in its own way, so the larger is the better.
-        estimates = [KSG().measure(variables, given, rng)]
-        if n_rows >= 2 * len(columns) and not any(column.nominal for column in columns):
-            estimates.append(Gaussian().measure(variables, given, rng))
-        return max(estimates, key=lambda estimate: estimate.value)
+    def choose(
+        self, variables: Sequence[Variable], given: Variable, rng: np.random.Generator
+    ) -> tuple[Estimator, Estimate]:
+        columns = flatten(variables)
+        if _suits_counts([*columns, *given]):
+            return PlugIn().choose(variables, given, rng)
+        KSG().require_rows(len(columns[0].values))
+        if len(columns) <= self.few_columns:
+            return KSG().choose(variables, given, rng)
+        return Contest(variables, given, rng, Auto(use_critic=False), self.use_critic).winner()
 
     def untied_pair(self, x: Column, y: Column, rng: np.random.Generator) -> float:
         return KSG().untied_pair(x, y, rng)

@@ -9,7 +9,8 @@ import numpy as np
 
 from corexq.common.options import whole_number
 from corexq.common.permutation import permutation_p_value, reaches
-from corexq.estimators.columns import Column, Variable, flatten, take
+from corexq.estimators.columns import Column, Variable, cell_sizes, flatten, take
+from corexq.estimators.conditioning.adjustment import Conditioned
 from corexq.estimators.inputs import RandomState, generator, read_variables
 from corexq.estimators.repeats import original_rows
 from corexq.estimators.result import Estimate
@@ -130,6 +131,24 @@ class Estimator(ABC):
     ) -> Estimate:
         """The total correlation of two or more variables with clean rows and no constant column."""
 
+    def condition(self, variables: Sequence[Variable], given: Variable) -> Conditioned:
+        """The question in the form in which this estimator can answer it."""
+        return Conditioned(variables, given)
+
+    def choose(
+        self, variables: Sequence[Variable], given: Variable, rng: np.random.Generator
+    ) -> tuple["Estimator", Estimate]:
+        """The estimator with all its choices made, for use on shuffled rows, and its estimate."""
+        return self, self.measure(variables, given, rng)
+
+    def statistic(
+        self, estimate: Estimate, question: Conditioned, rng: np.random.Generator
+    ) -> float:
+        """The value to set against shuffled rows. A bound of 0 only says that nothing was clear."""
+        if estimate.lower_bound and estimate.value == 0:
+            return self.measure(question.variables, question.given, rng).value
+        return estimate.value
+
     def measure_entropy(self, x: Variable, given: Variable, rng: np.random.Generator) -> Estimate:
         """The entropy of a variable with clean rows. It has no columns if it was constant."""
         raise ValueError(f"The {self.name!r} estimator cannot estimate entropy; use {GENERAL}")
@@ -222,15 +241,23 @@ class Estimator(ABC):
         variables = [variable for variable in variables if variable]
         if len(variables) < 2:
             return replace(counts, p_value=1.0 if n_shuffles else None)
-        estimate = _with_counts(self.measure(variables, given, rng), counts)
+        question = self.condition(variables, given)
+        estimator, estimate = self.choose(question.variables, question.given, rng)
+        estimate = _with_counts(estimate, counts)
+        if question.untestable:
+            return replace(estimate, stderr=None, untestable=question.untestable)
         if not n_shuffles:
             return estimate
-        strata = similar_rows(given, counts.n_rows)
-        nulls = []
+        strata = similar_rows(question.given, counts.n_rows)
+        if np.sum(cell_sizes(strata) > 1) < self.min_rows / 2:
+            return replace(estimate, untestable="hardly any rows agree in what is given")
+        first, *others = question.variables
+        observed, nulls = estimator.statistic(estimate, question, rng), []
         for _ in range(n_shuffles):
-            shuffled = [take(variable, shuffle_within(strata, rng)) for variable in variables[1:]]
-            nulls.append(self.measure([variables[0], *shuffled], given, rng).value)
-        p_value = permutation_p_value(reaches(nulls, estimate.value).sum(), n_shuffles)
+            shuffled = [take(variable, shuffle_within(strata, rng)) for variable in others]
+            null = estimator.measure([first, *shuffled], question.given, rng)
+            nulls.append(null.value + question.allowance)
+        p_value = permutation_p_value(reaches(nulls, observed).sum(), n_shuffles)
         return replace(estimate, p_value=float(p_value))
 
 

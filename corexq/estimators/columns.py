@@ -8,8 +8,12 @@ import numpy as np
 from scipy.special import ndtri
 
 from corexq.common.binning import mid_quantiles
+from corexq.estimators.linear import standardise
 
 FEW_LEVELS = 20  # covers rating scales; also the rows per level that make counting safe
+# A Gaussian sample's squared gaps to its normal scores add up to about 2.5, whatever its size.
+_NORMAL_GAP = 9
+_MOST_CATEGORIES = 100  # each is a feature to be weighted, so the rare ones are left out
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +80,12 @@ class Column:
         few = n_levels <= min(FEW_LEVELS, n_rows / 2)
         return self.nominal or few or (n_levels <= n_rows / FEW_LEVELS and self.whole)
 
+    @property
+    def has_point_masses(self) -> bool:
+        """Whether it is discrete, or one value holds too many rows to be shifted by a residual."""
+        counts = self.counts[~np.isnan(self.levels)]
+        return bool(self.discrete or counts.max() > counts.sum() / FEW_LEVELS + 1)
+
     @cached_property
     def scores(self) -> np.ndarray:
         """Normal scores of the ranks, ties broken at random, which keeps mutual information."""
@@ -87,6 +97,20 @@ class Column:
             ranks[np.argsort(self.codes + rng.random(n_rows))] = np.arange(n_rows)
         # All columns would otherwise share one grid, and distances would tie across them.
         return ndtri((ranks + rng.uniform(0.499, 0.501, n_rows)) / n_rows)
+
+    @cached_property
+    def looks_normal(self) -> bool:
+        """Whether the values are as close to their normal scores as a Gaussian sample's are."""
+        return bool(np.sum((standardise(self.values) - self.scores) ** 2) < _NORMAL_GAP)
+
+    @property
+    def normalised(self) -> np.ndarray:
+        """Values with a standard normal margin. Ranks add noise, so those that have one stay."""
+        return standardise(self.standardised()[0]) if self.looks_normal else self.scores
+
+    def indicators(self, most: int) -> np.ndarray:
+        """(n, at most `most`) 1 where a row has each of the commonest levels."""
+        return 1.0 * (self.codes[:, None] == np.argsort(-self.counts, kind="stable")[:most])
 
     @cached_property
     def order(self) -> np.ndarray:
@@ -134,6 +158,13 @@ def chain_rule(variables: Sequence[Variable]) -> list[tuple[Variable, Variable]]
         return []
     left, right = variables[: len(variables) // 2], variables[len(variables) // 2 :]
     return [(flatten(left), flatten(right)), *chain_rule(left), *chain_rule(right)]
+
+
+def features(variable: Variable) -> np.ndarray:
+    """Normal scores of ordered columns, and indicators of the commonest categories of others."""
+    return np.column_stack(
+        [2 * c.indicators(_MOST_CATEGORIES) if c.nominal else c.tied_scores() for c in variable]
+    )
 
 
 def take(variable: Variable, rows: np.ndarray) -> list[Column]:

@@ -4,20 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import digamma
 
 from corexq.estimators.base import Estimator, TooFewRowsError, standard_error
 from corexq.estimators.columns import Variable, flatten
+from corexq.estimators.linear import log_det_bias, orthonormal_basis, regress_out
 from corexq.estimators.result import Estimate
 
 # A direction with a smaller share of the variance than this is an exact linear relation.
 _EXACT = 1e-12
-
-
-def orthonormal_basis(values: np.ndarray) -> np.ndarray:
-    """Uncorrelated columns of unit variance that span these centred ones, of scale about 1."""
-    basis, lengths, _ = np.linalg.svd(values, full_matrices=False)
-    return basis[:, lengths**2 > 1e-20 * len(values)] * np.sqrt(len(values))
 
 
 @dataclass(frozen=True)
@@ -47,13 +41,13 @@ class Gaussian(Estimator):
     ) -> Estimate:
         scores = [np.column_stack([c.tied_scores() for c in variable]) for variable in variables]
         condition, dof = _condition(flatten(variables), given, [c.tied_scores() for c in given])
-        bases = [orthonormal_basis(_residuals(values, condition)) for values in scores]
+        bases = [orthonormal_basis(regress_out(values, condition)) for values in scores]
         joint = np.hstack(bases)
         variances, axes = np.linalg.eigh(joint.T @ joint / len(joint))
         exact = bool(np.any(variances < _EXACT))
         variances = np.maximum(variances, _EXACT)
         widths = [basis.shape[1] for basis in bases]
-        bias = sum(_log_det_bias(d, dof) for d in widths) - _log_det_bias(sum(widths), dof)
+        bias = sum(log_det_bias(d, dof) for d in widths) - log_det_bias(sum(widths), dof)
         value = float(-np.log(variances).sum() - bias) / 2
         pointwise = (joint @ axes) ** 2 @ (1 - 1 / variances) / 2
         return Estimate(
@@ -69,11 +63,11 @@ class Gaussian(Estimator):
             raise ValueError("x is constant, so it has no differential entropy; use 'plugin'")
         condition, dof = _condition(x, given, [c.values / c.values.std() for c in given])
         scales = np.array([column.values.std() for column in x])
-        residuals = _residuals(np.column_stack([c.values for c in x]) / scales, condition)
+        residuals = regress_out(np.column_stack([c.values for c in x]) / scales, condition)
         variances, axes = np.linalg.eigh(residuals.T @ residuals / dof)
         if variances.min() < _EXACT:
             raise ValueError("x has an exact linear relation, so its entropy is minus infinity")
-        log_det = np.log(2 * np.pi * np.e * variances).sum() - _log_det_bias(len(x), dof)
+        log_det = np.log(2 * np.pi * np.e * variances).sum() - log_det_bias(len(x), dof)
         pointwise = (residuals @ axes) ** 2 @ (0.5 / variances)
         value = float(log_det / 2 + np.log(scales).sum())
         return Estimate(value, self.name, stderr=standard_error(pointwise))
@@ -100,13 +94,3 @@ def _condition(
     stacked = np.column_stack(values)
     basis = orthonormal_basis(stacked - stacked.mean(axis=0))
     return basis, n_rows - 1 - basis.shape[1]
-
-
-def _residuals(values: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    centred = values - values.mean(axis=0)
-    return centred - basis @ (basis.T @ centred) / len(basis)
-
-
-def _log_det_bias(width: int, dof: int) -> float:
-    """The expected log-determinant of a sample covariance whose truth is the identity."""
-    return float(np.sum(digamma((dof - np.arange(width)) / 2) - np.log(dof / 2)))

@@ -9,6 +9,7 @@ from scipy.special import digamma
 from corexq.common.options import whole_number
 from corexq.estimators.base import Estimator, standard_error
 from corexq.estimators.columns import Column, Variable, cell_sizes, flatten, joint_codes
+from corexq.estimators.conditioning.adjustment import Conditioned, adjust
 from corexq.estimators.knn_entropy import differential_entropy
 from corexq.estimators.neighbours import (
     count_on_line,
@@ -28,6 +29,8 @@ from corexq.estimators.result import Estimate
 _APART = 64.0
 _SAME_STRATUM = _APART / 2
 _FREQUENT = 50  # rows with one value: enough to find neighbours among themselves
+# Past this many columns, neighbours are too far apart to show all the dependence.
+NEIGHBOUR_COLUMNS = 6
 SATURATED_SHARE = 0.35  # of rows at the limit of resolution; fewer still leave the mean usable
 
 
@@ -89,7 +92,12 @@ class KSG(Estimator):
 
         if not estimate.at_ceiling and grows_with_rows(estimate.value, on_rows, columns, self.k):
             return replace(estimate, stderr=None, at_ceiling=True)
+        if sum(not column.discrete for column in columns) > NEIGHBOUR_COLUMNS + bool(given):
+            return replace(estimate, lower_bound=True)
         return estimate
+
+    def condition(self, variables: Sequence[Variable], given: Variable) -> Conditioned:
+        return Conditioned(variables, given) if self.algorithm == 2 else adjust(variables, given)
 
     def untied_pair(self, x: Column, y: Column, rng: np.random.Generator) -> float:
         n_rows = len(x.values)

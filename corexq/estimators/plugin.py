@@ -8,6 +8,7 @@ import numpy as np
 from corexq.common.binning import quantile_bins
 from corexq.estimators.base import Estimator, standard_error
 from corexq.estimators.columns import Column, Variable, cell_sizes, joint_codes
+from corexq.estimators.conditioning.adjustment import Conditioned, adjust
 from corexq.estimators.result import Estimate
 from corexq.estimators.shuffles import shuffle_within
 
@@ -90,6 +91,11 @@ class PlugIn(Estimator):
 
     def keeps_repeats(self, columns: Variable, entropy: bool) -> bool:
         return entropy or all(map(_is_symbolic, columns))
+
+    def condition(self, variables: Sequence[Variable], given: Variable) -> Conditioned:
+        if all(column.discrete for column in given):
+            return Conditioned(variables, given)
+        return adjust(variables, given)
 
     def measure(
         self, variables: Sequence[Variable], given: Variable, rng: np.random.Generator

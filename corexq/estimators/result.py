@@ -1,6 +1,7 @@
 """The value that every estimator returns."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 
@@ -22,7 +23,8 @@ class Estimate:
     at_ceiling : bool
         Whether the estimator ran out of resolution, so the truth may be far higher.
     p_value : float or None
-        The permutation p-value of "no dependence", if shuffles were asked for.
+        The permutation p-value of "no dependence", if shuffles were asked for and the rows can
+        support a test.
     n_rows : int
         The rows used.
     n_dropped : int
@@ -33,6 +35,11 @@ class Estimate:
         The held-out objective of NES or q-NWJ, which is not in nats.
     train_value : float or None
         A variational bound on its own training rows. It shows overfitting and is not an estimate.
+    lower_bound : bool
+        Whether `value` is only a lower bound, so the truth may be far higher.
+    untestable : str or None
+        Why the rows cannot account for what is given. There is then no `p_value`, and `value` may
+        be too high.
 
     Examples
     --------
@@ -53,6 +60,36 @@ class Estimate:
     n_repeated: int = 0
     q_value: float | None = None
     train_value: float | None = None
+    lower_bound: bool = False
+    untestable: str | None = None
+
+    @classmethod
+    def weighted_sum(
+        cls, estimator: str, terms: Sequence["Estimate"], weights: Sequence[float] | None = None
+    ) -> "Estimate":
+        """The sum of estimates whose errors are independent.
+
+        Parameters
+        ----------
+        estimator : str
+            The name to give it.
+        terms : sequence of Estimate
+        weights : sequence of float, optional
+            The default is 1 for each.
+
+        Returns
+        -------
+        Estimate
+        """
+        pairs = list(zip(weights or [1.0] * len(terms), terms, strict=True))
+        errors = [weight * term.stderr for weight, term in pairs if term.stderr is not None]
+        return cls(
+            float(sum(weight * term.value for weight, term in pairs)),
+            estimator,
+            stderr=math.hypot(*errors) if len(errors) == len(pairs) else None,
+            at_ceiling=any(term.at_ceiling for term in terms),
+            lower_bound=any(term.lower_bound for term in terms),
+        )
 
     @property
     def bits(self) -> float:
@@ -63,14 +100,18 @@ class Estimate:
         return self.value
 
     def __repr__(self) -> str:
-        error = "" if self.stderr is None else f" ± {self.stderr:.2g}"
+        error = "" if self.stderr is None or self.lower_bound else f" ± {self.stderr:.2g}"
         parts = [f"{self.value:.4g}{error} nats", self.estimator, f"{self.n_rows:,} rows"]
+        if self.lower_bound:
+            parts.append("a lower bound")
         if self.at_ceiling:
             parts.append("at the estimator's ceiling")
         if self.q_value is not None:
             parts.append(f"q_value={self.q_value:.4g}")
         if self.p_value is not None:
             parts.append(f"p={self.p_value:.3g}")
+        if self.untestable:
+            parts.append(f"no test: {self.untestable}")
         if self.n_dropped:
             parts.append(f"{self.n_dropped:,} incomplete rows dropped")
         if self.n_repeated:

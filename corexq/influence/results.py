@@ -27,6 +27,9 @@ class Influence:
         The mean value after shuffling: what bias, rhythm and context account for.
     band : tuple[float, float] or None
         The 5th and 95th percentiles of the value after shuffling.
+    untestable : str or None
+        Why the steps cannot account for what is conditioned on. There is then no `p_value`, and
+        `value` may be too high.
 
     Examples
     --------
@@ -44,6 +47,7 @@ class Influence:
     p_value: float | None = None
     null_mean: float | None = None
     band: tuple[float, float] | None = None
+    untestable: str | None = None
 
     def __float__(self) -> float:
         return self.value
@@ -52,6 +56,8 @@ class Influence:
         parts = [f"{self.value:.4g} nats", self.estimator, f"{self.n_rows:,} rows"]
         if self.band is not None:
             parts += [f"shuffled {self.band[0]:.2g} to {self.band[1]:.2g}", f"p={self.p_value:.3g}"]
+        if self.untestable:
+            parts.append(f"no test: {self.untestable}")
         return f"Influence({', '.join(parts)})"
 
 

@@ -37,10 +37,10 @@ def test_ten_dimensions_with_defaults():
     assert nes.q_value > truth
 
 
-def test_auto_finds_two_pairs_among_fifty_columns():
+def test_a_critic_finds_two_pairs_among_fifty_columns():
     x, y, truth = correlated_gaussians(10_000, [0.8] * 2 + [0] * 23, 25)
-    estimate = cq.mutual_information(x, y)
-    assert estimate.estimator == "nce"
+    estimate = NCE(n_folds=1).estimate(x, y)
+    assert estimate.lower_bound and "±" not in repr(estimate)
     assert estimate.value == pytest.approx(truth, abs=0.2)
 
 

@@ -4,7 +4,7 @@ import copy
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -14,9 +14,9 @@ import torch
 from torch import Tensor, nn
 
 from corexq.common.options import check_range, whole_number
-from corexq.estimators.base import Estimator, standard_error
-from corexq.estimators.columns import Variable, chain_rule
-from corexq.estimators.gaussian import Gaussian
+from corexq.estimators.base import Estimator, TooFewRowsError, standard_error
+from corexq.estimators.columns import Variable, chain_rule, features
+from corexq.estimators.mixture.estimator import Mixture
 from corexq.estimators.result import Estimate
 from corexq.estimators.variational import terms
 from corexq.estimators.variational.bounds import check_alpha, check_q
@@ -33,7 +33,6 @@ from corexq.estimators.variational.training import (
 )
 
 _CRITICS = {"separable": SeparableCritic, "joint": JointCritic}
-_MOST_CATEGORIES = 100  # each is an input of the critic, so the rare ones are left out
 # Bounds with exp(score) in them are at the mercy of one large score. A capped critic is still a
 # critic, so they stay bounds.
 _SCORE_CAP = 12.0
@@ -117,6 +116,7 @@ class Variational(Estimator):
             stderr=standard_error(pointwise[0]) if single and not at_ceiling else None,
             ceiling=len(links) * self.ceiling(batch_size),
             at_ceiling=at_ceiling,
+            lower_bound=True,
             q_value=objective if single and isinstance(self, NES | QNWJ) else None,
             train_value=float(sum(np.mean([part.trained for part in link]) for link in links)),
         )
@@ -136,7 +136,8 @@ class Variational(Estimator):
         schedule = Schedule(self.batch_size, self.learning_rate, self.max_steps)
         results = []
         with _training(device, rng):
-            data = _features(x).to(device), _features(y).to(device)
+            left, right = (torch.tensor(features(v), dtype=torch.float32) for v in (x, y))
+            data = left.to(device), right.to(device)
             for masks in islice(folds(random_parts(len(data[0]), rng)), self.n_folds):
                 critic = self._new_critic(data[0].shape[1], data[1].shape[1], rng)
                 critic.to(device, torch.float32).train()
@@ -356,22 +357,12 @@ def _capped(scores: Tensor) -> Tensor:
 
 
 def _linear_information(x: Variable, y: Variable, rng: np.random.Generator) -> float:
-    """What the correlations of the continuous columns show, for a critic to be held against."""
+    """What one elliptical density of the continuous columns shows, to hold a critic against."""
     pair = [[column for column in variable if not column.discrete] for variable in (x, y)]
-    if not all(pair) or len(x[0].values) < 2 * sum(map(len, pair)):
-        return 0.0
-    return Gaussian().measure(pair, [], rng).value
-
-
-def _features(variable: Variable) -> Tensor:
-    blocks = []
-    for column in variable:
-        if column.nominal:
-            commonest = np.argsort(-column.counts, kind="stable")[:_MOST_CATEGORIES]
-            blocks.append(2.0 * (column.codes[:, None] == commonest))
-        else:
-            blocks.append(column.tied_scores())
-    return torch.tensor(np.column_stack(blocks), dtype=torch.float32)
+    if all(pair):
+        with suppress(TooFewRowsError):
+            return Mixture(n_components=1).measure(pair, [], rng).value
+    return 0.0
 
 
 @contextmanager

@@ -107,8 +107,8 @@ def influence_network(
     Network
         A row per ordered pair, the edges first and the strongest first, with `source`, `target`,
         `value` (nats), `p_value`, `q_value`, `significant`, `indirect` (passed the test but was
-        pruned), `explained_by`, `n_rows` and `n_shuffles`. A pair with too few complete steps has
-        no `value`.
+        pruned), `explained_by`, `n_rows`, `n_shuffles` and `untestable` (why a pair has no
+        `p_value`, or empty). A pair with too few complete steps has no `value`.
 
     Examples
     --------
@@ -129,10 +129,11 @@ def influence_network(
     variables, timeline = read_series(named, trials, rng)
     series, others = variables[: len(inputs)], variables[len(inputs) :]
     settings = LinkSettings(timeline, history, lag, resolve_estimator(estimator), rng)
-    tests = _first_round(settings, series, others, n_shuffles)
+    measured = _first_round(settings, series, others, n_shuffles)
+    tests = {pair: test for pair, test in measured.items() if not test.link.untestable}
     q: dict[Pair, float] = {}
     explained: dict[Pair, list[int]] = {}
-    if n_shuffles:
+    if n_shuffles and tests:
         run_until_decided(list(tests.values()), n_shuffles, fdr)
         q_values = false_discovery_control([test.p_value for test in tests.values()])
         q = dict(zip(tests, q_values, strict=True))
@@ -142,19 +143,20 @@ def influence_network(
     names = list(inputs)
     rows = []
     for source, target in permutations(range(len(names)), 2):
-        pair, test = (source, target), tests.get((source, target))
+        pair, test = (source, target), measured.get((source, target))
         rows.append(
             {
                 "source": names[source],
                 "target": names[target],
                 "value": test.link.value if test else np.nan,
-                "p_value": test.p_value if test and n_shuffles else np.nan,
+                "p_value": test.p_value if test and test.n_drawn else np.nan,
                 "q_value": q.get(pair, np.nan),
                 "significant": bool(q.get(pair, 1) <= fdr) and pair not in explained,
                 "indirect": pair in explained,
                 "explained_by": tuple(names[index] for index in explained.get(pair, ())),
                 "n_rows": test.link.n_rows if test else 0,
                 "n_shuffles": test.n_drawn if test else 0,
+                "untestable": (test.link.untestable if test else None) or "",
             }
         )
     order = ["significant", "indirect", "value"]
@@ -176,9 +178,9 @@ def _first_round(
                 with suppress(TooFewRowsError):
                     link = Link(settings, cause, effect, settings.known(effect, given))
                     started[source, target] = SequentialTest(link, surrogates)
-        run_tests(list(started.values()), n_shuffles)
+        run_tests([test for test in started.values() if not test.link.untestable], n_shuffles)
         for test in started.values():
-            if test.stopped or not n_shuffles:
+            if test.stopped or not test.n_drawn:
                 test.link.release()
         tests |= started
     if not tests:

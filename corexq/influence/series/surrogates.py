@@ -11,6 +11,7 @@ import numpy as np
 from scipy import fft, special
 
 from corexq.estimators.columns import Column, Variable, cell_sizes, joint_codes
+from corexq.estimators.linear import log_size
 from corexq.estimators.shuffles import rank_within, shuffle_within
 from corexq.influence.series.inputs import Timeline
 from corexq.influence.series.seasonality import DeterministicTerms, find_terms, group_means
@@ -130,7 +131,7 @@ class Surrogates:
         values = column.values[self.steps]
         if not len(values):
             return _Decomposition(values, values)
-        if column.discrete or column.counts[~np.isnan(column.levels)].max() > len(values) / 20 + 1:
+        if column.has_point_masses:
             return self._split_symbols(values, _signals(column), signal_terms)
         return self._split_numbers(values, _signals(column)[0], signal_terms[0])
 
@@ -140,11 +141,11 @@ class Surrogates:
         """Both the mean and the volatility around it may depend on the time."""
         fitted = terms.fit(signal, self.timeline)
         residuals, scale = signal - fitted, np.ones(len(signal))
-        volatility = _trial_terms_of(_log_size(residuals), self.timeline)
+        volatility = _trial_terms_of(log_size(residuals), self.timeline)
         if not (volatility or terms):
             return _Decomposition(values, values)
         for _ in range(3):
-            scale *= np.exp(volatility.fit(_log_size(residuals / scale), self.timeline))
+            scale *= np.exp(volatility.fit(log_size(residuals / scale), self.timeline))
         steps = self.steps
         return _Decomposition(
             np.sort(values), (residuals / scale)[steps], fitted[steps], scale[steps]
@@ -209,11 +210,6 @@ def _signals(column: Column) -> list[np.ndarray]:
     scaled = (values - middle) / spread
     inner = np.clip(scaled, -1.5, 1.5)
     return [inner + np.arcsinh(4 * (scaled - inner)) / 4]
-
-
-def _log_size(residuals: np.ndarray) -> np.ndarray:
-    """The log size of each residual, with a floor so that values near 0 do not dominate."""
-    return np.log(np.abs(residuals) + 0.1 * np.nanmean(np.abs(residuals)) + 1e-12)
 
 
 def _trial_terms_of(values: np.ndarray, timeline: Timeline) -> TrialTerms:

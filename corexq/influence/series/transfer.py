@@ -4,16 +4,18 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import cycle
+from itertools import compress, cycle
 from typing import Any
 
 import numpy as np
 
 from corexq.common.options import whole_number
-from corexq.estimators import KSG, Auto, Estimator, PlugIn, count_information, resolve_estimator
+from corexq.estimators import Auto, Estimator, PlugIn, count_information, resolve_estimator
 from corexq.estimators.base import GENERAL, TooFewRowsError
 from corexq.estimators.columns import Column, Variable, joint_codes
+from corexq.estimators.conditioning.adjustment import Conditioned
 from corexq.estimators.inputs import RandomState, generator
+from corexq.estimators.ksg import NEIGHBOUR_COLUMNS
 from corexq.estimators.plugin import table_information
 from corexq.influence.results import Influence, compare_with_nulls
 from corexq.influence.series.inputs import Timeline, read_series
@@ -84,6 +86,8 @@ def transfer_entropy(
     (cause, effect, *others), timeline = read_series(inputs, trials, rng)
     settings = LinkSettings(timeline, history, lag, resolve_estimator(estimator), rng)
     link = Link(settings, cause, effect, settings.known(effect, others))
+    if link.untestable:
+        return Influence(link.value, link.estimator.name, link.n_rows, untestable=link.untestable)
     nulls = []
     if n_shuffles:
         own, shared = find_trial_terms(cause, timeline), find_trial_terms(effect, timeline)
@@ -141,6 +145,8 @@ class Link:
         The estimate in nats.
     n_rows : int
         How many steps are predicted: those with a whole past inside their trial.
+    untestable : str or None
+        Why these steps cannot support a test, if they cannot.
     """
 
     def __init__(
@@ -155,26 +161,33 @@ class Link:
         past = [(source, delay) for delay in self.delays]
         self.rows = _complete_rows(settings.timeline, [(target, 0), *past, *known])
         self.n_rows, self.past = len(self.rows), self._columns(past)
-        self.future, self.known = (_varying(self._columns(v)) for v in ([(target, 0)], known))
+        future, context = (_varying(self._columns(v)) for v in ([(target, 0)], known))
         self.estimator, self.value = settings.estimator, 0.0
         self._counts: _PlugInCounts | None = None
-        if not (self.future and _varying(self.past)):
+        self._question: Conditioned | None = None
+        self.untestable: str | None = None
+        self._moving = [bool(_varying([column])) for column in self.past]
+        if not (future and any(self._moving)):
             return
-        if isinstance(self.estimator, Auto) and not self.known:
-            self.estimator = KSG()  # with nothing to condition on, it might train a critic
-        estimate = self.estimator.measure([self.future, _varying(self.past)], self.known, self.rng)
-        self.value = estimate.value
         if isinstance(self.estimator, Auto):
-            self.estimator = resolve_estimator(estimate.estimator)
-        columns = [*self.past, *self.future, *self.known]
+            self.estimator = _AutoForSeries()
+        self._question = self.estimator.condition([future, _varying(self.past)], context)
+        self.untestable = self._question.untestable
+        self.estimator, estimate = self.estimator.choose(
+            self._question.variables, self._question.given, self.rng
+        )
+        self.value = self.estimator.statistic(estimate, self._question, self.rng)
+        given = self._question.given
+        columns = [*self.past, *future, *given]
         if isinstance(self.estimator, PlugIn) and all(column.discrete for column in columns):
-            self._counts = _PlugInCounts(source, self.future, self.known)
+            self._counts = _PlugInCounts(source, future, given)
             # The correction for sparse tables is slow and random, so surrogates share this one.
             self._offset = self.value - self._counts.information([c.values for c in self.past])
+            self._offset += self._question.allowance
 
     def release(self) -> None:
         """Keep the estimate and free the data, as a network holds thousands of links."""
-        del self.rows, self.past, self.future, self.known, self._counts
+        del self.rows, self.past, self._counts, self._question
 
     def value_with(self, source: Sequence[np.ndarray]) -> float:
         """The estimate if the source's columns had these values."""
@@ -184,12 +197,15 @@ class Link:
             lagged = [values[self.rows - first] for values in lagged]
         if self._counts:
             return self._counts.information(lagged) + self._offset
-        if not self.future:
+        if self._question is None:
             return 0.0
-        past = _varying([replace(c, values=v) for c, v in zip(self.past, lagged, strict=True)])
+        drawn = [replace(c, values=v) for c, v in zip(self.past, lagged, strict=True)]
+        past = _varying(self._question.like_last(list(compress(drawn, self._moving))))
         if not past:
             return 0.0
-        return self.estimator.measure([self.future, past], self.known, self.rng).value
+        future, given = self._question.variables[0], self._question.given
+        estimate = self.estimator.measure([future, past], given, self.rng)
+        return estimate.value + self._question.allowance
 
     def _columns(self, delayed: Sequence[Delayed]) -> list[Column]:
         """Copies of one series need seeds of their own, or their ties would break alike."""
@@ -198,6 +214,15 @@ class Link:
             for series, delay in delayed
             for column in series
         ]
+
+
+@dataclass(frozen=True)
+class _AutoForSeries(Auto):
+    """Spares the work that each link of a network, or each surrogate, would have to repeat."""
+
+    use_critic: bool = False
+
+    few_columns = NEIGHBOUR_COLUMNS
 
 
 class _PlugInCounts:

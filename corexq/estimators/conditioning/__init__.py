@@ -1,0 +1,1 @@
+"""Conditioning on more columns than neighbours or strata can hold."""

@@ -1,0 +1,1 @@
+"""Information from a mixture model of all the columns together."""
