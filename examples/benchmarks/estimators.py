@@ -1,6 +1,9 @@
-"""Speed of the neighbour estimators against scikit-learn's `mutual_info_regression`."""
+"""The neighbour estimators' speed against scikit-learn, and the default's accuracy on 40 tasks."""
 
+import os
 from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 from measuring import Row, measured
@@ -33,4 +36,25 @@ def neighbours() -> Iterator[Row]:
         yield {"case": case, "seconds": ours, "scikit-learn": theirs, "x as fast": theirs / ours}
 
 
-SECTIONS = (neighbours,)
+def beyond_normal() -> Iterator[Row]:
+    """The default on the 40 tasks of Czyz et al. (2023), a file of x, y and truth each."""
+    n_close, n_high, seconds = 0, 0, 0.0
+    paths = sorted((Path(os.environ["COREXQ_DATA"]) / "beyond_normal").glob("*.npz"))
+    for path in paths:
+        task = np.load(path)
+        estimate, cost = measured(partial(cq.mutual_information, task["x"], task["y"]))
+        ratio = estimate.value / float(task["truth"])
+        n_close += abs(ratio - 1) <= 0.1
+        n_high += ratio > 1.1
+        seconds += cost.seconds
+        yield {
+            "task": path.stem,
+            "truth": float(task["truth"]),
+            "estimate / truth": ratio,
+            "estimator": estimate.estimator + ", a bound" * estimate.lower_bound,
+            "seconds": cost.seconds,
+        }
+    yield {"task": f"{n_close} of {len(paths)} within 10%, {n_high} too high", "seconds": seconds}
+
+
+SECTIONS = (neighbours, beyond_normal)
