@@ -30,6 +30,8 @@ class Node:
         Whether a topic explains next to nothing.
     support : float or None
         The share of resamples that agree with this placement.
+    pole : str or None
+        For a column with no sign, the answer that goes with a high score.
 
     Examples
     --------
@@ -47,6 +49,7 @@ class Node:
     anchor: bool = False
     dead: bool = False
     support: float | None = None
+    pole: str | None = None
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,12 @@ def test_words_that_are_answers_stay(ratings):
         "country": np.array(["NA", "US", "DE"])[codes],
         "kids": np.array(["None", 1, 2])[codes],
     }
-    answers = cq.CorEx(3).fit(ratings[0].assign(**extra)).profiles().groupby("column")["answer"]
+    answers = (
+        cq.CorEx(3, passive=[])
+        .fit(ratings[0].assign(**extra))
+        .profiles()
+        .groupby("column")["answer"]
+    )
     for name, column in extra.items():
         assert set(answers.get_group(name)) == set(column)
         assert cq.entropy(column).n_dropped == 0

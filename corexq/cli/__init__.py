@@ -30,6 +30,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _warn_once()
+            if options.command != "apply" and not options.force:
+                import_module("corexq.cli.results").refuse_foreign_results(options.out)
             # Only now, since the commands import torch and `--help` should not wait for it.
             import_module(f"corexq.cli.{options.command}").run(options)
     except KeyboardInterrupt:

@@ -7,12 +7,12 @@ from typing import Any
 import pandas as pd
 
 from corexq.cli.console import say
+from corexq.cli.ownership import refuse_foreign
 from corexq.cli.results import protect, write_scores
 from corexq.cli.topics import read_documents, write_document_scores
 from corexq.cli.tree import read_rows
-from corexq.common.cells import missing_codes
 from corexq.common.roles import find_id_column
-from corexq.files.names import find_name, match_names
+from corexq.files.names import find_name, match_names, select_columns
 from corexq.files.notes import counted, listing
 from corexq.files.streams import first_rows
 from corexq.files.text import suffix_of
@@ -27,19 +27,22 @@ def run(options: Namespace) -> None:
     """Write the scores of the file's rows or documents, laid out as in `scores.csv`."""
     protect([options.model, options.file], [options.out])
     model = load(options.model)
+    if not options.force:
+        refuse_foreign([options.out], list(model.get_feature_names_out()))
     first, reading = model._first_layer(), model._reading
     if isinstance(first, TableModel):
-        table, _ = read_rows(options, missing_codes(first.missing), reading.get("text_columns", ()))
+        table, _ = read_rows(options, list(first._cells.missing), reading.get("text_columns", ()))
         found = _model_columns(list(table.columns), first, suffix_of(options.file) == ".npy")
         id_column, heading = _id_column(first_rows(table), first, options, reading)
-        needed = {*found, id_column}
+        kept = select_columns(options.keep, list(table.columns))
+        needed = {*found, id_column, *kept}
         table = table[[name for name in table.columns if name in needed]]
         names = first.feature_names_in_ if first._is_named else range(len(found))
 
         def pick(part: pd.DataFrame) -> pd.DataFrame:
             return part.reindex(columns=found).set_axis(names, axis=1)
 
-        write_scores(model, table, pick, id_column, options.out, heading)
+        write_scores(model, table, pick, id_column, options.out, heading, kept)
     else:
         corpus = read_documents(options, reading)
         table = corpus.table

@@ -10,7 +10,7 @@ def add_tree(parser: argparse.ArgumentParser) -> None:
         "file",
         type=as_path,
         metavar="FILE",
-        help="CSV, TSV, xlsx, SPSS or .npy file, or a Parquet file or folder",
+        help="CSV, TSV, xlsx, SPSS, Stata or .npy file, or a Parquet file or folder",
     )
     add_results_folder(parser)
     add = add_reading(parser, tables=True, documents=False)
@@ -19,18 +19,25 @@ def add_tree(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         action="extend",
         metavar="NAMES",
-        help="use only these, such as age,E1:O10",
+        help="use only these, such as E1:O10 or 'Q5_*'",
     )
     add(
         "--exclude", nargs="+", action="extend", default=[], metavar="NAMES", help="leave these out"
     )
     add(
         "--missing",
-        action="extend",
-        type=_codes,
+        action="append",
         default=[],
-        metavar="CODE",
-        help="a code that means no answer; may be repeated",
+        metavar="[NAMES=]CODE",
+        help="a code that means no answer, in all columns or in these; may be repeated",
+    )
+    add(
+        "--passive",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAMES",
+        help="show these against the factors, but keep them out of the fit",
     )
     add("--labels", type=as_path, metavar="FILE", help="CSV file with column,label")
     add(
@@ -66,8 +73,14 @@ def add_apply(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=as_path, metavar="MODEL", help="a saved model")
     parser.add_argument("file", type=as_path, metavar="FILE", help="new rows or documents")
     parser.add_argument(
-        "--out", type=as_path, required=True, metavar="CSV", help="where to write the scores"
+        "--out",
+        type=as_path,
+        required=True,
+        metavar="FILE",
+        help="where to write the scores: .csv, .tsv, .xlsx or .parquet",
     )
+    _add_keep(parser)
+    _add_force(parser)
     add_reading(parser, tables=True, documents=True)
 
 
@@ -79,12 +92,38 @@ def add_demo(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="folder for the results (default: corexq-demo)",
     )
+    _add_force(parser)
 
 
 def add_results_folder(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--out", type=as_path, required=True, metavar="DIR", help="folder for the results")
-    add("--no-rows", action="store_true", help="keep single rows and documents out of the report")
+    add(
+        "--rows",
+        action="store_false",
+        dest="no_rows",
+        help="show unusual rows, or each topic's top documents, in the report",
+    )
+    add("--no-rows", action="store_true", default=True, help="show none (the default)")
+    _add_keep(parser)
+    _add_force(parser)
+
+
+def _add_keep(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--keep",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAMES",
+        help="columns to copy into the scores",
+    )
+
+
+def _add_force(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--force", action="store_true", help="replace files that corexq did not write"
+    )
 
 
 def add_reading(parser: argparse.ArgumentParser, tables: bool, documents: bool) -> Any:
@@ -119,16 +158,6 @@ def as_size(text: str) -> int | str:
 
 def as_sizes(text: str) -> tuple[int | str, ...]:
     return tuple(map(as_size, text.split(",")))
-
-
-def _codes(text: str) -> list[float | str]:
-    """Several numbers may share one option. A worded answer may hold commas, so it is whole."""
-    from corexq.common.numbers import as_number  # loads pandas, which `--help` should not wait for
-
-    codes = [code for part in text.split(",") if (code := as_number(part)) is not None]
-    if len(codes) <= text.count(","):
-        return [text]
-    return [int(code) if code.is_integer() else code for code in codes]
 
 
 def _column_type(text: str) -> tuple[str, str | list[str]]:

@@ -3,7 +3,7 @@
 import signal
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 
 from corexq.cli.console import say
+from corexq.cli.ownership import refuse_foreign
 from corexq.common.atomic import replacing
 from corexq.files.grid import unique_names
 from corexq.files.notes import Notes, counted
-from corexq.files.output import write_csv_parts
+from corexq.files.output import write_parts
 from corexq.files.streams import Table, parts_of
 from corexq.models.stack import CorExTree
 from corexq.views.naming import Wording
@@ -38,6 +39,10 @@ def protect(inputs: Iterable[Path | None], outputs: Iterable[Path]) -> None:
     for output in outputs:
         if output.exists() and any(map(output.samefile, read)):
             raise ValueError(f"The results would replace the input {output}. Give another --out.")
+
+
+def refuse_foreign_results(folder: Path) -> None:
+    refuse_foreign(folder / name for name in RESULTS)
 
 
 @contextmanager
@@ -71,24 +76,30 @@ def write_scores(
     id_column: str | None,
     path: Path,
     id_heading: str | None = None,
+    kept: Sequence[str] = (),
 ) -> None:
-    """A row per input row, in order: its ID, if there is one, and its score on each factor.
+    """A row per input row, in order: its ID, if any, the `kept` columns, and its scores.
 
     `pick` gives what the model reads of some rows.
     """
     names = list(model.get_feature_names_out())
     score = model.transform if model.tree_.leaves == "words" else model.scores
     has_ids = id_column is not None or not names
+    kept = [name for name in kept if name != id_column]
 
     def scored(part: pd.DataFrame) -> pd.DataFrame:
         # Adding 0 turns the -0 of rounding into 0.
         scores = pd.DataFrame(np.round(np.asarray(score(pick(part)), float), 6) + 0.0)
+        for place, name in enumerate(kept):
+            scores.insert(place, f"kept {place}", _as_ids(part[name]))
         if has_ids:
             scores.insert(0, "id", _as_ids(part[id_column]) if id_column else part.index)
         return scores
 
-    header = unique_names([id_heading or id_column or "row"] * has_ids + names, Notes())
-    write_csv_parts(header, map(scored, parts_of(table)), path)
+    # Where a name is taken twice, the scores keep theirs.
+    copied = [id_heading or id_column or "row"] * has_ids + kept
+    header = unique_names(names + copied, Notes())[len(names) :] + names
+    write_parts(header, map(scored, parts_of(table)), path)
 
 
 def _as_ids(column: pd.Series) -> Any:
@@ -128,7 +139,10 @@ def say_factors(model: CorExTree) -> None:
         heading = f"{name} ({tc:.2f} nats, {counted(len(children), leaf_noun)})"
         leaves = [tree.levels[0][child] for child in children[:top]]
         texts = [
-            clip(wording.brief(leaf.name), 84) + " (reversed)" * (leaf.sign < 0) for leaf in leaves
+            clip(wording.brief(leaf.name), 84)
+            + " (reversed)" * (leaf.sign < 0)
+            + (f" (high: {clip(leaf.pole, 30)})" if leaf.pole else "")
+            for leaf in leaves
         ]
         are_sentences = any(text.endswith((".", "?")) for text in texts)
         if sum(map(len, texts)) <= _ROOM_BESIDE_HEADING and not are_sentences:

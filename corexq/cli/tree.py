@@ -2,6 +2,7 @@
 
 import warnings
 from argparse import Namespace
+from collections.abc import Sequence
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,9 @@ from corexq.cli.results import (
     say_factors,
     write_scores,
 )
-from corexq.common.roles import PLATFORM, find_id_column, opaque_columns, platform_columns
+from corexq.common.numbers import as_number
+from corexq.common.platforms import PLATFORM, platform_columns
+from corexq.common.roles import find_id_column, opaque_columns
 from corexq.files.labels import read_labels
 from corexq.files.names import find_name, match_names, select_columns
 from corexq.files.notes import counted, listing
@@ -31,25 +34,39 @@ from corexq.models.stack import CorExTree
 _STABILITY_COLUMNS = 300
 _STABILITY_CELLS = 3_000_000
 _STABILITY_LEAST_ROWS = 20  # it fits halves, and fewer than ten rows show nothing
+_MOST_PASSIVE_PRINTED = 10
 _DOUBTFUL_SUPPORT = 0.5  # most resamples then put the column elsewhere
 
 
 def run(options: Namespace) -> None:
     """Read the table, fit a tree and write the results."""
     with results_folder(options.out, options.file, options.labels) as paths:
-        table, labels = read_rows(options, options.missing)
+        table, labels = read_rows(
+            options, [c for t in options.missing if "=" not in t for c in _codes(t)]
+        )
         first = first_rows(table)
         id_column, weights = _id_column(first, options), _weights(first, options)
-        columns, not_answers = _answers(first, options, id_column, list(weights.values()))
+        columns, not_answers = _answers(first, options, id_column, list(weights.values()), labels)
         labels = labels | _given_labels(first, options)
         types = dict.fromkeys(not_answers, "ignore") | _types(columns, options)
-        model = _model(options, types).fit(table[columns], **weights)
+        kept = select_columns(options.keep, list(first.columns))
+        passive = select_columns(options.passive, columns)
+        model = _model(options, types, _missing(options.missing, first, columns), passive)
+        model.fit(table[columns], **weights)
         model.labels_.update({name: labels[name] for name in model.columns_ if name in labels})
         model.set_aside_.update(
             {name: why for name, why in not_answers.items() if name in model.set_aside_}
         )
         write_results(
-            model, table, columns, id_column, paths, weights, options.stability, not options.no_rows
+            model,
+            table,
+            columns,
+            id_column,
+            paths,
+            weights,
+            options.stability,
+            not options.no_rows,
+            kept,
         )
 
 
@@ -80,7 +97,8 @@ def write_results(
     paths: dict[str, Path],
     weights: dict[str, Any],
     with_support: bool | None = None,
-    with_rows: bool = True,
+    with_rows: bool = False,
+    kept: Sequence[str] = (),
 ) -> None:
     """Summarise a tree fitted to `columns`, measure its support, and write every result."""
     first, frame = model.layers_[0], table[columns]
@@ -90,6 +108,7 @@ def write_results(
     loose = groups.index[(groups["factor"] < 0) & ~groups.index.isin(list(model.set_aside_))]
     if first.n_factors_ and len(loose):
         say(f"No factor explains {listing(loose)}.")
+    _say_passive(first.passive_.drop(columns=["reason", "ordered"]), first.passive_["ordered"])
     support = None
     if first.n_factors_ and (_is_cheap(frame) if with_support is None else with_support):
         sample = spread_rows(frame, model.random_state)
@@ -100,11 +119,14 @@ def write_results(
         _say_support(groups.loc[groups["factor"] >= 0, "support"])
     elif first.n_factors_ and with_support is None and len(frame) >= _STABILITY_LEAST_ROWS:
         say("The table is large, so support was not measured. Add --stability to measure it.")
+    groups["missing"] = groups.index.map(
+        {n: "; ".join(map(str, c)) for n, c in first.missing_.items()}
+    )
     groups["set_aside"] = groups.index.map(model.set_aside_)
     write_csv(groups.reset_index(), paths["groups.csv"])
     write_csv(factor_table(model, first.summary()), paths["factors.csv"])
-    scored = table[[*columns, id_column] if id_column and id_column not in columns else columns]
-    write_scores(model, scored, itemgetter(columns), id_column, paths["scores.csv"])
+    scored = table[list(dict.fromkeys([*columns, *filter(None, [id_column]), *kept]))]
+    write_scores(model, scored, itemgetter(columns), id_column, paths["scores.csv"], kept=kept)
     model.draw(stability=support).save(paths["tree.svg"])
     model.report(paths["report.html"], frame if with_rows else None, stability=support)
     worded = [name for name, dtype in first_rows(frame).dtypes.items() if dtype.kind == "O"]
@@ -126,15 +148,21 @@ def _weights(table: pd.DataFrame, options: Namespace) -> dict[str, str]:
 
 
 def _answers(
-    table: pd.DataFrame, options: Namespace, id_column: str | None, weights: list[str]
+    table: pd.DataFrame,
+    options: Namespace,
+    id_column: str | None,
+    weights: list[str],
+    labels: dict[str, str],
 ) -> tuple[list[str], dict[str, str]]:
     """The columns to fit, with the weights; and those among them to set aside, with the reason."""
     names = list(table.columns)
     excluded = {*select_columns(options.exclude, names), *weights}
-    asked = select_columns(options.columns, names) if options.columns else names
+    asked = (
+        select_columns([*options.columns, *options.passive], names) if options.columns else names
+    )
     chosen = [name for name in asked if name not in excluded]
     # The model knows a platform's columns too, but not once those that tell an export are excluded.
-    recorded = platform_columns(chosen if options.columns else names)
+    recorded = platform_columns(chosen if options.columns else names, labels)
     platform = [name for name in recorded if name in chosen]
     not_answers = dict.fromkeys(platform, PLATFORM)
     if opaque := [name for name in opaque_columns(table) if name in chosen]:
@@ -171,7 +199,35 @@ def _types(names: list[str], options: Namespace) -> dict[str, Any]:
     }
 
 
-def _model(options: Namespace, types: dict[str, Any]) -> CorExTree:
+def _missing(requests: list[str], table: pd.DataFrame, columns: list[str]) -> list[Any]:
+    """The `missing` option from requests such as "99" and "Q1:Q9=0,9"."""
+    everywhere: list[Any] = []
+    by_column: dict[str, list[Any]] = {}
+    for request in requests:
+        names, sign, codes = request.rpartition("=")
+        try:
+            chosen = select_columns([names], list(table.columns)) if sign else []
+        except ValueError:
+            if not codes or not isinstance(_codes(codes)[0], str):
+                raise
+            chosen = []  # an answer such as "9 = refused"
+        everywhere += [] if chosen else _codes(request)
+        for name in set(chosen).intersection(columns):
+            by_column.setdefault(name, []).extend(_codes(codes) if codes else [])
+    return everywhere + [{n: by_column[n] for n in columns if n in by_column}] * bool(by_column)
+
+
+def _codes(text: str) -> list[float | str]:
+    """Several numbers may share one option. A worded answer may hold commas, so it is whole."""
+    codes = [code for part in text.split(",") if (code := as_number(part)) is not None]
+    if len(codes) <= text.count(","):
+        return [text]
+    return [int(code) if code.is_integer() else code for code in codes]
+
+
+def _model(
+    options: Namespace, types: dict[str, Any], missing: list[Any], passive: list[str]
+) -> CorExTree:
     shared = fitting_options(options)
     first, *upper = options.layers
     if first == "auto" and not upper:
@@ -183,7 +239,8 @@ def _model(options: Namespace, types: dict[str, Any]) -> CorExTree:
     return CorExTree(
         (first, *upper),
         options.states,
-        missing=options.missing or None,
+        missing=missing or None,
+        passive=passive or None,
         column_types=types or None,
         mi_estimator=options.mi_estimator,
         **shared,
@@ -194,6 +251,18 @@ def _is_cheap(frame: Table) -> bool:
     width = len(frame.columns)
     is_small = len(frame) * width <= _STABILITY_CELLS and width <= _STABILITY_COLUMNS
     return is_small and len(frame) >= _STABILITY_LEAST_ROWS
+
+
+def _say_passive(correlations: pd.DataFrame, ordered: pd.Series) -> None:
+    if correlations.empty:
+        return
+    say("Passive columns, each with its closest factor:")
+    for name, row in correlations.head(_MOST_PASSIVE_PRINTED).iterrows():
+        closest = row.abs().idxmax()
+        strength = f"r = {row[closest]:.2f}" if ordered[name] else f"eta = {row[closest]:.2f}"
+        say(f"{listing([name])}: {closest} ({strength})", indent=2)
+    if len(correlations) > _MOST_PASSIVE_PRINTED:
+        say(f"and {len(correlations) - _MOST_PASSIVE_PRINTED} more", indent=2)
 
 
 def _say_support(support: pd.Series) -> None:

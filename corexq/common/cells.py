@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pandas.api.types import is_list_like
 
 from corexq.common.dates import are_dates
 from corexq.common.numbers import are_numbers, as_texts, read_numbers
@@ -30,14 +29,6 @@ def answer_key(answer: Any) -> str:
     key = unicodedata.normalize("NFKC", str(answer)).strip().casefold()
     whole = _WHOLE_NUMBER.fullmatch(key)
     return whole[1] if whole else key
-
-
-def missing_codes(missing: Any) -> list[Any]:
-    """The `missing` option as a list of plain values."""
-    codes = [] if missing is None else list(missing) if is_list_like(missing) else [missing]
-    if isinstance(missing, dict) or not all(np.isscalar(code) for code in codes):
-        raise ValueError(f"missing must be a number, a string or a list of them, not {missing!r}.")
-    return [code.item() if isinstance(code, np.generic) else code for code in codes]
 
 
 def key_values(keys: Iterable[str]) -> np.ndarray:

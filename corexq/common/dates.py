@@ -10,6 +10,12 @@ from pandas.tseries.api import guess_datetime_format
 _TWITTER = "%a %b %d %H:%M:%S %z %Y"
 # A day, a month and a year: pandas would also take "May" or the band "1990-1999" for a date.
 _THREE_PARTS = re.compile(r"(?=.*\d{4})\w+\W+\w+\W+\w")
+_MONTH = r"(?:[^\W\d]{3,10}\.?)"
+_DATE_OR_TIME = re.compile(
+    r"(\w{3,9},? )?(\d{4}([-/.])\d\d?\3\d\d?|\d\d?([-/.])\d\d?\4(\d\d){1,2}"
+    rf"|\d\d?\.?[ -](de )?{_MONTH}[ -](de )?(\d\d){{1,2}}|{_MONTH} \d\d?,? \d{{4}})([ T,].*)?"
+    r"|\d\d?:\d\d:\d\d(\.\d+)?( ?[AaPp][Mm])?"
+)
 
 
 def read_dates(text: pd.Series) -> list[pd.Series]:
@@ -33,6 +39,12 @@ def are_dates(texts: Collection[str]) -> bool:
     if not texts or not all(map(_THREE_PARTS.match, texts)):
         return False
     return not read_dates(pd.Series(list(texts)))[0].hasnans
+
+
+def look_like_dates(texts: Collection[str]) -> bool:
+    """Whether texts are nearly all dates or times, though no one format may read them all."""
+    n_dates = sum(bool(_DATE_OR_TIME.fullmatch(text)) for text in texts)
+    return n_dates > 0.7 * len(texts) or are_dates(texts)  # the rest may be "not completed"
 
 
 def ambiguous(column: pd.Series) -> ValueError:

@@ -1,4 +1,4 @@
-"""Columns that hold no answers: IDs, free text, and what a survey platform adds.
+"""Columns that hold no answers: IDs, free text, and what their names give away.
 
 The rules take names and counts, so that they serve a table in memory and one that is streamed.
 The lists of names are model-labelled.
@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
+from corexq.common.personal import is_personal, name_words
+
 MAX_SCALE_POINTS = 12  # a scale from 0 to 10, and one code besides
 MAX_DISTINCT_NUMBERS = 32  # the days of a month fit; more are a measurement or an ID
-PLATFORM = "recorded by the survey platform"
 _WHO = (
     "respondent|response|resp|participant|subject|subj|case|record|person|user|student|patient"
     "|customer|employee|sample|row|doc|document"
@@ -23,21 +24,46 @@ _ROW_ID = re.compile(rf"(?i)(({_WHO})[ _.-]?)?id|uuid|guid|row[ _.]?names?")
 _ANY_ID = re.compile(r"(?i:(.*[\W_])?(u{0,2}id)|id[\W_].*|index|unnamed: 0)|.*[a-z]I[dD]")
 # "patient" or "student" may as well be an item.
 _POSSIBLE_ID = re.compile(rf"(?i)[ps]id|({_WHO})[ _.-]?(no\.?|nr|number|code|#)?")
-_EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
-_PLATFORM_IDS = {"responseid", "respondentid", "ipaddress"}
-_PLATFORM_NAMES = _PLATFORM_IDS | {
-    *("startdate", "enddate", "status", "progress", "durationinseconds", "finished"),
-    *("recordeddate", "responseset", "externalreference", "externaldatareference"),
-    *("recipientlastname", "recipientfirstname", "recipientemail", "distributionchannel"),
-    *("locationlatitude", "locationlongitude", "locationaccuracy", "userlanguage"),
-    *("collectorid", "emailaddress", "firstname", "lastname", "customdata1"),
-}
+_AGE_OR_SEX = (
+    "age|sex|gender|female|male|alter|geschlecht|leeftijd|geslacht|[aâ]ge|sexe|genre|edad|sexo"
+    "|g[eéê]nero|et[aà]|sesso|idade|возраст|пол|how old are you|(year of )?birth( ?year)?|yob"
+)
+_NOMINAL = (
+    "race|ethnic(ity)?|relig(ion)?|denomination|country|nationality|region|province|state|county"
+    "|city|district|occupation|industry|sector|department|dept|site|language|marital|party|major"
+    "|brand|zip|postcode"
+)
+_CIRCUMSTANCES = (
+    "educ(ation)?|degree|income|salary|tenure|employment|married|urban|hand(edness)?|source|wave"
+    "|cohort|condition|group|school|grade|year|weight|bildung|einkommen|opleiding|inkomen|revenus?"
+    "|educaci[oó]n|ingresos|istruzione|reddito|escolaridade|renda|образование|доход"
+)
+_AROUND = r"((what is |whats )?your |respondent |household |highest |level of |dem[o]? |q\d+ )*"
+_AFTER = r"( ?(group|band|cat(egory)?|code|level|status|years|in years|range|identity))?"
+_SURELY_BACKGROUND = re.compile(f"{_AROUND}({_AGE_OR_SEX}){_AFTER}")
+_NOMINAL_NAME = re.compile(f"{_AROUND}({_NOMINAL}){_AFTER}")
+_BACKGROUND = re.compile(f"{_AROUND}({_AGE_OR_SEX}|{_NOMINAL}|{_CIRCUMSTANCES}){_AFTER}")
+_TIMER = re.compile(r"elapse|duration|latency|\b(time(r|stamp)?|seconds|secs?|rt|ms)\b")
 _LONGEST_ID = 64  # a SHA-256 hash; longer texts are documents
 
 
 def is_id_name(name: Any) -> bool:
     """Whether a column's name says that it may identify the rows."""
     return any(pattern.fullmatch(str(name)) for pattern in (_ROW_ID, _ANY_ID, _POSSIBLE_ID))
+
+
+def is_background_name(name: Any, surely: bool = False) -> bool:
+    """Whether a name is that of a person's circumstances; if `surely`, of their age or sex."""
+    return bool((_SURELY_BACKGROUND if surely else _BACKGROUND).fullmatch(name_words(name)))
+
+
+def is_nominal_name(name: Any) -> bool:
+    """Whether a name says that the column's numbers are codes with no order."""
+    return bool(_NOMINAL_NAME.fullmatch(name_words(name)))
+
+
+def is_timer_name(name: Any) -> bool:
+    return bool(_TIMER.search(name_words(name)))
 
 
 def is_id(name: Any, n_distinct: int, n_answered: float, n_levels: int = MAX_SCALE_POINTS) -> bool:
@@ -52,15 +78,14 @@ def hardly_repeats(n_distinct: int, n_answered: float) -> bool:
 
 
 def is_id_or_free_text(name: Any, weights: Mapping[str, float], n_lone: int) -> bool:
-    """Whether texts with these weights are IDs, addresses or people's own words, not choices."""
+    """Whether texts with these weights are IDs or people's own words, not choices."""
     n_distinct, answered = len(weights), sum(weights.values())
     if is_id(name, n_distinct, answered) or hardly_repeats(n_distinct, answered):
         return True
     if n_distinct <= MAX_SCALE_POINTS:
         return n_distinct >= max(answered, 4)  # three choices often differ by chance
     # In comments, a few such as "none" fill most rows, and nearly all the rest occur once.
-    n_emails = sum(bool(_EMAIL.fullmatch(key)) for key in weights)
-    return n_lone > 0.8 * n_distinct or n_emails > n_distinct / 2
+    return n_lone > 0.8 * n_distinct
 
 
 def numeric_ids(
@@ -83,13 +108,17 @@ def numeric_ids(
 def find_id_column(frame: pd.DataFrame, exclude: Collection[str] = ()) -> str | None:
     """The ID that best labels the rows: by its name, or a first column of distinct codes."""
     names = list(frame.columns.difference([*exclude, *opaque_columns(frame)], sort=False))
+    rivals = {*names[:1], *filter(is_id_name, names)}
+    names = [name for name in names if name in rivals and not _tells_who(frame[name])]
     # A school's ID recurs, so it does not label a pupil's row.
     varied = [name for name in filter(is_id_name, names) if frame[name].nunique() > len(frame) / 2]
     if named := [*filter(_ROW_ID.fullmatch, names), *varied]:
         return named[0]
     if not names or names[0] != frame.columns[0]:
         return None
-    first = frame[names[0]]
+    first = frame[names[0]].dropna()
+    if len(first) < len(frame.dropna(how="all")):
+        return None
     if pd.api.types.is_numeric_dtype(first):
         # Distinct whole numbers could be a measurement, unless they count up or have no name.
         counts = first.is_monotonic_increasing or names[0] == "column 1"
@@ -99,16 +128,20 @@ def find_id_column(frame: pd.DataFrame, exclude: Collection[str] = ()) -> str | 
     return names[0] if is_code and first.is_unique else None
 
 
+def _tells_who(column: pd.Series) -> bool:
+    """A UUID in a column of IDs is a response's, and tells nothing of a person."""
+    texts = _some_texts(column)
+    return is_personal(
+        column.name, [t for t in texts if "@" in t] if is_id_name(column.name) else texts
+    )
+
+
+def _some_texts(column: pd.Series) -> list[str]:
+    return [cell for cell in column.iloc[:200].dropna().unique() if isinstance(cell, str)]
+
+
 def opaque_columns(frame: pd.DataFrame) -> list[str]:
     """The columns of lists, records or bytes that Parquet can hold."""
     objects = frame.columns[frame.dtypes == "object"]
     firsts = ((name, cell) for name in objects for cell in frame[name].dropna().head(1))
     return [name for name, cell in firsts if isinstance(cell, bytes) or is_list_like(cell)]
-
-
-def platform_columns(names: Collection[Any]) -> list[Any]:
-    """The dates, addresses and the like that Qualtrics and SurveyMonkey put before the answers."""
-    keys = {name: re.sub(r"[\W_]", "", str(name).lower()) for name in names}
-    seen = set(keys.values())
-    is_export = {"startdate", "enddate"} <= seen and seen & _PLATFORM_IDS
-    return [name for name, key in keys.items() if is_export and key in _PLATFORM_NAMES]

@@ -19,23 +19,28 @@ def tidy_answers(column: pd.Series, missing: Collection[str], notes: Notes) -> p
 def tick_boxes(frame: pd.DataFrame, questions: Iterable[dict[str, str]], notes: Notes) -> None:
     """Turn check boxes, whose cells hold the option or nothing, into True and False, in place.
 
-    A blank box is False for someone who answered the question, and missing for anyone else.
+    A blank box is False for someone who ticked any box, and missing for anyone else. Going by each
+    question alone would hide those who want none of its options, and so what the options share.
     """
-    for options in questions:
-        places = {name: place for place, name in enumerate(options, start=1)}
-        boxes = [name for name in options if _is_box(frame[name], options[name], places[name])]
-        if any(name not in boxes and not options[name].startswith("Other") for name in options):
-            continue
-        filled = frame[list(options)].notna()
-        # Without a blank, cells such as 1 may as well be ratings.
-        numeric = all(frame[name].dtype.kind in "if" for name in boxes)
-        if not filled[boxes].any(axis=None) or (numeric and filled.all(axis=None)):
-            continue
-        answered = filled.any(axis=1) | (len(options) == 1)
+    found = [(options, boxes) for options in questions if (boxes := _boxes_of(frame, options))]
+    filled = frame[[name for options, _ in found for name in options]].notna()
+    answered = filled.any(axis=1)
+    for options, boxes in found:
         for name in boxes:
-            frame[name] = filled[name].astype("boolean").where(answered)
+            frame[name] = filled[name].astype("boolean").where(answered | (len(options) == 1))
         question = boxes[0].removesuffix(f" - {options[boxes[0]]}")
-        notes.add("A blank check box is unticked, for those who answered the question", question)
+        notes.add("A blank check box is unticked, for those who ticked any", question)
+
+
+def _boxes_of(frame: pd.DataFrame, options: dict[str, str]) -> list[str]:
+    places = {name: place for place, name in enumerate(options, start=1)}
+    boxes = [name for name in options if _is_box(frame[name], options[name], places[name])]
+    if any(name not in boxes and not options[name].startswith("Other") for name in options):
+        return []
+    filled = frame[list(options)].notna()
+    # Without a blank, cells such as 1 may as well be ratings.
+    numeric = all(frame[name].dtype.kind in "if" for name in boxes)
+    return boxes if filled[boxes].any(axis=None) and not (numeric and filled.all(axis=None)) else []
 
 
 def _is_box(column: pd.Series, option: str, place: int) -> bool:

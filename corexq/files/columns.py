@@ -1,6 +1,7 @@
 """From columns of text to columns of numbers, booleans and answers."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,12 +9,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corexq.common.cells import BLANKS, TRUTHS, answer_key, find_marks, is_among
+from corexq.common.cells import BLANKS, MARKS, TRUTHS, answer_key, find_marks, is_among
 from corexq.common.numbers import are_numbers, read_numbers
 from corexq.common.roles import is_id_name
+from corexq.common.wording import is_impersonal
 from corexq.files.answers import tick_boxes, tidy_answers
 from corexq.files.grid import Grid
 from corexq.files.notes import Notes, shorten
+
+_MOST_TICK_LISTS = 500  # all the pairs of 30 options
+_MANY_RISING = 8  # so many decimals seldom all have more after the comma than before it
 
 
 class Numerals(NamedTuple):
@@ -26,19 +31,21 @@ class Numerals(NamedTuple):
 def type_columns(
     grid: Grid,
     decimal: str | None,
-    missing: Collection[str],
+    missing: Mapping[str, Collection[str]],
     as_text: Collection[str],
     notes: Notes,
 ) -> pd.DataFrame:
-    """Give each column its type. `missing` holds the keys of further texts that mean no answer."""
+    """Give each column its type. `missing` has the keys of each column's further non-answers."""
+    asked = decimal
     if grid.qualtrics:  # where 1,3 means two boxes ticked
         decimal = decimal or "."
-    marks = find_marks({name: cells.texts for name, cells in grid.columns.items()}, missing)
+    given = {key for keys in missing.values() for key in keys}
+    marks = find_marks({name: cells.texts for name, cells in grid.columns.items()}, given)
     marks |= {name: marks[name] & BLANKS for name in as_text}
     numeric = {
-        name: _numerals(name, cells.trimmed(), {*marks[name], *missing}, decimal)
+        name: _numerals(name, cells.trimmed(), {*marks[name], *missing[name]}, decimal)
         for name, cells in grid.columns.items()
-        if name not in as_text
+        if name not in as_text and not (asked is None and _lists_ticks(cells.texts, grid.separator))
     }
     used = {mark for each in numeric.values() if len(each.readings) == 1 for mark in each.readings}
     columns: dict[str, Any] = {}
@@ -54,7 +61,7 @@ def type_columns(
             columns[name] = (values.astype(np.int64) if is_whole else values)[cells.codes]
         else:
             column = cells.column().to_pandas().rename(name)
-            column = tidy_answers(column, {*marks[name], *missing}, notes)
+            column = tidy_answers(column, {*marks[name], *missing[name]}, notes)
             columns[name] = column if name in as_text else _worded(column, notes)
     frame = pd.DataFrame(columns)
     tick_boxes(frame, grid.questions, notes)
@@ -70,12 +77,28 @@ def _worded(column: pd.Series, notes: Notes) -> pd.Series:
         return column if column.hasnans else column.astype(bool)
     # Below this share of numbers, words are a part of the scale. The first rows tell the share.
     if are_numbers(column.iloc[:200].dropna()).sum() > 0.7 * column.iloc[:200].count():
-        for stray in answers[~are_numbers(answers)][:1]:
+        for stray in [word for word in answers[~are_numbers(answers)] if is_impersonal(word)][:1]:
             notes.add(
                 "There are words among numbers; give any that mean no answer as missing codes",
                 f'"{shorten(stray, 20)}" in {column.name}',
             )
     return column
+
+
+def _lists_ticks(texts: pa.Array, separator: str | None) -> bool:
+    """Whether cells such as 1,3 and 1,10 are the numbers of the options that someone ticked."""
+    if len(texts) > _MOST_TICK_LISTS or not pc.any(pc.match_substring(texts, ",")).as_py():
+        return False
+    cells = [text.strip() for text in texts.to_pylist() if answer_key(text) not in MARKS]
+    if not all(re.fullmatch(r"[1-9]\d?(,[1-9]\d?)*", cell) for cell in cells):
+        return False
+    lists = [list(map(int, cell.split(","))) for cell in cells if "," in cell]
+    lasts = {ticks[-1] for ticks in lists}
+    if any(ticks != sorted(set(ticks)) for ticks in lists) or lasts <= {5, 25, 50, 75}:
+        return False
+    # A number written as 1,10 would have 1,30 beside it, and not 1,3.
+    has_spare_zero = any(last % 10 == 0 for last in lasts) and min(lasts) < 10
+    return has_spare_zero or len(lists) >= (2 if separator == "," else _MANY_RISING)
 
 
 def _numerals(name: str, texts: pa.Array, gaps: Collection[str], decimal: str | None) -> Numerals:

@@ -13,14 +13,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from corexq.common.numbers import are_numbers
 from corexq.files.grid import Grid, make_grid, transpose
-from corexq.files.header import SAMPLE_ROWS, Row, find_header, is_filled
+from corexq.files.header import SAMPLE_ROWS, Header, Row, find_header, is_filled
 from corexq.files.notes import Notes, counted, listing
-from corexq.files.text import FilePath, arrow_buffer, read_text
+from corexq.files.text import IN_PARTS, FilePath, arrow_buffer, read_text
+from corexq.stream.limits import require_memory
 
 # In order of preference: a comma is the likeliest of them to be part of a cell.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
+_NAMES = _SEPARATORS | {" ": "spaces"}
 _SAMPLE_CHARACTERS = 500_000  # keeps the search for the separator quick in very wide files
+_BYTES_PER_CELL = 30  # its offset, its code and its value, and a copy of those
+_LONGEST_HEADING = 3  # words
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
@@ -33,11 +38,18 @@ class Record(NamedTuple):
     end: int
 
 
-def read_delimited(path: FilePath, encoding: str | None, notes: Notes) -> Grid:
+def read_delimited(path: FilePath, encoding: str | None, notes: Notes, as_documents: bool) -> Grid:
     """Read a file of separated values, leaving every cell as text."""
     text = read_text(path, encoding, notes)
     with _cells_of_any_length():
         text, separator = _find_separator(text)
+        n_cells = text.count(separator) + max(text.count("\n"), text.count("\r"))
+        require_memory(_BYTES_PER_CELL * n_cells, f"Reading {path}", IN_PARTS)
+        if _is_one_column(text, separator, as_documents):
+            return _one_column(text, notes)
+        if separator == " ":
+            text = re.sub(r"(?m)^ +| +(?=\r|$)", "", text)  # columns are often padded to line up
+        text = _with_stray_quotes_escaped(text, separator, notes)
         sample = _sample(text, separator)
         if not any(is_filled(record.cells) for record in sample):
             raise ValueError(f"{path} is empty.")
@@ -47,7 +59,7 @@ def read_delimited(path: FilePath, encoding: str | None, notes: Notes) -> Grid:
                 ".sav, .gz) or, if it is UTF-16, give the encoding (utf-16-le)."
             )
         if separator != ",":
-            notes.add(f"Columns are separated by {_SEPARATORS.get(separator, separator)}.")
+            notes.add(f"Columns are separated by {_NAMES.get(separator, separator)}.")
         header = find_header([record.cells for record in sample], notes)
         offset = sample[header.start - 1].end if header.start else 0
         body = _parse_regular(text[offset:], separator, len(header.names))
@@ -57,6 +69,7 @@ def read_delimited(path: FilePath, encoding: str | None, notes: Notes) -> Grid:
                 notes.add("The header is one cell short, so the first column names the rows.")
                 header.names.insert(0, "")
             width = _checked_width(records, header.names, path)
+            records = records if width == 1 else _without_empty_lines(records)
             body = transpose([(each.cells + [""] * width)[:width] for each in records], width)
     return replace(make_grid(header, body, notes), separator=separator)
 
@@ -109,12 +122,75 @@ def _find_separator(text: str) -> tuple[str, str]:
 
     shares = {separator: regularity(separator) for separator in _SEPARATORS}
     best = max(shares, key=shares.__getitem__)
-    return text, best if shares[best] > 0.3 else ","  # fewer are chance marks in prose
+    if shares[best] > 0.3:  # fewer are chance marks in prose
+        return text, best
+    return text, " " if _is_spaced(text) else ","
+
+
+def _is_spaced(text: str) -> bool:
+    """Whether the rows are equally many cells between spaces, and those are mostly numbers."""
+    rows = [list(filter(None, record.cells)) for record in _sample(text, " ")]
+    first, *body = list(filter(None, rows)) or [[]]
+    widths = {len(row) for row in body}
+    # Under a heading of one word, 3 272 487 is one number. R leaves its row names no heading.
+    if len(first) < 2 or not body or not widths <= {len(first), len(first) + 1}:
+        return False
+    return len(widths) == 1 and are_numbers(cell for row in body for cell in row).mean() > 0.5
+
+
+def _with_stray_quotes_escaped(text: str, separator: str, notes: Notes) -> str:
+    """Programs that separate by tabs often quote nothing, so a text may start or end with a quote.
+
+    A cell that seems to span lines, each of which is a whole row by itself, is no cell.
+    """
+    if separator == "," or '"' not in text:
+        return text
+    lines = [line for line in _LINE.findall(text) if line.strip("\r\n")]
+    widths = {line.count(separator) for line in lines}
+    if len(widths) > 1 or widths == {0} or not any(line.count('"') % 2 for line in lines):
+        return text
+    notes.add("Every line is a whole row, so quotes were read as a part of the text.")
+    cell = re.compile(rf"[^{re.escape(separator)}\r\n]+")
+    return cell.sub(lambda found: _quoted(found[0]), text)
+
+
+def _quoted(cell: str) -> str:
+    if '"' not in cell or re.fullmatch(r'"([^"]|"")*"', cell):
+        return cell
+    return '"' + cell.replace('"', '""') + '"'
+
+
+def _is_one_column(text: str, separator: str, as_documents: bool) -> bool:
+    """Whether the commas are those of prose: a space follows each, and rows differ in how many."""
+    if not as_documents or separator != ",":
+        return False
+    rows = [each.cells for each in _sample(text, separator) if is_filled(each.cells)]
+    widths = Counter(map(len, rows))
+    if not rows or set(widths) == {1}:
+        return bool(rows)
+    if len(widths) == 1 and all(len(cell.split()) <= _LONGEST_HEADING for cell in rows[0]):
+        return False
+    unquoted = re.sub(r'"[^"]*"', "", text[:_SAMPLE_CHARACTERS])
+    return len(re.findall(r",(?![ \d])|\D,\d", unquoted)) < 0.2 * len(rows) - 0.2
+
+
+def _one_column(text: str, notes: Notes) -> Grid:
+    """A document per line, or per quoted cell. A first line that reads like one is no heading."""
+    cells = re.findall(r'(?:"((?:[^"]|"")*)"|([^\r\n]*))(?:\r\n?|\n)', text.rstrip("\r\n") + "\n")
+    first, *rest = texts = [quoted.replace('""', '"') or plain for quoted, plain in cells]
+    lengths = sorted(len(each.split()) for each in rest if each.strip()) or [0]
+    is_short = len(first.split()) <= min(_LONGEST_HEADING, max(lengths[len(lengths) // 10] - 1, 1))
+    # A form's heading is its question, while the answers to it are no questions.
+    asks = first.strip().endswith(("?", ":")) and sum("?" in each for each in rest) < len(rest) / 10
+    if not (is_heading := is_short or asks):
+        notes.add("The first line looks like a document, so the file has no header.")
+    header = Header(int(is_heading), [first.strip() * is_heading])
+    return make_grid(header, [pa.array(texts[header.start :], pa.large_string())], notes)
 
 
 def _parse_regular(text: str, separator: str, width: int) -> list[pa.ChunkedArray] | None:
     """Parse with Arrow if all quotes pair up and all rows have `width` cells, else return None."""
-    if width == 1 or not separator.isascii():
+    if width == 1 or separator == " " or not separator.isascii():
         return None
     data, has_quotes = arrow_buffer(text.rstrip("\r\n").encode()), '"' in text
     if has_quotes and not _is_well_quoted(data, separator):
@@ -125,7 +201,7 @@ def _parse_regular(text: str, separator: str, width: int) -> list[pa.ChunkedArra
             data,
             pyarrow.csv.ReadOptions(column_names=names, block_size=max(1 << 22, width << 12)),
             pyarrow.csv.ParseOptions(
-                delimiter=separator, ignore_empty_lines=False, newlines_in_values=has_quotes
+                delimiter=separator, ignore_empty_lines=True, newlines_in_values=has_quotes
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
         )
@@ -187,6 +263,13 @@ def _checked_width(records: list[Record], names: Row, path: FilePath) -> int:
             f"expected. Fill in missing cells, and quote cells that hold the separator.{more}"
         )
     return width
+
+
+def _without_empty_lines(records: list[Record]) -> list[Record]:
+    """A line without separators is spacing, and no row. One stays above any footnotes."""
+    end = len(_without_footnotes(records))
+    body = [each for each in records[:end] if len(each.cells) > 1 or is_filled(each.cells)]
+    return body + records[end:]
 
 
 def _without_footnotes(records: list[Record]) -> list[Record]:

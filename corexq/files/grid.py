@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from corexq.common.numbers import as_number
 from corexq.files.header import Header, Row
 from corexq.files.notes import Notes, counted
 
@@ -53,6 +54,7 @@ class Grid:
     labels: dict[str, str]
     questions: list[dict[str, str]]  # for each question of several columns, each column's option
     qualtrics: bool
+    skipped: list[int]  # the positions of rows between the data that are not among them
     separator: str | None = None  # None for a workbook
     usual_mark: str | None = None  # the decimal mark of a workbook's numeric cells
 
@@ -68,6 +70,7 @@ def make_grid(header: Header, body: Iterable[pa.Array], notes: Notes) -> Grid:
     raw = dict(enumerate(body))
     given = dict(enumerate(header.names))
     columns = {position: TextColumn.of(column) for position, column in raw.items()}
+    keep = np.ones(len(columns[0].codes), dtype=bool)
     # In a table of one column, a blank line is a blank cell.
     if len(columns) > 1:
         keep = _data_rows(list(columns.values()), header.names, notes)
@@ -83,6 +86,7 @@ def make_grid(header: Header, body: Iterable[pa.Array], notes: Notes) -> Grid:
         {names[p]: text for p, text in enumerate(header.labels) if text and p in names},
         [{names[p]: text for p, text in each.items() if p in names} for each in header.questions],
         header.qualtrics,
+        np.flatnonzero(~keep[: np.flatnonzero(keep).max(initial=0)]).tolist(),
     )
 
 
@@ -105,7 +109,11 @@ def unique_names(names: Sequence[str], notes: Notes) -> list[str]:
 
 
 def _data_rows(columns: list[TextColumn], names: Row, notes: Notes) -> np.ndarray:
-    """Which rows are data, rather than blank, a repeat of the header, a total or a footnote."""
+    """Which rows are data, rather than a repeat of the header, a total, a footnote or padding.
+
+    A blank row among the data stays: it is someone who answered nothing, and later rows would
+    otherwise move up to their place.
+    """
     first, *others = columns
     bare = _where_all(others, [""] * len(others))
     blank = bare & first.holds("")
@@ -113,8 +121,6 @@ def _data_rows(columns: list[TextColumn], names: Row, notes: Notes) -> np.ndarra
     if not keep.any():
         return keep
     end = np.flatnonzero(keep)[-1]
-    if n_blank := int(blank[:end].sum()):
-        notes.add(f"Skipped {counted(n_blank, 'blank row')}.")
     if any(names) and not all(name.isdigit() for name in filter(None, names)):
         repeats = _where_all(columns, names)
         # Under check boxes named after their options, this is someone who ticked them all.
@@ -130,10 +136,25 @@ def _data_rows(columns: list[TextColumn], names: Row, notes: Notes) -> np.ndarra
     if keep.sum() > 1:
         last = np.flatnonzero(keep)[-1]
         word = first.at(last)
-        if word.casefold().rstrip(":") in _TOTALS and first.holds(word).sum() == 1:
+        if word.casefold().rstrip(":") in _TOTALS and _is_summary(columns, last):
             notes.add(f'Skipped the last row, "{word}".')
             keep[last] = False
+    stop = np.flatnonzero(keep).max(initial=0)
+    # Blank rows at the end are a spreadsheet's padding, unless the data have such rows too.
+    if blank[:stop].any() and stop == end and blank[end:].sum() <= blank[:stop].sum():
+        stop = len(keep)
+    keep[:stop] |= blank[:stop]
     return keep
+
+
+def _is_summary(columns: list[TextColumn], row: int) -> bool:
+    """ "Average" is also an answer. But a respondent's other cells are like everyone else's."""
+    is_new = [(cells.codes == cells.codes[row]).sum() == 1 for cells in columns]
+    filled = [c for c, cells in enumerate(columns) if c and cells.at(row)]
+    if not is_new[0] or columns[0].at(row).casefold() != "average":
+        return is_new[0]
+    numbers = [c for c in filled if as_number(columns[c].at(row)) is not None]
+    return len(numbers) == len(filled) and 2 * sum(is_new[c] for c in numbers) >= len(numbers)
 
 
 def _where_all(columns: list[TextColumn], texts: Row) -> np.ndarray:

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from corexq.common.cells import MARKS, answer_key
 from corexq.common.numbers import are_numbers, as_number
+from corexq.common.wording import is_non_answer
 from corexq.files.notes import Notes, counted, shorten
 
 Row = list[str]
@@ -87,6 +88,11 @@ def _read_header(rows: list[Row], notes: Notes) -> Header:
         notes.add("Skipped the row under the header, which holds units or types.")
         return Header(2, rows[0])
     notes.add("The row under the header was read as the questions' wording.")
+    if rows[0][0] == "V1" and rows[1][0] == "ResponseID":
+        # Qualtrics' legacy format has the names of its own columns in the second row.
+        pairs = zip(rows[0], rows[1], strict=False)
+        names = [own if re.fullmatch(r"V\d+", name) else name for name, own in pairs]
+        return _with_wording(names, rows[1], 2, qualtrics=True)
     return _with_wording(rows[0], rows[1], 2, qualtrics=False)
 
 
@@ -137,12 +143,22 @@ def _is_data(row: Row, below: list[Row]) -> bool:
     numbers = [number for cell in row if (number := as_number(cell)) is not None]
     steps = [b - a for a, b in pairwise(numbers)]
     # Numbers that name columns, such as years or doses, rise from left to right.
-    if set(steps) == {1} or (len(steps) > 2 and min(steps) > 0):
+    if set(steps) == {1} or (len(steps) > 2 and min(steps) > 0) or _numbers_questions(row):
         return False
     verdicts = _verdicts(row, below)
     if any(_is_numeric(position, below) for position in _odd_words(row, verdicts)):
         return False
     return sum(verdicts.values()) > _MOST_CELLS * len(verdicts)
+
+
+def _numbers_questions(row: Row) -> bool:
+    """Whether cells count up as sections and items do: 1.9, 1.10, 2.1."""
+    found = (re.fullmatch(r"(\d+)[.,](\d+)", cell) for cell in row)
+    pairs = [(int(each[1]), int(each[2])) for each in found if each]
+    return len(pairs) > 2 and all(
+        after in ((section, item + 1), (section + 1, 1))
+        for (section, item), after in pairwise(pairs)
+    )
 
 
 def _is_second_header(row: Row, below: list[Row]) -> bool:
@@ -156,6 +172,7 @@ def _is_second_header(row: Row, below: list[Row]) -> bool:
     words = {row[position] for position in odd}
     # One word throughout is a refusal to answer, unless it looks like a unit.
     is_heading = len(words) > 1 or not row[0] or all(word[0] in "([" for word in words)
+    is_heading = is_heading and not all(map(is_non_answer, words))
     return is_heading and evidence >= 4 and len(odd) > _MOST_CELLS * len(verdicts)
 
 

@@ -1,4 +1,4 @@
-"""Picking columns by name or range."""
+"""Picking columns by name, range or wildcard."""
 
 import difflib
 import re
@@ -38,7 +38,7 @@ def _lookup(wanted: str, names: Collection[str]) -> str | None:
 
 
 def select_columns(requests: Iterable[str], names: Sequence[str]) -> list[str]:
-    """Resolve requests such as "age,E1:O10". A name may itself hold commas and colons."""
+    """Resolve requests such as "age,E1:O10,Q5_*". A name may itself hold commas and colons."""
     chosen: list[str] = []
     for request in requests:
         spans = [_span(request, names)]
@@ -57,7 +57,11 @@ def _span(request: str, names: Sequence[str]) -> list[str]:
         if all(ends):
             first, last = sorted(names.index(end) for end in ends)
             return list(names[first : last + 1])
-    return []
+    if not re.search("[*?]", request):
+        return []
+    # Not fnmatch, since brackets are a part of names such as LimeSurvey's Q1[a].
+    pattern = re.escape(_name_key(request)).replace(r"\*", ".*").replace(r"\?", ".")
+    return [name for name in names if re.fullmatch(pattern, _name_key(name))]
 
 
 def _explain(request: str, names: Sequence[str]) -> list[str]:

@@ -22,11 +22,11 @@ class Notes:
         ]
 
 
-class ColumnLabels(dict[str, str]):
-    """Wording by column name. pandas deep-copies `attrs` on each operation; this makes it cheap."""
+class ByColumn(dict[str, Any]):
+    """Facts by column name. pandas deep-copies `attrs` on each operation; this makes it cheap."""
 
-    def __deepcopy__(self, memo: Any) -> "ColumnLabels":
-        return ColumnLabels(self)
+    def __deepcopy__(self, memo: Any) -> "ByColumn":
+        return ByColumn(self)
 
 
 def shorten(text: str, width: int) -> str:

@@ -1,5 +1,6 @@
 """A Parquet file or folder, read a few rows at a time."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,6 +14,7 @@ import pyarrow as pa
 import pyarrow.dataset as arrow_dataset
 
 from corexq.files.file_rows import FileRows
+from corexq.files.partitions import common_schema, folder_keys
 from corexq.files.text import FilePath, arrow_buffer, read_bytes, visible_files
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
@@ -72,7 +74,9 @@ class ParquetRows(FileRows):
             self._bytes_per_row = max(map(_bytes_per_row, self._files), default=0.0)
         schema = self._dataset.schema
         saved = schema.pandas_metadata or {}
-        self.labels = saved.get("attributes", {}).get("labels", {})
+        # pandas writes its `attrs` under a key of its own, and recent Arrow among the rest too.
+        attrs = json.loads((schema.metadata or {}).get(b"PANDAS_ATTRS", "{}"))
+        self.labels = (saved.get("attributes") or attrs).get("labels", {})
         self.index_columns = _index_columns(schema) if is_path else []
         self._available = [*self.index_columns, *schema.names]
         index = saved.get("index_columns", [])
@@ -159,16 +163,21 @@ def _opened(path: FilePath) -> arrow_dataset.Dataset:
 
 
 def _opened_folder(folder: Path) -> arrow_dataset.Dataset:
-    files = [str(file) for file in parquet_files(folder) or _data_files(folder)]
+    files = parquet_files(folder) or _data_files(folder)
     if not files:
         raise FileNotFoundError(f"There is no Parquet file in {folder}.")
-    options = {"format": "parquet", "partitioning": "hive", "partition_base_dir": str(folder)}
-    dataset = arrow_dataset.dataset(files, **options)
-    # Arrow goes by the first file, but a later one may have more columns, or floats for integers.
-    schema = dataset.schema
-    for file in dataset.get_fragments():
-        schema = pa.unify_schemas([schema, file.physical_schema], promote_options="permissive")
-    return arrow_dataset.dataset(files, schema, **options)
+    paths = [str(file) for file in files]
+    # Arrow goes by the first file, but a later one may have more columns, or other types.
+    fragments = arrow_dataset.dataset(paths, format="parquet").get_fragments()
+    stored = common_schema(file.physical_schema for file in fragments)
+    keys = folder_keys(files, folder, stored)
+    return arrow_dataset.dataset(
+        paths,
+        pa.schema([*stored, *keys], stored.metadata),
+        format="parquet",
+        partitioning=arrow_dataset.HivePartitioning(keys),
+        partition_base_dir=str(folder),
+    )
 
 
 def _index_columns(schema: pa.Schema) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from corexq.files.file_rows import FileRows
-from corexq.files.tables import can_stream, open_rows, read_table
+from corexq.files.tables import UNMATCHED, can_stream, open_rows, read_table
 from corexq.files.text import FilePath
 
 # Either has `columns`, a length, and gives some of its columns as `table[names]`.
@@ -22,11 +22,19 @@ def open_table(path: FilePath, **reading: Any) -> tuple[Table, list[str], dict[s
 
     The options are those of `read_table`.
     """
-    if can_stream(path) and not is_small(rows := open_rows(path, first_row=1)):
-        return rows, [], rows.labels
+    if can_stream(path) and not is_small(file := open_rows(path, first_row=1)):
+        return file, [], file.labels
     frame = read_table(path, **reading)
     notes, labels = frame.attrs.pop("notes"), frame.attrs.pop("labels")
+    notes = [note for note in notes if not note.startswith(UNMATCHED)]  # the fit reports those
+    frame = with_skipped_rows(frame, frame.attrs.pop("skipped_rows", []))
     return frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), notes, labels
+
+
+def with_skipped_rows(frame: pd.DataFrame, skipped: list[int]) -> pd.DataFrame:
+    """With a blank row for each one skipped, so that results line up with the file."""
+    rows = pd.RangeIndex(len(frame) + len(skipped))
+    return frame.set_axis(rows.difference(skipped)).reindex(rows) if skipped else frame
 
 
 def is_small(rows: FileRows) -> bool:

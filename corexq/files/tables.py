@@ -1,12 +1,14 @@
 """`read_table`: a file as people save it, as a DataFrame that a model can take."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from corexq.common.cells import answer_key, missing_codes
+from corexq.common.cells import answer_key
+from corexq.common.missing import MissingCodes, spelled_codes
 from corexq.common.numbers import as_number
 from corexq.files.answers import tidy_answers
 from corexq.files.arrays import ArrayRows
@@ -14,17 +16,18 @@ from corexq.files.columns import type_columns
 from corexq.files.delimited import read_delimited
 from corexq.files.file_rows import FileRows
 from corexq.files.grid import Grid
-from corexq.files.names import match_names
-from corexq.files.notes import ColumnLabels, Notes
+from corexq.files.names import find_name, match_names
+from corexq.files.notes import ByColumn, Notes
 from corexq.files.parquet import PARQUET_SUFFIXES, ParquetRows
-from corexq.files.spss import SPSS_SUFFIXES, read_spss
+from corexq.files.spss import LABELLED_SUFFIXES, read_labelled
 from corexq.files.text import FilePath, suffix_of
 from corexq.files.workbook import WORKBOOK_SUFFIXES, read_workbook
 
+UNMATCHED = "No cell holds the missing code"
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _OTHER_FORMATS = {
     *JSON_SUFFIXES,
-    *(".dta", ".rds", ".rdata", ".sas7bdat", ".zip", ".pdf", ".docx", ".npz", ".feather", ".pkl"),
+    *(".rds", ".rdata", ".sas7bdat", ".zip", ".pdf", ".docx", ".npz", ".feather", ".pkl"),
 }
 
 
@@ -34,10 +37,10 @@ def read_table(
     *,
     sheet: str | None = None,
     decimal: str | None = None,
-    missing: str | float | Iterable[str | float] | None = None,
+    missing: Any = None,
     text_columns: Collection[str] = (),
 ) -> pd.DataFrame:
-    """Read a CSV, TSV, Excel, OpenDocument, SPSS or .npy file, or a Parquet file or folder.
+    """Read a CSV, TSV, Excel, OpenDocument, SPSS, Stata or .npy file, or a Parquet file or folder.
 
     The separator, the decimal mark, titles above the header, and the extra header rows of
     Qualtrics and SurveyMonkey are inferred.
@@ -52,8 +55,9 @@ def read_table(
         The name of a workbook's sheet.
     decimal : {".", ","}, optional
         The decimal mark, for a file in which 1,234 could be either.
-    missing : str, float or iterable of them, optional
-        Codes that mean no answer, such as 99 or "Don't know".
+    missing : str, float, list of them, or dict by column, optional
+        Codes that mean no answer, such as 99 or "Don't know". In an SPSS or Stata file, either a
+        code or its label.
     text_columns : collection of str, default=()
         Columns of a text file or workbook to keep as text, whatever they look like.
 
@@ -86,25 +90,63 @@ def read_table(
     """
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
-    keys = set(map(answer_key, missing_codes(missing)))
-    notes = Notes()
-    if suffix_of(path) in SPSS_SUFFIXES:
-        frame, labels = read_spss(path, encoding, notes)
+    given, notes = MissingCodes.of(missing), Notes()
+    more: dict[str, Any] = {}
+    if suffix_of(path) in LABELLED_SUFFIXES or can_stream(path):
+        frame, labels, codes = _read_typed(path, encoding, notes)
+        keys = _keys_by_column(given, frame.columns, codes)
+        held = {name: frame[name].dropna().unique() for name in keys if keys[name]}
         frame = _tidy_typed(frame, keys, notes)
-    elif can_stream(path):
-        rows = open_rows(path)
-        frame, labels = _tidy_typed(rows.whole(), keys, notes), rows.labels
+        more["codes"] = ByColumn(codes)
     else:
-        grid = read_grid(path, notes, encoding, sheet, decimal)
+        grid = read_grid(path, notes, encoding, sheet, decimal, as_documents=False)
         as_text = set(match_names(text_columns, grid.columns).values())
+        keys = _keys_by_column(given, grid.columns, {})
+        held = {name: grid.columns[name].texts.to_pylist() for name in keys if keys[name]}
         frame, labels = type_columns(grid, decimal, keys, as_text, notes), grid.labels
+        more["skipped_rows"] = grid.skipped
     if not len(frame):
         raise ValueError(f"{path} has a header and no rows.")
-    if numbers := [number for number in map(as_number, keys) if number is not None]:
-        coded = frame.select_dtypes("number").isin(numbers)
-        frame = frame.mask(coded.reindex(columns=frame.columns, fill_value=False))
-    frame.attrs = {"notes": notes.sentences(), "labels": ColumnLabels(labels)}
+    more["missing"] = ByColumn(_take_out_codes(frame, keys, held))
+    for code in given.unmatched(more["missing"], more.get("codes", {})):
+        notes.add(UNMATCHED, code)
+    frame.attrs = {"notes": notes.sentences(), "labels": ByColumn(labels)}
+    frame.attrs |= {name: found for name, found in more.items() if found}
     return frame
+
+
+def _read_typed(
+    path: FilePath, encoding: str | None, notes: Notes
+) -> tuple[pd.DataFrame, dict[str, str], dict[str, dict[str, Any]]]:
+    if suffix_of(path) in LABELLED_SUFFIXES:
+        return read_labelled(path, encoding, notes)
+    rows = open_rows(path)
+    return rows.whole(), rows.labels, {}
+
+
+def _keys_by_column(
+    given: MissingCodes, names: Collection[str], codes: Mapping[str, Mapping[str, Any]]
+) -> dict[str, set[str]]:
+    for name in given.by_column:
+        if (found := find_name(str(name), names)) != name:
+            raise ValueError(f"missing names {name!r}, but the column is called {found!r}.")
+    return {name: given.keys_in(name, codes.get(name, {})) for name in names}
+
+
+def _take_out_codes(
+    frame: pd.DataFrame, keys: Mapping[str, set[str]], held: Mapping[str, Iterable[Any]]
+) -> dict[str, list[Any]]:
+    """Blank the numbers that are codes, in place. Return the codes that each column had."""
+    found = {}
+    for name, cells in held.items():
+        own = [cell for cell in cells if answer_key(cell) in keys[name]]
+        numbers = [number for number in map(as_number, keys[name]) if number is not None]
+        if frame[name].dtype.kind in "iuf" and (coded := frame[name].isin(numbers)).any():
+            own += frame[name][coded].unique().tolist()
+            frame[name] = frame[name].mask(coded)
+        if own:
+            found[name] = spelled_codes(own)
+    return found
 
 
 def read_grid(
@@ -113,15 +155,19 @@ def read_grid(
     encoding: str | None,
     sheet: str | None = None,
     decimal: str | None = None,
+    as_documents: bool = True,
 ) -> Grid:
-    """Read a workbook or a file of separated values, leaving every cell as text."""
+    """Read a workbook or a file of separated values, leaving every cell as text.
+
+    Documents may be one column of prose, whose commas separate nothing.
+    """
     if suffix_of(path) in WORKBOOK_SUFFIXES:
         return read_workbook(path, sheet, decimal, notes)
     if suffix_of(path) in _OTHER_FORMATS:
         raise ValueError(f"Cannot read {path} as a table. Save it as CSV, xlsx, Parquet or SPSS.")
     if sheet is not None:
         raise ValueError(f"{path} is not a workbook, so it has no sheet {sheet!r}.")
-    return read_delimited(path, encoding, notes)
+    return read_delimited(path, encoding, notes, as_documents)
 
 
 def can_stream(path: FilePath) -> bool:
@@ -135,9 +181,9 @@ def open_rows(path: FilePath, first_row: int = 0) -> FileRows:
     return rows[[*rows.index_columns, *rows.columns]]
 
 
-def _tidy_typed(frame: pd.DataFrame, missing: Collection[str], notes: Notes) -> pd.DataFrame:
+def _tidy_typed(frame: pd.DataFrame, missing: Mapping[str, set[str]], notes: Notes) -> pd.DataFrame:
     """Tidy the answers of a format whose columns already have their types."""
     for name, dtype in frame.dtypes.items():
         if dtype.kind == "O" and infer_dtype(getattr(dtype, "categories", frame[name])) == "string":
-            frame[name] = tidy_answers(frame[name], {"", *missing}, notes)
+            frame[name] = tidy_answers(frame[name], {"", *missing[name]}, notes)
     return frame

@@ -3,17 +3,25 @@
 import gzip
 import math
 import os
+import re
 import zlib
 from pathlib import Path
 
 import charset_normalizer
 import pyarrow as pa
 
-from corexq.files.notes import Notes
+from corexq.files.notes import Notes, shorten
+from corexq.stream.limits import require_memory
 
 FilePath = str | os.PathLike[str]
 # In order of preference. Given more to choose from, detectors misread short Western files.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+MAX_UNPACKED_BYTES = 500_000_000  # more than this is better read in parts
+# Other alphabets read as cp1252 give whole words of accents, and Polish gives signs inside words.
+_FOREIGN_WORD = re.compile(r"[^\x00-\x7f]{0,3}[À-ÿ][^\x00-\x7f]{2,}|(?<=[a-z])[³¹¿¾±¶](?=[a-z])")
+_BYTES_PER_BYTE = 6  # the least that parsing takes: the bytes, the text and its cells
+_SAMPLE_CHARACTERS = 200_000
+IN_PARTS = "A Parquet file of any size is read a part at a time."
 
 
 def suffix_of(path: FilePath) -> str:
@@ -32,11 +40,28 @@ def visible_files(folder: Path) -> list[Path]:
 
 def read_bytes(path: FilePath) -> bytes:
     """The file's content, unpacked if its name ends in .gz."""
-    data = Path(path).expanduser().read_bytes()
-    try:
-        return gzip.decompress(data) if Path(path).suffix.lower() == ".gz" else data
-    except (OSError, EOFError, zlib.error) as error:
-        raise ValueError(f"{path} is not a whole gzip file: {error}.") from error
+    place = Path(path).expanduser()
+    if place.suffix.lower() != ".gz":
+        require_memory(2 * place.stat().st_size, f"Reading {path}", IN_PARTS)
+        return place.read_bytes()
+    with gzip.open(place) as file:
+        try:
+            # Measured first, so that a refusal takes no memory. The size in the file may lie.
+            require_unpacked_size(path, file.seek(MAX_UNPACKED_BYTES + 1))
+            file.rewind()
+            return file.read()
+        except (OSError, EOFError, zlib.error) as error:
+            raise ValueError(f"{path} is not a whole gzip file: {error}.") from error
+
+
+def require_unpacked_size(path: FilePath, n_bytes: int) -> None:
+    """Refuse a compressed file that is too large once unpacked."""
+    if n_bytes > MAX_UNPACKED_BYTES:
+        raise ValueError(
+            f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES // 10**6} MB. "
+            f"Unpack it yourself if you trust it. {IN_PARTS}"
+        )
+    require_memory(2 * n_bytes, f"Unpacking {path}", IN_PARTS)
 
 
 def arrow_buffer(data: bytes) -> pa.Buffer:
@@ -49,6 +74,7 @@ def arrow_buffer(data: bytes) -> pa.Buffer:
 def read_text(path: FilePath, encoding: str | None, notes: Notes) -> str:
     """The file's text, without a byte-order mark."""
     data = read_bytes(path)
+    require_memory(_BYTES_PER_BYTE * len(data), f"Reading {path}", IN_PARTS)
     if encoding is not None:
         try:
             return data.decode(encoding).removeprefix("\ufeff")
@@ -64,5 +90,16 @@ def read_text(path: FilePath, encoding: str | None, notes: Notes) -> str:
         )
     reading = min(readings, key=lambda each: _ENCODINGS.index(each.encoding))
     if reading.encoding == "cp1252":
+        _refuse_garbled(str(reading)[:_SAMPLE_CHARACTERS], path)
         notes.add("The text was read as cp1252. If letters look wrong, give the encoding.")
     return str(reading)
+
+
+def _refuse_garbled(text: str, path: FilePath) -> None:
+    words = _FOREIGN_WORD.findall(text)
+    if sum(map(len, words)) > 0.2 * sum(not letter.isascii() for letter in text) and len(words) > 1:
+        raise ValueError(
+            f'{path} is not UTF-8, and as cp1252 it has words such as "{shorten(words[0], 12)}". '
+            "Give its encoding (--encoding on the command line), such as cp1251 for Russian, "
+            "cp1250 for Polish, cp1253 for Greek, gb18030, shift_jis, or cp1252 if that is right."
+        )

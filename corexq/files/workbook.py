@@ -11,6 +11,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from corexq.files.grid import Grid, make_grid, transpose
 from corexq.files.header import SAMPLE_ROWS, find_header, is_filled
 from corexq.files.notes import Notes, listing
+from corexq.files.sheet_bounds import without_stray_cells
 from corexq.files.text import FilePath, read_bytes
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -20,7 +21,7 @@ _DECIMAL_COMMA = re.compile(r"-?[\d.]+,(\d{1,2}|\d{4,})")
 
 def read_workbook(path: FilePath, sheet: str | None, decimal: str | None, notes: Notes) -> Grid:
     """Read the named sheet, or else the first visible one that is not far smaller than another."""
-    data = io.BytesIO(read_bytes(path))
+    data = without_stray_cells(read_bytes(path), path, notes)
     try:
         book = CalamineWorkbook.from_filelike(data)
         if sheet is not None and sheet not in book.sheet_names:

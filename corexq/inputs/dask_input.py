@@ -22,12 +22,38 @@ def dask_parts(data: Any) -> tuple[DaskRows[Any], Any, Sequence[float]]:
         head = np.empty((0, data.shape[1]), data.dtype)
     elif not isinstance(data, Bag):
         parts, lengths = data.to_delayed(), (np.nan,) * data.npartitions
-        head = data._meta
+        head = _with_known_orders(data)
     else:
         head, lists = pd.Series([], dtype=object), data.map_partitions(list).to_delayed()
         parts = [dask.delayed(pd.Series)(part, dtype=object) for part in lists]
         lengths = (np.nan,) * len(parts)
     return DaskRows([dask.delayed([part]) for part in parts]), head, lengths
+
+
+def _with_known_orders(data: Any) -> Any:
+    """Dask learns the order of a Parquet file's categories only by reading some of it."""
+    head = data._meta
+    if not isinstance(head, pd.DataFrame):
+        return head
+    unknown = [
+        name
+        for name, dtype in head.dtypes.items()
+        if getattr(dtype, "ordered", False) and not data[name].cat.known
+    ]
+    if not unknown:
+        return head
+    # A partition lists only the categories that it uses, if another program wrote it.
+    listed = dask.compute(*(dask.delayed(_dtypes)(part) for part in data[unknown].to_delayed()))
+    return head.astype(
+        {
+            name: max((own[name] for own in listed), key=lambda d: len(d.categories))
+            for name in unknown
+        }
+    )
+
+
+def _dtypes(part: pd.DataFrame) -> dict[Any, Any]:
+    return dict(part.dtypes)
 
 
 def lazy_array(results: Any, lengths: Sequence[float], empty: np.ndarray) -> da.Array:

@@ -55,6 +55,7 @@ class Source:
     head: Any  # a chunk's kind of data, for its columns and their types
     unit: float = 1.0  # the most weight that one observation can have
     lengths: Sequence[float] | None = None  # rows per Dask partition, NaN if unknown
+    is_counted: bool = False  # whether the weights say how often each row occurred
 
     def map(self, function: Callable[[Chunk], Any], head: Any) -> "Source":
         """The same rows with `function(chunk)` for their data."""
@@ -96,7 +97,7 @@ def open_source(data: Any, sample_weight: Any = None, survey_weight: Any = None)
     if total == 0:
         raise ValueError(f"Every {option} is zero, so there is no row to use.")
     if survey_weight is None:
-        return source
+        return replace(source, is_counted=True)
     scale = total / squares  # the weights then add up to Kish's effective sample size
     return replace(source, chunks=source.chunks.map(_scaled, scale), unit=largest * scale)
 

@@ -8,6 +8,7 @@ import torch
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from corexq.common.cells import answer_key
 from corexq.common.options import size_option, whole_number
 from corexq.engine.discrete.fit import DiscreteFit
 from corexq.engine.discrete.layer import DiscreteLayer
@@ -18,7 +19,7 @@ from corexq.engine.em import Progress
 from corexq.engine.pairwise.states import best_states, edge_measures
 from corexq.engine.structure.layer_fit import Sizing, fit_layer
 from corexq.inputs.sources import Chunk, Source
-from corexq.inputs.table.encoding import Encoder
+from corexq.inputs.table.encoding import OTHER, Encoder
 from corexq.inputs.table.pair_scores import back_end_estimator, back_end_structure
 from corexq.inputs.table.profiling import MAX_LEVELS, Profiles
 from corexq.inputs.table.scales import level_values
@@ -27,6 +28,7 @@ from corexq.models.display import StatePlots
 from corexq.models.tabular import TableModel
 from corexq.stream.batch import Batch, joined
 
+_RAREST_POLE = 0.02  # the place of a rarer answer is mostly noise
 _MAX_STATES = 32  # more than a survey can tell apart, and memory grows with them
 
 
@@ -43,11 +45,15 @@ class CorEx(StatePlots, TableModel):
     mi_estimator : str, estimator or None
         A back end such as "ksg", "lnc", "nce" or "nes", a configured estimator, or your own with
         `estimate(x, y)`. Its scores then decide the groups and their number, and give `mis_`.
-    missing : number, str or list of them
-        Codes that mean "no answer", besides NaN, None and blank text.
+    missing : number, str, list of them, or dict by column
+        Codes that mean "no answer", besides NaN, None and blank text. Others that lie off a scale
+        are inferred, except in the columns that a dict names, or if the list is empty.
     column_types : dict or str
         For some columns, or for all: "ordinal", "categorical", "continuous", "ignore", or a
         list of the answers in order. By default the type is inferred.
+    passive : list of columns
+        Columns to describe against the factors but keep out of them. Copies, totals and the
+        background beside a battery of items are added, unless the list is empty.
     n_bins : int
         The quantile bins that a continuous column is cut into.
     max_iter, tol : int, float
@@ -70,6 +76,10 @@ class CorEx(StatePlots, TableModel):
         The mutual information of each factor with each column.
     columns_, set_aside_ : list, dict
         The columns' names, and those that were not used, with the reason.
+    missing_ : dict
+        By column, the codes and phrases in it that counted as missing, inferred or not.
+    passive_ : DataFrame
+        The passive columns, which are among those set aside, and their correlations.
     size_curve_ : DataFrame or None
         With "auto", the TC of each size tried.
     factor_correlations_ : (n_factors_, n_factors_)
@@ -95,6 +105,7 @@ class CorEx(StatePlots, TableModel):
         *,
         missing: Any = None,
         column_types: Any = None,
+        passive: Any = None,
         n_bins: int = 5,
         max_iter: int = 100,
         tol: float = 1e-5,
@@ -107,6 +118,7 @@ class CorEx(StatePlots, TableModel):
         self.mi_estimator = mi_estimator
         self.missing = missing
         self.column_types = column_types
+        self.passive = passive
         self.n_bins = n_bins
         self.max_iter = max_iter
         self.tol = tol
@@ -178,6 +190,27 @@ class CorEx(StatePlots, TableModel):
 
     def _profiles(self) -> pd.DataFrame:
         return self.profiles()
+
+    def _poles(self) -> np.ndarray:
+        poles, layer = super()._poles(), self._layer
+        weights, shares = layer.score_weights.numpy()[:, 0], layer.marginal.numpy()[:, 0]
+        starts, lines = layer.layout.starts.tolist(), self._level_values
+        for place in np.flatnonzero(self._description.groups >= 0).tolist():
+            coding = self._encoder.codings[place]
+            levels = starts[place] + 1 + np.arange(coding.n_levels - bool(coding.other))
+            if sign := self._description.directed[place] * self._description.correlations[place]:
+                order = (lines[levels] * sign).argsort()
+            else:
+                order = weights[levels].argsort()
+                common = order[shares[levels][order] >= _RAREST_POLE]
+                order = common if len(common) > 1 else order
+            poles[:, place] = np.array(coding.level_names(), dtype=object)[order[[0, -1]]]
+        return poles
+
+    def _as_shown(self, column: int, cell: Any) -> str:
+        coding = self._encoder.codings[self._usable.searchsorted(column)]
+        is_own = coding.other and answer_key(cell) not in map(answer_key, coding.answers)
+        return OTHER if is_own else super()._as_shown(column, cell)
 
     def _check_options(self) -> None:
         super()._check_options()

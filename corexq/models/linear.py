@@ -34,16 +34,14 @@ class LinearCorEx(TableModel):
     n_factors : int or "auto"
         How many factors to find. Fewer come back, with a warning, only if that many cannot be told
         from chance. "auto" chooses the number, and `solutions` gives the runners-up.
-    missing : number, str or list of them
-        Codes that mean "no value", besides NaN, None and blank text.
     column_types : dict
         "ignore" leaves a column out; "continuous" keeps one that looks like an ID or a date.
-    max_iter, tol, device, verbose, random_state
+    missing, passive, max_iter, tol, device, verbose, random_state
         As in `CorEx`.
 
     Attributes
     ----------
-    n_factors_, tc_, tcs_, groups_, mis_, columns_, set_aside_, size_curve_
+    n_factors_, tc_, tcs_, groups_, mis_, columns_, set_aside_, missing_, passive_, size_curve_
         As in `CorEx`.
     factor_correlations_ : (n_factors_, n_factors_)
     mean_, scale_ : (n_columns,)
@@ -64,6 +62,7 @@ class LinearCorEx(TableModel):
         *,
         missing: Any = None,
         column_types: Any = None,
+        passive: Any = None,
         max_iter: int = 100,
         tol: float = 1e-5,
         device: str = "cpu",
@@ -73,6 +72,7 @@ class LinearCorEx(TableModel):
         self.n_factors = n_factors
         self.missing = missing
         self.column_types = column_types
+        self.passive = passive
         self.max_iter = max_iter
         self.tol = tol
         self.device = device

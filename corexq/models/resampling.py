@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from corexq.analysis.stability import support
 from corexq.common.options import seed_of, whole_number
 from corexq.inputs.sources import Chunk, is_out_of_core
+from corexq.inputs.table.screening import answering
 from corexq.models.tabular import TableModel
 from corexq.stream.rows import Rows
 
@@ -62,6 +63,7 @@ def stability(
         raise TypeError("stability refits many times, so it needs rows in memory. Pass a sample.")
     whole_number("n_resamples", n_resamples, 2)
     source = layer._weighted_source(X, sample_weight, survey_weight)
+    source = answering(source, layer._screen(source, layer.columns_, {}).idle_rows)
     chunks = list(source.chunks)
     weights = np.concatenate([chunk.weights for chunk in chunks])
     counts = np.maximum(np.rint(weights / source.unit), 1).astype(np.int64)
@@ -74,7 +76,10 @@ def stability(
 
     def refit(drawn: np.ndarray) -> np.ndarray:
         halves = map(Chunk.reweighted, chunks, np.split(weights * drawn / counts, ends))
-        rival._fit_source(replace(source, chunks=Rows.of(*halves)), layer.columns_)
+        rows = replace(source, chunks=Rows.of(*halves))
+        # Every half is read as the whole was.
+        profiles = rival._profiles_as_read(rows, layer._cells, layer._set_aside_by_position())
+        rival._fit_source(rows, layer.columns_, profiles=profiles)
         bar.update()
         return rival.groups_
 

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from corexq.common.options import size_option, whole_number
 from corexq.engine.correlated.hierarchy import Factors, parents_above
 from corexq.inputs.sources import Chunk, Source
+from corexq.inputs.table.screening import answering
 from corexq.models.base import FactorModel, Model
 from corexq.models.corex import CorEx
 from corexq.models.display import StatePlots, TablePlots
@@ -68,7 +69,7 @@ class CorExTree(_AtAnyLevel, _Scoring):
         From the bottom up, each layer's number of factors, "auto", or a configured model
         such as `TopicModel(50)`. "auto" chooses every size, and adds layers while they explain
         something. So does a last entry of "auto" above the first layer.
-    n_states, mi_estimator, missing, column_types
+    n_states, mi_estimator, missing, column_types, passive
         As in `CorEx`, for layers given as numbers. All but `n_states` are for the first layer.
     level : int or "all"
         The layer whose factors `transform` and `predict` give, unless they are told another.
@@ -105,6 +106,7 @@ class CorExTree(_AtAnyLevel, _Scoring):
         *,
         missing: Any = None,
         column_types: Any = None,
+        passive: Any = None,
         level: int | str = 1,
         device: str = "cpu",
         verbose: bool = False,
@@ -115,6 +117,7 @@ class CorExTree(_AtAnyLevel, _Scoring):
         self.mi_estimator = mi_estimator
         self.missing = missing
         self.column_types = column_types
+        self.passive = passive
         self.level = level
         self.device = device
         self.verbose = verbose
@@ -146,6 +149,8 @@ class CorExTree(_AtAnyLevel, _Scoring):
             self._new_first_layer(first).fit(X, sample_weight=sample_weight, **fit_params)
         ]
         source = layers[0]._source(X, sample_weight, fit_params.get("survey_weight"))
+        if isinstance(layers[0], TableModel):
+            source = answering(source, layers[0]._idle_rows)
         while upper and _n_live(layers[-1]) > 1:
             is_open = upper == ["auto"]
             layer = self._new_upper_layer("auto" if is_open else upper.pop(0), layers[-1])
@@ -231,6 +236,11 @@ class CorExTree(_AtAnyLevel, _Scoring):
         DataFrame
         """
         return self._layer_at(level).cross_loadings()
+
+    @property
+    def passive_(self) -> pd.DataFrame:
+        """That of the first layer."""
+        return self._first_layer().passive_
 
     @property
     def factor_correlations_(self) -> np.ndarray:
@@ -337,7 +347,10 @@ class CorExTree(_AtAnyLevel, _Scoring):
         return list(self.layers)
 
     def _new_first_layer(self, spec: Any) -> FactorModel:
-        own = {name: getattr(self, name) for name in ("mi_estimator", "missing", "column_types")}
+        own = {
+            name: getattr(self, name)
+            for name in ("mi_estimator", "missing", "column_types", "passive")
+        }
         if not isinstance(spec, FactorModel):
             return CorEx(spec, self.n_states, **own, **self._shared_params())
         return clone(spec).set_params(
@@ -359,7 +372,14 @@ class CorExTree(_AtAnyLevel, _Scoring):
         self.layer_tcs_ = np.array([layer.tc_ for layer in layers])
         self.tc_ = float(self.layer_tcs_.sum())
         self.n_features_in_ = layers[0].n_features_in_
-        for name in ("feature_names_in_", "columns_", "groups_", "labels_", "set_aside_"):
+        for name in (
+            "feature_names_in_",
+            "columns_",
+            "groups_",
+            "labels_",
+            "set_aside_",
+            "missing_",
+        ):
             self.__dict__.pop(name, None)
             if name in vars(layers[0]):
                 setattr(self, name, vars(layers[0])[name])

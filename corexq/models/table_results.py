@@ -8,9 +8,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from corexq.analysis.stability import aligned
 from corexq.common.options import whole_number
+from corexq.inputs.table.screening import PASSIVE
 from corexq.models.base import FactorModel
 from corexq.models.description import Description
 from corexq.models.display import TablePlots
+from corexq.models.screened import PassiveLinks
 from corexq.tree import ExtraEdge, Node
 
 TOP_COLUMNS = 3
@@ -22,7 +24,9 @@ class TableResults(TablePlots, FactorModel):
 
     columns_: list[Any]
     groups_: np.ndarray
+    set_aside_: dict[Any, str]
     _description: Description
+    _passive: PassiveLinks
     _usable: np.ndarray  # the positions of the columns that were not set aside
 
     @property
@@ -32,6 +36,20 @@ class TableResults(TablePlots, FactorModel):
         if self._description.relations is None:
             raise AttributeError(TOO_OLD.format("factor_correlations_"))
         return self._description.relations.between.copy()
+
+    @property
+    def passive_(self) -> pd.DataFrame:
+        """A row per passive column: `reason`, `ordered`, and its correlation with each factor.
+
+        That is the correlation of its ranks with the scores, or the correlation ratio if it is
+        not `ordered`.
+        """
+        check_is_fitted(self)
+        index = pd.Index([self.columns_[c] for c in self._passive.positions], object, name="column")
+        reasons = [self.set_aside_[name].removeprefix(PASSIVE) for name in index]
+        about = pd.DataFrame({"reason": reasons, "ordered": self._passive.ordered}, index)
+        found = pd.DataFrame(self._passive.correlations, index, self.factor_names_)
+        return pd.concat([about, found], axis=1)
 
     def cross_loadings(self) -> pd.DataFrame:
         """List the factors that tell about a column beyond what its own factor does.
@@ -108,12 +126,14 @@ class TableResults(TablePlots, FactorModel):
         Returns
         -------
         DataFrame
-            A row per column: `factor`, `factor_name`, `mi`, `correlation`, `sign`, `second_factor`
-            and `kind`.
+            A row per column: `factor`, `factor_name`, `mi`, `correlation`, `sign`, `second_factor`,
+            `kind`, and the answers that go with a `low` and a `high` score. A passive column has
+            its closest factor as `second_factor`, and its `correlation` with that.
         """
         names = np.array([*self.factor_names_, None], dtype=object)
         found = self._description
         unordered = (np.array(found.kinds) == "categorical") & ~found.directed
+        poles = self._poles()
         correlations = np.where(unordered, abs(found.correlations), found.correlations)
         table = {
             "factor": self.groups_,
@@ -123,8 +143,19 @@ class TableResults(TablePlots, FactorModel):
             "sign": self._widened(self._signs(), 0),
             "second_factor": self._widened(found.second, -1),
             "kind": self._widened(np.array(found.kinds, dtype=object), "set aside"),
+            "low": self._widened(poles[0], None),
+            "high": self._widened(poles[1], None),
         }
+        places, _, links = self._passive
+        table["kind"][places] = "passive"
+        if links.size:
+            table["second_factor"][places] = closest = abs(links).argmax(1)
+            table["correlation"][places] = links[np.arange(len(links)), closest]
         return pd.DataFrame(table, index=pd.Index(self.columns_, name="column"))
+
+    def _poles(self) -> np.ndarray:
+        """(2, n_usable) each column's answers at its factor's low and high end, or None."""
+        return np.full((2, len(self._usable)), None)
 
     def _own_mis(self) -> np.ndarray:
         found = self._description
@@ -141,12 +172,13 @@ class TableResults(TablePlots, FactorModel):
         return everywhere
 
     def _leaves(self) -> tuple[Node, ...]:
-        links = zip(
-            self._usable, self._description.groups, self._own_mis(), self._signs(), strict=True
-        )
+        found, signs = self._description, self._signs()
+        # Only a sign says which way a column runs. Without one, its answer at the high end does.
+        poles = [None if sign else high for sign, high in zip(signs, self._poles()[1], strict=True)]
+        links = zip(self._usable, found.groups, self._own_mis(), signs, poles, strict=True)
         return tuple(
-            Node(str(self.columns_[c]), int(parent), float(mi), int(sign))
-            for c, parent, mi, sign in links
+            Node(str(self.columns_[c]), int(parent), float(mi), int(sign), pole=pole)
+            for c, parent, mi, sign, pole in links
         )
 
     def _extra_edges(self) -> tuple[ExtraEdge, ...]:

@@ -3,6 +3,8 @@
 import warnings
 from abc import abstractmethod
 from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -13,15 +15,33 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
 
 from corexq.analysis.short_form import choose_items
-from corexq.common.cells import missing_codes
+from corexq.common.missing import spelled_codes
 from corexq.common.options import check_stopping, listed, seed_of, size_option, whole_number
 from corexq.engine.em import Progress
 from corexq.engine.structure.regrouping import Grouping
 from corexq.inputs.sources import Chunk, Source, open_source
 from corexq.inputs.table.cells import Cells
 from corexq.inputs.table.checks import as_table, column_names, for_sklearn
-from corexq.inputs.table.profiling import IGNORED, Profiles, profile_columns
+from corexq.inputs.table.idle_rows import IdleRows
+from corexq.inputs.table.passive_links import passive_correlations
+from corexq.inputs.table.profiling import Profiles, asked_types, profile_columns
+from corexq.inputs.table.screening import (
+    Requests,
+    Screening,
+    answering,
+    codes_found,
+    given_cells,
+    given_codes,
+    screen,
+)
 from corexq.models.description import Description
+from corexq.models.screened import (
+    PassiveLinks,
+    by_reason,
+    code_warnings,
+    column_warnings,
+    row_warnings,
+)
 from corexq.models.table_results import TOO_OLD, TOP_COLUMNS, TableResults
 from corexq.stream.batch import checked_device
 from corexq.stream.sampling import DenseRows, folds, rows_within_budget, sample
@@ -39,9 +59,11 @@ class TableModel(TableResults):
     device: str
     missing: Any
     column_types: Any
+    passive: Any
     random_state: Any
     labels_: dict[Any, str]
     _cells: Cells
+    _idle_rows: IdleRows | None  # of the training rows, so it is not saved
     _given: tuple[np.ndarray, np.ndarray] | None  # the parents and signs that a tree decided
     _weighting: dict[str, str]  # the fit's option for weights, if it named a column
 
@@ -72,13 +94,18 @@ class TableModel(TableResults):
         """
         self._check_options()
         source = open_source(as_table(X), sample_weight, survey_weight)
-        self._fit_source(source, column_names(source.head))
+        names = column_names(source.head)
+        attrs = X.attrs if isinstance(X, pd.DataFrame) else {}
+        screening = self._screen(source, names, attrs)
+        self._fit_source(answering(source, screening.idle_rows), names, profiles=screening.profiles)
+        said = self._keep_screening(source, screening, attrs)
         weights = {"sample_weight": sample_weight, "survey_weight": survey_weight}
         self._weighting = {option: w for option, w in weights.items() if isinstance(w, str)}
         validate_data(self, for_sklearn(source.head), skip_check_array=True)
-        wording = getattr(X, "attrs", {}).get("labels", {}) if isinstance(X, pd.DataFrame) else {}
+        wording = attrs.get("labels", {})
         self.labels_ = {name: str(wording[name]) for name in self.columns_ if name in wording}
-        self._warn_of_columns_set_aside()
+        for sentence in said:
+            warnings.warn(sentence, stacklevel=2)
         self._warn_if_short()
         return self
 
@@ -177,13 +204,53 @@ class TableModel(TableResults):
         _check_feature_names_in(self, input_features, generate_names=False)
         return names
 
-    def _fit_source(self, source: Source, names: list[Any], given: Any = None) -> None:
+    def _screen(self, source: Source, names: list[Any], attrs: Mapping[Any, Any]) -> Screening:
+        """`attrs` are those that `read_table` gives a DataFrame."""
+        known = attrs.get("labels", {}), attrs.get("codes", {})
+        requests = Requests(self.missing, self.column_types, self.passive, self._reads_text, *known)
+        return screen(source, names, requests, seed_of(self.random_state))
+
+    def _keep_screening(
+        self, source: Source, screening: Screening, attrs: Mapping[Any, Any]
+    ) -> list[str]:
+        """Measure the passive columns and list the missing codes. Return what to warn of."""
+        profiles, passive, self._idle_rows = screening
+        names = self.columns_
+        if passive:
+            rows, described = answering(source, self._idle_rows), replace(profiles, usable=passive)
+            found, ordered = passive_correlations(rows, described, self._known_scores)
+            self._passive = PassiveLinks(np.array(list(passive)), np.array(ordered), found)
+        emptied = [c for c, why in profiles.set_aside.items() if why in ("constant", "all missing")]
+        read = sorted([*profiles.usable, *passive, *emptied])
+        seen = {names[c]: codes for c, codes in codes_found(source, self._cells, read).items()}
+        for name, codes in attrs.get("missing", {}).items():
+            seen[name] = spelled_codes([*codes, *seen.get(name, ())])
+        self.missing_ = {name: seen[name] for name in names if name in seen}
+        given = given_codes(names, self.missing)
+        idle = source.chunks.sum(self._idle_rows.counts) if self._idle_rows else (0, 0)
+        return [
+            *column_warnings(self.set_aside_),
+            *code_warnings(self._cells, given, seen, attrs.get("codes", {})),
+            *row_warnings(*idle),
+        ]
+
+    @property
+    def _reads_text(self) -> bool:
+        return self.__sklearn_tags__().input_tags.string
+
+    def _profiles_as_read(self, source: Source, cells: Cells, left_out: dict[int, str]) -> Profiles:
+        """The columns' profiles, with nothing inferred of the table as a whole."""
+        asked, seed = asked_types(self.column_types, cells.names), seed_of(self.random_state)
+        return profile_columns(source, cells, asked, left_out, seed, self._reads_text)
+
+    def _fit_source(
+        self, source: Source, names: list[Any], given: Any = None, profiles: Profiles | None = None
+    ) -> None:
         """Fit without warnings or scikit-learn's bookkeeping, as upper layers and resamples do."""
         seed, self._given = seed_of(self.random_state), given
-        cells = Cells(names, missing_codes(self.missing))
-        reads_text = self.__sklearn_tags__().input_tags.string
         with self._progress_bar() as bar:
-            profiles = profile_columns(source, cells, self.column_types, seed, reads_text)
+            cells = given_cells(names, self.missing, {})
+            profiles = profiles or self._profiles_as_read(source, cells, {})
             if profiles.weight < 2:
                 raise ValueError(
                     f"The rows count as {profiles.weight:g} sample(s), but at least 2 are needed. "
@@ -191,11 +258,13 @@ class TableModel(TableResults):
                 )
             if not profiles.usable:
                 reasons = {names[position]: why for position, why in profiles.set_aside.items()}
-                raise ValueError(f"No column can be used: {_by_reason(reasons)}.")
+                raise ValueError(f"No column can be used: {by_reason(reasons)}.")
             description = self._fit(source, profiles, seed, bar.update)
         del self._given
         self._describe(names, profiles.set_aside, description)
         self._cells, self.labels_, self._weighting = profiles.cells, {}, {}
+        self.missing_, self._passive = {}, PassiveLinks.none(self.n_factors_)
+        self._idle_rows = None
 
     def _wanted(self, profiles: Profiles) -> int | Grouping | None:
         """The groups or the size that the fit must have, if any."""
@@ -252,14 +321,6 @@ class TableModel(TableResults):
             return self._source(X, **{o: w for o, w in self._weighting.items() if w in given})
         return self._source(X, sample_weight, survey_weight)
 
-    def _warn_of_columns_set_aside(self) -> None:
-        unasked = {name: reason for name, reason in self.set_aside_.items() if reason != IGNORED}
-        if unasked:
-            warnings.warn(f"Set aside {_by_reason(unasked)}.", stacklevel=3)
-        if strays := self._cells.strays:
-            places = (f"{listed(words)} in {name!r}" for name, words in strays.items())
-            warnings.warn(f"These count as missing: {'; '.join(places)}.", stacklevel=3)
-
     def _warn_if_short(self, layer: str = "") -> None:
         asked = size_option("n_factors", self.n_factors)
         if not self.n_factors_:
@@ -281,6 +342,7 @@ class TableModel(TableResults):
 
     def _score_table(self, X: Any, names: list[str], errors: bool, scorer: Any) -> pd.DataFrame:
         """`scores`, for a `scorer` that gives a chunk's scores and errors on the named factors."""
+        X = X.to_pandas() if hasattr(X, "to_pandas") else X
         if isinstance(X, pd.DataFrame) and self._is_named:
             X = self._with_fitted_columns(X)
         both = np.asarray(self._source(X).gather(partial(_side_by_side, scorer)))
@@ -304,6 +366,9 @@ class TableModel(TableResults):
     def _surprise(self, chunk: Chunk) -> np.ndarray:
         return _standard(*(part.sum(1) for part in self._excess_surprise(chunk)))
 
+    def _as_shown(self, column: int, cell: Any) -> str:
+        return f"{cell:.6g}" if isinstance(cell, float | np.floating) else str(cell)
+
     def _most_surprising(self, chunk: Chunk, n: int) -> pd.DataFrame:
         excess, variance = self._excess_surprise(chunk)
         surprise = _standard(excess.sum(1), variance.sum(1))
@@ -319,7 +384,7 @@ class TableModel(TableResults):
         )
         answers = [
             "; ".join(
-                f"{self.columns_[c]} = {_as_text(shown.iat[row, c])}"
+                f"{self.columns_[c]} = {self._as_shown(c, shown.iat[row, c])}"
                 for c in self._usable[np.argsort(-odd)[: min(TOP_COLUMNS, np.isfinite(odd).sum())]]
             )
             for row, odd in enumerate(oddness)
@@ -377,16 +442,5 @@ def _side_by_side(scorer: Any, chunk: Chunk) -> np.ndarray:
     return np.hstack(scorer(chunk))
 
 
-def _by_reason(set_aside: dict[Any, str]) -> str:
-    names: dict[str, list[Any]] = {}
-    for name, reason in set_aside.items():
-        names.setdefault(reason, []).append(name)
-    return "; ".join(f"{listed(group, 20)} ({reason})" for reason, group in names.items())
-
-
 def _standard(excess: np.ndarray, variance: np.ndarray) -> np.ndarray:
     return np.where(variance > 1e-4, excess / np.sqrt(np.maximum(variance, 1e-4)), 0.0)
-
-
-def _as_text(cell: Any) -> str:
-    return f"{cell:.6g}" if isinstance(cell, float | np.floating) else str(cell)

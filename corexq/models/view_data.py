@@ -12,6 +12,7 @@ from corexq.common.numbers import read_numbers
 from corexq.inputs.sources import Chunk, is_out_of_core
 from corexq.inputs.table.cells import Cells
 from corexq.inputs.table.checks import as_table, column_names
+from corexq.inputs.table.encoding import OTHER
 from corexq.views.findings import Findings, RowExamples
 from corexq.views.outline import Outline
 
@@ -36,9 +37,17 @@ def findings_of(layer: Any, outline: Outline) -> Findings:
         return found
     loadings = layer.loadings()
     rivals = loadings["second_factor"].map(dict(enumerate(outline.names[1])))
+    # A sign says all there is to say of plain numbers.
+    is_worded = (loadings["kind"] == "categorical") | (loadings["sign"] == 0)
+    ends = [
+        f"{low} → {high}" if shown and not pd.isna(low) else None
+        for low, high, shown in zip(loadings["low"], loadings["high"], is_worded, strict=True)
+    ]
     return replace(
         found,
-        loadings=loadings[["correlation", "kind"]].assign(also_close_to=rivals),
+        loadings=loadings[["correlation", "kind"]].assign(low_to_high=ends, also_close_to=rivals),
+        passive=layer.passive_.set_axis(["reason", "ordered", *outline.names[1]], axis=1),
+        missing=layer.missing_,
         profiles=layer._profiles(),
         mis=mi_table(layer),
     )
@@ -117,9 +126,9 @@ def _as_read(codes: np.ndarray, keys: list[str], spellings: list[str], order: An
     spelling = {answer_key(answer): answer for answer in order}
     known = bool(spelling)
     for code in sorted(used, key=keys.__getitem__):
-        spelling.setdefault(keys[code], spellings[code])
+        spelling.setdefault(keys[code], OTHER if OTHER in spelling else spellings[code])
     answers = np.array([*map(spelling.get, keys), None], dtype=object)[codes]
-    return pd.Series(pd.Categorical(answers, list(spelling.values()), ordered=known))
+    return pd.Series(pd.Categorical(answers, list(dict.fromkeys(spelling.values())), ordered=known))
 
 
 def prevalence_of(

@@ -4,7 +4,7 @@ from corexq.common.options import whole_number
 from corexq.tree import ExtraEdge, Node, Tree
 from corexq.views import dot
 from corexq.views.naming import Labels, Names
-from corexq.views.outline import ANCHOR, LOW_SUPPORT, Outline
+from corexq.views.outline import ANCHOR, LOW_SUPPORT, POLE, Outline
 from corexq.views.palette import ALERT, FAINT, INK, MUTED, tint
 from corexq.views.picture import Drawing
 from corexq.views.ranks import Ranks, TextRun
@@ -230,6 +230,8 @@ class _TreeGraph:
             entries.append((dot.stroke(2, dashed=True), meaning))
         if self.extra_edges:
             entries.append((dot.stroke(1, FAINT), "Light line: a column also reflects that factor"))
+        if any(node.pole for node in self.leaves):
+            entries.append((dot.span(POLE), "No known direction: the answer that scores highest"))
         if any(node.anchor for node in self.leaves):
             entries.append((dot.span(ANCHOR), "Anchor: placed here in advance"))
         if any(node.support is not None for node in self.tree.levels[0]):

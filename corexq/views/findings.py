@@ -33,4 +33,6 @@ class Findings:
     prevalence: Sequence[float] = ()  # each topic's share of documents
     history: Sequence[float] = ()
     size_curve: pd.DataFrame | None = None
+    passive: pd.DataFrame | None = None  # as a layer's `passive_`
+    missing: Mapping[str, Sequence[object]] = field(default_factory=dict)  # codes by column
     set_aside: Mapping[str, str] = field(default_factory=dict)

@@ -9,9 +9,11 @@ from corexq.tree import Node, Tree
 from corexq.views.naming import Labels, Names, Wording, factor_names, locate, renamed
 from corexq.views.palette import branch_colours
 from corexq.views.profiles import AnswerShares, read_profiles
-from corexq.views.text import count
+from corexq.views.text import clean, clip, count
 
 ANCHOR = "★"
+POLE = "↑"
+_POLE_ROOM = 24
 LOW_SUPPORT = 0.5  # below this, most resamples place the column elsewhere
 
 
@@ -49,8 +51,9 @@ class Outline:
         return [self.leaves[child] for child in self.children[1][factor][:top]]
 
     def caption(self, leaf: Node, room: int = 72) -> str:
-        """A column's or word's label, with the mark of an anchor."""
-        return (ANCHOR if leaf.anchor else "") + self.wording.brief(leaf.name, room)
+        """A column's or word's label, with the mark of an anchor or the answer at its pole."""
+        pole = f" {POLE} {clip(clean(leaf.pole), _POLE_ROOM)}" if leaf.pole else ""
+        return (ANCHOR if leaf.anchor else "") + self.wording.brief(leaf.name, room) + pole
 
     def tcs(self) -> pd.Series:
         """The first layer's TCs, by name."""
@@ -75,6 +78,10 @@ class Outline:
         groups = [self.strongest(factor, top) for factor in range(len(self.factors))]
         found = read_profiles(table, [leaf.name for group in groups for leaf in group])
         return [
-            [(self.caption(leaf, 54), found[leaf.name]) for leaf in group if leaf.name in found]
+            [
+                (self.wording.brief(leaf.name, 54), found[leaf.name])
+                for leaf in group
+                if leaf.name in found
+            ]
             for group in groups
         ]

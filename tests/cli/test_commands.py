@@ -177,7 +177,8 @@ def test_a_failed_run_leaves_earlier_results_whole(
 
     before = contents(results)
     monkeypatch.setattr(cq.CorExTree, "report", fail)
-    assert run("tree", survey_file, "--layers", 1, "--no-stability", "--out", results) == status
+    options = ["--layers", 1, "--no-stability", "--missing", 0]
+    assert run("tree", survey_file, *options, "--out", results) == status
     assert contents(results) == before
     assert len(capsys.readouterr().err.splitlines()) == 1
 

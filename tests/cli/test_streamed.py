@@ -63,7 +63,7 @@ def test_parquet_gives_what_the_csv_gives(survey, tmp_path, leave_on_disk):
     survey.to_csv(tmp_path / "a.csv", index=False)
     parts = write_parts(survey, tmp_path / "parts")
     (tmp_path / "labels.csv").write_text("column,label\na1,The first item\n")
-    options = (*QUICK, "--labels", tmp_path / "labels.csv", "--out")
+    options = (*QUICK, "--rows", "--labels", tmp_path / "labels.csv", "--out")
     assert run("tree", tmp_path / "a.csv", *options, tmp_path / "csv") == 0
     assert run("tree", parts, *options, tmp_path / "held") == 0
     for name in ("groups.csv", "scores.csv", "tree.svg"):
@@ -149,7 +149,7 @@ def test_topics_from_a_folder_of_parquet_files(tmp_path, leave_on_disk, capsys):
     assert run("topics", tmp_path / "a.csv", "--topics", 2, "--out", tmp_path / "csv") == 0
     leave_on_disk()
     parts, disk = write_parts(posts, tmp_path / "parts"), tmp_path / "disk"
-    assert run("topics", parts, "--topics", 2, "--out", disk) == 0
+    assert run("topics", parts, "--topics", 2, "--rows", "--out", disk) == 0
     assert capsys.readouterr().out.count("240 documents (1 blank)") == 2
     assert_same_scores(disk / "scores.csv", tmp_path / "csv" / "scores.csv")
     assert pd.read_csv(disk / "scores.csv")["post_id"].equals(posts["post_id"])

@@ -66,3 +66,10 @@ def test_bad_corpora_name_the_cause(tmp_path, name, content, column, cause):
     (tmp_path / name).write_text(content)
     with pytest.raises(ValueError, match=cause):
         read_corpus(tmp_path / name, column)
+
+
+@pytest.mark.parametrize("header", [[], ["text"], ["What would you change about us?"]])
+def test_one_column_of_prose_is_read_whole(tmp_path, header):
+    texts = ["Late, cold and dear", "It was all fine", "Good food, bad service, rude staff"] * 3
+    (tmp_path / "a.csv").write_text("\n".join(header + texts))
+    assert read_corpus(tmp_path / "a.csv").texts.iloc[:, 0].tolist() == texts

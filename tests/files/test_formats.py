@@ -5,6 +5,7 @@ from pathlib import Path
 from zipfile import ZipFile
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset
@@ -153,3 +154,72 @@ def test_compressed_spss(tmp_path):
     pyreadstat.write_sav(frame, tmp_path / "a.zsav", column_labels={"n": "Size"}, compress=True)
     read = read_table(tmp_path / "a.zsav")
     assert (read.to_dict("list"), read.attrs["labels"]) == (frame.to_dict("list"), {"n": "Size"})
+
+
+def _write_parts(folder, parts):
+    for name, columns in parts.items():
+        (folder / name).mkdir()
+        pd.DataFrame(columns).to_parquet(folder / name / "0.parquet")
+
+
+@pytest.mark.parametrize(
+    ("parts", "expected"),
+    [
+        ({"w=1": {"w": [1], "q": [5]}, "w=2": {"w": [2], "q": [6]}}, {"w": [1, 2], "q": [5, 6]}),
+        ({"w=007": {"q": [5]}, "w=12": {"q": [6]}}, {"q": [5, 6], "w": ["007", "12"]}),
+        ({"w=1": {"q": [5]}, "w=2": {"q": ["six"]}}, {"q": ["5", "six"], "w": [1, 2]}),
+    ],
+)
+def test_a_folders_keys_are_read_as_stored(tmp_path, parts, expected):
+    _write_parts(tmp_path, parts)
+    assert read_table(tmp_path).to_dict("list") == expected
+
+
+def test_a_stray_cell_costs_nothing_and_a_vast_sheet_is_refused(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [("a", "b"), (1, 2), (3, 4)]:
+        book.active.append(row)
+    book.active["XFD1048576"] = "x"
+    book.save(tmp_path / "a.xlsx")
+    frame = read_table(tmp_path / "a.xlsx")
+    assert frame.to_dict("list") == {"a": [1, 3], "b": [2, 4]}
+    assert "XFD1048576" in frame.attrs["notes"][0]
+    for step in range(1, 20):
+        book.active.cell(step * 50_000, step * 600, "x")
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(ValueError, match="limit of 30,000,000 cells"):
+        read_table(tmp_path / "a.xlsx")
+
+
+@pytest.mark.parametrize("suffix", [".sav", ".dta"])
+@pytest.mark.parametrize("missing", [9, "skipped", {"q": 9}])
+def test_missing_matches_a_code_or_its_label(tmp_path, suffix, missing):
+    write = pyreadstat.write_sav if suffix == ".sav" else pyreadstat.write_dta
+    labels = {"q": {1: "Low", 2: "High", 9: "Skipped"}}
+    path = tmp_path / f"a{suffix}"
+    write(
+        pd.DataFrame({"q": [2, 9, 1]}), path, column_labels=["How?"], variable_value_labels=labels
+    )
+    frame = read_table(path, missing=missing)
+    assert frame["q"].cat.categories.tolist() == ["Low", "High"]
+    assert frame["q"].isna().tolist() == [False, True, False]
+    assert frame.attrs["labels"] == {"q": "How?"}
+    assert frame.attrs["notes"] == []
+
+
+def test_spss_dates_text_codes_and_stray_bytes(tmp_path):
+    path = tmp_path / "a.sav"
+    pyreadstat.write_sav(
+        pd.DataFrame({"day": [13.9e9, 9e15, 5.0], "q": ["10", "2", "1"], "t": ["aXb"] * 3}),
+        path,
+        variable_format={"day": "DATE11"},
+        variable_value_labels={"q": {"1": "one", "10": "ten", "2": "two"}},
+        missing_ranges={"day": [{"lo": -np.inf, "hi": 100}]},
+    )
+    frame = read_table(path)
+    assert frame["day"].dt.year.fillna(0).tolist() == [2023, 0, 0]
+    assert frame["q"].cat.categories.tolist() == ["one", "two", "ten"]
+    path.write_bytes(path.read_bytes().replace(b"aXb", b"a\xffb"))
+    with pytest.raises(ValueError, match="latin1"):
+        read_table(path)
+    assert read_table(path, "latin1")["t"][0] == "aÿb"

@@ -55,7 +55,8 @@ SAVED_AS = {
     "padded title": lines("Drinks,,,,", "Exported,2024,,,", ",,,,", TEXT),
     "group headings": lines("Who,Who,What,What,What", TEXT),
     "units": lines(HEADER, ",,,points,cm", *ROWS),
-    "blank rows": lines("", HEADER, "", *ROWS[:5], ",,,,", "  ", *ROWS[5:], "", ",,,,"),
+    "empty lines": lines("", HEADER, "", *ROWS[:5], "", "  ", *ROWS[5:], "", ",,,,"),
+    "double spaced": TEXT.replace("\n", "\r\r\n"),
     "header again": lines(HEADER, *ROWS[:5], HEADER, *ROWS[5:]),
     "total": lines(HEADER, *ROWS, "Total,,,38,3700.125"),
     "footnote": lines(HEADER, *ROWS, "", "Source: our panel"),
@@ -80,6 +81,74 @@ def test_notes_say_what_was_inferred_and_nothing_else(read):
     messy = lines("Drinks", "", SAVED_AS["semicolons and decimal commas"]).encode("cp1252")
     notes = " ".join(read(messy).attrs["notes"])
     assert all(word in notes for word in ("cp1252", "semicolons", '"Drinks"', "größe"))
+
+
+@pytest.mark.parametrize(
+    ("words", "encoding"),
+    [
+        ("Иногда Редко", "cp1251"),
+        ("Ποτέ Συχνά", "cp1253"),
+        ("ma³o du¿o", "cp1252"),
+        ("同意 不同意", "gbk"),
+    ],
+)
+def test_a_legacy_encoding_is_refused_not_garbled(read, words, encoding):
+    with pytest.raises(ValueError, match="encoding"):
+        read(lines("a,b", *[words.replace(" ", ",")] * 5).encode(encoding))
+
+
+def test_someone_who_answered_nothing_keeps_their_row(read):
+    frame = read(lines(HEADER, ",,,,", *ROWS[:5], ",,,,", *ROWS[5:], ",,,,"))
+    assert frame.index[frame.isna().all(axis=1)].tolist() == [0, 6, 14]
+
+
+def test_ticks_in_one_cell_are_no_decimals(read):
+    ticks = ["1,3", "1,10", "2", "2,3"]
+    for separator in ",;":
+        text = pd.DataFrame({"ticks": ticks, "n": range(4)}).to_csv(index=False, sep=separator)
+        assert read(text)["ticks"].tolist() == ticks
+    assert read("a;b\n1,5;1,10\n2,5;2,30\n").to_numpy().tolist() == [[1.5, 1.1], [2.5, 2.3]]
+
+
+def test_numbered_questions_are_a_header(read):
+    names = [f"{section}.{item}" for section in (1, 2) for item in range(1, 11)]
+    values = np.random.default_rng(0).integers(1, 6, size=(30, 20))
+    assert list(read(pd.DataFrame(values, columns=names).to_csv(index=False))) == names
+
+
+def test_a_last_respondent_who_says_average_is_no_total(read):
+    rows = ["Good,Poor,3", "Poor,Good,4"] * 5
+    assert len(read(lines("a,b,c", *rows, "Average,Good,3"))) == 11
+    assert len(read(lines("a,b,c", *rows, "Average,,3.5"))) == 10
+
+
+def test_stray_quotes_in_a_tsv_swallow_no_rows(read):
+    texts = ['"Never again', "fine", 'a screen of 15"', "good"]
+    frame = read(lines("n\ttext", *(f"{n}\t{text}" for n, text in enumerate(texts))), "a.tsv")
+    assert frame["text"].tolist() == texts
+
+
+def test_cells_between_spaces(read):
+    assert read("a b c\n3 272 487\n 4  100 200 \n").to_numpy().tolist() == [
+        [3, 272, 487],
+        [4, 100, 200],
+    ]
+    assert read("people\n3 272 487\n4 100 200\n")["people"].tolist() == [3272487, 4100200]
+
+
+def test_missing_codes_by_column(read):
+    frame = read("a,b\n9,9\n1,skip\n", missing=[{"a": 9, "b": "Skip"}, 77])
+    assert frame.isna().to_numpy().tolist() == [[True, False], [False, True]]
+    assert frame.attrs["missing"] == {"a": [9], "b": ["skip"]}
+    assert frame.attrs["notes"] == ["No cell holds the missing code: 77."]
+    with pytest.raises(ValueError, match="no column 'c'"):
+        read("a,b\n9,9\n", missing={"c": 9})
+
+
+def test_a_gzip_file_past_the_limit_is_refused(read, monkeypatch):
+    monkeypatch.setattr("corexq.files.text.MAX_UNPACKED_BYTES", 10**6)
+    with pytest.raises(ValueError, match="limit of 1 MB"):
+        read(gzip.compress(b"1,2\n" * 10**6), "a.csv.gz")
 
 
 def test_another_encoding_is_an_option(read):
@@ -150,6 +219,8 @@ def test_a_table_without_a_header_keeps_its_first_row(read):
     ("first", "others"),
     [
         ("Refused,Refused,Refused", ["1,2,3", "3,2,1"]),
+        (",Refused,Refused", ["1,2,3", "3,2,1"]),
+        ("Refused,Don't know,Refused", ["1,2,3", "3,2,1"]),
         ("rare,rarer,rarest", ["x,y,x", "y,x,y"]),
         (",Response,1", ["x,Request,1", "y,Response,2"]),
     ],
@@ -194,6 +265,50 @@ def test_any_text_cell_survives(texts, separator):
         path = Path(folder, "a.csv")
         path.write_bytes(buffer.getvalue().encode())
         assert read_table(path)["text"].tolist() == cells
+
+
+@st.composite
+def small_tables(draw):
+    n_rows = draw(st.integers(3, 8))
+    cells = [
+        st.integers(-5, 2000),
+        st.integers(-9999, 9999).map(lambda hundredths: hundredths / 100),
+        st.sampled_from(["Agree", "so, so", 'a "b"', "x; y", "two\nlines", "é|è", None]),
+    ]
+    kinds = draw(st.lists(st.sampled_from(cells), min_size=1, max_size=4))
+    columns = [
+        draw(st.lists(kind, min_size=n_rows, max_size=n_rows)) for kind in [cells[0], *kinds]
+    ]
+    return pd.DataFrame(dict(zip(["count", "b", "c d", "é", "e, f"], columns, strict=False)))
+
+
+@settings(max_examples=120, deadline=None, derandomize=True, database=None)
+@given(
+    small_tables(),
+    st.sampled_from(",;\t|"),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL, csv.QUOTE_NONNUMERIC]),
+    st.sampled_from(".,"),
+    st.sampled_from([[], ["Wave 2"], ["Our survey", ""]]),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+)
+def test_any_small_table_reads_back_or_is_refused(table, separator, quoting, mark, title, end):
+    buffer = io.StringIO()
+    rows = [
+        [str(c).replace(".", mark) if isinstance(c, float) and c == c else c for c in row]
+        for row in table.astype(object).where(table.notna(), None).itertuples(index=False)
+    ]
+    csv.writer(buffer, delimiter=separator, quoting=quoting).writerows([table.columns, *rows])
+    text = "".join(line + end for line in title) + buffer.getvalue().replace("\r\n", end)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "a.csv")
+        path.write_bytes(text.encode())
+        try:
+            frame = read_table(path)
+        except ValueError as error:
+            assert "decimal" in str(error)
+            return
+    found, saved = (each.astype(object).where(each.notna(), None) for each in (frame, table))
+    assert found.to_dict("list") == saved.to_dict("list")
 
 
 def test_surveymonkey(read):

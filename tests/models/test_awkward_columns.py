@@ -35,13 +35,14 @@ def test_comments_and_text_ids_are_set_aside_and_not_kept(ratings, tmp_path, nam
 def test_write_ins_share_one_level_and_are_not_kept(ratings, tmp_path):
     table = ratings[0].assign(role=np.where(ratings[0]["g0_0"] > 3, "Manager", "Staff"))
     table.loc[:5, "role"] = [f"Secret{i}" for i in range(6)]
-    model = cq.CorEx(3).fit(table)
+    model = cq.CorEx(3, passive=[]).fit(table)
     assert set(model.profiles().query("column == 'role'")["answer"]) == {
         "Manager",
         "Staff",
         "(other)",
     }
     assert "Secret" not in everything_shared(model, tmp_path)
+    assert "Secret" not in model.anomalies(table, len(table)).to_csv()
     scores = cq.load(tmp_path / "model.corexq").transform(table[:6].assign(role="New"))
     np.testing.assert_array_equal(scores, model.transform(table[:6]))
 

@@ -1,15 +1,18 @@
 """Reading a chunk's cells as numbers or as answers, whatever types they arrive in."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from corexq.common.cells import MARKS, answer_key, key_values
+from corexq.common.cells import MARKS, TRUTHS, answer_key, key_values
 from corexq.inputs.sources import Chunk
+
+# Among a column's strays, this stands for words that were too personal to keep.
+ANY_WORD = "(any word)"
 
 
 def holds_numbers(dtype: Any) -> bool:
@@ -26,8 +29,15 @@ class Cells:
 
     names: Sequence[Any]
     missing: Sequence[Any]
-    # By name, the keys of the marks and stray words found at fit. They are missing there only.
+    # By name, the keys that are missing in that column only, be they given or found at fit.
     strays: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    boxes: Collection[str] = ()  # the names of check boxes, in which a blank is an answer
+
+    def without(self, keys: Mapping[int, Collection[str]]) -> "Cells":
+        """The same reading, with more keys missing in the columns at these positions."""
+        more = {str(self.names[c]): own for c, own in keys.items() if own}
+        joined = {name: sorted({*self.strays.get(name, ()), *own}) for name, own in more.items()}
+        return replace(self, strays={**self.strays, **joined})
 
     @cached_property
     def _missing_keys(self) -> set[str]:
@@ -37,15 +47,47 @@ class Cells:
     def _missing_numbers(self) -> list[float]:
         return [code for code in key_values(self._missing_keys).tolist() if not np.isnan(code)]
 
+    @cached_property
+    def _own_numbers(self) -> dict[float, list[int]]:
+        """By code, the positions of the columns in which it is missing."""
+        found: dict[float, list[int]] = {}
+        for c, name in enumerate(self.names if self.strays else ()):
+            keys = [key for key in self.strays.get(str(name), ()) if key not in TRUTHS]
+            for code in key_values(keys).tolist() if keys else ():
+                found.setdefault(code, []).append(c)
+        return {code: columns for code, columns in found.items() if not np.isnan(code)}
+
+    def codes_seen(self, chunk: Chunk, columns: Sequence[int]) -> set[tuple[int, str]]:
+        """The position and spelling of each code or word that is read as missing in the chunk."""
+        dtypes, seen = dtypes_of(chunk.data), set()
+        numeric = np.array([c for c in columns if dtypes[c].kind in "iuf"], dtype=np.intp)
+        if len(numeric) and (codes := {*self._missing_numbers, *self._own_numbers}):
+            values = _columns(chunk.data, numeric)
+            for code in codes:
+                holding = numeric[np.asarray((values == code).any(axis=0), dtype=bool)].tolist()
+                own = holding if code in self._missing_numbers else self._own_numbers[code]
+                seen |= {(c, answer_key(code)) for c in set(holding).intersection(own)}
+        for c in columns:
+            if not holds_numbers(dtypes[c]) and (self.missing or str(self.names[c]) in self.strays):
+                missing = self._missing_in(c) - {""}
+                _, keys, spellings = self.answers(chunk, c)
+                seen |= {(c, s) for key, s in zip(keys, spellings, strict=True) if key in missing}
+        return seen
+
+    def _missing_in(self, column: int) -> set[str]:
+        strays = self.strays.get(str(self.names[column]), ())
+        return self._missing_keys.union(map(answer_key, strays))
+
     def answers(self, chunk: Chunk, column: int) -> tuple[np.ndarray, list[str], list[str]]:
         """A code per row (-1 if missing), and each code's key and spelling. Keys may repeat."""
         cells = pd.Series(_columns(chunk.data, column), copy=False)
         codes, distinct = pd.factorize(cells.astype("string") if cells.dtype == object else cells)
         spellings = [str(answer).strip() for answer in distinct]
         keys = [answer_key(spelling) for spelling in spellings]
-        strays = self.strays.get(str(self.names[column]), ())
-        missing = self._missing_keys.union(map(answer_key, strays))
+        missing = self._missing_in(column)
         is_missing = np.array([key in missing for key in keys] + [True])
+        if ANY_WORD in missing:
+            is_missing[:-1] |= np.isnan(key_values(keys))
         return np.where(is_missing[codes], -1, codes), keys, spellings
 
     def numbers(self, chunk: Chunk, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
@@ -57,6 +99,9 @@ class Cells:
         dtypes = set(data.dtypes) if isinstance(data, pd.DataFrame) else {data.dtype}
         if len(columns) == 0:
             values = np.empty((len(data), 0))
+        elif self.boxes and any(str(self.names[c]) in self.boxes for c in columns):
+            values = np.array([self._parsed(chunk, column) for column in columns]).T
+            values[np.asarray(pd.isna(chunk.data)).all(1)] = np.nan  # a blank row ticks nothing
         elif len(dtypes) == 1 and all(isinstance(d, np.dtype) and holds_numbers(d) for d in dtypes):
             values = np.asarray(data)
         elif all(map(holds_numbers, dtypes)):
@@ -68,10 +113,14 @@ class Cells:
         if values.dtype.kind == "f":
             values = values.astype(np.float64, copy=False)
             gaps = ~np.isfinite(values)
-        for code in self._missing_numbers:
+        for code in {*self._missing_numbers, *self._own_numbers}:
             # False equals 0, but it is an answer; text has had its codes taken out already.
             coded = values == (int(code) if code.is_integer() else code)
             coded[:, [dtype.kind not in "iuf" for dtype in dtypes_of(data)]] = False
+            if code not in self._missing_numbers:
+                coded[:, ~np.isin(columns, self._own_numbers[code])] = False
+            if self.boxes:
+                coded[:, [str(self.names[c]) in self.boxes for c in columns]] = False
             gaps = coded if gaps is None else gaps | coded
         if gaps is None or not gaps.any():
             return values, None
@@ -85,7 +134,9 @@ class Cells:
 
     def _refuse_infinities(self, chunk: Chunk, columns: np.ndarray, values: np.ndarray) -> None:
         if (infinite := np.isinf(values)).any():
-            for row, column in np.argwhere(infinite & ~np.isin(values, self._missing_numbers))[:1]:
+            for row, column in np.argwhere(
+                infinite & ~np.isin(values, [*self._missing_numbers, *self._own_numbers])
+            )[:1]:
                 raise ValueError(
                     f"Column {self.names[columns[column]]!r} holds infinity in "
                     f"{chunk.row_name(row)}. Replace it with a number or NaN."
@@ -93,6 +144,9 @@ class Cells:
 
     def _parsed(self, chunk: Chunk, column: int) -> np.ndarray:
         cells = pd.Series(_columns(chunk.data, column), copy=False)
+        if str(self.names[column]) in self.boxes:
+            codes, keys, _ = self.answers(chunk, column)
+            return np.array([key not in ("0", "false") for key in keys] + [False], float)[codes]
         if holds_numbers(cells.dtype):
             return cells.to_numpy(np.float64, na_value=np.nan)
         if cells.dtype.kind == "M":

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import torch
 from scipy import sparse
 from sklearn.utils import check_array
@@ -29,6 +30,9 @@ def as_table(X: Any) -> Any:
             if dtype.kind == "c":
                 raise ValueError(f"Complex data not supported: column {name!r}.")
         X = X.copy(deep=False)
+        for place, dtype in enumerate(X.dtypes):
+            if isinstance(dtype, pd.ArrowDtype) and pa.types.is_dictionary(dtype.pyarrow_dtype):
+                X.isetitem(place, pa.array(X.iloc[:, place]).to_pandas().array)
         X.attrs = {}  # pandas would copy them for every column that is read
         return X
     if isinstance(X, torch.Tensor):

@@ -19,7 +19,8 @@ from corexq.inputs.table.cells import Cells
 from corexq.inputs.table.profiling import MAX_LEVELS, Profile, Profiles
 from corexq.stream.batch import Batch
 
-_OTHER = "(other)"
+OTHER = "(other)"
+_LEAST_KNOWN = 0.5  # of a column's answers; new rows with fewer come from another kind of export
 # A scale whose last value is seen this seldom goes on beyond it, as counts do.
 _THIN_TAIL_ROWS = 5
 _THIN_TAIL_SHARE = 0.02
@@ -60,7 +61,7 @@ class Coding(NamedTuple):
             between = [f"{low} to {high}" for low, high in pairwise(cuts)]
             return [f"under {cuts[0]}", *between, f"{cuts[-1]} and up"]
         names = [f"{value:.15g}" for value in self.values] or [""] * self.n_levels
-        for answer, level in zip((*self.answers, _OTHER), self.levels, strict=False):
+        for answer, level in zip((*self.answers, OTHER), self.levels, strict=False):
             names[level - 1] = (
                 f"{names[level - 1].removesuffix(', …')}, …" if names[level - 1] else answer
             )
@@ -117,12 +118,26 @@ class Encoder:
             if gaps is not None:
                 block *= ~gaps
             levels[:, slice(None) if len(places) == len(self.codings) else places] = block
+        foreign: dict[Any, str] = {}
+        n_answered = 0
         for place, level_of in self._answer_levels.items():
             position, other = self.codings[place].position, self.codings[place].other
             codes, keys, spellings = self.cells.answers(chunk, position)
             levels[:, place] = np.array([level_of.get(key, other) for key in keys] + [0])[codes]
             for code in codes[(levels[:, place] == 0) & (codes >= 0)][:1]:
                 unseen[self.cells.names[position]] = spellings[code]
+            if len(given := codes[codes >= 0]):
+                n_answered += 1
+                if np.array([key in level_of for key in keys])[given].mean() < _LEAST_KNOWN:
+                    foreign[self.cells.names[position]] = spellings[given[0]]
+        if len(foreign) > max(n_answered, len(self.codings) / 2) / 2 and len(foreign) > 2:
+            name, answer = next(iter(foreign.items()))
+            known = self.codings[[self.cells.names[c.position] for c in self.codings].index(name)]
+            raise ValueError(
+                f"The answers in {listed(foreign, 3)} are not those that the model was fitted to: "
+                f"{name!r} has {answer!r}, but had {listed(known.answers, 5)}. Export the data as "
+                "before, with the answers' words or their numbers."
+            )
         if unseen:
             name, answer = next(iter(unseen.items()))
             warnings.warn(
@@ -201,7 +216,8 @@ def _coding(position: int, profile: Profile, n_bins: int, total: float) -> Codin
     numbers = range(len(shares)) if levels is None else levels
     answer_levels = tuple(int(level) + 1 for level in numbers) if profile.answers else ()
     thin = float(min(_THIN_TAIL_ROWS, _THIN_TAIL_SHARE * total))
-    open_ends = (shares[0] <= thin, shares[-1] <= thin) if len(values) > 2 else (False, False)
+    has_ends = len(values) > 2 and profile.kind != "categorical"
+    open_ends = (shares[0] <= thin, shares[-1] <= thin) if has_ends else (False, False)
     listing = (tuple(values.tolist()), profile.answers, answer_levels)
     return Coding(position, profile.kind, implicit, *listing, open_ends)
 

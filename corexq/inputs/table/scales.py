@@ -1,27 +1,14 @@
-"""Putting worded answers in order, from how they behave in a fitted model."""
+"""Putting worded answers in order, from their words and from how they behave in a fitted model."""
 
-import re
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from corexq.common.cells import answer_key
+from corexq.common.wording import word_ranks
 from corexq.inputs.table.encoding import Coding
 
-# Data can order a scale but cannot say which end is "more". These model-labelled English words do.
-_LOW = re.compile(
-    r"\b(no|not|never|none|false|rarely|seldom|oppose|against|inaccurate|terrible|awful"
-    r"|(low|poor|weak|small|few|slow|hard)(er|est)?|bad|worse|worst|less|least"
-    r"|difficult|negative|decreased?|minor|mild|yearly|annually"
-    r"|dis(agree|satisfied|like|approve|trust|interested)"
-    r"|un(likely|favou?rabl[ey]|important|happy|true|familiar|comfortable|clear|helpful|safe))\b"
-)
-_HIGH = re.compile(
-    r"\b(yes|true|always|often|frequently|good|excellent|support|agree|satisfied|like|approve"
-    r"|likely|favou?rabl[ey]|important|happy|accurate|extremely|completely|definitely|very"
-    r"|(high|strong|large|great|fast)(er|est)?|better|best|more|most|much|lot|easy|easier"
-    r"|positive|increased?|major|severe|daily|every day|trust|interested|familiar|safe)\b"
-)
 # Columns share a scale if one order explains this much of how their answers behave.
 _AGREEMENT = 0.7
 
@@ -32,37 +19,39 @@ def level_values(
     """Each level's place on its column's line, and whether each column's line has a direction.
 
     `scores` says where each level lies on its factor, and `shares` how common it is. Columns that
-    offer the same answers get one common order, so that a reversed item can be told.
+    offer the same answers get one common order. Data can order a scale but cannot say which end is
+    "more", so only words give a direction.
     """
     sizes = np.array([coding.n_levels + 1 for coding in codings])
     starts = np.cumsum(sizes) - sizes
     directed = np.array([coding.kind != "categorical" for coding in codings])
     values = np.where(directed.repeat(sizes), np.arange(len(scores)) - starts.repeat(sizes), scores)
 
-    for answers, columns in _scales(codings).items():
+    worded = {c: each.answers for c, each in enumerate(codings) if each.answers and not directed[c]}
+    for answers, columns in shared_scales(worded).items():
         index = {answer: a for a, answer in enumerate(answers)}
         behaviour, commonness = np.zeros((2, len(columns), len(answers)))
         places = []
         for row, column in enumerate(columns):
             own = [index[answer_key(answer)] for answer in codings[column].answers]
-            levels = starts[column] + np.array(codings[column].levels)
+            levels = starts[column] + np.array(codings[column].levels[: len(own)])
             behaviour[row, own], commonness[row, own] = scores[levels], shares[levels]
-            places.append((levels, own))
-        polarity = np.array([-1 if _LOW.search(a) else int(bool(_HIGH.search(a))) for a in answers])
-        order = _common_order(behaviour, commonness.mean(0), polarity)
+            places.append((column, levels, own))
+        order, has_direction = _common_order(behaviour, commonness.mean(0), word_ranks(answers))
         if order is not None:
-            directed[columns] = True
-            for levels, own in places:
+            directed[columns] = has_direction
+            for column, levels, own in places:
                 values[levels] = order[own]
+                if other := codings[column].other:  # write-ins say nothing, so they are average
+                    values[starts[column] + other] = np.average(order[own], weights=shares[levels])
     return values, directed
 
 
-def _scales(codings: list[Coding]) -> dict[tuple[str, ...], list[int]]:
-    """Unordered columns by their answers. One that lacks one or two joins the fuller scale."""
+def shared_scales(offered: Mapping[int, Sequence[str]]) -> dict[tuple[str, ...], list[int]]:
+    """Columns by the keys of their answers. One that lacks one or two joins the fuller scale."""
     exact = defaultdict(list)
-    for column, coding in enumerate(codings):
-        if coding.kind == "categorical" and not coding.other:
-            exact[frozenset(map(answer_key, coding.answers))].append(column)
+    for column, own in offered.items():
+        exact[frozenset(map(answer_key, own))].append(column)
     scales: dict[frozenset[str], list[int]] = {}
     offering: dict[str, list[frozenset[str]]] = defaultdict(list)
     for answers in sorted(exact, key=len, reverse=True):
@@ -76,16 +65,25 @@ def _scales(codings: list[Coding]) -> dict[tuple[str, ...], list[int]]:
 
 
 def _common_order(
-    behaviour: np.ndarray, shares: np.ndarray, polarity: np.ndarray
-) -> np.ndarray | None:
-    """Each answer's rank on the scale, or None if there is no telling."""
+    behaviour: np.ndarray, shares: np.ndarray, ranks: np.ndarray
+) -> tuple[np.ndarray | None, bool]:
+    """Each answer's place on the scale, or None if there is no telling; and whether up is known."""
     root = np.sqrt(shares + 1e-9)
     _, strengths, directions = np.linalg.svd(behaviour * root, full_matrices=False)
-    has_words = np.ptp(polarity) > 0
-    if strengths[0] ** 2 <= _AGREEMENT * (strengths**2).sum() or not (
-        has_words or len(behaviour) > 1
-    ):
-        return None
-    ranks = np.argsort(np.argsort(directions[0] / root)) - (len(shares) - 1) / 2
-    lean = ranks @ polarity or ranks @ np.arange(len(ranks))
-    return ranks if lean >= 0 else -ranks
+    line = directions[0] / root
+    agrees = strengths[0] ** 2 > _AGREEMENT * (strengths**2).sum()
+    known = ~np.isnan(ranks)
+    if not known.any():
+        return (_places(line, line) if agrees and len(behaviour) > 1 else None), False
+    centred = ranks[known] - np.average(ranks[known], weights=root[known] ** 2)
+    line = line if (centred * shares[known]) @ line[known] >= 0 else -line
+    if not known.all():
+        # The data place what the words do not, if the two agree on the rest.
+        if not agrees or (np.diff(ranks[known][line[known].argsort()]) < 0).any():
+            return None, False
+        ranks = line
+    return _places(ranks, line), True
+
+
+def _places(ranks: np.ndarray, tie_breaks: np.ndarray) -> np.ndarray:
+    return np.lexsort((tie_breaks, ranks)).argsort() - (len(ranks) - 1) / 2

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
-from corexq.common.cells import missing_codes
+from corexq.common.missing import MissingCodes
 from corexq.estimators import resolve_estimator
 from corexq.inputs.table.pair_scores import NOT_SAVED
 from corexq.models.persistence.schema import Content
@@ -21,10 +21,11 @@ def plain_params(model: Any) -> Content:
     if not isinstance(params["random_state"], Integral):
         params["random_state"] = None
     if params.get("missing") is not None and not np.isscalar(params["missing"]):
-        params["missing"] = missing_codes(params["missing"])
+        params["missing"] = MissingCodes.of(params["missing"]).as_option()
     writers = {
         "anchors": _plain,
         "barred": _plain,
+        "passive": _plain,
         "mi_estimator": _plain_estimator,
         "vectorizer": plain_vectorizer,
     }

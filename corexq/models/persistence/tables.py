@@ -21,6 +21,7 @@ from corexq.models.persistence.schema import (
     restore_layer,
     tensors,
 )
+from corexq.models.screened import PassiveLinks
 
 _TABLE_SHAPES = {
     "tcs": "factors",
@@ -31,6 +32,9 @@ _TABLE_SHAPES = {
     "description.directed": "usable",
     "description.second": "usable < factors",
     "description.reliabilities": "factors",
+    "passive.positions": "passive < columns",
+    "passive.ordered": "passive",
+    "passive.correlations": "passive factors",
     "runners_up": "sizes usable",
     "relations.between": "factors factors",
     "relations.extra_columns": "edges < usable",
@@ -66,6 +70,13 @@ def _table_state(model: Any) -> Content:
         "labels": model.labels_,
         "missing": list(model._cells.missing),
         "strays": model._cells.strays,
+        "boxes": list(model._cells.boxes),
+        "missing_found": model.missing_,
+        "passive": {
+            "positions": model._passive.positions,
+            "ordered": model._passive.ordered,
+            "correlations": model._passive.correlations,
+        },
         "weighting": model._weighting,
         "set_aside": model._set_aside_by_position(),
         "description": {
@@ -119,7 +130,10 @@ def _restore_table(model: Any, state: Content, shapes: dict[str, str], **lengths
     )
     model._describe(state["columns"], state["set_aside"], found)
     model.labels_, model._weighting = state["labels"], state["weighting"]
-    model._cells = Cells(state["columns"], state["missing"], state["strays"])
+    model._cells = Cells(state["columns"], state["missing"], state["strays"], state["boxes"])
+    model._idle_rows = None
+    model.missing_, passive = state["missing_found"], state["passive"]
+    model._passive = PassiveLinks(passive["positions"], passive["ordered"], passive["correlations"])
     if state["named"]:
         model.feature_names_in_ = np.array([str(name) for name in model.columns_], dtype=object)
 
@@ -210,6 +224,12 @@ def _from_1(state: Content) -> None:
     """Version 1 has no relations and no other sizes, and its scores shrink with gaps."""
     n_usable = len(state["description"]["groups"])
     state |= {"relations": None, "runners_up": np.empty((0, n_usable), np.int64), "equates": False}
+    # It did not note which columns held a code.
+    codes = {
+        name: [*state["missing"], *state["strays"].get(str(name), ())] for name in state["columns"]
+    }
+    state |= {"boxes": [], "missing_found": {name: own for name, own in codes.items() if own}}
+    state["passive"] = PassiveLinks.none(len(state["tcs"]))._asdict()
     state["layer"] = {"loadings": None, "spreads": None} | state["layer"]
 
 

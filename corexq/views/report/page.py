@@ -39,6 +39,8 @@ def write_report(
             factors=tables.factor_table(findings),
             layers=tables.layer_table(outline),
             columns=tables.column_table(findings) if not outline.of_words else None,
+            passive=tables.passive_table(findings),
+            missing=tables.missing_table(findings),
             left_out=tables.left_out_table(findings),
             anomalies=None if anomalies is None else tables.as_table(anomalies),
             factor_images=list(figures.factor_images(findings, sample)),

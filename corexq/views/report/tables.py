@@ -119,10 +119,44 @@ def _own_wording(outline: Outline, column: str) -> str | None:
     return None if label == clean(column) else label
 
 
+def passive_table(findings: Findings) -> TextTable | None:
+    """Each passive column's correlation with each factor."""
+    if findings.passive is None or findings.passive.empty:
+        return None
+    about, found = findings.passive.iloc[:, :2], findings.passive.iloc[:, 2:]
+    rows = [
+        TextRow(
+            [clip(findings.outline.wording.full(str(name)), 60), _cell(reason, "")]
+            + [f"{r:+.2f}" if is_ordered else f"{r:.2f}" for r in own]
+        )
+        for (name, reason, is_ordered), own in zip(
+            about.itertuples(), found.to_numpy(), strict=True
+        )
+    ]
+    headings = ["Column", "Reason", *(clip(name, 44) for name in found)]
+    numeric = [False, False] + [True] * found.shape[1]
+    return TextTable(headings, numeric, rows[:MOST_ROWS], max(len(rows) - MOST_ROWS, 0))
+
+
+def missing_table(findings: Findings) -> TextTable:
+    """Each set of codes that counted as missing, with its columns."""
+    columns: dict[str, list[str]] = {}
+    for name, codes in findings.missing.items():
+        columns.setdefault(", ".join(map(str, codes)), []).append(str(name))
+    rows = [
+        (codes, len(own), ", ".join(findings.outline.wording.brief(name, 40) for name in own[:4]))
+        for codes, own in columns.items()
+    ]
+    return as_table(pd.DataFrame(rows, columns=["counted as missing", "columns", "such as"]))
+
+
 def left_out_table(findings: Findings) -> TextTable:
     """The columns that were set aside, then those that no factor explains, with the reason."""
     outline = findings.outline
-    reasons = {str(column): f"Set aside: {why}" for column, why in findings.set_aside.items()}
+    passive = () if findings.passive is None else findings.passive.index
+    reasons = {
+        str(c): f"Set aside: {why}" for c, why in findings.set_aside.items() if c not in passive
+    }
     for leaf in () if outline.of_words else outline.leaves:
         if leaf.parent < 0:
             reasons.setdefault(leaf.name, "Unattached: no factor explains it")

@@ -1,0 +1,73 @@
+"""Numbers that lie off their scale, judged by their counts alone."""
+
+import re
+
+import numpy as np
+
+# What codebooks use: -1 to -9, 7 to 9, and runs such as -99, 77, 98, 888 and 9997.
+_CODE = re.compile(r"-[1-9]|[7-9]|-?(9+[5-9]|([6-8])\2+)")
+_WIDEST_GAP = 3  # in a small sample, so many of a scale's points in a row may go unchosen
+_FULL_END = 10  # rows; where a scale ends on as many, a count would have gone on to the next value
+_FULL_END_SHARE = 0.01
+
+
+def looks_like_code(value: float) -> bool:
+    return bool(_CODE.fullmatch(f"{value:.15g}"))
+
+
+def scale_ends(values: np.ndarray, weights: np.ndarray) -> tuple[int, int]:
+    """The lowest and highest point of whole numbers in order, without those that lie far off."""
+    runs = np.split(np.arange(len(values)), np.flatnonzero(np.diff(values) > 1) + 1)
+    main = max(runs, key=lambda run: (len(run) > 1, weights[run].sum()))
+    low, high = main[0], main[-1]
+    while low > 0 and _continues(values[low - 1], values[low]):
+        low -= 1
+    while high + 1 < len(values) and _continues(values[high + 1], values[high]):
+        high += 1
+    return int(values[low]), int(values[high])
+
+
+def _continues(value: float, end: float) -> bool:
+    gap = abs(value - end) - 1
+    return gap == 0 or (gap <= _WIDEST_GAP and not looks_like_code(value))
+
+
+def codes_past_a_gap(values: np.ndarray, weights: np.ndarray, least_gap: int) -> list[float]:
+    """The values beyond a run of whole numbers that stops short, as a scale does and no count."""
+    if (values % 1).any():
+        return []
+    low, high = scale_ends(values, weights)
+    inside = (values >= low) & (values <= high)
+    if low == high or inside.sum() <= high - low:
+        return []
+    full = max(_FULL_END, _FULL_END_SHARE * weights[inside].sum())
+    below, above = values[values < low], values[values > high]
+    found = []
+    if len(below) and low - below[-1] > least_gap - (low > 0 > below[-1]):
+        found += below.tolist() * bool(below[-1] < 0 <= low or weights[inside][0] >= full)
+    if len(above) and above[0] - high > least_gap and weights[inside][-1] >= full:
+        found += above.tolist()
+    return found
+
+
+def far_codes(values: np.ndarray, weights: np.ndarray) -> list[float]:
+    """Codes such as -99 or 999, far from all else that a column holds. `values` are in order."""
+    low, high = 0, len(values)
+    while low < high and values[low] < 0 and looks_like_code(values[low]):
+        low += 1
+    while high > low and values[high - 1] > 9 and looks_like_code(values[high - 1]):
+        high -= 1
+    rest = values[low:high]
+    if len(rest) < 2 or len(rest) == len(values):
+        return []
+    span = rest[-1] - rest[0]
+    # A run of codes, such as 97 to 99, is as far off as its nearest. Alone, a value may be chance.
+    is_repeated = weights >= 2 if len(rest) > 12 else weights > 0
+    codes = (rest[0] - values > span) | (values - rest[-1] > span)
+    if rest[0] >= 0 and len(rest) > 12 and low:  # an amount cannot be negative
+        is_spike = weights[low - 1] > max(3 * weights[low : low + 3].max(), 4)
+        is_apart = rest[0] - values[low - 1] > 2 * (rest[3] - rest[0]) + 1
+        codes[:low] |= (is_spike or is_apart) and np.isin(values[:low], (-1, -9)).any()
+    if 2 < len(rest) <= 12 and rest[0] >= 0 and (steps := np.unique(np.diff(rest))).min() > 2:
+        codes[:low] |= len(steps) == 1 and (values[:low] % steps[0] > 0).all()  # -1 by 0, 25, 50
+    return values[codes & is_repeated].tolist()

@@ -1,0 +1,134 @@
+"""Which columns are no items, and so are described against the factors but take no part in them."""
+
+import re
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from corexq.common.roles import MAX_SCALE_POINTS, is_background_name, is_timer_name
+from corexq.inputs.table.batteries import FEWEST_SHARING, Battery, TableSample, is_real
+from corexq.inputs.table.derived import exact_totals, find_copies, totals_of_items
+from corexq.inputs.table.profiling import Profile, Profiles
+
+BACKGROUND = "background"
+_FEWEST_RATINGS = 5  # the shortest questionnaires in common use
+_FEWEST_BINARY = 8  # any table may have a few columns of yes, no and perhaps unknown
+_SURELY_A_SURVEY = 12  # so many ratings on one scale are the table's subject, whatever else it has
+_AS_CLOSE = 0.8  # most items' closest links reach this share of the typical item's
+_FAINT = 0.2  # a correlation that explains 4% of an item
+_LONGEST_NAME = 3  # words; more are a question
+
+
+def find_passive(
+    profiles: Profiles, batteries: list[Battery], drawn: TableSample
+) -> dict[int, str]:
+    """By position, the reason that a column is no item."""
+    names = profiles.cells.names
+    items = sorted(c for battery in batteries for c in battery.columns)
+    is_survey = _is_survey(profiles, batteries, drawn)
+    found = find_copies(drawn, set(items), names, is_survey)
+    if not is_survey:
+        found |= exact_totals(drawn, [c for c in drawn.columns if c not in found], names)
+        # Sliders and test scores share no set of answers, but their names show them to be items.
+        whole = [
+            c for c, p in profiles.usable.items() if len(p.values) and not (p.values % 1).any()
+        ]
+        n_items = sum(_is_numbered_or_question(names[c]) for c in whole)
+        is_battery = n_items >= max(_SURELY_A_SURVEY, 0.75 * len(drawn.columns))
+        named = [c for c in drawn.columns if is_battery and is_background_name(names[c], True)]
+        return dict.fromkeys(named, BACKGROUND) | found
+    # Subscale totals may share a scale too, but a longer one than their items'.
+    short = [b for b in batteries if b.n_points <= batteries[0].n_points + 2]
+    parts = sorted(c for battery in short for c in battery.columns if c not in found)
+    others = [c for c in drawn.columns if c not in found and c not in parts]
+    found |= totals_of_items(drawn, parts, others, names)
+    return _background(profiles, batteries, drawn, found) | found
+
+
+def _is_survey(profiles: Profiles, batteries: list[Battery], drawn: TableSample) -> bool:
+    names, n_columns = profiles.cells.names, len(drawn.columns)
+    real = [battery for battery in batteries if is_real(battery, profiles, drawn)]
+    ratings = [len(battery.columns) for battery in real if _is_rating(battery)]
+    if max(ratings, default=0) >= _FEWEST_RATINGS:
+        return max(ratings) >= _SURELY_A_SURVEY or sum(ratings) >= n_columns / 2
+    # Items are numbered or are questions. The dummies of an ordinary table have names of their own.
+    binary = [c for battery in real if battery.n_points == 2 for c in battery.columns]
+    n_items = sum(
+        _is_numbered_or_question(names[c]) or str(names[c]) in profiles.cells.boxes for c in binary
+    )
+    return n_items >= max(_FEWEST_BINARY, 0.6 * n_columns)
+
+
+def _is_rating(battery: Battery) -> bool:
+    return battery.n_points > (2 if len(battery.columns) >= _FEWEST_BINARY else 3)
+
+
+def _background(
+    profiles: Profiles, batteries: list[Battery], drawn: TableSample, derived: dict[int, str]
+) -> dict[int, str]:
+    names, usable = profiles.cells.names, profiles.usable
+    batteries = [b._replace(columns=[c for c in b.columns if c not in derived]) for b in batteries]
+    stems = {c: _stem(names[c]) for c in drawn.columns if c not in derived}
+    named = {c for c in stems if is_background_name(names[c])}
+    main = max(batteries, key=lambda battery: len(battery.columns))
+    items = {c for battery in batteries if battery is not main for c in _family(battery, named)}
+    items |= set(main.columns)
+    closest = abs(drawn.correlations[drawn.places(sorted(items))]).max(0)
+    links = dict(zip(drawn.columns, closest.tolist(), strict=True))
+    close = _AS_CLOSE * np.median([links[c] for c in main.columns])
+    # "Religion" may be rated like the rest. Then it is as close to them as they are to each other.
+    items -= {c for c in named if not main.answers and links[c] < close}
+    items -= {c for c in named if is_background_name(names[c], surely=True)}
+
+    item_stems = {stems[c] for c in items}
+    likeness = {c: (stems[c], _answers_or_kind(usable[c])) for c in stems.keys() - items - named}
+    n_alike = Counter(likeness.values())
+    found = dict.fromkeys(named - items, BACKGROUND)
+    for c in likeness:
+        profile, values = usable[c], usable[c].values
+        if profile.kind == "continuous" and _is_timer(names[c], drawn.take([c])[:, 0], links[c]):
+            found[c] = "a timer"
+            continue
+        is_rating = c not in drawn.nominal and 2 < len(profile.weights) <= MAX_SCALE_POINTS
+        is_narrower = len(values) and main.ends[0] <= values[0] and values[-1] <= main.ends[1]
+        # With names such as V1 to V50, a stem tells nothing.
+        is_kin = stems[c] in item_stems and (is_narrower or len(item_stems) > 1)
+        # An item on a scale of its own, one that lacks some points, or one of several sliders.
+        is_item = is_rating and (is_kin or links[c] >= close)
+        if not is_item and n_alike[likeness[c]] < FEWEST_SHARING:
+            found[c] = BACKGROUND
+    return found
+
+
+def _answers_or_kind(profile: Profile) -> Any:
+    """What the sliders or counts of one question share, and a person's sex and age do not."""
+    return profile.answers or (profile.kind, len(profile.weights) > 2, profile.values[0] > 1)
+
+
+def _family(battery: Battery, named: set[int]) -> list[int]:
+    """A small battery's columns, unless they are background that happens to share its codes."""
+    rest = [c for c in battery.columns if c not in named]
+    return rest if len(rest) >= FEWEST_SHARING else []
+
+
+def _is_timer(name: Any, values: np.ndarray, link: float) -> bool:
+    """Times are positive, say little of any item, and are very long for a few people."""
+    values = values[~np.isnan(values)]
+    if is_timer_name(name) or not len(values):
+        return is_timer_name(name)
+    low, middle, high = np.quantile(values, [0.02, 0.5, 0.98])
+    is_per_item = bool(re.search(r"\d[ _.]?(e|t|rt|ms)$", str(name), re.IGNORECASE))
+    return (is_per_item or link < _FAINT) and low > 0 and high - middle > 2 * (middle - low)
+
+
+def _stem(name: Any) -> str:
+    """What the columns of one question share: Q5 of Q5_2, "How good is" of "How good is - Food"."""
+    text = str(name)
+    if parts := re.fullmatch(r"(.+)( - .+| \[.+\]|[_./][^_./]+)", text):
+        return parts[1]
+    return re.sub(r"\d+[a-z]?$", "", text)
+
+
+def _is_numbered_or_question(name: Any) -> bool:
+    return bool(re.search(r"\d", str(name))) or len(str(name).split()) > _LONGEST_NAME
