@@ -20,6 +20,8 @@ def scale_ends(values: np.ndarray, weights: np.ndarray) -> tuple[int, int]:
     runs = np.split(np.arange(len(values)), np.flatnonzero(np.diff(values) > 1) + 1)
     main = max(runs, key=lambda run: (len(run) > 1, weights[run].sum()))
     low, high = main[0], main[-1]
+    if _is_mirrored(values):
+        return int(values[0]), int(values[-1])
     while low > 0 and _continues(values[low - 1], values[low]):
         low -= 1
     while high + 1 < len(values) and _continues(values[high + 1], values[high]):
@@ -50,15 +52,25 @@ def codes_past_a_gap(values: np.ndarray, weights: np.ndarray, least_gap: int) ->
     return found
 
 
+def _is_mirrored(values: np.ndarray) -> bool:
+    """Whether the numbers lie round 0 as -2, -1, 1, 2 do, though one end may go unchosen."""
+    return bool(-7 < values[0] < -1 and abs(values[0] + values[-1]) <= 1)
+
+
 def far_codes(values: np.ndarray, weights: np.ndarray) -> list[float]:
     """Codes such as -99 or 999, far from all else that a column holds. `values` are in order."""
     low, high = 0, len(values)
     while low < high and values[low] < 0 and looks_like_code(values[low]):
         low += 1
+    # Negative numbers that run on from 0, as in -4 to 3, are points. A lone -1 may be either.
+    if low > 1 or _is_mirrored(values):
+        while 0 < low < high and values[low] <= 0 and values[low] - values[low - 1] <= 2:
+            low -= 1
+        low = 0 if _is_mirrored(values) else low
     while high > low and values[high - 1] > 9 and looks_like_code(values[high - 1]):
         high -= 1
     rest = values[low:high]
-    if len(rest) < 2 or len(rest) == len(values):
+    if len(rest) < 2 or len(rest) == len(values) or np.ptp(np.diff(values)) == 0:  # 0, 33, 66, 99
         return []
     span = rest[-1] - rest[0]
     # A run of codes, such as 97 to 99, is as far off as its nearest. Alone, a value may be chance.

@@ -73,8 +73,9 @@ def _headline(findings: Findings) -> list[tuple[str, str]]:
     figures = [(number, noun), (placed, f"{outline.tree.leaves} placed")]
     if dead := sum(node.dead for node in outline.factors):
         figures.insert(1, (f"{dead:,}", "dead"))
-    if findings.set_aside:
-        figures.append((f"{len(findings.set_aside):,}", "set aside"))
+    n_passive = 0 if findings.passive is None else len(findings.passive)
+    spare = {"passive": n_passive, "set aside": len(findings.set_aside) - n_passive}
+    figures += [(f"{number:,}", kind) for kind, number in spare.items() if number]
     if len(layers) > 1:
         figures.append(("–".join(str(len(level)) for level in layers), "by layer"))
     tc = sum(node.tc for level in layers for node in level)

@@ -74,6 +74,10 @@ ORDINARY = {
     "a checklist": lambda: (related(12, 2) > 1).astype(int),
     "a short scale": lambda: related(4).round().clip(-2, 2) + 2,
     "a scale round 0": lambda: related(8).round().clip(-3, 3),
+    "a scale with no 0": lambda: related(8).map(
+        lambda z: [-2, -1, 1, 2][np.digitize(z, [-2, -1, 0])]
+    ),
+    "a lopsided scale round 0": lambda: related(8).round().clip(-4, 1),
     "a middle called Not sure": lambda: related(8).map(
         lambda z: ["Disagree", "Not sure", "Agree"][np.digitize(z, [-0.5, 0.5])]
     ),
