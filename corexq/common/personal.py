@@ -44,7 +44,19 @@ def is_personal(name: Any, texts: Collection[str]) -> bool:
     if sum(map(is_personal_text, texts)) > len(texts) / 2:
         return True
     is_choice = len(texts) <= _FEW_CHOICES and all(" " not in text for text in texts)
+    is_choice = is_choice and "name" not in name_words(name)
     return names_a_number(name) or (bool(_NAMED.fullmatch(name_words(name))) and not is_choice)
+
+
+def look_like_names(texts: Collection[str]) -> bool:
+    """Whether nearly all texts are two or three words with capitals, as people's names are."""
+    words = [re.split(r"[\s,]+", text.strip()) for text in texts]
+    n_names = sum(2 <= len(own) <= 3 and all(map(_is_name_part, own)) for own in words)
+    return n_names > 0.7 * len(texts)
+
+
+def _is_name_part(word: str) -> bool:
+    return word[:1].isupper() and not any(map(str.isdigit, word))
 
 
 def names_a_number(name: Any) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from corexq.common.personal import is_personal, name_words
+from corexq.common.personal import is_personal, look_like_names, name_words
 
 MAX_SCALE_POINTS = 12  # a scale from 0 to 10, and one code besides
 MAX_DISTINCT_NUMBERS = 32  # the days of a month fit; more are a measurement or an ID
@@ -131,7 +131,7 @@ def find_id_column(frame: pd.DataFrame, exclude: Collection[str] = ()) -> str | 
 def _tells_who(column: pd.Series) -> bool:
     """A UUID in a column of IDs is a response's, and tells nothing of a person."""
     texts = _some_texts(column)
-    return is_personal(
+    return look_like_names(texts) or is_personal(
         column.name, [t for t in texts if "@" in t] if is_id_name(column.name) else texts
     )
 
