@@ -6,6 +6,8 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
+_DOUBT = 20  # meetings of its commonest pair at which a topic gets half of its score
+
 
 def co_occurrence(
     matrix: sparse.csr_array, weights: np.ndarray, topics: Sequence[np.ndarray]
@@ -27,13 +29,28 @@ def npmi(together: np.ndarray, n_documents: float) -> float:
     A pair scores -1 if it never meets, 0 if it meets by chance and 1 if it is never apart.
     The result is NaN for fewer than two words.
     """
+    scores = _pair_scores(together, n_documents)[1]
+    return float(scores.mean()) if len(scores) else float("nan")
+
+
+def short_text_coherence(together: np.ndarray, n_documents: float) -> float:
+    """NPMI over the meetings of one topic's words, shrunk towards 0 where those are few.
+
+    A short text has one word for a thing, so a good topic's synonyms never meet, and `npmi` would
+    score them -1. The words of a few near copies always meet, and would score 1.
+    """
+    meetings, scores = _pair_scores(together, n_documents)
+    if not meetings.any():
+        return 0.0 if len(meetings) else float("nan")
+    return float(meetings @ scores / meetings.sum() * meetings.max() / (meetings.max() + _DOUBT))
+
+
+def _pair_scores(together: np.ndarray, n_documents: float) -> tuple[np.ndarray, np.ndarray]:
     first, second = np.triu_indices(len(together), 1)
-    if len(first) == 0:
-        return float("nan")
     shares = together / n_documents
     joint, alone = shares[first, second], shares.diagonal()
     scores = np.where(joint > 0, 1.0, -1.0)
     between = (joint > 0) & (joint < 1)
     joint, chance = joint[between], (alone[first] * alone[second])[between]
     scores[between] = np.log(joint / chance) / -np.log(joint)
-    return float(scores.mean())
+    return together[first, second], scores

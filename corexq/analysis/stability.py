@@ -1,6 +1,6 @@
 """How often each column keeps its place when the model is fitted to other rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -15,17 +15,22 @@ def support(
 ) -> np.ndarray:
     """(n_columns,) the share of resamples that put each column where `groups` does.
 
-    `refit(counts)` gives the groups found when each row is used that many times. Resamples are
-    random halves, in complementary pairs. A half varies as much as a bootstrap sample does, but
-    repeats no row, which would make noise look significant.
+    `refit(counts)` gives the groups found when each row is used that many times.
     """
-    rng = np.random.default_rng(seed)
-    agreed = np.zeros(len(groups))
-    half = counts
+    agreed = [aligned(refit(half), groups) == groups for half in halves(counts, n_resamples, seed)]
+    return np.mean(agreed, axis=0)
+
+
+def halves(counts: np.ndarray, n_resamples: int, seed: int) -> Iterator[np.ndarray]:
+    """How often each row is used in random halves, which come in complementary pairs.
+
+    A half varies as much as a bootstrap sample does, but repeats no row, which would make noise
+    look significant.
+    """
+    rng, half = np.random.default_rng(seed), counts
     for resample in range(n_resamples):
         half = counts - half if resample % 2 else rng.binomial(counts, 0.5)
-        agreed += aligned(refit(half), groups) == groups
-    return agreed / n_resamples
+        yield half
 
 
 def aligned(found: np.ndarray, reference: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -29,13 +29,16 @@ class Chunk(NamedTuple):
     data: Any
     weights: np.ndarray
     start: int | None  # the first row's position, which Dask does not know
+    # Arrays with an entry per row that travel with the rows, such as embeddings.
+    beside: Mapping[str, np.ndarray] = {}
 
     @property
     def nbytes(self) -> int:
         return 8 * self.data.size
 
     def take(self, rows: np.ndarray) -> "Chunk":
-        return Chunk(_rows(self.data, rows), self.weights[rows], None)
+        beside = {name: values[rows] for name, values in self.beside.items()}
+        return Chunk(_rows(self.data, rows), self.weights[rows], None, beside)
 
     def reweighted(self, weights: np.ndarray) -> "Chunk":
         """The rows with new weights, without those whose weight is 0."""
@@ -81,7 +84,7 @@ def open_source(data: Any, sample_weight: Any = None, survey_weight: Any = None)
         raise ValueError("Give sample_weight or survey_weight, not both.")
     option = "sample_weight" if survey_weight is None else "survey_weight"
     weights = sample_weight if survey_weight is None else survey_weight
-    source = _unweighted(data)
+    source = data if isinstance(data, Source) else _unweighted(data)
     if weights is None:
         return source
     if isinstance(weights, str):

@@ -13,6 +13,7 @@ from corexq.engine.em import Progress
 from corexq.engine.topics.family import Guidance, TopicFamily
 from corexq.engine.topics.fit import CorpusCounts
 from corexq.engine.topics.size import sized_fit
+from corexq.engine.topics.solvers import WordGroupSolver
 from corexq.inputs.sources import Chunk, Source
 from corexq.inputs.table.encoding import Encoder
 from corexq.inputs.table.profiling import Profiles
@@ -33,10 +34,10 @@ class Branches(CorEx):
     ) -> Description:
         usable = list(profiles.usable)
         present = source.chunks.map(_present, usable, self.device).through(joined).kept()
-        family = TopicFamily(Guidance.none(len(usable)), given_length=False)
+        solver = WordGroupSolver(TopicFamily(Guidance.none(len(usable)), given_length=False))
         size, counted = size_option("n_factors", self.n_factors), present.sum(CorpusCounts.of)
-        found, size, curve = sized_fit(present, family, counted, size, source.unit, seed, progress)
-        members = found.topics.parents[:, None] == torch.arange(size)
+        found, size, curve = sized_fit(present, solver, counted, size, source.unit, seed, progress)
+        members = found.parts.parents[:, None] == torch.arange(size)
 
         encoder = Encoder.of(profiles, self.n_bins)
         table = self._table(source, encoder)

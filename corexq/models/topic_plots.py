@@ -2,8 +2,13 @@
 
 from typing import TYPE_CHECKING, Any
 
-from corexq.models import view_data
+import pandas as pd
+
+from corexq.analysis.shares import wilson
+from corexq.common.options import listed
 from corexq.models.display import Display
+from corexq.models.topic_shares import TopicShares, by_group
+from corexq.views.outline import Outline
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -45,19 +50,22 @@ class TopicPlots(Display):
         *,
         topics: list[int | str] | None = None,
         ax: "Axes | None" = None,
+        **options: Any,
     ) -> "Axes":
-        """The share of documents that have each topic.
+        """The share of documents that have each topic, with 95% intervals.
 
         Parameters
         ----------
         texts : documents, optional
             By default, the training texts.
         by, freq
-            As in `prevalence`. Groups give a heat map, and times give lines.
+            As in `compare`. Up to six groups give dots, more give a heat map, and times give lines.
         topics : list, optional
             Positions or names. By default, all.
         ax : Axes, optional
             By default, those of a new figure.
+        **options
+            `embeddings`, `sample_weight`, `survey_weight` or `level`, as in `compare`.
 
         Returns
         -------
@@ -65,10 +73,32 @@ class TopicPlots(Display):
         """
         from corexq.views.plots import plot_prevalence
 
-        layer = self._first_layer()
-        outline = self._outline()
-        every = range(len(outline.factors))
-        chosen = list(every if topics is None else map(outline.position, topics))
-        shares = view_data.prevalence_of(layer, outline, texts, by, freq)
-        shares = shares.take(chosen, axis=shares.ndim - 1)
-        return plot_prevalence(shares, [outline.colours[1][j] for j in chosen], ax)
+        outline, level = self._outline(), options.get("level") or 1
+        if texts is None and (by is not None or freq is not None or options):
+            raise ValueError("That needs the documents too: plot_prevalence(texts, by=...).")
+        if texts is None:
+            measures = self._first_layer()._measures
+            found = [measures.shares, *wilson(measures.shares, measures.n_documents)]
+            tables = [pd.DataFrame(values[None]) for values in found]
+        else:
+            table = TopicShares.compare(self, texts, by, freq, **options)
+            tables = [by_group(table, measure) for measure in ("share", "low", "high")]
+        names = outline.names[level]
+        chosen = list(range(len(names))) if topics is None else _places(outline, level, topics)
+        shares, low, high = (t.set_axis(names, axis=1).iloc[:, chosen] for t in tables)
+        colours = [outline.colours[level][j] for j in chosen]
+        if by is None and not shares.empty:
+            shares, low, high = shares.iloc[0], low.iloc[0], high.iloc[0]
+        intervals = (low.to_numpy(), high.to_numpy()) if low.notna().all(axis=None) else None
+        return plot_prevalence(shares, colours, intervals, ax)
+
+
+def _places(outline: Outline, level: int, topics: list[int | str]) -> list[int]:
+    """Positions at `level`, of topics or branches given by position or by any of their names."""
+    if level == 1:
+        return list(map(outline.position, topics))
+    nodes = enumerate(zip(outline.tree.levels[level], outline.names[level], strict=True))
+    places = {key: j for j, (node, name) in nodes for key in (j, node.name, name)}
+    if unknown := [topic for topic in topics if topic not in places]:
+        raise ValueError(f"There is no branch {listed(unknown)} at level {level}.")
+    return [places[topic] for topic in topics]

@@ -1,6 +1,7 @@
 """TopicModel: one layer of topics for documents."""
 
 import warnings
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,31 +11,36 @@ from sklearn.base import clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from corexq.analysis.coherence import co_occurrence, npmi
 from corexq.common.options import seed_of, size_option, whole_number
+from corexq.engine.em import Progress
 from corexq.engine.size import MAX_AUTOMATIC_SIZE
-from corexq.engine.topics.family import Scorer, TopicFamily, filled_weight
+from corexq.engine.topics.anchoring import with_shared_weakened
+from corexq.engine.topics.documents import Documents
 from corexq.engine.topics.fit import CorpusCounts, TopicFit
+from corexq.engine.topics.layer import TopicLayer
 from corexq.engine.topics.null import is_chance
 from corexq.engine.topics.size import sized_fit
-from corexq.inputs.sources import Chunk, Source
-from corexq.inputs.text.anchors import Anchors
+from corexq.engine.topics.solvers import solver_for
+from corexq.engine.topics.subjects import Subjects
+from corexq.inputs.sources import Source
+from corexq.inputs.text.anchors import Anchors, words_in
 from corexq.inputs.text.boilerplate import skipped_lines
 from corexq.inputs.text.documents import (
     checked_vocabulary,
     column_words,
     holds_texts,
     open_documents,
+    unnamed_words,
 )
-from corexq.inputs.text.vectorising import (
-    Vectoriser,
-    check_own,
-    own_vocabulary,
-    vectorised,
-)
+from corexq.inputs.text.embeddings import check_embedder
+from corexq.inputs.text.known import known_names, numbered
+from corexq.inputs.text.vectorising import Vectoriser, check_own, own_vocabulary
+from corexq.inputs.text.vocabulary import vectorised
 from corexq.models.branches import layer_above_topics
-from corexq.models.topic_tables import TOP_WORDS, TopicTables
-from corexq.stream.batch import Batch, checked_device, joined
+from corexq.models.subject_branches import SubjectBranches
+from corexq.models.topic_edits import TopicEdits
+from corexq.models.topic_measures import Measures
+from corexq.stream.batch import checked_device, joined
 from corexq.stream.limits import require_memory
 from corexq.stream.rows import Rows
 
@@ -42,7 +48,7 @@ _MAX_TOPICS = 1_000  # the start merges clusters in pairs, whose cost grows with
 _BYTES_PER_WORD_AND_TOPIC = 250  # the measured peak of the search
 
 
-class TopicModel(TopicTables):
+class TopicModel(TopicEdits):
     """Finds topics: groups of words that occur together more than length would explain.
 
     Parameters
@@ -57,6 +63,11 @@ class TopicModel(TopicTables):
         How many times an anchor's evidence counts, unless it has a strength of its own.
     barred : list or dict
         Words that no topic may have or, by anchored topic, words that it may not have.
+    stop_words : list of str
+        Words to skip in any form, besides the function words that are always skipped.
+    embedder : str or path
+        The name or folder of a sentence-transformers model, whose vectors are evidence beside the
+        words. It needs the extra `corexq[embeddings]`.
     vectorizer : CountVectorizer or TfidfVectorizer
         Replaces the default way to cut up texts and choose words. A fitted one keeps its words.
     given_length : bool
@@ -64,7 +75,7 @@ class TopicModel(TopicTables):
     device : str
         "cpu" or "cuda".
     verbose : bool
-        Whether a long fit shows a progress bar.
+        Whether embedding, and a long fit, show a progress bar.
     random_state : int or None
         Seeds the sample that a large corpus is searched on, and the held-out documents of "auto".
 
@@ -80,6 +91,8 @@ class TopicModel(TopicTables):
         The mutual information of each topic with each word.
     dead_ : (n_topics_,)
         True for topics that explain no more than chance would.
+    no_topic_share_ : float
+        The share of the fitted documents that are not blank and have no topic.
     size_curve_ : DataFrame or None
         With "auto", the held-out TC of each size tried.
 
@@ -99,6 +112,8 @@ class TopicModel(TopicTables):
         *,
         anchor_strength: float = 3.0,
         barred: Any = None,
+        stop_words: Any = None,
+        embedder: Any = None,
         vectorizer: Any = None,
         given_length: bool = True,
         device: str = "cpu",
@@ -109,6 +124,8 @@ class TopicModel(TopicTables):
         self.anchors = anchors
         self.anchor_strength = anchor_strength
         self.barred = barred
+        self.stop_words = stop_words
+        self.embedder = embedder
         self.vectorizer = vectorizer
         self.given_length = given_length
         self.device = device
@@ -128,6 +145,8 @@ class TopicModel(TopicTables):
         survey_weight: Any = None,
         *,
         vocabulary: Any = None,
+        embeddings: Any = None,
+        known: Any = None,
     ) -> Self:
         """Find the topics of some documents.
 
@@ -143,43 +162,62 @@ class TopicModel(TopicTables):
             Design weights, whose scale means nothing.
         vocabulary : list of str, optional
             The words that the columns of a matrix count.
+        embeddings : array of shape (n_documents, n_dimensions) or str, optional
+            A vector per document, or the name of their column. Unless there is an `embedder`,
+            later calls need their documents' vectors too.
+        known : array or str, optional
+            A topic's name for some documents and a missing value for the others, or the name of
+            their column. Named topics come after anchored ones, in sorted order.
 
         Returns
         -------
         self
         """
         size, anchors = self._checked_options()
-        seed = seed_of(self.random_state)
-        source = open_documents(X, sample_weight, survey_weight)
+        source = open_documents(X, sample_weight, survey_weight, embeddings=embeddings, known=known)
+        if known is not None:
+            anchors = anchors.with_names(known_names(source.chunks))
+            source = replace(source, chunks=source.chunks.map(numbered, anchors.names))
+        if size is not None and len(anchors.names) > size:
+            guides = "groups of anchors" if known is None else "anchored or known topics"
+            raise ValueError(f"There are {len(anchors.names)} {guides}, but n_topics is {size}.")
+        has_vectors = embeddings is not None or self.embedder is not None
+        vectoriser, rows = self._encoded(source, vocabulary, anchors, has_vectors)
+        rows = rows.through(joined).kept()
         with self._progress_bar() as bar:
-            vectoriser, rows = self._encoded(source, vocabulary, anchors)
-            rows = rows.through(joined).kept()
-            words, counted = vectoriser.vocabulary, rows.sum(CorpusCounts.of)
-            _check_corpus(counted, size or MAX_AUTOMATIC_SIZE)
-            guidance = anchors.guidance(words, counted.word_counts)
-            family = TopicFamily(guidance, bool(self.given_length) and counted.lengths_vary)
-            fit, size, curve = sized_fit(rows, family, counted, size, source.unit, seed, bar.update)
-            # "auto" has had its own test, and to plain CorEx length alone is a topic.
-            testable = curve is None and (self.given_length or not counted.lengths_vary)
-            if testable and is_chance(fit, rows, counted):
-                fit = fit.as_noise()
+            fit, size, curve = self._search(
+                rows, vectoriser, anchors, size, source.unit, bar.update
+            )
+        layer = TopicLayer.of(fit.parts, size)
+        dead = layer.totals((~fit.noise).float()[None])[0].numpy() == 0
+        measures = Measures.of(rows, layer, vectoriser)
+        dead |= (measures.shares == 0) & fit.parts.is_mixture
         self._vectoriser = vectoriser
-        self._anchors = family.guidance.strengths.nonzero().numpy()
-        self._keep(fit, size, curve)
-        self._measure(rows, counted)
+        self._set_results(measures.tcs, fit.history, fit.converged, curve)
+        self._keep(layer, measures, np.arange(size), dead)
         self._titles = {j: name for j, name in enumerate(anchors.names) if name is not None}
         if self.dead_.all():
             message = "No topic was found: words occur together no more than chance would give."
             warnings.warn(message, stacklevel=2)
         return self
 
+    def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> np.ndarray:
+        """Find the topics of some documents, and score those.
+
+        Parameters
+        ----------
+        X, y, **fit_params
+            As in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_documents, n_topics_)
+        """
+        return self.fit(X, y, **fit_params).transform(X, embeddings=fit_params.get("embeddings"))
+
     @property
     def n_topics_(self) -> int:
         return self.n_factors_
-
-    @property
-    def vocabulary_(self) -> list[str]:  # type: ignore[override]
-        return self._vectoriser.vocabulary
 
     def boilerplate(self, X: Any) -> list[str]:
         """The lines of these texts that are skipped, such as signatures, commonest first.
@@ -193,7 +231,8 @@ class TopicModel(TopicTables):
         -------
         list of str
         """
-        counts = self._source(X).chunks.sum(skipped_lines, set(self._vectoriser.boilerplate))
+        check_is_fitted(self)
+        counts = open_documents(X).chunks.sum(skipped_lines, set(self._vectoriser.boilerplate))
         return [line for line, _ in counts.most_common()]
 
     @property
@@ -205,89 +244,74 @@ class TopicModel(TopicTables):
         anchors = Anchors.read(self.anchors, self.barred, self.anchor_strength)
         if size is not None:
             whole_number("n_topics", size, 1, _MAX_TOPICS)
-            if len(anchors.names) > size:
-                raise ValueError(
-                    f"There are {len(anchors.names)} groups of anchors, but n_topics is {size}."
-                )
         if not isinstance(self.given_length, bool | np.bool_):
             raise ValueError(f"given_length must be True or False, not {self.given_length!r}.")
+        self._stop_words()
+        check_embedder(self.embedder)
         check_own(self.vectorizer)
         checked_device(self.device)
         return size, anchors
 
+    def _stop_words(self) -> list[str]:
+        if isinstance(self.stop_words, str):
+            raise TypeError(
+                f"stop_words must be a list of words, not the string {self.stop_words!r}. "
+                "Function words are skipped without asking."
+            )
+        return [] if self.stop_words is None else words_in(self.stop_words, "stop_words")
+
     def _encoded(
-        self, source: Source, vocabulary: Any, anchors: Anchors
-    ) -> tuple[Vectoriser, Rows[Batch]]:
-        own = None if self.vectorizer is None else clone(self.vectorizer)
+        self, source: Source, vocabulary: Any, anchors: Anchors, has_vectors: bool
+    ) -> tuple[Vectoriser, Rows[Documents]]:
+        own, chunks = None if self.vectorizer is None else clone(self.vectorizer), source.chunks
         if not holds_texts(source.head):
             n_columns = source.head.shape[1]
             if vocabulary is None:
                 vocabulary = column_words(source.head) or own_vocabulary(self.vectorizer)
-            words = _unnamed(n_columns) if vocabulary is None else vocabulary
+            words = unnamed_words(n_columns) if vocabulary is None else vocabulary
             vectoriser = Vectoriser(checked_vocabulary(words, n_columns), own)
         elif vocabulary is not None:
             vectoriser = Vectoriser(checked_vocabulary(vocabulary, len(vocabulary)), own)
         else:
-            return vectorised(source.chunks, self.vectorizer, anchors.words, self.device)
-        return vectoriser, source.chunks.map(vectoriser.batch, self.device)
-
-    def _keep(self, fit: TopicFit, size: int, curve: pd.DataFrame | None) -> None:
-        """Hold the fit as exactly `size` topics, the last of which may be empty."""
-        n_found = min(len(fit.tcs), size)
-        filling = (0, size - n_found)
-        self._topics = fit.topics.take(torch.arange(n_found))
-        weights, bias = fit.scorer.weights[:, :n_found], fit.scorer.bias[:n_found]
-        self._scorer = Scorer(_with_lowest(weights, size), _with_lowest(bias, size, margin=1))
-        self.groups_ = self._topics.parents.numpy()
-        self.mis_ = np.pad(fit.mis.numpy().T[:n_found], (filling, (0, 0)))
-        self.dead_ = np.pad(fit.noise.numpy()[:n_found], filling, constant_values=True)
-        tcs = np.pad(fit.tcs.numpy()[:n_found], filling)
-        self._set_results(tcs, fit.history, fit.converged, curve)
-
-    def _measure(self, rows: Rows[Batch], counted: CorpusCounts) -> None:
-        tops = [words[:TOP_WORDS] for words in self._ranked()]
-        present, together = rows.sum(_topic_counts, self._scorer, tops)
-        self._shares = present / counted.documents
-        self._coherences = np.array([npmi(pairs, counted.documents) for pairs in together])
-
-    def _source(self, X: Any, sample_weight: Any = None, survey_weight: Any = None) -> Source:
-        check_is_fitted(self)
-        source, words = open_documents(X, sample_weight, survey_weight), self.vocabulary_
-        named = words[:2] != _unnamed(len(words[:2]))
-        if holds_texts(source.head):
-            if not named:
-                raise ValueError("The model was fitted with no vocabulary, so it cannot read text.")
-        elif source.head.shape[1] != len(words):
-            raise ValueError(
-                f"X has {source.head.shape[1]} features, but TopicModel is expecting "
-                f"{len(words)} features as input: one for each word of its vocabulary."
+            stop_words = self._stop_words()
+            vectoriser, rows = vectorised(
+                chunks, self.vectorizer, anchors.words, stop_words, self.device
             )
-        elif named and column_words(source.head) not in (None, words):
-            raise ValueError("The columns must be the words of `vocabulary_`, in the same order.")
-        return source
+            if not has_vectors:
+                return vectoriser, rows
+        return vectoriser, chunks.map(self._with_vectors, None).map(vectoriser.batch, self.device)
 
-    def _batch(self, chunk: Chunk) -> Batch:
-        return self._vectoriser.batch(chunk, self.device)
-
-    def _pointwise(self, chunk: Chunk) -> np.ndarray:
-        return self._pointwise_of(self._batch(chunk))
-
-    def _pointwise_of(self, batch: Batch) -> np.ndarray:
-        found = self._topics.pointwise_tc(batch).double().cpu().numpy()
-        return np.pad(found, ((0, 0), (0, self.n_factors_ - found.shape[1])))
-
-    def _total_tc(self, chunk: Chunk) -> tuple[float, float]:
-        batch = self._batch(chunk)
-        filled = float(filled_weight(batch).sum())
-        return chunk.weights @ self._pointwise_of(batch).sum(1), max(filled, 1e-12)
-
-    def _upward(self, chunk: Chunk) -> np.ndarray:
-        """Present or not. The graded scores grow with length, and a layer above would find it."""
-        batch = self._batch(chunk)
-        present = (self._scorer.of(batch) > 0).cpu().numpy()
-        return np.where(np.diff(batch.matrix.indptr)[:, None] > 0, present, np.nan)
+    def _search(
+        self,
+        rows: Rows[Documents],
+        vectoriser: Vectoriser,
+        anchors: Anchors,
+        size: int | None,
+        unit: float,
+        progress: Progress,
+    ) -> tuple[TopicFit, int, pd.DataFrame | None]:
+        counted = rows.sum(CorpusCounts.of)
+        _check_corpus(counted, size or MAX_AUTOMATIC_SIZE)
+        # A learned vocabulary has no stop words, but one that was given keeps its columns.
+        stopped = self._stop_words() if vectoriser.forms is None else []
+        guidance = anchors.guidance(vectoriser, counted.word_counts, stopped)
+        guidance = with_shared_weakened(guidance, rows)
+        given_length = bool(self.given_length)
+        solver = solver_for(rows, counted, guidance, vectoriser.is_phrase, size, given_length)
+        fit, size, curve = sized_fit(
+            rows, solver, counted, size, unit, seed_of(self.random_state), progress
+        )
+        # "auto" has had its own test, and to plain CorEx length alone is a topic.
+        testable = curve is None and (self.given_length or not counted.lengths_vary)
+        if testable and fit.parts.rests_on_words and is_chance(fit, rows, counted):
+            fit = fit.as_noise()
+        return fit, size, curve
 
     def _layer_above(self, size: Any) -> Any:
+        if self._layer.parts.is_mixture:
+            points, shares = self._layer.subjects()
+            shares = shares * torch.from_numpy(~self.dead_) * (1 - self.no_topic_share_)
+            return SubjectBranches.above(Subjects(points, shares, torch.tensor(self.tcs_)), size)
         return layer_above_topics(size)
 
 
@@ -303,20 +327,3 @@ def _check_corpus(counted: CorpusCounts, n_topics: int) -> None:
     what = f"Fitting {n_topics:,} topics to {n_words:,} words"
     needed = _BYTES_PER_WORD_AND_TOPIC * n_words * n_topics
     require_memory(needed, what, "Ask for fewer topics, or keep fewer words.")
-
-
-def _topic_counts(
-    batch: Batch, scorer: Scorer, tops: list[np.ndarray]
-) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
-    present = batch.weights @ (scorer.of(batch) > 0).cpu().numpy()
-    return present, co_occurrence(batch.matrix, batch.weights, tops)
-
-
-def _with_lowest(values: torch.Tensor, size: int, margin: float = 0) -> torch.Tensor:
-    """Widen to `size` topics. The new ones score below 0 and below all others, on any document."""
-    lowest = torch.nn.functional.pad(values, (0, 1)).amin(-1, keepdim=True) - margin
-    return torch.cat([values, lowest.expand(*values.shape[:-1], size - values.shape[-1])], -1)
-
-
-def _unnamed(n_words: int) -> list[str]:
-    return [f"x{column}" for column in range(n_words)]

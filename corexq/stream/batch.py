@@ -115,7 +115,7 @@ class Batch:
         """The rows with new weights, without those whose weight is 0."""
         return self.take(weights > 0, weights[weights > 0])
 
-    def pieces(self) -> list["Batch"]:
+    def pieces(self) -> list[Any]:
         """The same rows in batches of at most MAX_BATCH_ROWS."""
         if len(self) <= MAX_BATCH_ROWS:
             return [self]
@@ -139,18 +139,18 @@ class Batch:
         return _Bags.of(self._transposed, self.device)
 
 
-def joined(batches: Iterable[Batch]) -> Iterator[Batch]:
+def joined(batches: Iterable[Batch]) -> Iterator[Any]:
     """Join small batches, since each one costs a table of sums however few rows it has."""
     waiting: list[Batch] = []
     rows = entries = 0
     for batch in batches:
         rows, entries = rows + len(batch), entries + batch.matrix.nnz
         if waiting and (rows > MAX_BATCH_ROWS or entries > _MAX_BATCH_ENTRIES):
-            yield Batch.stack(waiting)
+            yield waiting[0].stack(waiting)
             waiting, rows, entries = [], len(batch), batch.matrix.nnz
         waiting.append(batch)
     if waiting:
-        yield Batch.stack(waiting)
+        yield waiting[0].stack(waiting)
 
 
 def summable(statistic: Tensor) -> Tensor:

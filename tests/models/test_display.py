@@ -194,8 +194,12 @@ def test_topic_plots_match_the_topic_tables(topics, texts):
     bars = topics.plot_prevalence(ax=new_axes()).patches
     assert [bar.get_width() for bar in bars] == list(topics.topic_info().share)
     ax = topics.plot_prevalence(texts, ["sky", "ice", "food"] * 50, topics=["space"], ax=new_axes())
-    shares = dict(zip(ticks(ax.get_xticklabels()), ax.images[0].get_array()[0], strict=True))
+    groups = ticks(ax.get_legend().get_texts())
+    shares = dict(zip(groups, (line.get_xdata()[0] for line in ax.lines), strict=True))
     assert shares == {"food": 0, "ice": 0, "sky": 1}
+    drawn = [lines.get_segments()[0][:, 0].tolist() for lines in ax.collections]
+    table = topics.compare(texts, ["sky", "ice", "food"] * 50).query("name == 'space'")
+    assert drawn == table[["low", "high"]].to_numpy().tolist()
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from torch import Tensor
 from torch.nn.functional import pad, softplus
 from torch.special import entr
 
+from corexq.engine.topics.documents import Documents
 from corexq.stream.batch import Batch, summable
 
 # Each state gets this many made-up occurrences of every word, at the word's overall rate.
@@ -52,6 +53,15 @@ class Guidance(NamedTuple):
     @property
     def n_anchored(self) -> int:
         return self.strengths.shape[1]
+
+    def with_anchors_only(self) -> "Guidance":
+        """Without the topics that only known documents guide, which come last."""
+        count = int(self.strengths.any(0).sum())
+        return Guidance(self.strengths[:, :count], self.barred[:, [*range(count), -1]])
+
+    def widened(self, n_words: int) -> "Guidance":
+        """The same, for a vocabulary that has grown to `n_words`."""
+        return Guidance(*(with_rows(part, n_words) for part in self))
 
     def barred_from(self, n_topics: int) -> Tensor:
         """(n_words, n_topics) boolean."""
@@ -98,6 +108,21 @@ class TopicStats(NamedTuple):
         parts = (torch.cat(pair, -1) for pair in zip(self[2:], other[2:], strict=True))
         return TopicStats(self.word_counts, self.weight, *parts)
 
+    def widened(self, n_words: int) -> "TopicStats":
+        """The same, for a vocabulary that has grown to `n_words`."""
+        word_counts, counts = (with_rows(part, n_words) for part in (self.word_counts, self.counts))
+        return self._replace(word_counts=word_counts, counts=counts)
+
+    def divided(self, topic: int, halves: "TopicStats") -> "TopicStats":
+        """With `topic` shared between itself and a new last one, as the two `halves` share it."""
+        sizes = halves.documents / halves.documents.sum()
+        shares = (halves.counts + 1e-3 * sizes) / (halves.counts.sum(1, keepdim=True) + 1e-3)
+        sums = self.take(torch.tensor([*range(len(self.documents)), topic]))
+        sums.counts[:, [topic, -1]] *= shares
+        for totals in (sums.documents, sums.doubt, sums.tcs):
+            totals[[topic, -1]] *= sizes
+        return sums
+
     @property
     def priors(self) -> Tensor:
         return (self.documents + 0.5) / (self.weight + 1)
@@ -109,6 +134,17 @@ class TopicStats(NamedTuple):
         return entr(share) + entr(1 - share) - self.doubt / self.weight
 
 
+def chances(scores: Tensor) -> Tensor:
+    """A softmax of each row. Its floor keeps denormal numbers, which are slow, out of products."""
+    shares = (scores - scores.amax(1, keepdim=True)).clamp_(min=-30).exp_()
+    return shares.div_(shares.sum(1, keepdim=True))
+
+
+def with_rows(values: Tensor, n_rows: int) -> Tensor:
+    """`values`, then zeros."""
+    return torch.cat([values, values.new_zeros(n_rows - len(values), *values.shape[1:])])
+
+
 def lengths(batch: Batch) -> Tensor:
     """(n_documents,) float32: the number of distinct words."""
     return torch.tensor(np.diff(batch.matrix.indptr), dtype=torch.float32, device=batch.device)
@@ -116,7 +152,7 @@ def lengths(batch: Batch) -> Tensor:
 
 def filled_weight(batch: Batch) -> Tensor:
     """The documents' weights, with 0 for a blank one: it is evidence of nothing."""
-    return batch.weight * (lengths(batch) > 0)
+    return batch.weight * (batch.is_filled if isinstance(batch, Documents) else lengths(batch) > 0)
 
 
 @dataclass(frozen=True)

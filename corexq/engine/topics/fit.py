@@ -1,15 +1,18 @@
 """A whole fit of topics: search a bounded sample, then converge on all documents."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from corexq.engine.em import EMRun, Progress, run_em
-from corexq.engine.topics.family import Scorer, TopicFamily, TopicParams
-from corexq.engine.topics.profiles import final_scorer
+from corexq.engine.em import Progress, run_em
+from corexq.engine.topics.documents import SHORT_DOCUMENT
+from corexq.engine.topics.family import TopicFamily, filled_weight
+from corexq.engine.topics.parts import Parts
+from corexq.engine.topics.profiles import final_profiles
 from corexq.engine.topics.search import TOLERANCE, is_noise, search
+from corexq.engine.topics.word_groups import WordGroups
 from corexq.stream.batch import Batch
 from corexq.stream.rows import Rows
 from corexq.stream.sampling import sample
@@ -33,8 +36,13 @@ class CorpusCounts(NamedTuple):
     @classmethod
     def of(cls, batch: Batch) -> "CorpusCounts":
         weights, lengths = batch.weights, np.diff(batch.matrix.indptr).astype(np.float64)
-        totals = (weights.sum(), weights @ (lengths > 0), weights @ lengths**2)
+        is_filled = (filled_weight(batch) > 0).cpu().numpy()
+        totals = (weights.sum(), weights @ is_filled, weights @ lengths**2)
         return cls(batch.matrix.T @ weights, *map(float, totals))
+
+    @property
+    def are_short(self) -> bool:
+        return bool(self.word_counts.sum() <= SHORT_DOCUMENT * self.filled)
 
     @property
     def lengths_vary(self) -> bool:
@@ -48,30 +56,28 @@ class CorpusCounts(NamedTuple):
 
 
 class TopicFit(NamedTuple):
-    """The topics that were found: anchored ones, then the others from the strongest down."""
+    """The topics that were found: guided ones, then the others from the strongest down."""
 
-    topics: TopicParams
-    scorer: Scorer
-    tcs: Tensor  # (n_topics,)
-    mis: Tensor  # (n_words, n_topics)
-    noise: Tensor  # (n_topics,) True for an anchored topic that the corpus does not bear out
+    parts: Parts
+    noise: Tensor  # (n_topics,) True for a guided topic that the corpus does not bear out
     history: list[float]
     converged: bool
-
-    def take(self, order: Tensor) -> "TopicFit":
-        """The topics at the positions in `order`, which must leave anchored ones in place."""
-        return self._replace(
-            topics=self.topics.take(order),
-            scorer=Scorer(self.scorer.weights[:, order], self.scorer.bias[order]),
-            tcs=self.tcs[order],
-            mis=self.mis[:, order],
-            noise=self.noise[order],
-        )
+    tcs: Tensor  # (n_topics,)
 
     def as_noise(self) -> "TopicFit":
-        """Only the anchored topics, flagged."""
-        anchored = torch.arange(self.topics.boosts.shape[1])
-        return self._replace(noise=torch.ones_like(self.noise)).take(anchored)
+        """Only the guided topics, flagged."""
+        guided = torch.arange(self.parts.guidance.n_anchored)
+        return self._replace(noise=torch.ones_like(self.noise))._take(guided)
+
+    def ordered(self) -> "TopicFit":
+        """With the other topics in order of TC, less those that are noise."""
+        n_guided = self.parts.guidance.n_anchored
+        free = n_guided + self.tcs[n_guided:].argsort(descending=True, stable=True)
+        return self._take(torch.cat([torch.arange(n_guided), free[~self.noise[free]]]))
+
+    def _take(self, order: Tensor) -> "TopicFit":
+        parts, noise, tcs = self.parts.take(order), self.noise[order], self.tcs[order]
+        return self._replace(parts=parts, noise=noise, tcs=tcs)
 
 
 def search_size(counted: CorpusCounts, n_topics: int) -> float:
@@ -80,30 +86,29 @@ def search_size(counted: CorpusCounts, n_topics: int) -> float:
     return counted.documents * min(1.0, wanted, _SEARCH_ENTRIES / counted.word_counts.sum())
 
 
-def fit_topics(
-    rows: Rows[Batch],
+def search_sample(rows: Rows[Any], counted: CorpusCounts, n_topics: int, seed: int) -> Any:
+    """The documents to search, as one batch. `seed` matters only if they are not all of them."""
+    size = search_size(counted, n_topics)
+    # The sample comes in the order of its hashes, which makes rounding independent of batching.
+    return sample(rows, size, seed if size < counted.documents else 0)
+
+
+def fit_word_groups(
+    rows: Rows[Any],
     family: TopicFamily,
     counted: CorpusCounts,
     n_topics: int,
     seed: int,
     progress: Progress,
 ) -> TopicFit:
-    """Up to `n_topics` topics. `seed` matters only if the corpus is too large to search whole."""
-    size = search_size(counted, n_topics)
-    # The sample comes in the order of its hashes, which makes rounding independent of batching.
-    searched = Rows.of(*sample(rows, size, seed if size < counted.documents else 0).pieces())
+    """Up to `n_topics` topics that a document has or lacks independently."""
+    searched = Rows.of(*search_sample(rows, counted, n_topics, seed).pieces())
     run = search(searched, family, n_topics, progress)
-    if size == counted.documents:
-        return _ordered(run, family, final_scorer(searched, searched, family, run.params))
-    final = run_em(rows, family, run.params, _PASSES_ON_ALL_ROWS, TOLERANCE, progress)
-    final = final._replace(history=run.history + final.history)
-    return _ordered(final, family, final_scorer(searched, rows, family, final.params))
-
-
-def _ordered(run: EMRun[TopicParams], family: TopicFamily, scorer: Scorer) -> TopicFit:
-    n_anchored = family.guidance.n_anchored
-    noise = is_noise(run)
-    free = n_anchored + run.tcs[n_anchored:].argsort(descending=True, stable=True)
-    order = torch.cat([torch.arange(n_anchored), free[~noise[free]]])
-    mis = family.information(run.sums)[0]
-    return TopicFit(run.params, scorer, run.tcs, mis, noise, run.history, run.converged).take(order)
+    if search_size(counted, n_topics) == counted.documents:
+        rows = searched
+    else:
+        final = run_em(rows, family, run.params, _PASSES_ON_ALL_ROWS, TOLERANCE, progress)
+        run = final._replace(history=run.history + final.history)
+    profiles = final_profiles(searched, rows, family, run.params)
+    parts = WordGroups.of(family.guidance, run.params, run.sums, profiles)
+    return TopicFit(parts, is_noise(run), run.history, run.converged, run.tcs).ordered()

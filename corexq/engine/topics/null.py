@@ -3,6 +3,8 @@
 In a small corpus, topics fitted to chance explain nearly as much as real ones, so TC cannot tell.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -26,9 +28,10 @@ _SLACK = 0.04
 _MAX_SPREAD = 0.2
 
 
-def is_chance(fit: TopicFit, rows: Rows[Batch], counted: CorpusCounts) -> bool:
+def is_chance(fit: TopicFit, rows: Rows[Any], counted: CorpusCounts) -> bool:
     """True if words go together no more than shuffled ones, in a corpus large enough to tell."""
-    certain = fit.tcs * counted.filled > _CERTAIN_PER_WORD * fit.topics.sizes.clamp(min=1)
+    sizes = (fit.parts.parents + 1).bincount(minlength=len(fit.tcs) + 1)[1:]
+    certain = fit.tcs * counted.filled > _CERTAIN_PER_WORD * sizes.clamp(min=1)
     if counted.filled < _FEWEST_DOCUMENTS or fit.noise.all() or certain.any():
         return False
     documents, words = _entries(rows, counted)

@@ -8,7 +8,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from corexq.engine.topics.family import Scorer, TopicFamily, TopicParams, TopicStats, lengths
+from corexq.engine.topics.family import (
+    Guidance,
+    Scorer,
+    TopicFamily,
+    TopicParams,
+    TopicStats,
+    chances,
+    lengths,
+)
 from corexq.stream.batch import Batch
 from corexq.stream.rows import Rows
 
@@ -18,21 +26,29 @@ _PSEUDO_COUNT = 0.1  # so that no word rules a topic out
 _PASSES = 3  # few documents move after that
 
 
-def final_scorer(
+def final_profiles(
     sample: Rows[Batch], everything: Rows[Batch], family: TopicFamily, topics: TopicParams
-) -> Scorer:
+) -> TopicStats:
+    """The documents divided among the topics, by scores that these profiles have helped to make."""
+    own, bias = topics.odds
+    scorer = Scorer(own + _boosts(topics), bias)
+    for _ in range(_PASSES - 1):
+        scorer = final_scorer(family.guidance, topics, sample.sum(_shared_out, scorer))
+    return everything.sum(_shared_out, scorer)
+
+
+def final_scorer(guidance: Guidance, topics: TopicParams, profiles: TopicStats) -> Scorer:
     """The scores that users see: the topics' log-odds, averaged with those of their profiles."""
     own, bias = topics.odds
-    boosts = pad(topics.boosts, (0, len(bias) - topics.boosts.shape[1]))
-    barred = family.guidance.barred_from(len(bias))
+    weights = profile_weights(profiles)
+    weights = torch.where(guidance.barred_from(len(bias)), weights.clamp(max=0), weights)
     # Even a topic that most documents have needs some evidence, so a blank one gets none.
     mean_bias = ((bias + topics.priors.logit().float()) / 2).clamp(max=-0.1)
-    scorer = Scorer(own + boosts, bias)
-    for rows in [sample] * (_PASSES - 1) + [everything]:
-        profiles = profile_weights(rows.sum(_shared_out, scorer, True))
-        profiles = torch.where(barred, profiles.clamp(max=0), profiles)
-        scorer = Scorer((own + profiles) / 2 + boosts, mean_bias)
-    return scorer
+    return Scorer((own + weights) / 2 + _boosts(topics), mean_bias)
+
+
+def _boosts(topics: TopicParams) -> Tensor:
+    return pad(topics.boosts, (0, len(topics.priors) - topics.boosts.shape[1]))
 
 
 def refined(rows: Rows[Batch], clusters: TopicStats) -> TopicStats:
@@ -58,12 +74,14 @@ def tempering(batch: Batch) -> Tensor:
     return (_EFFECTIVE_WORDS / (lengths(batch) + _EFFECTIVE_WORDS))[:, None]
 
 
-def _shared_out(batch: Batch, scorer: Scorer, or_none: bool) -> TopicStats:
-    """Sums in which each document is divided among the topics by its scores.
+def shares_by(batch: Batch, scorer: Scorer, or_none: bool = True) -> Tensor:
+    """(n_documents, n_topics) each document divided among the topics by its scores.
 
     With `or_none`, a rival that always scores 0 takes the documents that fit no topic.
     """
     scores = pad(scorer.of(batch), (0, int(or_none))) * tempering(batch)
-    shares = scores.sub_(scores.amax(1, keepdim=True)).clamp_(min=-30).exp_()
-    shares /= shares.sum(1, keepdim=True)
-    return TopicStats.of(batch, shares[:, : len(scorer.bias)])
+    return chances(scores)[:, : len(scorer.bias)]
+
+
+def _shared_out(batch: Batch, scorer: Scorer, or_none: bool = True) -> TopicStats:
+    return TopicStats.of(batch, shares_by(batch, scorer, or_none))

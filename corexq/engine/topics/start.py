@@ -4,7 +4,7 @@ The eigen-solver always begins from the same block, so a corpus always gives the
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -43,12 +43,12 @@ class Start(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows[Batch], guidance: Guidance, n_topics: int) -> "Start":
-        anchors = (guidance.strengths > 0).float()
+        anchors = guidance.strengths.clamp(max=1)
         anchored = rows.sum(_anchored_sums, anchors)
         unrelated = _unrelated(anchored)
         if guidance.n_anchored == n_topics:
             return cls(rows, anchored, unrelated, anchored.take(slice(0)), anchors[:, :0])
-        embedding = _embedding(rows, 2 * n_topics + 1)
+        embedding = word_axes(rows, 2 * n_topics + 1)
         clusters = _clusters(rows, embedding)
         axes = (embedding * _one_hot(embedding)).clamp_(min=0)
         if guidance.n_anchored:
@@ -135,7 +135,7 @@ def _merged(sums: TopicStats, count: int) -> TopicStats:
     return sums._replace(counts=counts.T.double(), documents=documents).take(left)
 
 
-def _embedding(rows: Rows[Batch], count: int) -> Tensor:
+def word_axes(rows: Rows[Any], count: int, steps: int = _SOLVER_STEPS) -> Tensor:
     """(n_words, count) rotated axes of a damped correspondence analysis.
 
     That scales co-occurrence by what length and frequency alone would give, so it is the
@@ -144,7 +144,7 @@ def _embedding(rows: Rows[Batch], count: int) -> Tensor:
     all_counts, weight = rows.sum(_word_counts)
     order = all_counts[:, 0].argsort(descending=True, stable=True)
     common = order[: max(_FEWEST_WORDS, _WORDS_PER_AXIS * count)].sort().values
-    rows, word_counts = rows.map(_only, common).kept(), all_counts[common]
+    rows, word_counts = rows.map(only_words, common).kept(), all_counts[common]
     damping = _DOCUMENT_DAMPING * float(word_counts.sum()) / weight
     scale = (word_counts + _WORD_DAMPING * all_counts[all_counts > 0].mean()).rsqrt().float()
     squares, diagonal = scale**2, rows.sum(_diagonal, damping).float()
@@ -158,14 +158,15 @@ def _embedding(rows: Rows[Batch], count: int) -> Tensor:
         return scaled.div_(scale)
 
     values, vectors = top_eigenvectors(
-        power, len(scale), count, seed=0, tolerance=0, max_passes=_SOLVER_STEPS
+        power, len(scale), count, seed=0, tolerance=0, max_passes=steps
     )
     axes = varimax(vectors[:, : max(int((values > 1e-7 * values[0]).sum()), 1)].float(), 15)
     axes = axes * scale * torch.where((axes**3).sum(0) < 0, -1, 1)
     return axes.new_zeros(len(all_counts), axes.shape[1]).index_copy_(0, common, axes)
 
 
-def _only(batch: Batch, words: Tensor) -> Batch:
+def only_words(batch: Batch, words: Tensor) -> Batch:
+    """The documents over fewer columns."""
     return Batch(batch.matrix[:, words.numpy()], batch.weights, batch.device)
 
 

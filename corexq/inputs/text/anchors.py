@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from corexq.engine.topics.family import Guidance
-from corexq.inputs.text.tokens import spelling
+from corexq.inputs.text.vectorising import Vectoriser
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,8 @@ class Anchors:
         return cls(
             [str(key) if named else None for key in groups],
             strengths,
-            [_words(by_topic.get(key, ()), f"barred[{key!r}]") for key in groups],
-            [] if barred is None or barred is by_topic else _words(barred, "barred"),
+            [words_in(by_topic.get(key, ()), f"barred[{key!r}]") for key in groups],
+            [] if barred is None or barred is by_topic else words_in(barred, "barred"),
         )
 
     @property
@@ -53,26 +53,45 @@ class Anchors:
         """Every anchor, once."""
         return list(dict.fromkeys(word for group in self.strengths for word in group))
 
-    def guidance(self, vocabulary: Sequence[str], word_counts: np.ndarray) -> Guidance:
-        """Match words as typed, or else in any letter case, among those that occur."""
-        exact = {word: column for column, word in enumerate(vocabulary) if word_counts[column]}
-        wanted = self.strengths or self.barred_everywhere
-        loose = {spelling(word): column for word, column in exact.items()} if wanted else {}
+    def with_names(self, names: Iterable[str]) -> "Anchors":
+        """Then a topic without anchors for each of `names` that is new."""
+        new = [name for name in names if name not in self.names]
+        return Anchors(
+            self.names + new,
+            self.strengths + [{} for _ in new],
+            self.barred + [[] for _ in new],
+            self.barred_everywhere,
+        )
+
+    def guidance(
+        self, vectoriser: Vectoriser, word_counts: np.ndarray, stop_words: Sequence[str] = ()
+    ) -> Guidance:
+        """Match words as typed, or else in any case and form, among those that occur."""
+        vocabulary, everywhere = vectoriser.vocabulary, [*self.barred_everywhere, *stop_words]
+        occurring = np.flatnonzero(word_counts).tolist() if self.words or everywhere else []
+        exact = {vocabulary[column]: column for column in occurring}
+        loose = dict(zip(vectoriser.keys(exact), occurring, strict=True))
 
         def column_of(word: str) -> int | None:
-            return exact.get(word, loose.get(spelling(word)))
+            return exact.get(word, loose.get(vectoriser.keys([word])[0]))
 
-        def columns(words: Iterable[str]) -> list[int]:
-            return [column for column in map(column_of, words) if column is not None]
+        def columns(words: Sequence[str]) -> list[int]:
+            """Theirs, and those of the phrases that have them."""
+            keys = set(vectoriser.keys(words))
+            found = [column for key, column in loose.items() if not keys.isdisjoint(key.split())]
+            anchors = set(map(column_of, self.words))
+            own = (column for column in map(column_of, words) if column is not None)
+            return [*own, *(column for column in found if column not in anchors)]
 
         strengths = torch.zeros(len(vocabulary), len(self.names))
         barred = torch.zeros(len(vocabulary), len(self.names) + 1, dtype=torch.bool)
         barred[columns(self.barred_everywhere)] = True
         for topic, (name, group) in enumerate(zip(self.names, self.strengths, strict=True)):
             label = repr(topic if name is None else name)
-            barred[columns(self.barred[topic]), topic] = True
+            if self.barred[topic]:
+                barred[columns(self.barred[topic]), topic] = True
             missing = [word for word in group if column_of(word) is None]
-            if len(missing) == len(group):
+            if missing and len(missing) == len(group):
                 raise ValueError(f"No anchor of topic {label} is in the vocabulary: {missing}.")
             if missing:
                 message = f"These anchors of topic {label} are not in the vocabulary: {missing}."
@@ -83,12 +102,14 @@ class Anchors:
                 if barred[column, topic]:
                     raise ValueError(f"{word!r} is both an anchor of topic {label} and barred.")
                 strengths[column, topic] = strength
+        stopped = columns(stop_words)
+        barred[stopped] |= ~strengths[stopped].any(1, keepdim=True)
         return Guidance(strengths, barred)
 
 
 def _group(key: Any, group: Any, default: float) -> dict[str, float]:
     place = f"anchors[{key!r}]"
-    words = _words(group, place)
+    words = words_in(group, place)
     if not words:
         raise ValueError(f"{place} has no words.")
     if isinstance(group, Mapping):
@@ -96,7 +117,7 @@ def _group(key: Any, group: Any, default: float) -> dict[str, float]:
     return dict.fromkeys(words, default)
 
 
-def _words(value: Any, place: str) -> list[str]:
+def words_in(value: Any, place: str) -> list[str]:
     words = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
     for word in words:
         if not isinstance(word, str):

@@ -13,11 +13,20 @@ from sklearn.utils import check_array
 
 from corexq.common.options import listed
 from corexq.inputs.sources import Chunk, Source, is_out_of_core, open_source
+from corexq.inputs.text.per_document import attached
 
 
-def open_documents(X: Any, sample_weight: Any = None, survey_weight: Any = None) -> Source:
-    """A source whose chunks are either Series of texts or tables of counts."""
-    source = open_source(_as_documents(X), sample_weight, survey_weight)
+def open_documents(
+    X: Any, sample_weight: Any = None, survey_weight: Any = None, **beside: Any
+) -> Source:
+    """A source whose chunks are either Series of texts or tables of counts.
+
+    Each of `beside` is an array with an entry per document, or the name of a column of them.
+    """
+    source = open_source(as_documents(X))
+    for option, values in beside.items():
+        source = source if values is None else attached(source, X, option, values)
+    source = open_source(source, sample_weight, survey_weight)
     head = source.head
     if not isinstance(head, pd.DataFrame) or all(map(is_numeric_dtype, head.dtypes)):
         return source
@@ -28,6 +37,18 @@ def open_documents(X: Any, sample_weight: Any = None, survey_weight: Any = None)
             "call that column 'text'. A table of counts must hold only numbers."
         )
     return source.map(lambda chunk: chunk.data[names[0]], head[names[0]])
+
+
+def are_answered(texts: list[str]) -> np.ndarray:
+    """False for blank texts, which count in no share."""
+    return np.array([bool(text) and not text.isspace() for text in texts], bool)
+
+
+def answered_of(chunk: Chunk) -> np.ndarray:
+    """`are_answered` for a chunk of texts or of counts."""
+    if holds_texts(chunk.data):
+        return are_answered(texts_of(chunk))
+    return np.asarray((chunk.data != 0).sum(1)).ravel() > 0
 
 
 def holds_texts(data: Any) -> bool:
@@ -78,6 +99,11 @@ def column_words(head: Any) -> list[str] | None:
     return None
 
 
+def unnamed_words(n_words: int) -> list[str]:
+    """The vocabulary of a matrix that came without one."""
+    return [f"x{column}" for column in range(n_words)]
+
+
 def checked_vocabulary(vocabulary: Any, n_columns: int) -> list[str]:
     """The word of each column, from a sequence or from a mapping of words to columns."""
     if isinstance(vocabulary, str | Set) or not isinstance(vocabulary, Iterable):
@@ -96,13 +122,13 @@ def checked_vocabulary(vocabulary: Any, n_columns: int) -> list[str]:
     return words.tolist()
 
 
-def _as_documents(X: Any) -> Any:
+def as_documents(X: Any) -> Any:
     """Texts as a Series and counts as a matrix or DataFrame, unless they are out of core."""
     if isinstance(X, bytes) or (isinstance(X, str) and not _names_parquet(X)):
         raise ValueError(
             f"Expected a list of documents, but got one string: {X[:40]!r}. Put it in a list."
         )
-    if is_out_of_core(X):
+    if isinstance(X, Source) or is_out_of_core(X):
         return X
     if hasattr(X, "to_pandas"):  # polars and pyarrow
         X = X.to_pandas()

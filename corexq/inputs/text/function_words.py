@@ -1,4 +1,4 @@
-"""Words that carry grammar and no topic. The lists other than English are model-written."""
+"""Words that carry no topic. All lists but scikit-learn's English one are model-labelled."""
 
 from collections.abc import Mapping
 
@@ -13,7 +13,14 @@ _CONTENT = """amount bill call cry describe detail empty fill fire front full in
     name serious show side sincere system thick thin top bottom"""
 _FRAGMENTS = """ain aren couldn did didn does doesn doing don dont hadn hasn haven having isn just
     ll shouldn ve wasn weren won wouldn"""
-_ENGLISH = (ENGLISH_STOP_WORDS - set(_CONTENT.split())) | set(_FRAGMENTS.split())
+# How people ask, whatever they ask about. These go together, as in "the best way to use".
+_FILLER = """able actually anybody best better cant didnt doesnt getting gets going good got hello
+    hey hi im isnt ive know let like lot lots make makes making maybe need needed needs ok okay
+    possible really tell thank thanks thing things think tried try trying use used uses using want
+    wanted wants way ways whats wondering wont"""
+_ENGLISH = (ENGLISH_STOP_WORDS - set(_CONTENT.split())) | {*_FRAGMENTS.split(), *_FILLER.split()}
+# These may end a phrase, as in "top up".
+PARTICLES = ("back", "down", "off", "out", "up")
 
 _OTHERS = {
     "Dutch": """aan al als ben bij daar dan dat de deze die dit door dus een en er geen had heb
@@ -51,9 +58,23 @@ _OTHERS = {
 
 def function_words(counts: Mapping[str, float]) -> frozenset[str]:
     """The function words of English and of the other languages that `counts` shows."""
-    found, total = frozenset(_ENGLISH), sum(counts.values())
-    for listed in _OTHERS.values():
+    others = (_OTHERS[language].split() for language in _other_languages(counts))
+    return frozenset(_ENGLISH).union(*others)
+
+
+def main_language(counts: Mapping[str, float]) -> str:
+    """The language with the most function words in `counts`, as Snowball names it."""
+    others = _other_languages(counts)
+    foreign = {word for language in others for word in _OTHERS[language].split()}
+    totals = {"English": sum(counts.get(word, 0) for word in _ENGLISH - foreign)} | others
+    return max(totals, key=totals.__getitem__).lower()
+
+
+def _other_languages(counts: Mapping[str, float]) -> dict[str, float]:
+    """Those that are present, each with the count of its function words."""
+    found, total = {}, sum(counts.values())
+    for language, listed in _OTHERS.items():
         own = [counts[word] for word in listed.split() if word in counts and word not in _ENGLISH]
         if len(own) >= _TELLING_WORDS and sum(own) >= _TELLING_SHARE * total:
-            found |= set(listed.split())
+            found[language] = sum(own)
     return found

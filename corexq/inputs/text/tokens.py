@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import pairwise
 
+from corexq.inputs.text.markup import without_markup
+
 # Scripts written without spaces are cut into overlapping pairs of characters. A run of katakana
 # is nearly always one loan word, so it stays whole.
 _HAN = "\u3005\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
@@ -19,10 +21,14 @@ _ASCII_BREAKS = re.sub(r"\W", " ", bytes(range(128)).decode())  # a table for st
 _LONG_RUN = re.compile(r"(?<![!-~])(?:[!-~]|(?<![a-z]) (?![a-z])){40,}+")
 _SYMBOL = re.compile(r"[^\w ]")
 _LEGIBLE = re.compile(r"[A-Za-z]{4,}")
+_NAME_WITH_SYMBOLS = re.compile(r"((?<!\w)(?:[a-z]#|[a-z]{1,12}\+\+)(?![a-z#+])|\.net\b)")
+_BREAK = "0"  # no word, so no phrase runs across it
 
 
 def normalised(text: str) -> str:
     """Lower case, with one spelling for each accented or full-width letter."""
+    if text.isascii():
+        return text.lower()
     # Lowering a Turkish dotted capital leaves a combining dot behind.
     return unicodedata.normalize("NFKC", text).lower().replace("i\u0307", "i")
 
@@ -42,22 +48,37 @@ def is_word(token: str) -> bool:
     """False for numbers, and for single letters other than ideographs and Korean syllables."""
     if len(token) == 1:
         return unicodedata.name(token, "").startswith(("CJK", "HANGUL"))
-    return any(character.isalpha() for character in token)
+    return token.isalpha() or any(character.isalpha() for character in token)
 
 
-def word_finder(terms: Sequence[str]) -> Callable[[str], list[str]]:
-    """A function from raw text to its candidate words, and those of `terms` that it has.
+def word_finder(terms: Sequence[str], literal: bool = False) -> Callable[[str], list[str]]:
+    """A function from raw text to its candidate words in order, then those of `terms` it has.
 
-    Terms are normalised, and may be what `words_of` would cut up: "space shuttle", "c++".
+    Terms are normalised, and may be what `words_of` would cut up: "space shuttle", "3.5".
+    `literal` reads markup as text and "c++" as "c", as the models of format 1 were fitted.
     """
     searches = [(term, term.split()[0], _pattern(term)) for term in terms]
 
     def find(text: str) -> list[str]:
-        text = normalised(_without_encoded_data(text))
-        found = [term for term, head, pattern in searches if head in text and pattern.search(text)]
-        return words_of(text) + found
+        text = normalised(_without_encoded_data(text if literal else without_markup(text)))
+        words = words_of(text) if literal else _running_words(text)
+        for term, head, pattern in searches:
+            if head in text and pattern.search(text):
+                words += (_BREAK, term)
+        return words
 
     return find
+
+
+def _running_words(text: str) -> list[str]:
+    """`words_of`, with names such as "c#" whole and a break after each clause."""
+    for mark in (", ", ". ", "? ", "! ", "; ", ": ", "\n"):
+        if mark in text:
+            text = text.replace(mark, f" {_BREAK} ")
+    if not ("#" in text or "++" in text or ".net" in text):
+        return words_of(text)
+    parts = enumerate(_NAME_WITH_SYMBOLS.split(text))
+    return [word for place, part in parts for word in ([part] if place % 2 else words_of(part))]
 
 
 def _without_encoded_data(text: str) -> str:

@@ -1,75 +1,25 @@
-"""From raw text to a matrix of which words each document has."""
+"""From raw text to a matrix of which words and phrases each document has."""
 
-from array import array
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, fields
 from functools import cached_property
-from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy import sparse
-from sklearn.base import clone
+import torch
+from torch import Tensor
 
+from corexq.engine.topics.documents import Documents
 from corexq.inputs.sources import Chunk
-from corexq.inputs.text.boilerplate import boilerplate, digest, skipping
-from corexq.inputs.text.documents import holds_texts, presence_of, texts_of
-from corexq.inputs.text.function_words import function_words
-from corexq.inputs.text.tokens import is_word, spelling, word_finder, words_of
-from corexq.stream.batch import Batch
-from corexq.stream.rows import Rows
+from corexq.inputs.text.boilerplate import skipping
+from corexq.inputs.text.documents import holds_texts, presence_of
+from corexq.inputs.text.forms import Forms
+from corexq.inputs.text.function_words import PARTICLES
+from corexq.inputs.text.token_rows import Tokens
+from corexq.inputs.text.tokens import spelling, word_finder, words_of
 
-# (documents, the fewest of them that a word must be in), for ever larger corpora.
-_MIN_DOCUMENTS = ((0, 1), (100, 2), (2_000, 3), (10_000, 5))
-_MAX_WORDS = (20_000, 100_000)  # a tenth of the number of documents, within these bounds
-_LONG_DOCUMENT = 300  # distinct words
-_MAX_PHRASES = 1_000
-
-
-class Tokens(NamedTuple):
-    """Documents over a vocabulary of their own, so that each text is cut up only once."""
-
-    matrix: sparse.csr_array
-    words: list[str]
-    weights: np.ndarray
-
-    @classmethod
-    def of(cls, chunk: Chunk, find: Callable[[str], list[str]]) -> "Tokens":
-        numbers: dict[str, int] = defaultdict(count().__next__)
-        columns, offsets = array("i"), array("i", [0])
-        for text in texts_of(chunk):
-            columns.extend(map(numbers.__getitem__, set(find(text))))
-            offsets.append(len(columns))
-        entries = (np.ones(len(columns), bool), np.array(columns), np.array(offsets))
-        matrix = sparse.csr_array(entries, shape=(len(offsets) - 1, len(numbers)))
-        return cls(matrix, list(numbers), chunk.weights)
-
-    @property
-    def nbytes(self) -> int:
-        return 5 * self.matrix.nnz + 70 * len(self.words)
-
-    def counted(self) -> tuple[Counter[str], float, float]:
-        """The votes of the documents that have each word, all votes, and the number of voters.
-
-        A long document has only part of a vote. Otherwise a handful of dumps or lists would put
-        thousands of words into the vocabulary, and then be its strongest topic.
-        """
-        lengths = np.diff(self.matrix.indptr)
-        voters = self.weights * (lengths > 0)
-        # Binary fractions add up exactly, however the documents are cut into chunks.
-        votes = voters * np.ceil(256 * _LONG_DOCUMENT / lengths.clip(min=_LONG_DOCUMENT)) / 256
-        counts = dict(zip(self.words, (self.matrix.T @ votes).tolist(), strict=True))
-        return Counter(counts), float(votes.sum()), float(voters.sum())
-
-    def batch(self, columns: Mapping[str, int], n_words: int, device: str) -> Batch:
-        places = np.fromiter((columns.get(word, -1) for word in self.words), np.int32)
-        known = np.flatnonzero(places >= 0)
-        kept = self.matrix[:, known]
-        entries = (kept.data, places[known][kept.indices], kept.indptr)
-        matrix = sparse.csr_array(entries, shape=(len(self.weights), n_words))
-        matrix.sort_indices()
-        return Batch(matrix, self.weights, device)
+_MAX_PHRASES = 1_000  # each is one more search of every text
+_SKIPPED, _UNKNOWN = -1, -2
 
 
 @dataclass(frozen=True)
@@ -80,56 +30,123 @@ class Vectoriser:
     own: Any = None
     phrases: list[str] | None = None  # the terms to search for; None means all that need it
     boilerplate: Sequence[str] = ()  # digests of the lines to skip
+    forms: Forms | None = None  # None where the vocabulary was given, and is matched as spelled
+    literal: bool = False  # see `word_finder`
 
-    def batch(self, chunk: Chunk, device: str) -> Batch:
+    def batch(self, chunk: Chunk, device: str) -> Documents:
         """A chunk of texts, or of counts over this vocabulary."""
         if holds_texts(chunk.data):
-            return self.encoded(Tokens.of(chunk, self._find), device)
-        return Batch(presence_of(chunk, self.vocabulary), chunk.weights, device)
+            return self.encoded(Tokens.of(chunk, self.find, len(self._pairs[0]) > 0), device)
+        matrix = presence_of(chunk, self.vocabulary)
+        beside = {**chunk.beside, "answered": np.diff(matrix.indptr) > 0}
+        return Documents(matrix, chunk.weights, device, beside)
 
-    def encoded(self, tokens: Tokens, device: str) -> Batch:
-        return tokens.batch(self._columns, len(self.vocabulary), device)
+    def encoded(self, tokens: Tokens, device: str) -> Documents:
+        places, rows, width = self.places(tokens), tokens.rows, len(self.vocabulary)
+        beside = dict(tokens.chunk.beside)
+        if self.forms is not None:
+            unknown = np.where(places == _UNKNOWN, tokens.numbers, -1)
+            beside["unknown"] = np.diff(tokens.presence(rows, unknown, len(tokens.words)).indptr)
+        columns = np.where(places < width, places, -1)
+        codes, phrases = self._pairs
+        if len(codes):
+            starts, found = self.pairs(tokens, places)
+            nearest = np.searchsorted(codes, found).clip(max=len(codes) - 1)
+            columns = np.append(columns, np.where(codes[nearest] == found, phrases[nearest], -1))
+            rows = np.append(rows, rows[starts])
+        matrix = tokens.presence(rows, columns, width)
+        return Documents(matrix, tokens.chunk.weights, device, beside)
+
+    def keys(self, terms: Iterable[str]) -> list[str]:
+        """What must be equal for two terms to be the same."""
+        return list(map(spelling, terms)) if self.forms is None else self.forms.keys(terms)
+
+    def places(self, tokens: Tokens) -> np.ndarray:
+        """(n_tokens,) each token's column. Particles come after the last, and others are < 0."""
+        return self._places_of(tokens.words)[tokens.numbers]
+
+    def pairs(self, tokens: Tokens, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where a word is followed by another or by a particle, and a code for those two."""
+        first, second, rows = places[:-1], places[1:], tokens.rows
+        are_words = (first >= 0) & (first < len(self.vocabulary)) & (second >= 0)
+        starts = np.flatnonzero(are_words & (first != second) & (rows[:-1] == rows[1:]))
+        return starts, first[starts].astype(np.int64) * self.n_places + second[starts]
+
+    @cached_property
+    def two_word_phrases(self) -> np.ndarray:
+        """(n_phrases, 3) the column of each phrase of two known words, and their places."""
+        terms = [] if self.forms is None else self.vocabulary
+        columns = np.flatnonzero([term.count(" ") == 1 for term in terms])
+        places = self._places_of([word for column in columns for word in terms[column].split()])
+        phrases = np.column_stack([columns, places.reshape(-1, 2)]).astype(np.int64)
+        return phrases[(phrases >= 0).all(1)]
+
+    @property
+    def is_phrase(self) -> Tensor:
+        """(n_words,) True for a phrase whose words are counted too."""
+        columns = torch.from_numpy(self.two_word_phrases[:, 0])
+        return torch.zeros(len(self.vocabulary), dtype=torch.bool).index_fill_(0, columns, True)
+
+    @property
+    def n_places(self) -> int:
+        return len(self.vocabulary) + len(PARTICLES)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Vectoriser, (self.vocabulary, self.own, self.phrases, self.boilerplate)
+        return Vectoriser, tuple(getattr(self, field.name) for field in fields(self))
 
     @cached_property
-    def _columns(self) -> dict[str, int]:
-        columns = {word: column for column, word in enumerate(self.vocabulary)}
-        if self.own is not None:
-            return columns
-        return {spelling(word): column for word, column in columns.items()} | columns
-
-    @cached_property
-    def _find(self) -> Callable[[str], list[str]]:
+    def find(self) -> Callable[[str], list[str]]:
+        """The function from a text to its tokens."""
         if self.own is not None:
             return self.own.build_analyzer()
         if self.phrases is not None:
-            return skipping(set(self.boilerplate), word_finder(self.phrases))
-        phrases = _phrases(self.vocabulary)
+            return skipping(set(self.boilerplate), word_finder(self.phrases, self.literal))
+        phrases = special_terms(self.vocabulary)
         if len(phrases) > _MAX_PHRASES:
             raise ValueError(
                 f"The vocabulary has {len(phrases):,} phrases or other special terms, such as "
                 f"{phrases[0]!r}. To score raw text, fit with the `vectorizer` that made them."
             )
-        return word_finder(phrases)
+        return word_finder(phrases, self.literal)
+
+    def _places_of(self, words: list[str]) -> np.ndarray:
+        columns = self._columns
+        if self.forms is None:
+            return np.array([columns.get(word, _SKIPPED) for word in words], np.int32)
+        stems = self.forms.stems(words)
+        fixed = {word: len(self.vocabulary) + i for i, word in enumerate(PARTICLES)}
+        fixed |= self._spelled
+        places = [
+            fixed.get(word, columns.get(stem, _UNKNOWN) if is_content else _SKIPPED)
+            for word, stem, is_content in zip(
+                words, stems, self.forms.content(words, stems), strict=True
+            )
+        ]
+        return np.array(places, np.int32)
+
+    @cached_property
+    def _spelled(self) -> dict[str, int]:
+        return {word: column for column, word in enumerate(self.vocabulary)}
+
+    @cached_property
+    def _columns(self) -> dict[str, int]:
+        if self.own is not None:
+            return self._spelled
+        by_key = {key: column for column, key in enumerate(self.keys(self.vocabulary))}
+        return by_key | self._spelled if self.forms is None else by_key
+
+    @cached_property
+    def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """The codes of `two_word_phrases`, sorted, and their columns."""
+        columns, first, second = self.two_word_phrases.T
+        codes = first * self.n_places + second
+        return np.sort(codes), columns[np.argsort(codes)]
 
 
-def vectorised(
-    texts: Rows[Chunk], own: Any, anchors: Sequence[str], device: str
-) -> tuple[Vectoriser, Rows[Batch]]:
-    """Learn a vocabulary from `texts`, and encode them. Anchors that occur are always in it."""
-    if own is not None:
-        stream = (text for chunk in texts for text in texts_of(chunk))
-        vocabulary = own_vocabulary(own) or own_vocabulary(clone(own).fit(stream)) or []
-        vectoriser = Vectoriser(vocabulary, clone(own))
-        return vectoriser, texts.map(vectoriser.batch, device)
-    phrases = _phrases(anchors)
-    find, wanted = word_finder(phrases), set(map(spelling, anchors))
-    lines = [digest(line) for line in boilerplate(texts) if wanted.isdisjoint(find(line))]
-    tokens = texts.map(Tokens.of, skipping(set(lines), find)).kept()
-    vectoriser = Vectoriser(_vocabulary(*tokens.sum(Tokens.counted), anchors), None, phrases, lines)
-    return vectoriser, tokens.map(vectoriser.encoded, device)
+def special_terms(terms: Sequence[str]) -> list[str]:
+    """The terms that cutting a text into words would miss."""
+    spelled = dict.fromkeys(map(spelling, terms))
+    return [term for term in spelled if len(term) == 1 or (term and words_of(term) != [term])]
 
 
 def check_own(own: Any) -> None:
@@ -144,31 +161,3 @@ def check_own(own: Any) -> None:
 def own_vocabulary(own: Any) -> list[str] | None:
     """The words of the user's vectoriser, if it has been fitted."""
     return list(map(str, own.get_feature_names_out())) if hasattr(own, "vocabulary_") else None
-
-
-def _phrases(terms: Sequence[str]) -> list[str]:
-    """The terms that cutting a text into words would miss."""
-    spelled = dict.fromkeys(map(spelling, terms))
-    return [term for term in spelled if len(term) == 1 or (term and words_of(term) != [term])]
-
-
-def _vocabulary(
-    counts: Counter[str], n_votes: float, n_documents: float, anchors: Sequence[str]
-) -> list[str]:
-    fewest = max(fewest for size, fewest in _MIN_DOCUMENTS if n_documents >= size)
-    needed = fewest * (n_votes / n_documents) if fewest > 1 else 0
-    skipped = function_words(counts)
-    words = [
-        word
-        for word, votes in counts.items()
-        if votes >= needed and word not in skipped and is_word(word)
-    ]
-    words.sort(key=lambda word: (-counts[word], word))
-    most = int(np.clip(n_documents / 10, *_MAX_WORDS))
-    vocabulary = {*words[:most], *(word for word in map(spelling, anchors) if word in counts)}
-    if not vocabulary:
-        cause = f"are only numbers, function words or words in fewer than {fewest} documents"
-        if fewest == 1:
-            cause = "are only numbers and function words" if counts else "are all blank"
-        raise ValueError(f"The vocabulary is empty: the documents {cause}.")
-    return sorted(vocabulary)

@@ -15,7 +15,7 @@ from corexq.files.archive import read_archive, write_archive
 from corexq.models.persistence.params import live_params, plain_params
 from corexq.models.persistence.schema import Content, Kind
 from corexq.models.persistence.tables import DISCRETE, LINEAR
-from corexq.models.persistence.topics import TOPICS
+from corexq.models.persistence.topics import SUBJECT_BRANCHES, TOPICS
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -109,5 +109,6 @@ _KINDS = {
     "Branches": DISCRETE._replace(home="corexq.models.branches:Branches"),
     "LinearCorEx": LINEAR,
     "TopicModel": TOPICS,
+    "SubjectBranches": SUBJECT_BRANCHES,
     "CorExTree": Kind("corexq.models.stack:CorExTree", _tree_state, _restore_tree, {}),
 }

@@ -1,6 +1,7 @@
 """A model's parameters as plain values, and back."""
 
 import dataclasses
+import os
 from collections.abc import Iterable, Mapping, Set
 from numbers import Integral
 from typing import Any
@@ -26,6 +27,8 @@ def plain_params(model: Any) -> Content:
         "anchors": _plain,
         "barred": _plain,
         "passive": _plain,
+        "embedder": _plain_path,
+        "stop_words": _plain,
         "mi_estimator": _plain_estimator,
         "vectorizer": plain_vectorizer,
     }
@@ -48,6 +51,10 @@ def _plain(words: Any) -> Any:
     if isinstance(words, str) or not isinstance(words, Iterable):
         return words
     return sorted(words) if isinstance(words, Set) else [_plain(word) for word in words]
+
+
+def _plain_path(name: Any) -> str | None:
+    return None if name is None else os.fspath(name)
 
 
 def _plain_estimator(option: Any) -> Any:

@@ -48,3 +48,28 @@ def test_another_languages_function_words_go_only_where_it_is_written():
     english = {"war": 50.0, "die": 20.0, "hat": 9.0, "man": 30.0, "the": 900.0, "bill": 9000.0}
     assert {"die", "war"} <= function_words(german)
     assert function_words(english) & english.keys() == {"the"}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            "C#, C++ and ASP.NET, F# or .NET",
+            ["c#", "c++", "and", "asp", ".net", "f#", "or", ".net"],
+        ),
+        ("see https://a.example/b?c=d&e=f now", ["see", "now"]),
+        ("at www.shop.example, shop.com/deals or bit.ly/3xY", ["at", "or"]),
+        ("RT @some_one: mail jo.bloggs@mail.example #refund", ["mail", "refund"]),
+        ('<p class="big">caf&eacute;<br/>open &amp; &lt;b&gt;warm</p>', ["café", "open", "warm"]),
+        ("<style>p {color: red}</style>[url=x]late[/url]<!-- note -->", ["late"]),
+        ("if low<high and high>top", ["if", "low", "high", "and", "high", "top"]),
+        ("R&D in Q&A; node.js", ["in", "node", "js"]),
+        ("请看https://a.example/b东京", ["请看", "东京"]),
+    ],
+)
+def test_markup_goes_and_names_with_symbols_stay(text, expected):
+    assert words(text) == expected
+
+
+def test_the_models_of_format_1_read_text_literally():
+    assert word_finder((), literal=True)("<b>C++</b> @jo") == ["b", "c", "b", "jo"]

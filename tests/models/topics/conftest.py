@@ -1,6 +1,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -53,3 +54,60 @@ def corpus():
 @pytest.fixture(scope="session")
 def model(corpus):
     return cq.TopicModel(4).fit(corpus.texts)
+
+
+# Six kinds of query in three families. Each has a word of its family and two of its own.
+QUERIES = {
+    "lost": ("card", "lost stolen missing wallet thief"),
+    "declined": ("card", "declined refused rejected till shop"),
+    "late": ("parcel", "late waiting delayed slow tracking"),
+    "broken": ("parcel", "broken damaged cracked dented wet"),
+    "password": ("login", "password reset forgot locked code"),
+    "email": ("login", "email address update profile inbox"),
+}
+
+
+class Queries(NamedTuple):
+    texts: pd.Series
+    kinds: np.ndarray
+    vectors: np.ndarray
+
+    def topic_of(self, model, kind, **options):
+        """The topic that most queries of a kind have."""
+        return int(
+            model.document_info(self.texts, **options)["topic"][self.kinds == kind].mode()[0]
+        )
+
+
+@pytest.fixture(scope="session")
+def queries():
+    rng = np.random.default_rng(0)
+    numbers = rng.integers(6, size=900)
+    kinds, texts = np.array(list(QUERIES))[numbers], []
+    for family, own in map(QUERIES.get, kinds):
+        words = [family, *rng.choice(own.split(), 2, replace=False), f"filler{rng.integers(40)}"]
+        texts.append("My " + " ".join(rng.permutation(words)))
+    centres = rng.normal(size=(6, 48)) + rng.normal(size=(3, 48)).repeat(2, 0) + rng.normal(size=48)
+    vectors = centres[numbers] + rng.normal(size=(900, 48))
+    return Queries(pd.Series(texts, index=[f"q{i}" for i in range(900)]), kinds, vectors)
+
+
+@pytest.fixture(scope="session")
+def short(queries):
+    return cq.TopicModel(6).fit(queries.texts)
+
+
+@pytest.fixture(scope="session")
+def embedded(queries):
+    return cq.TopicModel(6).fit(queries.texts, embeddings=queries.vectors)
+
+
+@pytest.fixture(scope="session")
+def real(data_dir):
+    """Reads a set of short texts, and its vectors."""
+
+    def read(name):
+        table = pd.read_json(data_dir / f"short_texts/{name}.jsonl.gz", lines=True)
+        return table, np.load(data_dir / f"short_texts/{name}.npy")
+
+    return read

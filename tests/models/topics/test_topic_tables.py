@@ -9,7 +9,11 @@ from corexq.inputs import sources
 
 def test_topic_info(corpus, model):
     info = model.topic_info(3)
-    np.testing.assert_allclose(info["share"], model.predict(corpus.texts).mean(0))
+    present = model.predict([text for text in corpus.texts if text])
+    np.testing.assert_allclose(info["share"], present.mean(0))
+    assert (
+        info.attrs["no_topic"] == model.no_topic_share_ == pytest.approx(1 - present.any(1).mean())
+    )
     assert info["top_words"].tolist() == [", ".join(words) for words in model.topic_words(3)]
 
     columns = [corpus.words.index(word) for word in model.topic_words(10)[0]]
@@ -75,6 +79,6 @@ def test_prevalence_by_group_and_by_time(model):
     named = copy.deepcopy(model).rename({space: "space"})
     assert named.prevalence(frame, "shop")["space"].to_dict() == {"a": 0, "b": 1}
     months = named.prevalence(frame["text"], frame["day"], freq="M")["space"]
-    assert months.to_dict() == {pd.Timestamp("2024-01-01"): 0.5, pd.Timestamp("2024-03-01"): 0.5}
+    assert months.to_dict() == {pd.Timestamp("2024-01-01"): 0.5, pd.Timestamp("2024-03-01"): 1}
     with pytest.raises(ValueError, match="1 values for 4 documents"):
         named.prevalence(frame, ["a"])

@@ -1,0 +1,64 @@
+"""Branches for topics that seldom share a document: groups of topics about like things."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize, one_hot
+from torch.special import entr
+
+from corexq.engine.topics.ward import ward
+
+_FEWEST_TO_BRANCH = 6  # fewer can be read at a glance
+
+
+class Subjects(NamedTuple):
+    """What some topics are about."""
+
+    points: Tensor  # (n_topics, n_coordinates) unit rows
+    shares: Tensor  # (n_topics,) of the documents, as their main topic; 0 for a dead topic
+    tcs: Tensor  # (n_topics,)
+
+    def grouped(self, size: int | None) -> Tensor:
+        """(n_topics,) each one's branch, from the largest down, or -1 for a dead topic.
+
+        Unless `size` says, there are as many branches as each has topics, which is easiest to scan.
+        """
+        live, groups = self.shares > 0, torch.full((len(self.shares),), -1)
+        n_live, shares = int(live.sum()), self.shares[live]
+        if size is None and n_live >= _FEWEST_TO_BRANCH:
+            size = round(math.sqrt(n_live))
+        if size and n_live:
+            found = ward(_spectral(self.points[live], shares, size), shares / shares.min(), size)
+            order = found.bincount(shares).argsort(descending=True, stable=True)
+            groups[live] = order.argsort()[found]
+        return groups
+
+    def merged(self, groups: Tensor) -> "Subjects":
+        """What each group is about. Group -1 is left out."""
+        members = one_hot(groups + 1)[:, 1:].T.float()
+        points = normalize(members * self.shares @ self.points)
+        return Subjects(points, members @ self.shares, members.double() @ self.tcs)
+
+    def information(self, groups: Tensor) -> Tensor:
+        """(n_topics,) the MI between having a topic and having its branch."""
+        branch = torch.cat([self.merged(groups).shares, torch.ones(1)])[groups]
+        mis = _entropy(self.shares) - branch * _entropy(self.shares / branch)
+        return mis.clamp(min=0) * (groups >= 0)
+
+
+def _spectral(points: Tensor, shares: Tensor, count: int) -> Tensor:
+    """The topics on the leading axes of their likeness (Ng, Jordan and Weiss, 2001).
+
+    Most topics are about equally far apart, so Ward on the points would only peel off the largest.
+    """
+    likeness = (points @ points.T).clamp(min=1e-3).square() * torch.outer(shares, shares).sqrt()
+    degrees = likeness.fill_diagonal_(0).sum(1).clamp(min=1e-12)
+    values, vectors = torch.linalg.eigh(likeness / torch.outer(degrees, degrees).sqrt())
+    return normalize(vectors[:, -count:] * values[-count:].clamp(min=1e-4).sqrt())
+
+
+def _entropy(shares: Tensor) -> Tensor:
+    shares = shares.clamp(0, 1)
+    return entr(shares) + entr(1 - shares)

@@ -1,0 +1,42 @@
+"""Links, addresses, handles and tags: parts of a text that are not what it says."""
+
+import html
+import re
+
+# Every repeat is bounded or possessive, so that no text takes quadratic time.
+_TAGS = re.compile(
+    r"<(script|style)\b[^<>]{0,500}>(?:[^<]|<(?!/?\1)){0,50000}+</\1\s*>"
+    r"|<!(?:--[^<>]{0,5000}--|doctype[^<>]{0,200})>"
+    r"|</?[a-z][\w:-]{0,30}(?:\s[^<>=]{0,100}=[^<>]{0,2000})?\s{0,5}/?>",
+    re.IGNORECASE,
+)
+_FORUM_TAGS = re.compile(
+    r"\[/?(?:b|i|u|url|img|quote|code|size|color|font|list)(?:=[^\[\]]{0,500})?\]", re.IGNORECASE
+)
+# A link ends at a space, or where a script that is written without spaces goes on.
+_REST_OF_LINK = r"[^\s<>\u2e80-\uffff]*+"
+_LINKS = re.compile(rf"(?:https?://|ftp://|\bwww\.){_REST_OF_LINK}", re.IGNORECASE)
+_BARE_LINKS = re.compile(
+    rf"(?<![\w.-])(?:[a-z\d-]++\.){{1,5}}(?:(?:com|org|edu|gov)\b|(?:ly|co|be|io|me|net)/)"
+    rf"{_REST_OF_LINK}",
+    re.IGNORECASE,
+)
+_ENDINGS = re.compile(r"\.(?:com|org|edu|gov|[a-z]{2,3}/)")
+_ADDRESSES_AND_HANDLES = re.compile(r"(?:\bRT )?(?<![\w.+-])[\w.+-]*+@\w++(?:[.-]\w++)*+", re.ASCII)
+_ENTITY = re.compile(r"&(?:amp;)?(#\d{1,7}|#x[\da-f]{1,6}|[a-z]\w{1,10});", re.IGNORECASE)
+
+
+def without_markup(text: str) -> str:
+    """The text with entities read, and spaces for links, addresses, handles and tags."""
+    # Most texts have none of these, and looking for a character is far quicker than a search.
+    if "&" in text:
+        text = _ENTITY.sub(lambda entity: html.unescape(f"&{entity[1]};"), text)
+    if "<" in text:
+        text = _TAGS.sub(" ", text)
+    if "[/" in text:
+        text = _FORUM_TAGS.sub(" ", text)
+    if "://" in text or "www." in text or "WWW." in text:
+        text = _LINKS.sub(" ", text)
+    if "@" in text:
+        text = _ADDRESSES_AND_HANDLES.sub(" ", text)
+    return _BARE_LINKS.sub(" ", text) if _ENDINGS.search(text) else text
