@@ -21,6 +21,9 @@ from corexq.stream.rows import Rows
 # Every step is soft, so that a small change to the corpus is a small change to the topics.
 _AXIS_SHARPNESS = 10.0
 _PASSES = 5
+# Axes that have not converged depend on the order of the words. Many axes need fewer steps, since
+# the solver's basis grows by all of them each time.
+_SOLVER_STEPS, _SOLVER_BASIS = (4, 8), 1_000
 
 
 def from_words(
