@@ -54,7 +54,13 @@ def run(options: Namespace) -> None:
 def read_documents(options: Namespace, usual: dict[str, Any] | None = None) -> Corpus:
     """Read the command's documents, and say what was inferred."""
     corpus = read_corpus(
-        options.file, options.text_column, options.id_column, options.encoding, options.sheet, usual
+        options.file,
+        options.text_column,
+        options.id_column,
+        options.encoding,
+        options.sheet,
+        usual,
+        options.keep,
     )
     n_blank = sum(map(_count_blank, parts_of(corpus.texts)))
     blank = f" ({n_blank:,} blank)" if n_blank else ""
@@ -64,7 +70,14 @@ def read_documents(options: Namespace, usual: dict[str, Any] | None = None) -> C
 
 def write_document_scores(model: Any, corpus: Corpus, path: Path) -> None:
     """Write each document's ID and scores."""
-    write_scores(model, corpus.table, itemgetter(corpus.text_column), corpus.id_column, path)
+    write_scores(
+        model,
+        corpus.table,
+        itemgetter(corpus.text_column),
+        corpus.id_column,
+        path,
+        kept=corpus.kept,
+    )
 
 
 def _count_blank(texts: pd.DataFrame) -> int:

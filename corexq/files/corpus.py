@@ -2,19 +2,21 @@
 
 import json
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from corexq.common.personal import is_personal
+from corexq.common.platforms import platform_columns
 from corexq.common.roles import find_id_column
-from corexq.files.names import find_name, match_names
+from corexq.files.names import find_name, match_names, select_columns
 from corexq.files.notes import Notes, listing
 from corexq.files.parquet import PARQUET_SUFFIXES, parquet_files
-from corexq.files.spss import SPSS_SUFFIXES
-from corexq.files.streams import Table, first_rows
+from corexq.files.spss import LABELLED_SUFFIXES
+from corexq.files.streams import Table, first_rows, with_skipped_rows
 from corexq.files.tables import JSON_SUFFIXES, can_stream, open_rows, read_grid, read_table
 from corexq.files.text import FilePath, read_text, suffix_of, visible_files
 
@@ -29,6 +31,7 @@ class Corpus:
     text_column: str
     id_column: str | None
     notes: list[str]
+    kept: list[str] = field(default_factory=list)  # to copy into the scores
 
     @property
     def texts(self) -> Table:
@@ -43,6 +46,7 @@ def read_corpus(
     encoding: str | None = None,
     sheet: str | None = None,
     usual: Mapping[str, str | None] | None = None,
+    keep: Sequence[str] = (),
 ) -> Corpus:
     """Read a folder of text files, a .txt file with a document per line, or a table.
 
@@ -64,8 +68,9 @@ def read_corpus(
         raise ValueError(f"The column {name!r} of {path} holds numbers, not documents.")
     id_column = id_column or usual_id
     ids = find_name(id_column, frame.columns) if id_column else find_id_column(frame, [name])
-    kept = [column for column in frame.columns if column in (name, ids)]
-    return Corpus(table[kept], name, ids, notes.sentences())
+    kept = select_columns(keep, list(frame.columns))
+    read = [column for column in frame.columns if column in (name, ids, *kept)]
+    return Corpus(table[read], name, ids, notes.sentences(), kept)
 
 
 def split_lines(text: str) -> list[str]:
@@ -82,14 +87,15 @@ def _read_records(
         return _read_folder(place, encoding, notes)
     if can_stream(path):
         return open_rows(path, first_row=1)
-    if suffix in SPSS_SUFFIXES:
+    if suffix in LABELLED_SUFFIXES:
         return read_table(path, encoding)
     if suffix in JSON_SUFFIXES:
         return _read_json(path, encoding, notes)
     if suffix in _TEXT_SUFFIXES and text_column is None:
         return pd.DataFrame({"text": split_lines(read_text(path, encoding, notes))}, dtype=object)
     grid = read_grid(path, notes, encoding, sheet)
-    return pd.DataFrame({name: cells.column().to_pandas() for name, cells in grid.columns.items()})
+    frame = pd.DataFrame({name: cells.column().to_pandas() for name, cells in grid.columns.items()})
+    return with_skipped_rows(frame, grid.skipped)
 
 
 def _is_parquet_folder(folder: Path) -> bool:
@@ -116,18 +122,41 @@ def _read_folder(folder: Path, encoding: str | None, notes: Notes) -> pd.DataFra
 
 def _read_json(path: FilePath, encoding: str | None, notes: Notes) -> pd.DataFrame:
     text = read_text(path, encoding, notes)
-    is_array = text.lstrip().startswith("[")
+    lines = split_lines(text)
+    # One value may span many lines. In JSON Lines, the first line is a whole value.
+    first_line = text.strip().partition("\n")[0].strip()
+    is_whole = first_line.startswith("[") or not first_line.endswith(("}", '"'))
     records: list[Any] = []
-    for offset, line in enumerate([text] if is_array else split_lines(text)):
+    for offset, line in enumerate([text] if is_whole else lines):
         try:
-            records += json.loads(line) if is_array else [json.loads(line)] if line.strip() else []
+            records += [json.loads(line)] if line.strip() else []
         except json.JSONDecodeError as error:
             raise ValueError(
                 f"{path}, line {offset + error.lineno}: not valid JSON ({error.msg})."
             ) from error
+    if len(records) == 1 and (isinstance(records[0], list) or suffix_of(path) == ".json"):
+        records = _records_in(records[0])
     rows = [record if isinstance(record, dict) else {"text": record} for record in records]
     # A list of paragraphs is one document.
     return pd.DataFrame(rows, dtype=object).map(_flatten)
+
+
+def _records_in(value: Any) -> list[Any]:
+    """The rows of a JSON value: an array, one under a key, or a table as pandas writes it."""
+    if not isinstance(value, dict):
+        return value if isinstance(value, list) else [value]
+    if {"columns", "data"} <= value.keys():
+        return [dict(zip(value["columns"], row, strict=False)) for row in value["data"]]
+    if value and all(isinstance(part, dict) for part in value.values()):
+        table = pd.DataFrame(value, dtype=object)
+        is_by_row = len(table.columns) > len(table) and not table.index.str.isdigit().all()
+        return (table.T if is_by_row else table).to_dict("records")
+    arrays = {key: part for key, part in value.items() if isinstance(part, list)}
+    if len(arrays) == len(value) > 1 and len(set(map(len, arrays.values()))) == 1:
+        return pd.DataFrame(arrays, dtype=object).to_dict("records")
+    if arrays:
+        return max(arrays.values(), key=len)
+    return list(value.values()) if all(map(str.isdigit, value)) else [value]
 
 
 def _flatten(value: Any) -> Any:
@@ -139,9 +168,11 @@ def _flatten(value: Any) -> Any:
 def _text_column(frame: pd.DataFrame, wanted: str | None, notes: Notes) -> str:
     if wanted is not None or "text" in map(str.casefold, frame.columns):
         return find_name(wanted or "text", frame.columns)
+    recorded = platform_columns(frame.columns)
     lengths = {  # the first rows are enough to tell documents from labels
         name: sum(len(cell) for cell in set(column.iloc[:2000]) if _has_letters(cell))
         for name, column in frame.items()
+        if name not in recorded and not _tells_who(column)
     }
     if not any(lengths.values()):
         raise ValueError(f"None of the columns holds text: {listing(list(frame.columns))}.")
@@ -149,6 +180,12 @@ def _text_column(frame: pd.DataFrame, wanted: str | None, notes: Notes) -> str:
     if len(lengths) > 1:
         notes.add(f'The documents are in "{name}", the column with the most text.')
     return name
+
+
+def _tells_who(column: pd.Series) -> bool:
+    """Documents may quote an address, but they are more than one."""
+    texts = [cell for cell in set(column.iloc[:200]) if isinstance(cell, str)]
+    return is_personal(column.name, texts) and all(len(text.split()) < 6 for text in texts)
 
 
 def _has_letters(cell: object) -> bool:

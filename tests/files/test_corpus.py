@@ -73,3 +73,21 @@ def test_one_column_of_prose_is_read_whole(tmp_path, header):
     texts = ["Late, cold and dear", "It was all fine", "Good food, bad service, rude staff"] * 3
     (tmp_path / "a.csv").write_text("\n".join(header + texts))
     assert read_corpus(tmp_path / "a.csv").texts.iloc[:, 0].tolist() == texts
+
+
+@pytest.mark.parametrize("orient", ["columns", "index", "split", "table", "records", "data"])
+@pytest.mark.parametrize("indent", [None, 2])
+def test_json_as_programs_write_it(tmp_path, orient, indent):
+    frame = pd.DataFrame({"n": range(12), "text": [f"post, number {n}" for n in range(12)]})
+    text = frame.to_json(orient=orient.replace("data", "records"), indent=indent)
+    (tmp_path / "a.json").write_text(f'{{"data": {text}}}' if orient == "data" else text)
+    assert read_corpus(tmp_path / "a.json").texts["text"].tolist() == frame["text"].tolist()
+
+
+def test_addresses_are_neither_documents_nor_ids_unless_kept(tmp_path):
+    rows = [
+        f"someone.with.a.long.name{n}@example.org,{'good' if n % 2 else 'bad'}" for n in range(9)
+    ]
+    (tmp_path / "a.csv").write_text("\n".join(["Email Address,Why?", *rows]))
+    assert list(read_corpus(tmp_path / "a.csv").table) == ["Why?"]
+    assert read_corpus(tmp_path / "a.csv", keep=["email*"]).kept == ["Email Address"]
