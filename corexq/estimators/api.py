@@ -70,7 +70,8 @@ def mutual_information(
         Seeds tie-breaking, training and shuffles.
     n_shuffles : int, default=0
         How many permutations to run for `p_value`. Each costs one more estimate, and the test
-        assumes independent rows.
+        assumes independent rows. Where they cannot account for `given`, there is no `p_value` and
+        `untestable` says why.
 
     Returns
     -------

@@ -149,6 +149,17 @@ class Estimator(ABC):
             return self.measure(question.variables, question.given, rng).value
         return estimate.value
 
+    def shuffled_values(
+        self, question: Conditioned, strata: np.ndarray, n_shuffles: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """The values with all variables but the first shuffled inside the strata."""
+        first, *others = question.variables
+        values = []
+        for _ in range(n_shuffles):
+            shuffled = [take(variable, shuffle_within(strata, rng)) for variable in others]
+            values.append(self.measure([first, *shuffled], question.given, rng).value)
+        return np.array(values) + question.allowance
+
     def measure_entropy(self, x: Variable, given: Variable, rng: np.random.Generator) -> Estimate:
         """The entropy of a variable with clean rows. It has no columns if it was constant."""
         raise ValueError(f"The {self.name!r} estimator cannot estimate entropy; use {GENERAL}")
@@ -251,12 +262,8 @@ class Estimator(ABC):
         strata = similar_rows(question.given, counts.n_rows)
         if np.sum(cell_sizes(strata) > 1) < self.min_rows / 2:
             return replace(estimate, untestable="hardly any rows agree in what is given")
-        first, *others = question.variables
-        observed, nulls = estimator.statistic(estimate, question, rng), []
-        for _ in range(n_shuffles):
-            shuffled = [take(variable, shuffle_within(strata, rng)) for variable in others]
-            null = estimator.measure([first, *shuffled], question.given, rng)
-            nulls.append(null.value + question.allowance)
+        observed = estimator.statistic(estimate, question, rng)
+        nulls = estimator.shuffled_values(question, strata, n_shuffles, rng)
         p_value = permutation_p_value(reaches(nulls, observed).sum(), n_shuffles)
         return replace(estimate, p_value=float(p_value))
 

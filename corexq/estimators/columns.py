@@ -11,8 +11,9 @@ from corexq.common.binning import mid_quantiles
 from corexq.estimators.linear import standardise
 
 FEW_LEVELS = 20  # covers rating scales; also the rows per level that make counting safe
-# A Gaussian sample's squared gaps to its normal scores add up to about 2.5, whatever its size.
-_NORMAL_GAP = 9
+# What a Gaussian sample's squared gaps to its normal scores add up to, almost whatever its size:
+# as a rule, and hardly ever.
+RANK_NOISE, _NORMAL_GAP = 2.5, 9
 _MOST_CATEGORIES = 100  # each is a feature to be weighted, so the rare ones are left out
 
 

@@ -9,14 +9,17 @@ import numpy as np
 
 from corexq.estimators.base import Estimator, TooFewRowsError
 from corexq.estimators.columns import Variable, flatten, take
+from corexq.estimators.conditioning.adjustment import Conditioned
 from corexq.estimators.gaussian import Gaussian
 from corexq.estimators.ksg import KSG, NEIGHBOUR_COLUMNS
 from corexq.estimators.mixture.estimator import Mixture
 from corexq.estimators.reductions import Blocks, Chain, Projections, Radii, linked_columns, radius
 from corexq.estimators.result import Estimate
+from corexq.estimators.shuffles import similar_rows
 
 _ROWS_FOR_A_CRITIC = 500  # with fewer, it overfits before it learns
 _WIDE_ROWS = 2000  # for neighbours among many columns, where a search visits every row
+_SHUFFLES = 16  # give a standard error to about a fifth
 # Standard errors. A candidate must be clear of 0, so that the best of several is 0 for independent
 # data, and ahead of the leader, so that it is not chosen for its luck.
 _CLEAR, _AHEAD = 4, 1
@@ -117,8 +120,17 @@ class Contest:
         if self._is_wide and leader.estimate.value < np.log(self._n_rows) / 2:
             neighbours = self._run(_WideNeighbours())
             # Strongly correlated columns inflate it, so it must find far more than the others.
-            if neighbours.estimate.value > 2 * leader.estimate.value:
-                yield neighbours
+            if neighbours.is_clear and neighbours.estimate.value > 2 * leader.estimate.value:
+                yield self._with_shuffled_error(neighbours)
+
+    def _with_shuffled_error(self, candidate: Candidate) -> Candidate:
+        """Among many columns a few rows are everyone's neighbours, which KSG's error leaves out."""
+        estimator, estimate = candidate
+        question = Conditioned(self.variables, self.given)
+        strata = similar_rows(self.given, self._n_rows)
+        nulls = estimator.shuffled_values(question, strata, _SHUFFLES, self.rng)
+        error = max(float(np.sqrt(np.mean(nulls**2))), estimate.stderr or 0.0)
+        return Candidate(estimator, replace(estimate, stderr=error))
 
 
 @dataclass(frozen=True)

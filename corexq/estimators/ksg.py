@@ -39,7 +39,8 @@ class KSG(Estimator):
     """Mutual information from distances to the k-th neighbour, among the ranks of each column.
 
     With `given` it is Frenzel and Pompe's estimator, and with a discrete variable it is Ross's.
-    Its entropy is Kozachenko and Leonenko's.
+    Several continuous `given` columns are first regressed out. Its entropy is Kozachenko and
+    Leonenko's.
 
     Parameters
     ----------

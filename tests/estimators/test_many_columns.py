@@ -142,3 +142,19 @@ def test_a_spiral_is_left_to_the_critic(data_dir):
     estimate = cq.mutual_information(task["x"][:2500], task["y"][:2500])
     assert (estimate.estimator, estimate.lower_bound) == ("nce", True)
     assert 0.75 < estimate.value / task["truth"] < 1.05
+
+
+def test_a_blend_of_skewed_sources_stays_under_the_truth(rng):
+    x, noise = rng.exponential(size=(2000, 10)), stats.norm(scale=0.3)
+    y = x + noise.rvs(x.shape, random_state=rng)
+    truth = 10 * (stats.exponnorm(1 / 0.3, scale=0.3).entropy() - noise.entropy())
+    estimate = Mixture(1).estimate(x @ rng.normal(size=(10, 10)), y @ rng.normal(size=(10, 10)))
+    assert estimate.lower_bound and 0.85 * truth < estimate.value < 1.02 * truth
+
+
+def test_ranks_that_blur_a_thin_direction_give_only_a_bound(rng):
+    x, y, truth = correlated_gaussians(1500, 0.8, 10)
+    x = x[:, :1] + 0.01 * np.c_[np.zeros(1500), x[:, 1:]]
+    assert Mixture(1).estimate(x, y).value == pytest.approx(truth, rel=0.05)
+    estimate = Mixture(1).estimate(np.exp(x), y)
+    assert estimate.lower_bound and estimate.value < truth

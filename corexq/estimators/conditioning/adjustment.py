@@ -22,18 +22,10 @@ import numpy as np
 
 from corexq.estimators.columns import FEW_LEVELS, Column, Variable, flatten, joint_codes
 from corexq.estimators.conditioning.leak import measure_leak
-from corexq.estimators.conditioning.regression import (
-    ROWS_PER_TERM,
-    joint_basis,
-    select_terms,
-)
+from corexq.estimators.conditioning.regression import ROWS_PER_TERM, joint_basis, select_terms
 from corexq.estimators.conditioning.responses import fit_mean, in_order_of
 from corexq.estimators.conditioning.terms import Terms
-from corexq.estimators.linear import (
-    log_size,
-    regress_out,
-    standardise,
-)
+from corexq.estimators.linear import log_size, regress_out, standardise
 
 FEW_COLUMNS = 3  # in the variables together; neighbours lose little among so few
 _HELD_FIXED = 3  # continuous columns that neighbours can still hold about fixed

@@ -1,11 +1,14 @@
 """Whether a mixture describes the rows well enough for its information to be theirs."""
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
 from scipy import stats
 from scipy.spatial.distance import cdist
 
+from corexq.estimators.columns import RANK_NOISE, Variable
+from corexq.estimators.linear import log_stretch
 from corexq.estimators.mixture.density import Density, log_sum_exp
 from corexq.estimators.screen import pair_evidence
 
@@ -13,6 +16,8 @@ _LEVEL = 0.001  # of the test of distances, so that a true model is seldom doubt
 # Many overlapping components are tiles on a curved density, and their errors hide each other.
 _MOST_OVERLAPPING, _SEPARATE = 3, 0.9
 _MOST_CELLS = 4e6  # pairs of rows times components, which bounds time and memory
+_BLUR = 0.1  # of what the other columns leave of one, at which it loses 0.05 nats
+_ICA_STEPS = 50  # real sources are found in far fewer, and Gaussian ones never
 _MOST_SCORED = 400  # rows; a misfit worth correcting shows in that many
 
 
@@ -41,6 +46,13 @@ def fits(density: Density, points: np.ndarray, rng: np.random.Generator) -> bool
     return not np.any(pair_evidence(white) > 0)
 
 
+def blurred_by_ranks(density: Density, points: np.ndarray, columns: Variable) -> bool:
+    """Whether the noise in normal scores is felt beside the density's thinnest directions."""
+    ranked = [np.array_equal(own, c.scores) for own, c in zip(points.T, columns, strict=True)]
+    precisions = np.diagonal(np.linalg.inv(density.scatters), axis1=1, axis2=2).mean(axis=0)
+    return bool(RANK_NOISE / len(points) * precisions[ranked].max(initial=0) > _BLUR)
+
+
 def margin_excess(
     density: Density, scored: np.ndarray, others: np.ndarray, parts: Sequence[np.ndarray]
 ) -> float:
@@ -64,6 +76,29 @@ def margin_excess(
         averaged = log_sum_exp(conditional) - np.log(len(others))
         gaps.append(float(np.mean(averaged - density.margin(part).log_density(scored[:, part]))))
     return max(gaps)
+
+
+def source_excess(
+    density: Density, scored: np.ndarray, others: np.ndarray, parts: Sequence[np.ndarray]
+) -> float:
+    """The same as `margin_excess`, where independent components give the second density.
+
+    It works at any strength of dependence, but only for linear blends of sources that are not
+    Gaussian. One right margin makes a bound, so the smaller gap is enough.
+    """
+    # Slow to import, and seldom needed.
+    from sklearn.decomposition import FastICA
+    from sklearn.exceptions import ConvergenceWarning
+
+    gaps = []
+    for part in parts:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)  # any rotation gives a density
+            ica = FastICA(max_iter=_ICA_STEPS, random_state=0).fit(others[:, part])
+        entropy = log_stretch(ica.transform(scored[:, part])).sum()
+        entropy -= np.linalg.slogdet(ica.components_)[1]
+        gaps.append(float(-density.margin(part).log_density(scored[:, part]).mean() - entropy))
+    return max(0.0, min(gaps))
 
 
 def _log_density_of_pairs(

@@ -12,7 +12,7 @@ from corexq.estimators.base import Estimator, TooFewRowsError, standard_error
 from corexq.estimators.columns import Column, Variable, flatten, joint_codes, take
 from corexq.estimators.conditioning.adjustment import Conditioned, adjust
 from corexq.estimators.linear import log_det_bias, log_stretch
-from corexq.estimators.mixture.checks import fits, margin_excess
+from corexq.estimators.mixture.checks import blurred_by_ranks, fits, margin_excess, source_excess
 from corexq.estimators.mixture.density import FLOOR, Density
 from corexq.estimators.mixture.search import SIZES, Choice, Fitter, Shape, best_shape
 from corexq.estimators.result import Estimate
@@ -86,7 +86,8 @@ class Mixture(Estimator):
         densities = [choice.density, *(Fitter(points[rows]).fit(shape) for rows, _ in folds[1:])]
         # Ties are spread at random, and no smooth density holds all that the steps say.
         smooth = not any(column.has_point_masses for column in columns)
-        trusted = smooth and fits(choice.density, points[folds[0][0]], rng)
+        sharp = not blurred_by_ranks(choice.density, points, columns)
+        trusted = smooth and sharp and fits(choice.density, points[folds[0][0]], rng)
         estimate = _Split(parts, condition).estimate(points, folds, densities, shape, trusted)
         return replace(self, n_components=shape.size, tied=shape.tied), estimate
 
@@ -156,7 +157,7 @@ class _Split:
         stderr = standard_error(pointwise) if trusted else None
         if not trusted:
             for density, (training, held_out) in zip(densities, folds, strict=True):
-                excess.append(self._excess(density, points[held_out], points[training]))
+                excess.append(self._excess(density, points[held_out], points[training], value))
             value -= float(np.mean(excess))
         if value < self._chance(len(points), shape):
             return Estimate(0.0, Mixture.name, lower_bound=True)
@@ -173,10 +174,15 @@ class _Split:
             ratio += (len(self.parts) - 1) * log_margin(self.condition)
         return ratio
 
-    def _excess(self, density: Density, scored: np.ndarray, others: np.ndarray) -> float:
+    def _excess(
+        self, density: Density, scored: np.ndarray, others: np.ndarray, value: float
+    ) -> float:
         """What the margins' misfit adds. A single column's entropy is known from its gaps."""
         if len(self.parts) == 2:
-            return margin_excess(density, scored, others, self.parts)
+            excess = margin_excess(density, scored, others, self.parts)
+            if value > np.log(len(others)) / 2:  # where that check starts to lose its sight
+                excess = max(excess, source_excess(density, scored, others, self.parts))
+            return excess
         both = np.vstack([scored, others])
         alone = [density.margin(part).log_density(both[:, part]).mean() for part in self.parts]
         return max(0.0, float(-np.sum(alone) - log_stretch(both[:, np.hstack(self.parts)]).sum()))

@@ -58,14 +58,15 @@ def transfer_entropy(
     trials : array-like, optional
         A label per step. No past reaches from one trial into another.
     estimator : str or estimator, default="auto"
-        "auto", "plugin", "gaussian", "ksg", or a configured one of these.
+        "auto", "plugin", "gaussian", "ksg", "mixture", or a configured one of these.
     random_state : int, Generator or None, default=0
         Seeds tie-breaking and the surrogates.
 
     Returns
     -------
     Influence
-        The value in nats, with its p-value and the band of the surrogates' values.
+        The value in nats, with its p-value and the band of the surrogates' values. Where the steps
+        cannot support a test, `untestable` says why.
 
     References
     ----------
