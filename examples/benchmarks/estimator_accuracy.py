@@ -41,7 +41,7 @@ def main() -> None:
     for d in (2, 5, 10):
         trained(f"rho 0.8, d = {d}", partial(correlated_gaussians, 3000, 0.8, d), ["nce", "nes"])
     hidden = partial(correlated_gaussians, 10_000, [0.8] * 2 + [0] * 23, 25)
-    trained("two pairs among 25 + 25 columns, 10,000 rows", hidden, ["auto"])
+    trained("two pairs among 25 + 25 columns, 10,000 rows", hidden, ["nce"])
     for d in (1, 40):
         trained(f"independent, d = {d}", partial(correlated_gaussians, 3000, 0, d), VARIATIONAL)
     trained("rho 0.8, d = 10", partial(correlated_gaussians, 3000, 0.8, 10), VARIATIONAL[2:5])
