@@ -80,7 +80,7 @@ class Tree:
     ----------
     levels : tuple of tuple of Node
         Level 0 holds the columns or words, and level n the factors of layer n. A word that is
-        anchored in several topics has one node for each.
+        in several topics has one node for each.
     leaves : {"columns", "words"}
     extra_edges : tuple of ExtraEdge
 

@@ -65,10 +65,10 @@ class Measures(NamedTuple):
 
 def ranked_words(layer: TopicLayer) -> list[np.ndarray]:
     """Each topic's words as columns: its anchors, then the others, each by falling MI."""
-    ranked, anchors, parents = [], layer.anchors.numpy(), layer.parents.numpy()
+    ranked, anchors, members = [], layer.anchors.numpy(), layer.members.numpy()
     for topic, mi in enumerate(layer.mis.numpy().T):
         own = anchors[anchors[:, 1] == topic, 0]
-        others = np.setdiff1d(np.flatnonzero(parents == topic), own)
+        others = np.setdiff1d(np.flatnonzero(members[:, topic]), own)
         parts = [words[np.argsort(-mi[words], kind="stable")] for words in (own, others)]
         ranked.append(np.concatenate(parts))
     return ranked

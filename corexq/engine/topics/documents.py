@@ -14,6 +14,7 @@ from corexq.stream.hashing import hash_dense_rows, scramble
 
 # Distinct words, on average. That is two or three sentences, which seldom change their subject.
 SHORT_DOCUMENT = 25
+_SUMS = 16  # of runs of dimensions, which tell vectors apart at a fraction of the cost
 _LOW_BITS = np.uint64(2**32 - 1)
 
 
@@ -65,7 +66,11 @@ class Documents(Batch):
             return hashes
         # Vectors set the order, since one new word changes the hash of every row of words. They
         # are rounded, since an embedder's last digits depend on which texts it was given together.
-        leading = hash_dense_rows(self.beside["vectors"].round(2), seed)
+        vectors = self.beside["vectors"]
+        sums = np.add.reduceat(
+            vectors, range(0, vectors.shape[1], -(-vectors.shape[1] // _SUMS)), 1
+        )
+        leading = hash_dense_rows(sums.round(2), seed)
         return leading & ~_LOW_BITS | hashes & _LOW_BITS
 
     def with_beside(self, **arrays: np.ndarray) -> "Documents":

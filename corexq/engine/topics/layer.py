@@ -37,6 +37,11 @@ class TopicLayer:
         return pad(self.owners, (0, 1), value=-1)[self.parts.parents]
 
     @property
+    def members(self) -> Tensor:
+        """(n_words, n_topics) True for the words that describe a topic."""
+        return self.totals(self.parts.members.float()) > 0
+
+    @property
     def mis(self) -> Tensor:
         """(n_words, n_topics) a word's most information about any part of the topic."""
         return self._most(self.parts.mis, torch.zeros(len(self.parts.mis), 1))

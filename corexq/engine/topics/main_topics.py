@@ -18,6 +18,7 @@ from corexq.engine.topics.space import Space
 from corexq.stream.rows import Rows, add
 
 _BLOCK_CELLS = 1_000_000  # of words by topics, so that a block stays in the cache
+_SHARED_WORD = 0.5  # of the MI of a topic's best word: a reader would miss a word this telling
 _SECOND_TOPIC_COST = 2.0  # nats: most short texts have one subject
 # The share of unknown words in a text on another subject.
 _FOREIGN_UNKNOWN = 0.6
@@ -52,8 +53,12 @@ class MainTopics:
 
     @cached_property
     def parents(self) -> Tensor:
-        claims = TopicFamily(self.guidance, given_length=True).claims(self.sums)
-        return pad(claims, (1, 0)).argmax(1) - 1
+        return pad(self._claims, (1, 0)).argmax(1) - 1
+
+    @property
+    def members(self) -> Tensor:
+        is_own = self.parents[:, None] == torch.arange(self._claims.shape[1])
+        return is_own | (self._claims > _SHARED_WORD * self._claims.amax(0))
 
     @cached_property
     def mis(self) -> Tensor:
@@ -124,6 +129,10 @@ class MainTopics:
         scores = self.evidence.of(self.space.projected(old)) - self._strangeness(old)[:, None]
         posterior = chances(scores) * (scores.amax(1, keepdim=True) > 0)
         return MixtureStats.of(self.space.projected(new), posterior)
+
+    @cached_property
+    def _claims(self) -> Tensor:
+        return TopicFamily(self.guidance, given_length=True).claims(self.sums)
 
     @cached_property
     def _word_lifts(self) -> Tensor:

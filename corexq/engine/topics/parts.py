@@ -35,6 +35,10 @@ class Parts(Protocol):
         """(n_words,) the part that says most about each word, or -1."""
 
     @property
+    def members(self) -> Tensor:
+        """(n_words, n_parts) True for a part's own words, and those that it shares with others."""
+
+    @property
     def mis(self) -> Tensor:
         """(n_words, n_parts)"""
 

@@ -15,7 +15,7 @@ _SEARCH_AXES = 128  # enough to find near neighbours
 _NEIGHBOURS = 15  # UMAP's default
 # Neighbours are looked for among this many documents, which keeps the cost linear.
 _REFERENCES = 8_192
-_BLOCK = 1_024  # documents whose similarities are held at once
+_BLOCK = 256  # documents whose similarities stay in the cache
 _TESTED = 1_000  # documents that show whether vectors are noise
 _LANDMARK_PASSES = 3
 _DOCUMENTS_PER_LANDMARK = 4  # with fewer, a landmark is one document and not a subject

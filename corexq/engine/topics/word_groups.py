@@ -44,6 +44,10 @@ class WordGroups:
         return self.params.parents
 
     @property
+    def members(self) -> Tensor:
+        return self.parents[:, None] == torch.arange(len(self.scorer.bias))
+
+    @property
     def n_dimensions(self) -> int:
         return 0
 

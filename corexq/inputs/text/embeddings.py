@@ -78,11 +78,12 @@ def unit_vectors(chunk: Chunk, given: np.ndarray, n_dimensions: int | None) -> n
         )
     for row in np.flatnonzero(~np.isfinite(vectors).all(1))[:1]:
         raise ValueError(f"embeddings must be finite, but {chunk.row_name(row)} has NaN or inf.")
-    lengths = np.linalg.norm(vectors, axis=1)
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
     has_vector = lengths > 0
     if holds_texts(chunk.data):
         has_vector &= are_answered(texts_of(chunk))
-    return (vectors / np.where(has_vector, lengths, np.inf)[:, None]).astype(np.float32)
+    vectors /= np.where(has_vector, lengths, np.inf)[:, None]
+    return vectors.astype(np.float32)
 
 
 def _as_matrix(chunk: Chunk, given: np.ndarray) -> np.ndarray:

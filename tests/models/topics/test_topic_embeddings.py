@@ -29,7 +29,14 @@ def test_vectors_of_noise_leave_it_to_the_words(queries, spread):
 
 def test_topics_keep_their_words_and_explanations(queries, embedded):
     lost = queries.topic_of(embedded, "lost", embeddings=queries.vectors)
-    assert set(embedded.topic_words(5)[lost]) == {"lost", "stolen", "missing", "wallet", "thief"}
+    assert set(embedded.topic_words(6)[lost]) == {
+        "card",
+        "lost",
+        "stolen",
+        "missing",
+        "wallet",
+        "thief",
+    }
     assert embedded.score(queries.texts) == pytest.approx(embedded.tc_, rel=1e-4)
     text, vector = queries.texts.iloc[0], queries.vectors[0]
     table = embedded.explain(text, embeddings=vector)
