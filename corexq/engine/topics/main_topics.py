@@ -169,13 +169,14 @@ class MainTopics:
 
     def _strangeness(self, batch: Documents) -> Tensor:
         """(n_documents,) the log-odds, if above 0, that a text is on another subject."""
-        if len(self.space.landmarks):
-            return self.space.strangeness(batch)
-        if "unknown" not in batch.beside or self.unknown_rate >= _FOREIGN_UNKNOWN:
-            return torch.zeros_like(batch.weight)
-        unknown = torch.as_tensor(batch.beside["unknown"]).to(batch.weight)
-        odds = unknown * math.log(_FOREIGN_UNKNOWN / self.unknown_rate)
-        return _FOREIGN_WEIGHT * (odds + batch.times(self._foreign_odds)[:, 0]).clamp(min=0)
+        odds = torch.zeros_like(batch.weight)
+        if "unknown" in batch.beside and self.unknown_rate < _FOREIGN_UNKNOWN:
+            unknown = torch.as_tensor(batch.beside["unknown"]).to(odds)
+            odds += unknown * math.log(_FOREIGN_UNKNOWN / self.unknown_rate)
+            odds += batch.times(self._foreign_odds)[:, 0]
+        if len(self.space.landmarks):  # a vector well inside the corpus outweighs unknown words
+            return (odds + self.space.strangeness(batch)).clamp(min=0)
+        return _FOREIGN_WEIGHT * odds.clamp(min=0)
 
     @cached_property
     def _foreign_odds(self) -> Tensor:

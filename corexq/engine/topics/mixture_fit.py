@@ -85,7 +85,7 @@ def search_mixture(
 
 def pruned(drawn: Documents, parts: MainTopics, of_blends: bool = False) -> MainTopics:
     """The topics without copies and, if asked, without blends of others."""
-    family, rows = parts.family, Rows.of(*parts.space.projected(drawn).pieces())
+    family, rows = parts.family, Rows.of(*drawn.pieces()).map(parts.space.projected)
     while True:
         if (groups := copies(family, parts.stats)) is not None:
             stats = parts.stats.merged(groups)

@@ -22,7 +22,7 @@ _DOCUMENTS_PER_LANDMARK = 4  # with fewer, a landmark is one document and not a 
 # Nats per unit of cosine. Sentence embedders are trained at about 20, and centring lowers cosines.
 SHARPNESS = 25.0
 _CLUSTER_SHARPNESS = 30.0  # smoothed points lie closer together
-_STRANGE_SHARE = 0.03  # of the corpus's own documents, which are farthest from any landmark
+_STRANGE_SHARE = 0.05  # of the corpus's own documents, which are farthest from any landmark
 _STRANGE_SLOPE = 5 * SHARPNESS  # steep enough to outweigh a chance likeness to some topic
 
 
@@ -71,9 +71,9 @@ class Space(NamedTuple):
         return self._replace(landmarks=landmarks[totals.any(1)], reach=torch.tensor(reach))
 
     def strangeness(self, batch: Documents) -> Tensor:
-        """(n_documents,) the nats against every topic, for a vector far from the whole corpus."""
+        """(n_documents,) the log-odds that a vector is not of this corpus."""
         nearness = (batch.vectors @ self.landmarks.to(batch.vectors).T).amax(1)
-        return _STRANGE_SLOPE * (float(self.reach) - nearness).clamp(min=0) * batch.is_filled
+        return _STRANGE_SLOPE * (float(self.reach) - nearness) * (batch.vectors != 0).any(1)
 
 
 def neighbours(points: Tensor, n_topics: int) -> Tensor:
