@@ -66,9 +66,11 @@ class Space(NamedTuple):
         # A new document is no part of its landmark, so leave each one out of its own.
         others = normalize(totals[members] - vectors * weights.clamp(max=1)[:, None], eps=1e-3)
         nearness[torch.arange(len(members)), members] = (vectors * others).sum(1)
-        best = nearness.amax(1).numpy()
+        # The model is saved, and a landmark of one document would give that document away.
+        is_shared = members.bincount() > 1
+        best = nearness.masked_fill_(~is_shared, -1).amax(1).numpy()
         reach = np.quantile(best, _STRANGE_SHARE, weights=weights.numpy(), method="inverted_cdf")
-        return self._replace(landmarks=landmarks[totals.any(1)], reach=torch.tensor(reach))
+        return self._replace(landmarks=landmarks[is_shared], reach=torch.tensor(reach))
 
     def strangeness(self, batch: Documents) -> Tensor:
         """(n_documents,) the log-odds that a vector is not of this corpus."""
