@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from corexq.stream.hashing import hash_sparse_rows
+from corexq.stream.threads import threads_for
 
 # Products add in float32 within a batch, so its length bounds their rounding error.
 MAX_BATCH_ROWS = 32_768
@@ -53,14 +54,15 @@ class _Bags(NamedTuple):
         dense = dense.to(self.indices.device, torch.float32).contiguous()
         if dense.numel() == 0:
             return dense.new_zeros(len(self.offsets) - 1, dense.shape[1])
-        return embedding_bag(
-            self.indices,
-            dense,
-            self.offsets,
-            mode="sum",
-            per_sample_weights=self.values,
-            include_last_offset=True,
-        )
+        with threads_for(len(self.indices) * dense.shape[1]):
+            return embedding_bag(
+                self.indices,
+                dense,
+                self.offsets,
+                mode="sum",
+                per_sample_weights=self.values,
+                include_last_offset=True,
+            )
 
 
 class Batch:

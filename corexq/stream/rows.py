@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from typing import Any, Generic, TypeVar
 
+from corexq.stream.threads import in_parallel, sparing_threads
+
 Part = TypeVar("Part")
 Result = TypeVar("Result")
 
@@ -58,7 +60,8 @@ class Rows(Generic[Part]):
         *args: Any,
     ) -> Result:
         """Combine `function(part, *args)` over the parts; `combine` must be associative."""
-        return reduce(combine, self.map(function, *args))
+        with sparing_threads():
+            return reduce(combine, in_parallel(lambda part: function(part, *args), self))
 
     def sum(self, function: Callable[..., Result], *args: Any) -> Result:
         """Add `function(part, *args)` over the parts."""
