@@ -13,6 +13,7 @@ _HOMES = {
     "TopicModel": "models.topics",
     "load": "models.persistence",
     "stability": "models.resampling",
+    "check_key": "models.key_checking",
     "read_table": "files.tables",
     "ParquetRows": "files.parquet",
     "Tree": "tree",

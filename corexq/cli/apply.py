@@ -9,6 +9,7 @@ import pandas as pd
 from corexq.cli.console import say
 from corexq.cli.ownership import refuse_foreign
 from corexq.cli.results import protect, write_scores
+from corexq.cli.study import scorer
 from corexq.cli.topics import read_documents, write_document_scores
 from corexq.cli.tree import read_rows
 from corexq.common.roles import find_id_column
@@ -42,7 +43,9 @@ def run(options: Namespace) -> None:
         def pick(part: pd.DataFrame) -> pd.DataFrame:
             return part.reindex(columns=found).set_axis(names, axis=1)
 
-        write_scores(model, table, pick, id_column, options.out, heading, kept)
+        write_scores(
+            model, table, pick, id_column, options.out, heading, kept, scorer(model, options)
+        )
     else:
         corpus = read_documents(options, reading)
         table = corpus.table

@@ -59,7 +59,13 @@ def add_tree(parser: argparse.ArgumentParser) -> None:
         metavar="SIZES",
         help="factors per layer, such as 5,1 (default: auto)",
     )
-    add("--states", type=int, default=3, metavar="N", help="states per factor (default: 3)")
+    add(
+        "--states",
+        type=as_size,
+        default=3,
+        metavar="N",
+        help="states per factor, or auto (default: 3)",
+    )
     add("--linear", action="store_true", help="continuous factors, for numeric columns")
     add("--mi-estimator", metavar="NAME", help="how columns are matched to factors, such as ksg")
     add(
@@ -67,6 +73,28 @@ def add_tree(parser: argparse.ArgumentParser) -> None:
         action=argparse.BooleanOptionalAction,
         help="measure each column's support by refitting (default: unless the table is large)",
     )
+    _add_study(parser)
+    _add_scores(parser)
+
+
+def _add_study(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("study").add_argument
+    add("--key", type=as_path, metavar="FILE", help="CSV file with column,scale, to fit and check")
+    for flag, meaning in (
+        ("--given", "covariates, such as a site, that must not become factors"),
+        ("--by", "compare the groups of these columns, and look for biased items"),
+        ("--names", "for the factors in order, or as COLUMN=NAME, or a file of such pairs"),
+        ("--flip", "factors to turn round, each by its name or by one of its columns"),
+    ):
+        add(flag, nargs="+", action="extend", default=[], metavar="NAMES", help=meaning)
+    add("--impute", action="store_true", help="also write imputed.csv, with the gaps filled")
+
+
+def _add_scores(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("more columns beside a table's scores").add_argument
+    add("--errors", action="store_true", help="standard errors")
+    add("--means", action="store_true", help="plain means of the keyed answers")
+    add("--quality", action="store_true", help="signs of careless answering")
 
 
 def add_apply(parser: argparse.ArgumentParser) -> None:
@@ -82,6 +110,7 @@ def add_apply(parser: argparse.ArgumentParser) -> None:
     _add_keep(parser)
     _add_force(parser)
     add_reading(parser, tables=True, documents=True)
+    _add_scores(parser)
 
 
 def add_demo(parser: argparse.ArgumentParser) -> None:

@@ -5,7 +5,7 @@ from argparse import Namespace
 
 from corexq.cli.console import say_read
 from corexq.cli.results import results_folder
-from corexq.cli.tree import write_results
+from corexq.cli.tree import Roles, write_results
 from corexq.files.notes import counted
 from corexq.models.stack import CorExTree
 
@@ -27,4 +27,4 @@ def run(options: Namespace) -> None:
         say_read(f"{counted(len(frame), 'row')} and {frame.shape[1]} items", _SOURCE, [])
         model = CorExTree().fit(frame)
         table = frame.assign(id=survey["rownames"])
-        write_results(model, table, list(frame.columns), "id", paths, weights={})
+        write_results(model, table, Roles(list(frame.columns), "id", {}), paths)

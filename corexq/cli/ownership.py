@@ -22,6 +22,8 @@ _PAGE_MARKS = {
 _TABLE_MARKS = {
     "groups.csv": {"factor", "factor_name", "mi"},
     "factors.csv": {"layer", "n_children"},
+    "comparison.csv": {"name", "low", "high", "p_value"},
+    "imputed.csv": {"n_imputed"},
 }
 _MOST_FACTORS = 10_000
 

@@ -17,7 +17,7 @@ from corexq.common.atomic import replacing
 from corexq.files.grid import unique_names
 from corexq.files.notes import Notes, counted
 from corexq.files.output import write_parts
-from corexq.files.streams import Table, parts_of
+from corexq.files.streams import Table, first_rows, parts_of
 from corexq.models.stack import CorExTree
 from corexq.views.naming import Wording
 from corexq.views.text import clip
@@ -41,23 +41,26 @@ def protect(inputs: Iterable[Path | None], outputs: Iterable[Path]) -> None:
             raise ValueError(f"The results would replace the input {output}. Give another --out.")
 
 
-def refuse_foreign_results(folder: Path) -> None:
-    refuse_foreign(folder / name for name in RESULTS)
+def refuse_foreign_results(folder: Path, names: Sequence[str] = RESULTS) -> None:
+    refuse_foreign(folder / name for name in names)
 
 
 @contextmanager
-def results_folder(folder: Path, *inputs: Path | None) -> Iterator[dict[str, Path]]:
+def results_folder(
+    folder: Path, *inputs: Path | None, more: Sequence[str] = ()
+) -> Iterator[dict[str, Path]]:
     """Yield where to write each result. They take their names together, once all are written."""
     if folder.exists() and not folder.is_dir():
         raise NotADirectoryError(f"{folder} is a file, but --out must be a folder.")
-    protect(inputs, (folder / name for name in RESULTS))
+    names = [*RESULTS, *more]
+    protect(inputs, (folder / name for name in names))
     created = [each for each in (folder, *folder.parents) if not each.exists()]
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with ExitStack() as stack:
             for stop in _STOPS:
                 stack.callback(signal.signal, stop, signal.getsignal(stop))
-            yield {name: stack.enter_context(replacing(folder / name)) for name in RESULTS}
+            yield {name: stack.enter_context(replacing(folder / name)) for name in names}
             # Ctrl-C between two renames would leave some results new and some old.
             for stop in _STOPS:
                 signal.signal(stop, signal.SIG_IGN)
@@ -66,7 +69,7 @@ def results_folder(folder: Path, *inputs: Path | None) -> Iterator[dict[str, Pat
             for each in created:
                 each.rmdir()
         raise
-    say(f"Wrote {', '.join(RESULTS)} to {folder}.")
+    say(f"Wrote {', '.join(names)} to {folder}.")
 
 
 def write_scores(
@@ -77,19 +80,25 @@ def write_scores(
     path: Path,
     id_heading: str | None = None,
     kept: Sequence[str] = (),
+    score: Callable[[Any], pd.DataFrame] | None = None,
 ) -> None:
     """A row per input row, in order: its ID, if any, the `kept` columns, and its scores.
 
-    `pick` gives what the model reads of some rows.
+    `pick` gives what the model reads of some rows, and `score` the columns to write for that.
     """
     names = list(model.get_feature_names_out())
-    score = model.transform if model.tree_.leaves == "words" else model.scores
     has_ids = id_column is not None or not names
+    if score is None:
+        score = model.transform if model.tree_.leaves == "words" else model.scores
+    else:
+        names = list(score(pick(first_rows(table)[:1])).columns)
     kept = [name for name in kept if name != id_column]
 
     def scored(part: pd.DataFrame) -> pd.DataFrame:
-        # Adding 0 turns the -0 of rounding into 0.
-        scores = pd.DataFrame(np.round(np.asarray(score(pick(part)), float), 6) + 0.0)
+        scores = pd.DataFrame(score(pick(part))).reset_index(drop=True)
+        scores.columns = pd.RangeIndex(len(names))
+        floats = scores.select_dtypes("floating").astype(float)
+        scores[floats.columns] = floats.round(6) + 0.0  # which turns the -0 of rounding into 0
         for place, name in enumerate(kept):
             scores.insert(place, f"kept {place}", _as_ids(part[name]))
         if has_ids:

@@ -2,18 +2,20 @@
 
 import warnings
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 import corexq
+from corexq.cli import study
 from corexq.cli.console import say, say_read
 from corexq.cli.results import (
     factor_table,
     fitting_options,
+    refuse_foreign_results,
     results_folder,
     save_model,
     say_factors,
@@ -25,8 +27,8 @@ from corexq.common.roles import find_id_column, opaque_columns
 from corexq.files.labels import read_labels
 from corexq.files.names import find_name, match_names, select_columns
 from corexq.files.notes import counted, listing
-from corexq.files.output import write_csv
-from corexq.files.streams import Table, first_rows, open_table, spread_rows
+from corexq.files.output import write_csv, write_parts
+from corexq.files.streams import Table, first_rows, open_table, parts_of, spread_rows
 from corexq.models.resampling import stability
 from corexq.models.stack import CorExTree
 
@@ -38,9 +40,22 @@ _MOST_PASSIVE_PRINTED = 10
 _DOUBTFUL_SUPPORT = 0.5  # most resamples then put the column elsewhere
 
 
+class Roles(NamedTuple):
+    """What the table's columns are for."""
+
+    columns: list[str]  # that the model reads
+    id_column: str | None
+    weights: dict[str, Any]
+    kept: Sequence[str] = ()
+    by: Sequence[str] = ()
+
+
 def run(options: Namespace) -> None:
     """Read the table, fit a tree and write the results."""
-    with results_folder(options.out, options.file, options.labels) as paths:
+    more = ["comparison.csv"] * bool(options.by) + ["imputed.csv"] * options.impute
+    if not options.force:
+        refuse_foreign_results(options.out, more)
+    with results_folder(options.out, options.file, options.labels, options.key, more=more) as paths:
         table, labels = read_rows(
             options, [c for t in options.missing if "=" not in t for c in _codes(t)]
         )
@@ -50,24 +65,21 @@ def run(options: Namespace) -> None:
         labels = labels | _given_labels(first, options)
         types = dict.fromkeys(not_answers, "ignore") | _types(columns, options)
         kept = select_columns(options.keep, list(first.columns))
+        given, by = (select_columns(names, columns) for names in (options.given, options.by))
         passive = select_columns(options.passive, columns)
-        model = _model(options, types, _missing(options.missing, first, columns), passive)
+        model = _model(options, types, _missing(options.missing, first, columns)).set_params(
+            passive=[name for name in [*passive, *by] if name not in given] or None,
+            given=given or None,
+            groups=study.key_of(options.key, columns),
+        )
         model.fit(table[columns], **weights)
         model.labels_.update({name: labels[name] for name in model.columns_ if name in labels})
         model.set_aside_.update(
             {name: why for name, why in not_answers.items() if name in model.set_aside_}
         )
-        write_results(
-            model,
-            table,
-            columns,
-            id_column,
-            paths,
-            weights,
-            options.stability,
-            not options.no_rows,
-            kept,
-        )
+        study.name_and_turn(model, options.names, options.flip)
+        roles, score = Roles(columns, id_column, weights, kept, by), study.scorer(model, options)
+        write_results(model, table, roles, paths, options.stability, not options.no_rows, score)
 
 
 def read_rows(
@@ -92,15 +104,14 @@ def read_rows(
 def write_results(
     model: CorExTree,
     table: Table,
-    columns: list[str],
-    id_column: str | None,
+    roles: Roles,
     paths: dict[str, Path],
-    weights: dict[str, Any],
     with_support: bool | None = None,
     with_rows: bool = False,
-    kept: Sequence[str] = (),
+    score: Callable[[pd.DataFrame], pd.DataFrame] | None = None,
 ) -> None:
-    """Summarise a tree fitted to `columns`, measure its support, and write every result."""
+    """Summarise a fitted tree, measure its support, and write every result."""
+    columns, id_column, weights, kept, by = roles
     first, frame = model.layers_[0], table[columns]
     say_factors(model)
     groups = first.loadings()
@@ -119,6 +130,14 @@ def write_results(
         _say_support(groups.loc[groups["factor"] >= 0, "support"])
     elif first.n_factors_ and with_support is None and len(frame) >= _STABILITY_LEAST_ROWS:
         say("The table is large, so support was not measured. Add --stability to measure it.")
+    groups = groups.join(first._training_items())
+    if model.groups:
+        groups = groups.join(study.key_verdicts(model, frame, weights))
+    comparison = None
+    if by:
+        comparison, bias = study.compared(model, frame, list(by), weights)
+        groups = groups.join(bias[["mi", "q_value", "flagged"]].add_prefix("bias_"))
+        write_csv(comparison, paths["comparison.csv"])
     groups["missing"] = groups.index.map(
         {n: "; ".join(map(str, c)) for n, c in first.missing_.items()}
     )
@@ -126,17 +145,34 @@ def write_results(
     write_csv(groups.reset_index(), paths["groups.csv"])
     write_csv(factor_table(model, first.summary()), paths["factors.csv"])
     scored = table[list(dict.fromkeys([*columns, *filter(None, [id_column]), *kept]))]
-    write_scores(model, scored, itemgetter(columns), id_column, paths["scores.csv"], kept=kept)
+    write_scores(
+        model, scored, itemgetter(columns), id_column, paths["scores.csv"], kept=kept, score=score
+    )
+    if "imputed.csv" in paths:
+        fitted = [name for name in first.columns_ if name not in first.set_aside_]
+        names = list(dict.fromkeys([*filter(None, [id_column]), *kept, *fitted]))
+        _write_imputed(model, scored, names, paths["imputed.csv"])
     model.draw(stability=support).save(paths["tree.svg"])
     model.report(paths["report.html"], frame if with_rows else None, stability=support)
     worded = [name for name, dtype in first_rows(frame).dtypes.items() if dtype.kind == "O"]
     save_model(model, paths["model.corexq"], id_column=id_column, text_columns=worded)
 
 
+def _write_imputed(model: CorExTree, table: Table, names: list[str], path: Path) -> None:
+    """These columns with their gaps filled, and how many cells of each row are new."""
+
+    def filled(part: pd.DataFrame) -> pd.DataFrame:
+        n_gaps = len(model.columns_) - len(model.set_aside_) - model.quality(part)["answered"]
+        return model.impute(part)[names].assign(n_imputed=n_gaps)
+
+    write_parts([*names, "n_imputed"], map(filled, parts_of(table)), path)
+
+
 def _id_column(table: pd.DataFrame, options: Namespace) -> str | None:
     if options.id_column:
         return find_name(options.id_column, table.columns)
-    typed = select_columns((request for request, _ in options.types), list(table.columns))
+    requests = [*(request for request, _ in options.types), *options.given, *options.by]
+    typed = select_columns(requests, list(table.columns))
     return find_id_column(table, [*typed, *filter(None, [options.weights, options.counts])])
 
 
@@ -158,7 +194,9 @@ def _answers(
     names = list(table.columns)
     excluded = {*select_columns(options.exclude, names), *weights}
     asked = (
-        select_columns([*options.columns, *options.passive], names) if options.columns else names
+        select_columns([*options.columns, *options.passive, *options.given, *options.by], names)
+        if options.columns
+        else names
     )
     chosen = [name for name in asked if name not in excluded]
     # The model knows a platform's columns too, but not once those that tell an export are excluded.
@@ -225,9 +263,7 @@ def _codes(text: str) -> list[float | str]:
     return [int(code) if code.is_integer() else code for code in codes]
 
 
-def _model(
-    options: Namespace, types: dict[str, Any], missing: list[Any], passive: list[str]
-) -> CorExTree:
+def _model(options: Namespace, types: dict[str, Any], missing: list[Any]) -> CorExTree:
     shared = fitting_options(options)
     first, *upper = options.layers
     if first == "auto" and not upper:
@@ -240,7 +276,6 @@ def _model(
         (first, *upper),
         options.states,
         missing=missing or None,
-        passive=passive or None,
         column_types=types or None,
         mi_estimator=options.mi_estimator,
         **shared,

@@ -17,6 +17,7 @@ from corexq.files.parquet import ParquetRows
 from corexq.stream.batch import MAX_BATCH_ROWS
 from corexq.stream.limits import available_memory
 from corexq.stream.rows import Rows
+from corexq.stream.threads import sparing_threads
 
 _CHUNK_CELLS = 2_000_000  # 16 MB as floats: pandas' cost per chunk is then small
 # Data on disk are encoded once if the result is this small, and otherwise on every pass.
@@ -64,6 +65,7 @@ class Source:
         """The same rows with `function(chunk)` for their data."""
         return replace(self, chunks=self.chunks.map(_with_data, function), head=head)
 
+    @sparing_threads()
     def gather(self, function: Callable[[Chunk], np.ndarray]) -> Any:
         """Stack an array per chunk. For Dask input this is a lazy Dask array."""
         empty = function(Chunk(_rows(self.head, slice(0)), np.empty(0), 0))
@@ -103,6 +105,16 @@ def open_source(data: Any, sample_weight: Any = None, survey_weight: Any = None)
         return replace(source, is_counted=True)
     scale = total / squares  # the weights then add up to Kish's effective sample size
     return replace(source, chunks=source.chunks.map(_scaled, scale), unit=largest * scale)
+
+
+def row_weights(data: Any, sample_weight: Any = None, survey_weight: Any = None) -> np.ndarray:
+    """The weight of every row, as `open_source` gives it, and 0 for those that it leaves out."""
+    weighted, plain = open_source(data, sample_weight, survey_weight), open_source(data)
+    given = sample_weight if survey_weight is None else survey_weight
+    if isinstance(given, str):
+        given = pd.concat([chunk.data[given] for chunk in plain.chunks])
+    weights = _weights_of_rows(1 if given is None else given, plain, "weights")
+    return weights if survey_weight is None else weights * weighted.unit / weights.max()
 
 
 def is_out_of_core(data: Any) -> bool:

@@ -193,6 +193,16 @@ class FactorModel(Model):
         """The model to stack on this one when only its size is given; None means `CorEx`."""
         return None
 
+    def _position(self, factor: int | str) -> int:
+        names = self.factor_names_
+        if factor not in names and factor not in range(len(names)):
+            raise ValueError(f"There is no {self._noun} {factor!r}; there are {listed(names)}.")
+        return names.index(factor) if isinstance(factor, str) else int(factor)
+
+    @property
+    def _noun(self) -> str:
+        return "topic" if self._leaf_kind == "words" else "factor"
+
     def _extra_edges(self) -> tuple[ExtraEdge, ...]:
         return ()
 

@@ -43,7 +43,7 @@ class Branches(CorEx):
         table = self._table(source, encoder)
         groups = Groups.of(table, members[:, members.sum(0) > 1], table.ordinal_scores)
         fit = DiscreteFit.of(
-            table, groups.params(table, self.n_states), progress, self.max_iter, self.tol
+            table, groups.params(table, int(self.n_states)), progress, self.max_iter, self.tol
         )
         return self._keep(fit, encoder, curve)
 

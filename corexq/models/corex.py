@@ -1,10 +1,12 @@
 """CorEx: one layer of discrete factors for a table."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from scipy.special import entr
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -14,11 +16,13 @@ from corexq.engine.discrete.fit import DiscreteFit
 from corexq.engine.discrete.layer import DiscreteLayer
 from corexq.engine.discrete.readout import read_out
 from corexq.engine.discrete.sample import DiscreteSample, require_discrete_memory
+from corexq.engine.discrete.states import MAX_STATES
 from corexq.engine.discrete.table import LevelTable
 from corexq.engine.em import Progress
 from corexq.engine.pairwise.states import best_states, edge_measures
 from corexq.engine.structure.layer_fit import Sizing, fit_layer
 from corexq.inputs.sources import Chunk, Source
+from corexq.inputs.table.answer_values import AnswerValues
 from corexq.inputs.table.encoding import OTHER, Encoder
 from corexq.inputs.table.pair_scores import back_end_estimator, back_end_structure
 from corexq.inputs.table.profiling import MAX_LEVELS, Profiles
@@ -29,7 +33,7 @@ from corexq.models.tabular import TableModel
 from corexq.stream.batch import Batch, joined
 
 _RAREST_POLE = 0.02  # the place of a rarer answer is mostly noise
-_MAX_STATES = 32  # more than a survey can tell apart, and memory grows with them
+_PILOT_STATES = 3  # for the groups on which "auto" compares numbers of states
 
 
 class CorEx(StatePlots, TableModel):
@@ -40,8 +44,9 @@ class CorEx(StatePlots, TableModel):
     n_factors : int or "auto"
         How many factors to find. Fewer come back, with a warning, only if that many cannot be told
         from chance. "auto" chooses the number, and `solutions` gives the runners-up.
-    n_states : int
-        The states of each factor. Three suit rating scales.
+    n_states : int or "auto"
+        The states of each factor. Three suit rating scales. "auto" chooses the number by held-out
+        likelihood, and with one factor the states are segments of the rows.
     mi_estimator : str, estimator or None
         A back end such as "ksg", "lnc", "nce" or "nes", a configured estimator, or your own with
         `estimate(x, y)`. Its scores then decide the groups and their number, and give `mis_`.
@@ -54,6 +59,12 @@ class CorEx(StatePlots, TableModel):
     passive : list of columns
         Columns to describe against the factors but keep out of them. Copies, totals and the
         background beside a battery of items are added, unless the list is empty.
+    given : list of columns
+        Covariates, such as a site, a wave or an age. The factors explain only the dependence that
+        these leave.
+    groups : dict
+        A key, such as `{"Worry": ["q1", "q4"]}`. These factors come first, under these names, and
+        each rises with its first column. Columns that are not listed are free.
     n_bins : int
         The quantile bins that a continuous column is cut into.
     max_iter, tol : int, float
@@ -67,7 +78,7 @@ class CorEx(StatePlots, TableModel):
 
     Attributes
     ----------
-    n_factors_ : int
+    n_factors_, n_states_ : int
     tc_, tcs_ : float and (n_factors_,)
         Nats explained, in all and per factor, strongest first.
     groups_ : (n_columns,)
@@ -96,16 +107,19 @@ class CorEx(StatePlots, TableModel):
     """
 
     _layer: DiscreteLayer
+    _encoder: Encoder
 
     def __init__(
         self,
         n_factors: int | str = "auto",
-        n_states: int = 3,
+        n_states: int | str = 3,
         mi_estimator: Any = None,
         *,
         missing: Any = None,
         column_types: Any = None,
         passive: Any = None,
+        given: Any = None,
+        groups: Any = None,
         n_bins: int = 5,
         max_iter: int = 100,
         tol: float = 1e-5,
@@ -119,6 +133,8 @@ class CorEx(StatePlots, TableModel):
         self.missing = missing
         self.column_types = column_types
         self.passive = passive
+        self.given = given
+        self.groups = groups
         self.n_bins = n_bins
         self.max_iter = max_iter
         self.tol = tol
@@ -188,6 +204,75 @@ class CorEx(StatePlots, TableModel):
         }
         return pd.DataFrame(table).sort_values("factor", kind="stable", ignore_index=True)
 
+    def segments(self, X: Any) -> pd.DataFrame:
+        """Describe the states as segments of the rows. `profiles` says how each answers.
+
+        Parameters
+        ----------
+        X : table
+            New rows, with the columns that `fit` had.
+
+        Returns
+        -------
+        DataFrame
+            A row per `factor` and `state`: the `n` rows that it is likeliest for, their `share`,
+            and their mean probability of it as `certainty`. `separation` is the factor's relative
+            entropy, which is 1 if every row's state is sure. From 0.8, segments are clear.
+        """
+        n, sureness, doubt = self._weighted_source(self._by_name(X)).chunks.sum(self._state_sums)
+        factors, states = np.indices(n.shape).reshape(2, -1)
+        totals = n.sum(1, keepdims=True).clip(min=1e-12)
+        table = {
+            "factor": factors,
+            "state": states,
+            "n": n.ravel(),
+            "share": (n / totals).ravel(),
+            "certainty": (sureness / np.where(n > 0, n, np.nan)).ravel(),
+            "separation": (1 - doubt / totals[:, 0] / np.log(self.n_states_))[factors],
+        }
+        return pd.DataFrame(table)
+
+    @property
+    def n_states_(self) -> int:
+        check_is_fitted(self)
+        return self._layer.log_priors.shape[1]
+
+    def _state_sums(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        posterior = self._posterior(chunk)
+        own = (self._states(chunk)[:, :, None] == np.arange(self.n_states_)) * chunk.weights[
+            :, None, None
+        ]
+        return own.sum(0), (own * posterior).sum(0), (own.sum(2) * entr(posterior).sum(2)).sum(0)
+
+    def _turn_factor(self, factor: int) -> float:
+        self._layer = self._layer.turned(factor)
+        return self.n_states_ - 1
+
+    def _mirror_column(self, place: int, top: float) -> None:
+        codings = list(self._encoder.codings)
+        codings[place] = codings[place].mirrored(top)
+        self._encoder = replace(self._encoder, codings=codings)
+        self._layer = self._layer.mirrored(place, self._encoder.layout)
+
+    def _answer_values(self) -> AnswerValues:
+        return AnswerValues.of_codings(
+            self._encoder.cells, self._encoder.codings, self._level_values
+        )
+
+    def _likeliest(self, chunk: Chunk, place: int) -> np.ndarray | None:
+        coding, layer = self._encoder.codings[place], self._layer
+        if coding.kind != "categorical" or self._description.directed[place]:
+            return None
+        first = int(layer.layout.starts[place]) + 1
+        chances = layer.conditionals.numpy()[first : first + coding.n_levels - bool(coding.other)]
+        factor = self._description.groups[place]
+        states = (
+            self._posterior(chunk)[:, factor]
+            if factor >= 0
+            else np.ones((len(chunk.data), self.n_states_))
+        )
+        return (states @ chances.T).argmax(1)
+
     def _profiles(self) -> pd.DataFrame:
         return self.profiles()
 
@@ -215,22 +300,30 @@ class CorEx(StatePlots, TableModel):
     def _check_options(self) -> None:
         super()._check_options()
         why = "A factor with one state is a constant, and explains nothing."
-        whole_number("n_states", self.n_states, 2, _MAX_STATES, why if self.n_states == 1 else "")
+        if self.n_states != "auto":
+            whole_number("n_states", self.n_states, 2, MAX_STATES, why * (self.n_states == 1))
         whole_number("n_bins", self.n_bins, 2, MAX_LEVELS)
         if self.mi_estimator is not None:
             back_end_estimator(self.mi_estimator)
+            if self.groups:
+                raise ValueError("Give groups or mi_estimator, not both: each decides the groups.")
 
     def _fit(
         self, source: Source, profiles: Profiles, seed: int, progress: Progress
     ) -> Description:
         encoder = Encoder.of(profiles, self.n_bins)
         size = size_option("n_factors", self.n_factors)
-        require_discrete_memory(encoder.layout, size or 1, self.n_states, profiles.weight)
+        n_states = _PILOT_STATES if self.n_states == "auto" else int(self.n_states)
+        require_discrete_memory(encoder.layout, size or 1, n_states, profiles.weight)
         table = self._table(source, encoder)
-        sample = DiscreteSample(table, self.n_states, seed, progress)
+        sample = DiscreteSample(table, n_states, seed, progress)
+        if self.n_states == "auto":
+            sample.choose_states(size, source.unit)
         if self.mi_estimator is None:
             wanted = self._wanted(profiles)
-            fit, sizing = fit_layer(sample, wanted, source.unit, seed, self.max_iter, self.tol)
+            fit, sizing = fit_layer(
+                sample, wanted, source.unit, seed, self.max_iter, self.tol, self._key
+            )
             return self._keep(fit, encoder, *sizing)
 
         structure = back_end_structure(self.mi_estimator, source, encoder, size, seed, progress)
@@ -250,7 +343,7 @@ class CorEx(StatePlots, TableModel):
         shares = fit.table.marginal[:, 0].numpy()
         values, directed = level_values(encoder.codings, fit.level_scores[:, 0].numpy(), shares)
         layer, measures, relations = read_out(
-            fit, torch.from_numpy(values)[:, None], torch.from_numpy(directed)
+            fit, torch.from_numpy(values)[:, None], torch.from_numpy(directed), self._leaders
         )
         self._encoder, self._layer, self._level_values = encoder, layer, values
         self._set_results(layer.tcs.numpy(), fit.run.history, fit.run.converged, curve)

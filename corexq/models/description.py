@@ -35,3 +35,15 @@ class Description(NamedTuple):
         others = np.array(list(by_size.values()), np.int64).reshape(-1, len(groups))
         arrays = {name: tensor.numpy() for name, tensor in measures._asdict().items()}
         return cls(groups, kinds, **arrays, relations=relations, runners_up=others)
+
+    def turned(self, columns: np.ndarray, factors: np.ndarray) -> "Description":
+        """With the columns and the factors that two masks pick running the other way."""
+        of_columns, of_factors = np.where(columns, -1, 1), np.where(factors, -1, 1)
+        found = self.relations and self.relations._replace(
+            between=self.relations.between * of_factors * of_factors[:, None],
+            extra_signs=self.relations.extra_signs
+            * of_factors[self.relations.extra_factors]
+            * of_columns[self.relations.extra_columns],
+        )
+        signs = of_columns * np.append(of_factors, 1)[self.groups]
+        return self._replace(correlations=self.correlations * signs, relations=found)

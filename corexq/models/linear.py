@@ -1,5 +1,6 @@
 """LinearCorEx: one layer of continuous factors for a table of numbers."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from corexq.engine.gaussian.sample import GaussianSample, require_gaussian_memor
 from corexq.engine.gaussian.table import Block
 from corexq.engine.structure.layer_fit import fit_layer
 from corexq.inputs.sources import Chunk, Source
+from corexq.inputs.table.answer_values import AnswerValues
 from corexq.inputs.table.normal_scores import NumberReader
 from corexq.inputs.table.profiling import Profiles
 from corexq.models.description import Description
@@ -36,7 +38,7 @@ class LinearCorEx(TableModel):
         from chance. "auto" chooses the number, and `solutions` gives the runners-up.
     column_types : dict
         "ignore" leaves a column out; "continuous" keeps one that looks like an ID or a date.
-    missing, passive, max_iter, tol, device, verbose, random_state
+    missing, passive, given, groups, max_iter, tol, device, verbose, random_state
         As in `CorEx`.
 
     Attributes
@@ -63,6 +65,8 @@ class LinearCorEx(TableModel):
         missing: Any = None,
         column_types: Any = None,
         passive: Any = None,
+        given: Any = None,
+        groups: Any = None,
         max_iter: int = 100,
         tol: float = 1e-5,
         device: str = "cpu",
@@ -73,6 +77,8 @@ class LinearCorEx(TableModel):
         self.missing = missing
         self.column_types = column_types
         self.passive = passive
+        self.given = given
+        self.groups = groups
         self.max_iter = max_iter
         self.tol = tol
         self.device = device
@@ -164,14 +170,31 @@ class LinearCorEx(TableModel):
         rows = source.chunks.map(reader.part).kept()
         sample = GaussianSample(rows, profiles.weight, n_columns, self.device, seed, progress)
         wanted = self._wanted(profiles)
-        fit, sizing = fit_layer(sample, wanted, source.unit, seed, self.max_iter, self.tol)
+        fit, sizing = fit_layer(
+            sample, wanted, source.unit, seed, self.max_iter, self.tol, self._key
+        )
         fit = despite_copies(fit, self.max_iter, self.tol)
 
-        self._layer, tcs, measures, relations = read_out_gaussians(fit)
+        self._layer, tcs, measures, relations = read_out_gaussians(fit, self._leaders)
         self._reader = reader.standardised(fit.table.mean.numpy(), fit.table.spread.numpy())
         self._set_results(tcs.numpy(), fit.run.history, fit.run.converged, sizing.curve)
         groups, kinds = self._layer.parents.numpy(), ["continuous"] * n_columns
         return Description.of(groups, kinds, measures, relations, sizing)
+
+    def _turn_factor(self, factor: int) -> float:
+        self._layer = self._layer.turned(factor)
+        return 0
+
+    def _mirror_column(self, place: int, top: float) -> None:
+        loadings = self._layer.loadings.clone()
+        loadings[place] *= -1
+        self._reader, self._layer = (
+            self._reader.mirrored(place, top),
+            replace(self._layer, loadings=loadings),
+        )
+
+    def _answer_values(self) -> AnswerValues:
+        return AnswerValues(self._reader.cells, self._usable, {})
 
     def _block(self, chunk: Chunk, bounded: bool = True) -> Block:
         return Block.of(self._reader.scores(chunk, bounded), chunk.weights, self.device)

@@ -14,8 +14,10 @@ from corexq.inputs.sources import Chunk, is_out_of_core
 from corexq.inputs.table.screening import answering
 from corexq.models.tabular import TableModel
 from corexq.stream.rows import Rows
+from corexq.stream.threads import sparing_threads
 
 
+@sparing_threads()
 def stability(
     model: Any,
     X: Any,
@@ -62,8 +64,10 @@ def stability(
     if is_out_of_core(X):
         raise TypeError("stability refits many times, so it needs rows in memory. Pass a sample.")
     whole_number("n_resamples", n_resamples, 2)
-    source = layer._weighted_source(X, sample_weight, survey_weight)
-    source = answering(source, layer._screen(source, layer.columns_, {}).idle_rows)
+    source = layer._raw_source(X, **layer._weights_for(X, sample_weight, survey_weight))
+    profiles, _, idle_rows = layer._screen(source, layer.columns_, {})
+    source = answering(source, idle_rows)
+    source = layer._adjustment.blurred(source, profiles) if layer._adjustment else source
     chunks = list(source.chunks)
     weights = np.concatenate([chunk.weights for chunk in chunks])
     counts = np.maximum(np.rint(weights / source.unit), 1).astype(np.int64)
@@ -71,6 +75,8 @@ def stability(
         raise ValueError("stability needs at least 20 rows, since it fits halves of them.")
     ends = np.cumsum([len(chunk.weights) for chunk in chunks])[:-1]
     rival = clone(layer).set_params(n_factors=max(layer.n_factors_, 1), verbose=False)
+    if rival.get_params().get("n_states") == "auto":
+        rival.set_params(n_states=model._first_layer().n_states_)
     if model.get_params(deep=False).get("mi_estimator") is not None:
         rival.set_params(mi_estimator=model.mi_estimator)  # set anew on a loaded tree
 
@@ -78,7 +84,7 @@ def stability(
         halves = map(Chunk.reweighted, chunks, np.split(weights * drawn / counts, ends))
         rows = replace(source, chunks=Rows.of(*halves))
         # Every half is read as the whole was.
-        profiles = rival._profiles_as_read(rows, layer._cells, layer._set_aside_by_position())
+        profiles = layer._profiles_like_fit(rows)
         rival._fit_source(rows, layer.columns_, profiles=profiles)
         bar.update()
         return rival.groups_

@@ -9,6 +9,7 @@ from corexq.common.cells import answer_key
 from corexq.common.missing import MissingCodes, spelled_codes
 from corexq.common.options import listed
 from corexq.inputs.table.cells import ANY_WORD, Cells
+from corexq.inputs.table.covariates import COVARIATE
 from corexq.inputs.table.profiling import IGNORED
 from corexq.inputs.table.screening import AS_ASKED, PASSIVE
 
@@ -33,7 +34,8 @@ def by_reason(set_aside: Mapping[Any, str]) -> str:
 
 
 def column_warnings(set_aside: Mapping[Any, str]) -> Iterator[str]:
-    unasked = {n: why for n, why in set_aside.items() if why not in (IGNORED, PASSIVE + AS_ASKED)}
+    asked = IGNORED, COVARIATE, PASSIVE + AS_ASKED
+    unasked = {name: why for name, why in set_aside.items() if why not in asked}
     passive = {
         n: why.removeprefix(PASSIVE) for n, why in unasked.items() if why.startswith(PASSIVE)
     }

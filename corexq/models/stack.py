@@ -1,27 +1,29 @@
 """CorExTree: layers stacked so that each explains the factors of the one below."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 from sklearn.utils import Tags
-from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from corexq.common.options import size_option, whole_number
 from corexq.engine.correlated.hierarchy import Factors, parents_above
 from corexq.inputs.sources import Chunk, Source
 from corexq.inputs.table.screening import answering
-from corexq.models.base import FactorModel, Model
+from corexq.models.base import FactorModel
 from corexq.models.corex import CorEx
 from corexq.models.display import StatePlots, TablePlots
+from corexq.models.table_tree import TableTree, first_layer_offers
 from corexq.models.tabular import TableModel
 from corexq.models.topic_plots import TopicPlots
+from corexq.stream.threads import sparing_threads
 from corexq.tree import Tree
 
 
@@ -45,19 +47,11 @@ class _AtAnyLevel:
         return _Scoring.transform(self._at(level), X)
 
 
-class _Scoring(Model):
+class _Scoring(TableTree):
     def transform(self: Any, X: Any) -> np.ndarray:
         if isinstance(self._first_layer(), TableModel):
             return self._first_layer()._source(X).gather(self._scores)
         return self._gather(X, "_scores")
-
-
-def _first_layer_offers(plots: type) -> Callable[[Any], Any]:
-    def check(tree: "CorExTree") -> bool:
-        first = tree.layers[0] if isinstance(tree.layers, list | tuple) and tree.layers else None
-        return isinstance(first if isinstance(first, FactorModel) else CorEx(), plots)
-
-    return available_if(check)
 
 
 class CorExTree(_AtAnyLevel, _Scoring):
@@ -69,7 +63,7 @@ class CorExTree(_AtAnyLevel, _Scoring):
         From the bottom up, each layer's number of factors, "auto", or a configured model
         such as `TopicModel(50)`. "auto" chooses every size, and adds layers while they explain
         something. So does a last entry of "auto" above the first layer.
-    n_states, mi_estimator, missing, column_types, passive
+    n_states, mi_estimator, missing, column_types, passive, given, groups
         As in `CorEx`, for layers given as numbers. All but `n_states` are for the first layer.
     level : int or "all"
         The layer whose factors `transform` and `predict` give, unless they are told another.
@@ -93,20 +87,22 @@ class CorExTree(_AtAnyLevel, _Scoring):
     [6, 2]
     """
 
-    plot_column = _first_layer_offers(TablePlots)(TablePlots.plot_column)
-    plot_profile = _first_layer_offers(StatePlots)(StatePlots.plot_profile)
-    plot_topic_words = _first_layer_offers(TopicPlots)(TopicPlots.plot_topic_words)
-    plot_prevalence = _first_layer_offers(TopicPlots)(TopicPlots.plot_prevalence)
+    plot_column = first_layer_offers(TablePlots)(TablePlots.plot_column)
+    plot_profile = first_layer_offers(StatePlots)(StatePlots.plot_profile)
+    plot_topic_words = first_layer_offers(TopicPlots)(TopicPlots.plot_topic_words)
+    plot_prevalence = first_layer_offers(TopicPlots)(TopicPlots.plot_prevalence)
 
     def __init__(
         self,
         layers: Any = "auto",
-        n_states: int = 3,
+        n_states: int | str = 3,
         mi_estimator: Any = None,
         *,
         missing: Any = None,
         column_types: Any = None,
         passive: Any = None,
+        given: Any = None,
+        groups: Any = None,
         level: int | str = 1,
         device: str = "cpu",
         verbose: bool = False,
@@ -118,6 +114,8 @@ class CorExTree(_AtAnyLevel, _Scoring):
         self.missing = missing
         self.column_types = column_types
         self.passive = passive
+        self.given = given
+        self.groups = groups
         self.level = level
         self.device = device
         self.verbose = verbose
@@ -126,6 +124,7 @@ class CorExTree(_AtAnyLevel, _Scoring):
     def __sklearn_tags__(self) -> Tags:
         return CorEx().__sklearn_tags__()
 
+    @sparing_threads()
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **fit_params: Any) -> Self:
         """Fit layer after layer.
 
@@ -148,19 +147,21 @@ class CorExTree(_AtAnyLevel, _Scoring):
         layers: list[Any] = [
             self._new_first_layer(first).fit(X, sample_weight=sample_weight, **fit_params)
         ]
-        source = layers[0]._source(X, sample_weight, fit_params.get("survey_weight"))
-        if isinstance(layers[0], TableModel):
-            source = answering(source, layers[0]._idle_rows)
+        weights = sample_weight, fit_params.get("survey_weight")
+        if isinstance(bottom := layers[0], TableModel):
+            source = bottom._adjusted(answering(bottom._raw_source(X, *weights), bottom._idle_rows))
+        else:
+            source = bottom._source(X, *weights)
         while upper and _n_live(layers[-1]) > 1:
             is_open = upper == ["auto"]
             layer = self._new_upper_layer("auto" if is_open else upper.pop(0), layers[-1])
-            given = _domains(layers, layer)
-            if is_open and given is not None and (given[0] < 0).all():
+            decided = _domains(layers, layer)
+            if is_open and decided is not None and (decided[0] < 0).all():
                 break
             source = _above(source, layers[-1])
             source = replace(source, chunks=source.chunks.kept())
             layer._factor_prefix = f"layer{len(layers) + 1}_factor"
-            layer._fit_source(source, layers[-1].factor_names_, *([given] if given else []))
+            layer._fit_source(source, layers[-1].factor_names_, *([decided] if decided else []))
             if is_open and not layer.n_factors_:
                 break
             layers.append(layer)
@@ -184,68 +185,6 @@ class CorExTree(_AtAnyLevel, _Scoring):
         ndarray of shape (n_rows, n_factors)
         """
         return self._at(level)._gather(X, "_states")
-
-    @_first_layer_offers(TableModel)
-    def scores(self, X: Any, errors: bool = False, level: int | str | None = None) -> pd.DataFrame:
-        """Score each row on the factors of a layer, as a table to publish.
-
-        Parameters
-        ----------
-        X, errors
-            As in `CorEx.scores`.
-        level : int or "all", optional
-            1 is the first layer. By default, the tree's own `level`.
-
-        Returns
-        -------
-        DataFrame
-            On the input's index, with NaN where none of a factor's columns is answered.
-        """
-        tree = self._at(level)
-        names = list(tree.get_feature_names_out())
-        return self._first_layer()._score_table(X, names, errors, tree._scores_and_errors)
-
-    @_first_layer_offers(TableModel)
-    def solutions(self, n: int = 3, level: int = 1) -> pd.DataFrame:
-        """The groups at the chosen size and at the runners-up, as `CorEx.solutions` gives them.
-
-        Parameters
-        ----------
-        n : int
-            The most sizes to list.
-        level : int
-            1 is the first layer.
-
-        Returns
-        -------
-        DataFrame
-        """
-        return self._layer_at(level).solutions(n)
-
-    @_first_layer_offers(TableModel)
-    def cross_loadings(self, level: int = 1) -> pd.DataFrame:
-        """The extra edges into a layer, as `CorEx.cross_loadings` gives them.
-
-        Parameters
-        ----------
-        level : int
-            1 is the first layer.
-
-        Returns
-        -------
-        DataFrame
-        """
-        return self._layer_at(level).cross_loadings()
-
-    @property
-    def passive_(self) -> pd.DataFrame:
-        """That of the first layer."""
-        return self._first_layer().passive_
-
-    @property
-    def factor_correlations_(self) -> np.ndarray:
-        """Those of the first layer."""
-        return self._first_layer().factor_correlations_
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The TC that all layers together explain on these rows, in nats.
@@ -303,7 +242,7 @@ class CorExTree(_AtAnyLevel, _Scoring):
         self
         """
         self._layer_at(level).rename(names)
-        for below, layer in zip(self.layers_, self.layers_[1:], strict=False):
+        for below, layer in pairwise(self.layers_):
             layer._rename_columns(below.factor_names_)
         return self
 
@@ -349,7 +288,7 @@ class CorExTree(_AtAnyLevel, _Scoring):
     def _new_first_layer(self, spec: Any) -> FactorModel:
         own = {
             name: getattr(self, name)
-            for name in ("mi_estimator", "missing", "column_types", "passive")
+            for name in ("mi_estimator", "missing", "column_types", "passive", "given", "groups")
         }
         if not isinstance(spec, FactorModel):
             return CorEx(spec, self.n_states, **own, **self._shared_params())
@@ -360,7 +299,8 @@ class CorExTree(_AtAnyLevel, _Scoring):
     def _new_upper_layer(self, spec: Any, below: FactorModel) -> Any:
         if isinstance(spec, FactorModel):
             return clone(spec)
-        layer = below._layer_above(spec) or CorEx(spec, self.n_states, missing=-1)
+        states = CorEx().n_states if self.n_states == "auto" else self.n_states
+        layer = below._layer_above(spec) or CorEx(spec, states, missing=-1)
         layer.set_params(**self._shared_params())._check_options()
         return layer
 
@@ -369,6 +309,8 @@ class CorExTree(_AtAnyLevel, _Scoring):
 
     def _set_layers(self, layers: list[Any]) -> None:
         self.layers_, self._reading = layers, {}
+        for below, above in pairwise(layers):
+            below._above = above
         self.layer_tcs_ = np.array([layer.tc_ for layer in layers])
         self.tc_ = float(self.layer_tcs_.sum())
         self.n_features_in_ = layers[0].n_features_in_
@@ -419,27 +361,6 @@ class CorExTree(_AtAnyLevel, _Scoring):
                 break
             chunk = chunk._replace(data=layer._upward(chunk))
         return np.hstack(results)
-
-    def _scores(self, chunk: Chunk) -> np.ndarray:
-        return self._scores_and_errors(chunk)[0]
-
-    def _scores_and_errors(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
-        """Those of the chosen layers. A factor that passes upward alone keeps its graded score."""
-        chosen, found = self._chosen(), []
-        below = None
-        for layer in self.layers_:
-            both = np.stack(layer._scores_and_errors(chunk))
-            if below is not None:
-                sizes = np.bincount(layer.groups_ + 1)[layer.groups_ + 1]
-                alone = np.flatnonzero((layer.groups_ >= 0) & (sizes == 1))
-                both[:, :, layer.groups_[alone]] = below[:, :, alone]
-            if layer in chosen:
-                found.append(both)
-            if layer is chosen[-1]:
-                break
-            chunk, below = chunk._replace(data=layer._upward(chunk)), both
-        scores, errors = np.concatenate(found, 2)
-        return scores, errors
 
     def _total_tc(self, chunk: Chunk) -> tuple[float, float]:
         pointwise = self._of_layers(chunk, self.layers_, "_pointwise")

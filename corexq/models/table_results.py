@@ -1,17 +1,20 @@
 """A fitted layer of a table, as tables of results."""
 
-from typing import Any
+from abc import abstractmethod
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from corexq.analysis import items
 from corexq.analysis.stability import aligned
 from corexq.common.options import whole_number
 from corexq.inputs.table.screening import PASSIVE
 from corexq.models.base import FactorModel
 from corexq.models.description import Description
 from corexq.models.display import TablePlots
+from corexq.models.norms import Norms
 from corexq.models.screened import PassiveLinks
 from corexq.tree import ExtraEdge, Node
 
@@ -27,6 +30,8 @@ class TableResults(TablePlots, FactorModel):
     set_aside_: dict[Any, str]
     _description: Description
     _passive: PassiveLinks
+    _norms: Norms | None  # none for a very wide table, an upper layer or a model of format 1
+    _above: "TableResults | None" = None  # the next layer of its tree
     _usable: np.ndarray  # the positions of the columns that were not set aside
 
     @property
@@ -105,7 +110,9 @@ class TableResults(TablePlots, FactorModel):
         Returns
         -------
         DataFrame
-            A row per factor: `name`, `tc`, `n_columns`, `reliability` and `top_columns`.
+            A row per factor: `name`, `tc`, `n_columns`, `reliability` and `top_columns`; then
+            `alpha` and `omega` of the answers on their own scale, each with its 95% interval
+            from `_low` to `_high`.
         """
         members = self.tree_.children(1)
         table = {
@@ -118,7 +125,98 @@ class TableResults(TablePlots, FactorModel):
                 for columns in members
             ],
         }
-        return pd.DataFrame(table).rename_axis("factor")
+        return pd.concat([pd.DataFrame(table), self._coefficients()], axis=1).rename_axis("factor")
+
+    def key(self) -> dict[str, list[Any]]:
+        """The model's own scoring key, as `groups` and `corexq.check_key` take it.
+
+        Returns
+        -------
+        dict
+            Each factor's columns by its name, led by the strongest that rises with it.
+        """
+        names = np.array(self.columns_, dtype=object)[self._usable]
+        order = np.lexsort((-self._own_mis(), self._description.correlations < 0))
+        groups = self._description.groups[order]
+        return {
+            name: names[order[groups == j]].tolist() for j, name in enumerate(self.factor_names_)
+        }
+
+    def flip(self, factor: int | str) -> Self:
+        """Turn a factor round, in every score, table, drawing and saved model.
+
+        Parameters
+        ----------
+        factor : int or str
+            A position or a name.
+
+        Returns
+        -------
+        self
+        """
+        j = self._position(factor)
+        top = self._turn_factor(j)
+        is_turned = np.arange(self.n_factors_) == j
+        self._description = self._description.turned(np.zeros(len(self._usable), bool), is_turned)
+        turns = np.where(self._passive.ordered[:, None] & is_turned, -1, 1)
+        self._passive = self._passive._replace(correlations=self._passive.correlations * turns)
+        if self._above is not None and j in self._above._usable:
+            self._above._follow(j, top)
+        return self
+
+    def _follow(self, column: int, top: float) -> None:
+        """Read a factor of the layer below as before, now that its values are taken from `top`."""
+        is_turned, parent = self._usable == column, self.groups_[column]
+        self._mirror_column(int(is_turned.argmax()), top)
+        self._description = self._description.turned(is_turned, np.zeros(self.n_factors_, bool))
+        if parent >= 0 and (self.groups_ == parent).sum() == 1:  # it only passes its child upward
+            self.flip(int(parent))
+
+    @abstractmethod
+    def _turn_factor(self, factor: int) -> float:
+        """Turn its parameters round. Returns the sum of its old and new value in the next layer."""
+
+    @abstractmethod
+    def _mirror_column(self, place: int, top: float) -> None:
+        """Change the parameters for a usable column whose values are now taken from `top`."""
+
+    def _keyed(self, moments: items.Moments, factor: int) -> tuple[np.ndarray, np.ndarray]:
+        """The places of a factor's columns, and their covariance with reversed ones turned."""
+        places = np.flatnonzero(self._description.groups == factor)
+        return places, moments.keyed(places, self._turns()[places])
+
+    def _turns(self) -> np.ndarray:
+        """(n_usable,) -1 for a column whose numbers fall as its factor rises, and else 1."""
+        return np.where(self._description.correlations < 0, -1, 1)
+
+    def _training_items(self) -> pd.DataFrame:
+        """The first columns of `item_table` for the rows of the fit, if the model has norms."""
+        index = pd.Index([self.columns_[c] for c in self._usable], name="column")
+        if self._norms is None:
+            return pd.DataFrame(index=index)
+        moments, statistics = self._norms.moments, np.full((2, len(index)), np.nan)
+        for j in range(self.n_factors_):
+            places, covariance = self._keyed(moments, j)
+            statistics[:, places] = items.item_statistics(covariance)
+        table = {
+            "n": moments.counts.diagonal().round(),
+            "mean": moments.means,
+            "sd": moments.spreads,
+        }
+        return pd.DataFrame(
+            table | {"item_rest": statistics[0], "alpha_if_deleted": statistics[1]}, index
+        )
+
+    def _coefficients(self) -> pd.DataFrame:
+        found = np.full((self.n_factors_, 2, 3), np.nan)
+        for j in range(self.n_factors_ if self._norms else 0):
+            assert self._norms is not None
+            places, covariance = self._keyed(self._norms.moments, j)
+            n_rows = self._norms.moments.counts[np.ix_(places, places)].mean()
+            values = items.alpha(covariance), items.omega(covariance)
+            found[j] = [(value, *items.interval(value, len(places), n_rows)) for value in values]
+        names = [f"{name}{end}" for name in ("alpha", "omega") for end in ("", "_low", "_high")]
+        return pd.DataFrame(found.reshape(-1, 6), columns=names)
 
     def loadings(self) -> pd.DataFrame:
         """Describe each column's link to its factor.

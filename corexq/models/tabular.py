@@ -1,11 +1,9 @@
 """What layers fitted to tables have in common: their input, and their tables of results."""
 
-import warnings
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,27 +12,34 @@ import torch
 from sklearn.utils import Tags
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
 
-from corexq.analysis.short_form import choose_items
 from corexq.common.missing import spelled_codes
-from corexq.common.options import check_stopping, listed, seed_of, size_option, whole_number
+from corexq.common.options import check_stopping, listed, seed_of, size_option
+from corexq.common.warning import warn
+from corexq.engine.correlated.correlations import is_affordable
 from corexq.engine.em import Progress
+from corexq.engine.structure.keys import Key
 from corexq.engine.structure.regrouping import Grouping
-from corexq.inputs.sources import Chunk, Source, open_source
+from corexq.inputs.sources import Source, open_source
+from corexq.inputs.table.answer_values import AnswerValues
 from corexq.inputs.table.cells import Cells
 from corexq.inputs.table.checks import as_table, column_names, for_sklearn
+from corexq.inputs.table.covariates import Adjustment
 from corexq.inputs.table.idle_rows import IdleRows
+from corexq.inputs.table.keys import engine_key, read_key
 from corexq.inputs.table.passive_links import passive_correlations
-from corexq.inputs.table.profiling import Profiles, asked_types, profile_columns
+from corexq.inputs.table.profiling import Profiles, asked_types, positions_of, profile_columns
 from corexq.inputs.table.screening import (
     Requests,
     Screening,
     answering,
+    as_names,
     codes_found,
     given_cells,
     given_codes,
     screen,
 )
 from corexq.models.description import Description
+from corexq.models.norms import MOST_COLUMNS, Norms
 from corexq.models.screened import (
     PassiveLinks,
     by_reason,
@@ -42,15 +47,14 @@ from corexq.models.screened import (
     column_warnings,
     row_warnings,
 )
-from corexq.models.table_results import TOO_OLD, TOP_COLUMNS, TableResults
+from corexq.models.table_study import TableStudy
 from corexq.stream.batch import checked_device
-from corexq.stream.sampling import DenseRows, folds, rows_within_budget, sample
+from corexq.stream.threads import sparing_threads
 
-_GIVEN_LOADING = 0.7  # where EM starts on groups that it is given
-_SHORT_FORM_ROWS = 100_000  # these fix a fidelity to three decimals
+_DECIDED_LOADING = 0.7  # where EM starts on groups that it is given
 
 
-class TableModel(TableResults):
+class TableModel(TableStudy):
     """A layer whose factors explain the columns of a table."""
 
     n_factors: int | str
@@ -60,11 +64,17 @@ class TableModel(TableResults):
     missing: Any
     column_types: Any
     passive: Any
+    groups: Any
+    given: Any
     random_state: Any
     labels_: dict[Any, str]
     _cells: Cells
     _idle_rows: IdleRows | None  # of the training rows, so it is not saved
-    _given: tuple[np.ndarray, np.ndarray] | None  # the parents and signs that a tree decided
+    # Set while a fit runs.
+    _key: Key | None = None
+    _decided: tuple[np.ndarray, np.ndarray] | None = (
+        None  # the parents and signs that a tree decided
+    )
     _weighting: dict[str, str]  # the fit's option for weights, if it named a column
 
     def __sklearn_tags__(self) -> Tags:
@@ -72,6 +82,7 @@ class TableModel(TableResults):
         tags.input_tags.allow_nan = True
         return tags
 
+    @sparing_threads()
     def fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, survey_weight: Any = None
     ) -> Self:
@@ -97,7 +108,15 @@ class TableModel(TableResults):
         names = column_names(source.head)
         attrs = X.attrs if isinstance(X, pd.DataFrame) else {}
         screening = self._screen(source, names, attrs)
-        self._fit_source(answering(source, screening.idle_rows), names, profiles=screening.profiles)
+        rows, profiles = answering(source, screening.idle_rows), screening.profiles
+        adjustment = self._adjustment_for(rows, names, profiles)
+        fitted = adjustment.blurred(rows, profiles) if adjustment else rows
+        if adjustment:
+            rows, profiles = adjustment.applied(rows), self._profiles_as_adjusted(fitted, profiles)
+        self._fit_source(fitted, names, profiles=profiles)
+        self._cells, self._adjustment = screening.profiles.cells, adjustment
+        if len(self._usable) <= MOST_COLUMNS and is_affordable(len(self._usable), profiles.weight):
+            self._norms = Norms.of(rows, self._answer_values(), screening.profiles)
         said = self._keep_screening(source, screening, attrs)
         weights = {"sample_weight": sample_weight, "survey_weight": survey_weight}
         self._weighting = {option: w for option, w in weights.items() if isinstance(w, str)}
@@ -105,99 +124,9 @@ class TableModel(TableResults):
         wording = attrs.get("labels", {})
         self.labels_ = {name: str(wording[name]) for name in self.columns_ if name in wording}
         for sentence in said:
-            warnings.warn(sentence, stacklevel=2)
+            warn(sentence)
         self._warn_if_short()
         return self
-
-    def scores(self, X: Any, errors: bool = False) -> pd.DataFrame:
-        """Score each row on each factor, as a table to publish.
-
-        Scores keep their scale when columns are skipped, and `X` may hold only some of them.
-
-        Parameters
-        ----------
-        X : table
-            New rows. A DataFrame's columns are matched by name, and any others are ignored.
-        errors : bool
-            Whether to add each score's standard error, as the factor's name and `_se`.
-
-        Returns
-        -------
-        DataFrame
-            On the input's index, with NaN where none of a factor's columns is answered.
-        """
-        return self._score_table(X, self.factor_names_, errors, self._scores_and_errors)
-
-    def surprise(self, X: Any) -> np.ndarray:
-        """How unlikely each row is, in standard deviations above what is expected.
-
-        Only answered cells count, so skipping questions neither raises nor lowers it.
-
-        Parameters
-        ----------
-        X : table
-            New rows, with the columns that `fit` had.
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-        """
-        return self._source(X).gather(self._surprise)
-
-    def anomalies(self, X: Any, n: int = 10) -> pd.DataFrame:
-        """The `n` most surprising rows, with the factor and the answers that make them so.
-
-        Parameters
-        ----------
-        X : table
-            New rows, with the columns that `fit` had.
-        n : int
-            How many rows to list.
-
-        Returns
-        -------
-        DataFrame
-            On the input's index: `surprise`, `factor`, `factor_name` and `answers`.
-        """
-        whole_number("n", n, 1)
-
-        def top(*tables: pd.DataFrame) -> pd.DataFrame:
-            return pd.concat(tables).nlargest(n, "surprise")
-
-        return self._source(X).chunks.fold(top, self._most_surprising, n)
-
-    def short_form(self, X: Any, n_items: int = 15) -> pd.DataFrame:
-        """The `n_items` columns to keep, in order of choice, and the fidelity reached with each.
-
-        Fidelity is the correlation, on rows not used to choose, between the scores from the
-        columns kept so far and the scores from all columns, averaged over factors.
-
-        Parameters
-        ----------
-        X : table
-            New rows, with the columns that `fit` had.
-        n_items : int
-            How many columns to keep.
-
-        Returns
-        -------
-        DataFrame
-            A row per column kept: `column`, `factor` and `fidelity`.
-        """
-        source, groups = self._weighted_source(X), self._description.groups
-        attached = int((groups >= 0).sum())
-        if not attached:
-            raise ValueError("The model has no factor, so there is nothing to shorten.")
-        whole_number("n_items", n_items, 1, attached, "That many columns belong to a factor.")
-        seed = seed_of(self.random_state)
-        terms = source.chunks.map(lambda chunk: DenseRows(self._terms(chunk), chunk.weights))
-        values, weights = sample(terms, rows_within_budget(len(groups), _SHORT_FORM_ROWS), seed)
-        if weights.sum() < 20:
-            raise ValueError("A short form needs at least 20 rows, since some are held out.")
-        held_out = folds(weights, seed, source.unit)[0]
-        chosen, fidelity = choose_items(values, groups, weights - held_out, held_out, n_items)
-        columns = [self.columns_[position] for position in self._usable[chosen]]
-        return pd.DataFrame({"column": columns, "factor": groups[chosen], "fidelity": fidelity})
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         names = super().get_feature_names_out()
@@ -207,8 +136,40 @@ class TableModel(TableResults):
     def _screen(self, source: Source, names: list[Any], attrs: Mapping[Any, Any]) -> Screening:
         """`attrs` are those that `read_table` gives a DataFrame."""
         known = attrs.get("labels", {}), attrs.get("codes", {})
-        requests = Requests(self.missing, self.column_types, self.passive, self._reads_text, *known)
+        keyed = [c for columns in read_key(self.groups, names).values() for c in columns]
+        requests = Requests(
+            self.missing,
+            self.column_types,
+            self.passive,
+            self._reads_text,
+            *known,
+            self._covariates(names),
+            keyed,
+        )
         return screen(source, names, requests, seed_of(self.random_state))
+
+    def _covariates(self, names: list[Any]) -> list[int]:
+        return list(dict.fromkeys(positions_of(as_names(self.given), names, "given")))
+
+    def _adjustment_for(
+        self, rows: Source, names: list[Any], profiles: Profiles
+    ) -> Adjustment | None:
+        if not (covariates := self._covariates(names)) or not profiles.usable:
+            return None
+        answers = AnswerValues(profiles.cells, np.array(list(profiles.usable)), {})
+        if any(own.answers or own.kind == "categorical" for own in profiles.usable.values()):
+            self._fit_source(rows, names, profiles=profiles)  # only a fit puts words on a line
+            answers = self._answer_values()
+        asked = asked_types(self.column_types, names)
+        kinds = {c: asked.get(c) for c in covariates}
+        return Adjustment.of(rows, answers, kinds, seed_of(self.random_state))
+
+    def _profiles_as_adjusted(self, rows: Source, raw: Profiles) -> Profiles:
+        asked, seed = dict.fromkeys(raw.usable, "continuous"), seed_of(self.random_state)
+        found = profile_columns(rows, Cells(raw.cells.names, ()), asked, raw.set_aside, seed, False)
+        if lost := [raw.cells.names[c] for c in raw.usable if c not in found.usable]:
+            raise ValueError(f"The covariates leave nothing of {listed(lost)}. Leave them out.")
+        return found
 
     def _keep_screening(
         self, source: Source, screening: Screening, attrs: Mapping[Any, Any]
@@ -217,7 +178,8 @@ class TableModel(TableResults):
         profiles, passive, self._idle_rows = screening
         names = self.columns_
         if passive:
-            rows, described = answering(source, self._idle_rows), replace(profiles, usable=passive)
+            rows = self._adjusted(answering(source, self._idle_rows))
+            described = replace(profiles, usable=passive)
             found, ordered = passive_correlations(rows, described, self._known_scores)
             self._passive = PassiveLinks(np.array(list(passive)), np.array(ordered), found)
         emptied = [c for c, why in profiles.set_aside.items() if why in ("constant", "all missing")]
@@ -238,19 +200,31 @@ class TableModel(TableResults):
     def _reads_text(self) -> bool:
         return self.__sklearn_tags__().input_tags.string
 
-    def _profiles_as_read(self, source: Source, cells: Cells, left_out: dict[int, str]) -> Profiles:
-        """The columns' profiles, with nothing inferred of the table as a whole."""
-        asked, seed = asked_types(self.column_types, cells.names), seed_of(self.random_state)
-        return profile_columns(source, cells, asked, left_out, seed, self._reads_text)
+    def _profiles_like_fit(self, rows: Source) -> Profiles:
+        """Of other rows from `_source`, read as those of the fit were."""
+        cells, left_out = self._answer_values().cells, self._set_aside_by_position()
+        asked = asked_types(self.column_types, cells.names)
+        if self._adjustment:
+            asked = dict.fromkeys(self._usable.tolist(), "continuous")
+        seed = seed_of(self.random_state)
+        return profile_columns(rows, cells, asked, left_out, seed, self._reads_text)
 
     def _fit_source(
-        self, source: Source, names: list[Any], given: Any = None, profiles: Profiles | None = None
+        self,
+        source: Source,
+        names: list[Any],
+        decided: Any = None,
+        profiles: Profiles | None = None,
     ) -> None:
         """Fit without warnings or scikit-learn's bookkeeping, as upper layers and resamples do."""
-        seed, self._given = seed_of(self.random_state), given
+        seed, self._decided = seed_of(self.random_state), decided
         with self._progress_bar() as bar:
-            cells = given_cells(names, self.missing, {})
-            profiles = profiles or self._profiles_as_read(source, cells, {})
+            if profiles is None:  # nothing is inferred of the table as a whole
+                cells, asked = (
+                    given_cells(names, self.missing, {}),
+                    asked_types(self.column_types, names),
+                )
+                profiles = profile_columns(source, cells, asked, {}, seed, self._reads_text)
             if profiles.weight < 2:
                 raise ValueError(
                     f"The rows count as {profiles.weight:g} sample(s), but at least 2 are needed. "
@@ -259,8 +233,12 @@ class TableModel(TableResults):
             if not profiles.usable:
                 reasons = {names[position]: why for position, why in profiles.set_aside.items()}
                 raise ValueError(f"No column can be used: {by_reason(reasons)}.")
+            scales = {} if decided else read_key(self.groups, names)
+            self._key = engine_key(scales, profiles)
             description = self._fit(source, profiles, seed, bar.update)
-        del self._given
+        del self._decided, self._key
+        self._norms = self._adjustment = None
+        self._titles = dict(enumerate(scales))
         self._describe(names, profiles.set_aside, description)
         self._cells, self.labels_, self._weighting = profiles.cells, {}, {}
         self.missing_, self._passive = {}, PassiveLinks.none(self.n_factors_)
@@ -268,11 +246,16 @@ class TableModel(TableResults):
 
     def _wanted(self, profiles: Profiles) -> int | Grouping | None:
         """The groups or the size that the fit must have, if any."""
-        if self._given is None:
+        if self._decided is None:
             return size_option("n_factors", self.n_factors)
-        parents, signs = (part[list(profiles.usable)] for part in self._given)
+        parents, signs = (part[list(profiles.usable)] for part in self._decided)
         parents[parents >= 0] = np.unique(parents[parents >= 0], return_inverse=True)[1]
-        return Grouping(torch.from_numpy(parents), torch.from_numpy(_GIVEN_LOADING * signs))
+        return Grouping(torch.from_numpy(parents), torch.from_numpy(_DECIDED_LOADING * signs))
+
+    @property
+    def _leaders(self) -> torch.Tensor:
+        """The usable columns that lead the scales of the key."""
+        return self._key.leaders if self._key else torch.empty(0, dtype=torch.int64)
 
     def _describe(self, names: list[Any], set_aside: dict[int, str], found: Description) -> None:
         self.columns_ = names
@@ -295,6 +278,12 @@ class TableModel(TableResults):
         }
 
     def _source(self, X: Any, sample_weight: Any = None, survey_weight: Any = None) -> Source:
+        return self._adjusted(self._raw_source(X, sample_weight, survey_weight))
+
+    def _adjusted(self, source: Source) -> Source:
+        return self._adjustment.applied(source) if self._adjustment else source
+
+    def _raw_source(self, X: Any, sample_weight: Any = None, survey_weight: Any = None) -> Source:
         check_is_fitted(self)
         source = open_source(as_table(X), sample_weight, survey_weight)
         given = list(getattr(source.head, "columns", ()))
@@ -315,100 +304,27 @@ class TableModel(TableResults):
     def _weighted_source(
         self, X: Any, sample_weight: Any = None, survey_weight: Any = None
     ) -> Source:
-        check_is_fitted(self)
-        if sample_weight is None and survey_weight is None and self._weighting:
-            given = getattr(open_source(as_table(X)).head, "columns", ())
-            return self._source(X, **{o: w for o, w in self._weighting.items() if w in given})
-        return self._source(X, sample_weight, survey_weight)
+        return self._source(X, **self._weights_for(X, sample_weight, survey_weight))
 
     def _warn_if_short(self, layer: str = "") -> None:
         asked = size_option("n_factors", self.n_factors)
         if not self.n_factors_:
             why = "the columns are no more related than chance would make them"
-            warnings.warn(f"No factor was found{layer}: {why}.", stacklevel=3)
+            warn(f"No factor was found{layer}: {why}.")
         elif asked and self.n_factors_ < asked:
-            warnings.warn(
+            warn(
                 f"{asked} factors were asked for{layer}, but the data can tell only "
-                f"{self.n_factors_} from chance.",
-                stacklevel=3,
+                f"{self.n_factors_} from chance."
             )
-
-    def _scores(self, chunk: Chunk) -> np.ndarray:
-        return self._scores_and_errors(chunk)[0]
-
-    def _known_scores(self, chunk: Chunk) -> np.ndarray:
-        scores, errors = self._scores_and_errors(chunk)
-        return np.where(np.isnan(errors), np.nan, scores)
-
-    def _score_table(self, X: Any, names: list[str], errors: bool, scorer: Any) -> pd.DataFrame:
-        """`scores`, for a `scorer` that gives a chunk's scores and errors on the named factors."""
-        X = X.to_pandas() if hasattr(X, "to_pandas") else X
-        if isinstance(X, pd.DataFrame) and self._is_named:
-            X = self._with_fitted_columns(X)
-        both = np.asarray(self._source(X).gather(partial(_side_by_side, scorer)))
-        scores, spreads = np.hsplit(both, [len(names)])
-        index = X.index if isinstance(X, pd.DataFrame) else None
-        table = pd.DataFrame(np.where(np.isnan(spreads), np.nan, scores), index, names)
-        if not errors:
-            return table
-        if np.isinf(spreads).any():
-            raise ValueError(TOO_OLD.format("standard errors"))
-        return pd.concat([table, pd.DataFrame(spreads, index, names).add_suffix("_se")], axis=1)
-
-    def _with_fitted_columns(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """The fit's columns in its order, with those that the frame lacks as unanswered."""
-        frame = frame.rename(columns=lambda name: name if name in self.columns_ else str(name))
-        attached = [name for name, j in zip(self.columns_, self.groups_, strict=True) if j >= 0]
-        if attached and not frame.columns.isin(attached).any():
-            raise ValueError(f"The table has none of the model's columns: {listed(attached)}.")
-        return frame.loc[:, frame.columns.isin(self.columns_)].reindex(columns=self.columns_)
-
-    def _surprise(self, chunk: Chunk) -> np.ndarray:
-        return _standard(*(part.sum(1) for part in self._excess_surprise(chunk)))
-
-    def _as_shown(self, column: int, cell: Any) -> str:
-        return f"{cell:.6g}" if isinstance(cell, float | np.floating) else str(cell)
-
-    def _most_surprising(self, chunk: Chunk, n: int) -> pd.DataFrame:
-        excess, variance = self._excess_surprise(chunk)
-        surprise = _standard(excess.sum(1), variance.sum(1))
-        rows = np.argsort(-surprise, kind="stable")[:n]
-        factors = excess[rows].argmax(1)
-        factors[factors == self.n_factors_] = -1
-        picked = chunk.take(rows)
-        shown = picked.data
-        if not isinstance(shown, pd.DataFrame):
-            shown = pd.DataFrame(shown, index=rows + (chunk.start or 0))
-        oddness = np.where(
-            self._description.groups == factors[:, None], self._oddness(picked), np.nan
-        )
-        answers = [
-            "; ".join(
-                f"{self.columns_[c]} = {self._as_shown(c, shown.iat[row, c])}"
-                for c in self._usable[np.argsort(-odd)[: min(TOP_COLUMNS, np.isfinite(odd).sum())]]
-            )
-            for row, odd in enumerate(oddness)
-        ]
-        names = np.array([*self.factor_names_, None], dtype=object)[factors]
-        table = {
-            "surprise": surprise[rows],
-            "factor": factors,
-            "factor_name": names,
-            "answers": answers,
-        }
-        return pd.DataFrame(table, index=shown.index)
-
-    @property
-    def _is_named(self) -> bool:
-        """Whether the fit's table had names of its own, which new rows must then have too."""
-        return "feature_names_in_" in vars(self)
 
     def _profiles(self) -> pd.DataFrame | None:
         """How each state answers, if the factors have states."""
         return None
 
     def _check_options(self) -> None:
-        size_option("n_factors", self.n_factors)
+        size = size_option("n_factors", self.n_factors)
+        if size and isinstance(self.groups, Mapping) and size < len(self.groups):
+            raise ValueError(f"groups has {len(self.groups)} scales, but n_factors is {size}.")
         check_stopping(self.max_iter, self.tol)
         checked_device(self.device)
 
@@ -417,30 +333,3 @@ class TableModel(TableResults):
         self, source: Source, profiles: Profiles, seed: int, progress: Progress
     ) -> Description:
         """Fit the usable columns, and call `_set_results`."""
-
-    @abstractmethod
-    def _scores_and_errors(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
-        """Both (n_rows, n_factors_). With no answer, the score is 0 and its error NaN."""
-
-    @abstractmethod
-    def _terms(self, chunk: Chunk) -> np.ndarray:
-        """(n_rows, n_usable) what each cell adds to the score of its column's factor."""
-
-    @abstractmethod
-    def _excess_surprise(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
-        """Minus the log-likelihood less its expectation, and its variance, over answered cells.
-
-        Both are (n_rows, n_factors_ + 1); the last column is for the unattached columns.
-        """
-
-    @abstractmethod
-    def _oddness(self, chunk: Chunk) -> np.ndarray:
-        """(n_rows, n_usable) how unlikely each cell is given its row's factors; NaN if missing."""
-
-
-def _side_by_side(scorer: Any, chunk: Chunk) -> np.ndarray:
-    return np.hstack(scorer(chunk))
-
-
-def _standard(excess: np.ndarray, variance: np.ndarray) -> np.ndarray:
-    return np.where(variance > 1e-4, excess / np.sqrt(np.maximum(variance, 1e-4)), 0.0)

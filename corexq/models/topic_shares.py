@@ -168,7 +168,7 @@ def _scores_of_top(layers: list[Any], chunk: Chunk) -> np.ndarray:
     scores = layers[-1]._scores(chunk)
     if isinstance(layers[-1], CorEx):
         # Its scores are centred, so its highest state and not their sign says who has a branch.
-        is_high = layers[-1]._states(chunk) == layers[-1].n_states - 1
+        is_high = layers[-1]._states(chunk) == layers[-1].n_states_ - 1
         return np.where(is_high, scores.clip(min=1e-6), scores.clip(max=0))
     return scores
 

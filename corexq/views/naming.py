@@ -1,7 +1,6 @@
 """What columns and factors are called in drawings, plots and reports."""
 
 import re
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise, takewhile
@@ -9,6 +8,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
+from corexq.common.warning import warn
 from corexq.tree import Tree
 from corexq.views.text import clean, clip, length, opening
 
@@ -32,10 +32,9 @@ class Wording:
         given = _as_dict(labels)
         own = {str(name): clean(name) for name in columns}
         if given and own and given.keys().isdisjoint(own):
-            warnings.warn(
+            warn(
                 f"No label matches a column: the labels are for names such as "
-                f"{next(iter(given))!r}, and the columns have names such as {next(iter(own))!r}.",
-                stacklevel=5,
+                f"{next(iter(given))!r}, and the columns have names such as {next(iter(own))!r}."
             )
         self._full = own | {name: label for name, label in given.items() if label}
         self._stems = _shared_stems(self._full.values())

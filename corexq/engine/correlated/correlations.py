@@ -32,7 +32,7 @@ class PairSums(NamedTuple):
 
     @classmethod
     def of(cls, values: np.ndarray, weights: np.ndarray) -> "PairSums":
-        """From (n_rows, n_columns) float32 values with NaN for gaps."""
+        """From (n_rows, n_columns) values with NaN for gaps."""
         gaps, weights = np.isnan(values), weights.astype(values.dtype)[:, None]
         values = np.where(gaps, 0, values) if gaps.any() else values
         answered = ~gaps * weights if gaps.any() else weights
@@ -90,6 +90,11 @@ class Correlations:
         means = sums.firsts / counts
         variances = (sums.squares / counts - means**2).clip(min=1e-6)
         matrix = (sums.products / counts - means * means.T) / np.sqrt(variances * variances.T)
+        return cls.of_pairs(matrix, counts)
+
+    @classmethod
+    def of_pairs(cls, matrix: np.ndarray, counts: np.ndarray) -> "Correlations":
+        """From each pair's correlation, and the number of rows that it rests on."""
         trust = np.where(counts < counts.max() / 2, counts / (counts + _PRIOR_ROWS), 1.0)
         matrix = matrix.clip(-1, 1) * trust / (1 + _RIDGE)
         np.fill_diagonal(matrix, 1)

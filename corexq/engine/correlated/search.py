@@ -98,12 +98,12 @@ class Search:
         return bool(evidence > bar) and fit.closest < _SAME_FACTOR
 
 
-def reassigned(fit: CorrelatedFit) -> CorrelatedFit:
-    """Move each column to the factor that predicts it best from all other columns."""
+def reassigned(fit: CorrelatedFit, fixed: np.ndarray | bool = False) -> CorrelatedFit:
+    """Move each column that is not `fixed` to the factor that predicts it best from all others."""
     best, seen, columns = fit, {fit.groups.tobytes()}, np.arange(len(fit.groups))
     for _ in range(_MAX_ROUNDS):
         strengths, groups, sizes = np.abs(fit.affinities), fit.groups.copy(), fit.sizes.copy()
-        wanted = strengths.argmax(1)
+        wanted = np.where(fixed, groups, strengths.argmax(1))
         leads = strengths[columns, wanted] - strengths[columns, groups]
         for column in np.argsort(-leads)[: np.count_nonzero(leads > 0)]:
             if sizes[groups[column]] > 2:
@@ -119,9 +119,10 @@ def reassigned(fit: CorrelatedFit) -> CorrelatedFit:
     return best
 
 
-def merged(fit: CorrelatedFit) -> CorrelatedFit:
-    """The fit with the two groups joined that lose least by it."""
+def merged(fit: CorrelatedFit, apart: int = 0) -> CorrelatedFit:
+    """The fit with the two groups joined that lose least by it, but no two of the first `apart`."""
     first, second = np.triu_indices(fit.n_factors, 1)
+    first, second = first[second >= apart], second[second >= apart]
     fits = []
     for pair in np.argsort(merge_losses(fit.between, fit.precisions, fit.sizes)[first, second])[
         :_SHORTLIST

@@ -149,12 +149,12 @@ class DiscreteFit(TableFit[DiscreteParams]):
         # Two states always lie on a line, so only more can gain from a restart.
         return ([self.random_states(seed)], _RESTART_TRIAL) if self.n_states > 2 else ([], _TRIAL)
 
-    def random_states(self, seed: int) -> DiscreteParams:
+    def random_states(self, seed: int, n_states: int | None = None) -> DiscreteParams:
         """The same groups from random states, which can find classes that lie on no line."""
-        edges = self.edges
+        edges, n_states = self.edges, n_states or self.n_states
         sizes = edges.factors.bincount(minlength=self.n_factors)[edges.factor, None]
-        noise = normal((len(edges.level), self.n_states), seed) * edges.slots.observed
-        priors = torch.zeros_like(self.run.params.log_priors)
+        noise = normal((len(edges.level), n_states), seed) * edges.slots.observed
+        priors = noise.new_zeros(self.n_factors, n_states)
         return DiscreteParams(edges, noise / sizes.sqrt(), priors)
 
 

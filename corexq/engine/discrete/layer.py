@@ -1,6 +1,6 @@
 """A fitted layer of discrete factors, and what it says about new rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -39,6 +39,30 @@ class DiscreteLayer:
         """(n_levels, n_states) p(x|y)."""
         joint = self.marginal * self.log_ratios.exp()
         return joint / self.layout.per_column(joint)[self.layout.column]
+
+    def turned(self, factor: int) -> "DiscreteLayer":
+        """With one factor's scores negated, and its states in the opposite order."""
+        own = (self.parents == factor)[self.layout.column, None]
+        is_factor = (torch.arange(len(self.tcs)) == factor)[:, None]
+        return replace(
+            self,
+            log_ratios=torch.where(own, self.log_ratios.flip(1), self.log_ratios),
+            log_priors=torch.where(is_factor, self.log_priors.flip(1), self.log_priors),
+            score_weights=torch.where(own, -self.score_weights, self.score_weights),
+        )
+
+    def mirrored(self, column: int, layout: Layout) -> "DiscreteLayer":
+        """For a `layout` in which one column's answers come in the opposite order."""
+        levels = torch.arange(layout.n_levels)
+        own = (layout.column == column) & (layout.rank > 0)
+        levels[own] = levels[own].flip(0)
+        return replace(
+            self,
+            layout=layout,
+            marginal=self.marginal[levels],
+            log_ratios=self.log_ratios[levels],
+            score_weights=self.score_weights[levels],
+        )
 
     def inference(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """p(y|x) as (n_factors, n_states, n_rows) and log Z as (n_factors, n_rows), in float64."""

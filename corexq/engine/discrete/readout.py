@@ -15,7 +15,7 @@ from corexq.engine.structure.measures import (
     Relations,
     cronbach_alpha,
     relations_of,
-    turns_of,
+    standard_order,
 )
 from corexq.stream.batch import Batch, summable
 
@@ -23,9 +23,9 @@ _UNDIRECTED_VOTE = 1e-3  # such columns turn a factor only if it has no other
 
 
 def read_out(
-    fit: DiscreteFit, values: Tensor, directed: Tensor
+    fit: DiscreteFit, values: Tensor, directed: Tensor, leaders: Tensor
 ) -> tuple[DiscreteLayer, Measures, Relations]:
-    """Sort the factors by TC, and turn each so that it rises with most of its columns.
+    """The layer in `standard_order`, and what describes it.
 
     `values` (n_levels, 1) places each column's levels on a line, and `directed` (n_columns,)
     says for which columns that line has a known direction.
@@ -35,10 +35,8 @@ def read_out(
     values = table.standardised(values)
     scores, signs = straightened(table, fit.level_scores, values, directed)
     unsigned = _UNDIRECTED_VOTE * table.mean(table.ordinal_scores * scores)
-    turns = turns_of(
-        torch.where(signs[:, None] != 0, table.mean(values * scores), unsigned) * members
-    )
-    order = fit.run.tcs.argsort(descending=True, stable=True)
+    links = torch.where(signs[:, None] != 0, table.mean(values * scores), unsigned)
+    order, turns = standard_order(fit.run.tcs, links, members, leaders)
     place = torch.cat([order.argsort(), torch.tensor([-1])])
     directions = signs.abs() * table.mean(values * fit.lines.scores)[:, 0].sign()
     relations, loadings = relations_of(fit, turns, order, directions)

@@ -7,12 +7,15 @@ from corexq.engine.discrete.fit import DiscreteFit
 from corexq.engine.discrete.levels import Layout
 from corexq.engine.discrete.lines import LevelLines
 from corexq.engine.discrete.start import Groups
+from corexq.engine.discrete.states import held_out_states, with_best_states
 from corexq.engine.discrete.table import LevelTable
 from corexq.engine.em import Progress
+from corexq.engine.size import FIRST_SIZE
 from corexq.engine.structure.layer_fit import Sample
+from corexq.engine.structure.search import search
 from corexq.stream.batch import MAX_BATCH_ROWS
 from corexq.stream.limits import require_memory
-from corexq.stream.sampling import sample
+from corexq.stream.sampling import folds, sample
 
 _MIN_ROWS = 5_000  # these fix a correlation to within 0.015
 _MAX_ENTRIES = 20_000_000  # about 200 MB
@@ -29,7 +32,7 @@ class DiscreteSample(Sample[DiscreteFit]):
     """Enough rows to find the structure: a few thousand, or more where answers are sparse."""
 
     def __init__(self, table: LevelTable, n_states: int, seed: int, progress: Progress) -> None:
-        self._table, self._n_states, self._progress = table, n_states, progress
+        self._table, self.n_states, self._seed, self._progress = table, n_states, seed, progress
         share = _share_needed(table)
         self._batch = sample(table.rows, share * table.weight, seed)
         self.weights, self.total_weight = self._batch.weights, table.weight
@@ -39,7 +42,7 @@ class DiscreteSample(Sample[DiscreteFit]):
     def blank(self, weights: np.ndarray) -> DiscreteFit:
         table = LevelTable.of(self._batch.reweighted(weights), self._table.layout)
         nothing = torch.zeros(table.layout.n_columns, 0, dtype=torch.bool)
-        params = Groups.of(table, nothing, table.counts).params(table, self._n_states)
+        params = Groups.of(table, nothing, table.counts).params(table, self.n_states)
         return DiscreteFit.of(table, params, self._progress, 1)
 
     def pointwise_tc(self, fit: DiscreteFit, weights: np.ndarray) -> np.ndarray:
@@ -51,8 +54,30 @@ class DiscreteSample(Sample[DiscreteFit]):
     def lines_of_all_rows(self, fit: DiscreteFit) -> LevelLines:
         return LevelLines(self._table, self._table.standardised(fit.lines.scores))
 
+    def with_best_states(self, fit: DiscreteFit) -> DiscreteFit:
+        # Up to three states, the search's own restarts find the classes.
+        return with_best_states(fit, self._seed) if self.n_states > 3 and fit.n_factors else fit
+
+    def choose_states(self, size: int | None, unit: float) -> None:
+        """Set `n_states` by held-out likelihood, on the groups that the present number gives."""
+        fit = search(self.blank(self.weights), size or FIRST_SIZE, self._seed)
+        if size == 1:  # a column may tell apart only the classes that are not yet found
+            members = fit.table.varies[:, None]
+            fit = fit.restarted(fit.proposal(members, members.double()), 1)
+        parts = [
+            (
+                DiscreteFit.of(
+                    self.blank(self.weights - held).table, fit.run.params, self._progress, 1
+                ),
+                self._batch.reweighted(held),
+            )
+            for held in folds(self.weights, self._seed, unit)[: self.max_folds]
+        ]
+        if fit.n_factors and parts:
+            self.n_states = held_out_states(parts, self._seed)
+
     def require_memory(self, size: int) -> None:
-        require_discrete_memory(self._table.layout, size, self._n_states, self.weights.sum())
+        require_discrete_memory(self._table.layout, size, self.n_states, self.weights.sum())
 
 
 def require_discrete_memory(layout: Layout, size: int, n_states: int, n_rows: float) -> None:

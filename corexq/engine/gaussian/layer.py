@@ -1,6 +1,6 @@
 """A finished layer of continuous factors: its standard order, its measures and its covariance."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -17,7 +17,7 @@ from corexq.engine.structure.measures import (
     cronbach_alpha,
     equated,
     relations_of,
-    turns_of,
+    standard_order,
 )
 
 
@@ -46,6 +46,11 @@ class GaussianLayer:
         signals, full = (precision - 1).expand_as(means), self.factors.precisions.sum(0).to(means)
         scores, errors = equated(means * precision, signals, signals, signals > 0)
         return scores * (full / (1 + full)).sqrt() if self.equates else means, errors
+
+    def turned(self, factor: int) -> "GaussianLayer":
+        turns = 1 - 2 * (torch.arange(len(self.between)) == factor)
+        loadings = torch.where(self.parents == factor, -self.loadings, self.loadings)
+        return replace(self, loadings=loadings, between=self.between * turns * turns[:, None])
 
     def expected(self, scores: Tensor) -> Tensor:
         """(n_rows, n_columns) the cells that (n_rows, n_factors) scores imply."""
@@ -78,10 +83,12 @@ class GaussianLayer:
         return (distances - counts) / 2, counts / 2
 
 
-def read_out_gaussians(fit: GaussianFit) -> tuple[GaussianLayer, Tensor, Measures, Relations]:
-    """The layer, its TCs and what describes it: strongest first, each rising with most columns."""
-    table, order = fit.table, fit.run.tcs.argsort(descending=True, stable=True)
-    turns = turns_of(fit.loadings)
+def read_out_gaussians(
+    fit: GaussianFit, leaders: Tensor
+) -> tuple[GaussianLayer, Tensor, Measures, Relations]:
+    """The layer, its TCs and what describes it, in `standard_order`."""
+    table = fit.table
+    order, turns = standard_order(fit.run.tcs, fit.loadings, fit.members, leaders)
     factors = GaussianParams(fit.members, fit.loadings * turns).take(order)
     relations, _ = relations_of(fit, turns, order, torch.ones(table.n_columns))
 

@@ -10,6 +10,7 @@ from torch import Tensor
 from corexq.engine.correlated.correlations import PairSums
 from corexq.stream.batch import summable
 from corexq.stream.rows import Rows
+from corexq.stream.threads import threads_for
 
 
 class Block(NamedTuple):
@@ -35,7 +36,8 @@ class Block(NamedTuple):
 
     def times(self, terms: Tensor) -> Tensor:
         """(n_rows, width) the cells times (n_columns, width) terms."""
-        return self.values @ terms.to(self.values)
+        with threads_for(self.values.numel() * terms.shape[1]):
+            return self.values @ terms.to(self.values)
 
     def over_answered(self, terms: Tensor) -> Tensor:
         """Each row's sum of (n_columns, width) terms over its answered cells; one row if alike."""
@@ -49,7 +51,8 @@ class Block(NamedTuple):
 
     def total_by_cell(self, per_row: Tensor) -> Tensor:
         """(n_columns, width) the weighted sum over rows, times each column's cell."""
-        return summable((per_row * self.weights).T @ self.values).T.contiguous()
+        with threads_for(self.values.numel() * per_row.shape[1]):
+            return summable((per_row * self.weights).T @ self.values).T.contiguous()
 
     def total_where_answered(self, per_row: Tensor) -> Tensor:
         """The weighted sum over the rows that answer each column; one row if they all do."""

@@ -15,10 +15,10 @@ from corexq.engine.correlated.correlations import (
     Lines,
     is_affordable,
 )
-from corexq.engine.correlated.model import CorrelatedFit
 from corexq.engine.size import FIRST_SIZE, MAX_AUTOMATIC_SIZE, HeldOut, choose_size, size_curve
 from corexq.engine.structure.assignment import reassign_by_affinity, reassign_by_mi
 from corexq.engine.structure.fit import AnyFit, is_same_grouping, members_of
+from corexq.engine.structure.keys import Key, keyed_grouping
 from corexq.engine.structure.regrouping import (
     Grouping,
     correlated,
@@ -60,6 +60,10 @@ class Sample(ABC, Generic[AnyFit]):
     def lines_of_all_rows(self, fit: AnyFit) -> Lines:
         """The whole table, read as a fit to the sample reads its columns."""
 
+    def with_best_states(self, fit: AnyFit) -> AnyFit:
+        """The same groups, after any search of its own that the family's parameters need."""
+        return fit
+
     @abstractmethod
     def require_memory(self, size: int) -> None:
         """Refuse a number of factors that the machine cannot hold."""
@@ -79,6 +83,7 @@ def fit_layer(
     seed: int,
     max_iter: int,
     tol: float,
+    key: Key | None = None,
 ) -> tuple[AnyFit, Sizing]:
     """The converged fit of a number of factors, of given groups, or of an automatic size.
 
@@ -93,12 +98,22 @@ def fit_layer(
     else:
         fit, grouping, sizing = search(blank, wanted, seed), None, Sizing()
         if fit.n_factors and (_is_narrow(fit) or fit.n_factors < wanted):
-            grouping = grouping_of_size(fit, _correlated(sample, fit), wanted, seed)
+            grouping = grouping_of_size(
+                fit, correlated(fit, _correlations(sample, fit)), wanted, seed
+            )
+    if key is not None:
+        free = fit.parents if grouping is None else grouping.parents
+        grouping, sizing = (
+            keyed_grouping(fit, free, key, _correlations(sample, fit), wanted),
+            Sizing(),
+        )
     if grouping is None:
-        return _converged_by_tc(sample, fit, max_iter, tol), sizing
+        return _converged_by_tc(sample, sample.with_best_states(fit), max_iter, tol), sizing
 
-    fit = _on_all_rows(sample, _regrouped(fit, grouping))
-    if not sample.is_everything:  # all rows have the last word on which columns are noise
+    fit = sample.with_best_states(_regrouped(fit, grouping))
+    is_open = key is None and (fit.n_factors == 1 or not sample.is_everything)
+    fit = _on_all_rows(sample, fit)
+    if is_open:  # all rows have the last word on which columns are noise
         best = fit.best_parents()
         parents = torch.where((best < 0) | (fit.parents < 0), best, fit.parents)
         fit = fit if torch.equal(parents, fit.parents) else fit.with_parents(parents)
@@ -112,7 +127,7 @@ def _automatic(
         fit = _with_all_columns_placed(sample, blank, seed)
         if not fit.n_factors:
             return fit, None, Sizing(size_curve({0: (0.0, 0.0)}, 0))
-        if lies_on_lines(fit, start := _correlated(sample, fit)):
+        if lies_on_lines(fit, start := correlated(fit, _correlations(sample, fit))):
             (chosen, *others), curve = ranked_groupings(fit, start, seed)
             return fit, chosen, Sizing(curve, tuple(other.parents for other in others))
     size, sizing = _held_out_size(sample, len(blank.parents) // 2, unit, seed)
@@ -138,11 +153,9 @@ def _with_all_columns_placed(sample: Sample[AnyFit], blank: AnyFit, seed: int) -
     return fit
 
 
-def _correlated(sample: Sample[AnyFit], fit: AnyFit) -> CorrelatedFit:
+def _correlations(sample: Sample[AnyFit], fit: AnyFit) -> Correlations:
     reads_all = not sample.is_everything and is_affordable(len(fit.parents), sample.total_weight)
-    return correlated(
-        fit, Correlations.of(sample.lines_of_all_rows(fit) if reads_all else fit.lines)
-    )
+    return Correlations.of(sample.lines_of_all_rows(fit) if reads_all else fit.lines)
 
 
 def _regrouped(fit: AnyFit, grouping: Grouping) -> AnyFit:

@@ -62,15 +62,26 @@ def relations_of(
     ), loadings
 
 
-def turns_of(loadings: Tensor) -> Tensor:
-    """(n_factors,) 1 or -1, so that each factor rises with most of its columns.
+def standard_order(
+    tcs: Tensor, links: Tensor, members: Tensor, leaders: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The order of the factors, and 1 or -1 for each to turn it by.
 
-    The strongest column changes from sample to sample, and their signs do not. So each salient
-    column has one vote, and the first of them breaks a tie.
+    Those of the columns in `leaders` come first, and rise with them. The rest come strongest
+    first, and rise with most of their columns: the strongest column changes from sample to sample,
+    and their signs do not. So each salient column has one vote, and the first breaks a tie.
     """
+    loadings = links * members
     votes = (loadings / (_SALIENT * loadings.abs().amax(0)).clamp(min=1e-12)).clamp(-1, 1)
-    first = votes.gather(0, votes.abs().argmax(0, keepdim=True))[0]
-    return torch.where(votes.sum(0) + first / 2 < 0, -1.0, 1.0).double()
+    tally = votes.sum(0) + votes.gather(0, votes.abs().argmax(0, keepdim=True))[0] / 2
+    ranks = -tcs
+    if len(leaders):
+        led = members[leaders].long().argmax(1)
+        tally[led], ranks[led] = (
+            loadings[leaders, led],
+            ranks.min() - torch.arange(len(led), 0, -1).double(),
+        )
+    return ranks.argsort(stable=True), torch.where(tally < 0, -1.0, 1.0).double()
 
 
 def equated(

@@ -30,6 +30,15 @@ class Grouping(NamedTuple):
     parents: Tensor
     loadings: Tensor
 
+    @classmethod
+    def of(cls, attached: Tensor, found: CorrelatedFit) -> "Grouping":
+        parents = torch.full(attached.shape, -1)
+        loadings = torch.zeros(attached.shape, dtype=torch.float64)
+        parents[attached], loadings[attached] = map(
+            torch.from_numpy, (found.groups, found.loadings)
+        )
+        return cls(parents, loadings)
+
 
 def correlated(fit: TableFit[Any], correlations: Correlations) -> CorrelatedFit:
     """The model of correlated factors for the groups of `fit`, over its attached columns."""
@@ -50,7 +59,9 @@ def grouping_of_size(fit: TableFit[Any], start: CorrelatedFit, size: int, seed: 
     """`size` groups, or as many as can be told from chance."""
     is_free = start.correlations.matrix is not None and lies_on_lines(fit, start)
     start = _without_skew(fit, start)
-    return _grouping(fit, (of_size if is_free else grown_to)(Search(start, seed), start, size))
+    return Grouping.of(
+        fit.parents >= 0, (of_size if is_free else grown_to)(Search(start, seed), start, size)
+    )
 
 
 def ranked_groupings(
@@ -59,7 +70,7 @@ def ranked_groupings(
     """A grouping for each plausible size, best first, and the evidence for their order."""
     start = _without_skew(fit, start)
     fits, curve = ranked_sizes(Search(start, seed), start)
-    return [_grouping(fit, found) for found in fits], curve
+    return [Grouping.of(fit.parents >= 0, found) for found in fits], curve
 
 
 def _without_skew(fit: TableFit[Any], start: CorrelatedFit) -> CorrelatedFit:
@@ -67,10 +78,3 @@ def _without_skew(fit: TableFit[Any], start: CorrelatedFit) -> CorrelatedFit:
     if correlations is start.correlations:
         return start
     return CorrelatedFit.of(correlations, start.groups, start.loadings)
-
-
-def _grouping(fit: TableFit[Any], found: CorrelatedFit) -> Grouping:
-    parents, loadings = fit.parents.clone(), torch.zeros(len(fit.parents), dtype=torch.float64)
-    parents[fit.parents >= 0] = torch.from_numpy(found.groups)
-    loadings[fit.parents >= 0] = torch.from_numpy(found.loadings)
-    return Grouping(parents, loadings)

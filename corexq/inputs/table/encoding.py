@@ -1,6 +1,5 @@
 """Turning a table's cells into levels: a level per answer, or per quantile bin."""
 
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -13,6 +12,7 @@ from scipy import sparse
 from corexq.common.binning import quantile_bins
 from corexq.common.cells import answer_key
 from corexq.common.options import listed
+from corexq.common.warning import warn
 from corexq.engine.discrete.levels import Layout
 from corexq.inputs.sources import Chunk
 from corexq.inputs.table.cells import Cells
@@ -54,6 +54,16 @@ class Coding(NamedTuple):
         low, high = self.open_ends
         beyond = (low & (values < ladder[-1])) | (high & (values > ladder[0]))
         return np.where(same | beyond, places + 1, 0), same
+
+    def mirrored(self, top: float) -> "Coding":
+        """For the same numbers taken from `top`."""
+        values = [top - value for value in reversed(self.values)]
+        if self.kind == "continuous":  # a bin now starts just past the cut where it ended
+            values = [values[0] - 1, *np.nextafter(values[:-1], np.inf).tolist()]
+        implicit = self.implicit and self.n_levels + 1 - self.implicit
+        return self._replace(
+            values=tuple(values), implicit=implicit, open_ends=self.open_ends[::-1]
+        )
 
     def level_names(self) -> list[str]:
         if self.kind == "continuous":
@@ -140,10 +150,9 @@ class Encoder:
             )
         if unseen:
             name, answer = next(iter(unseen.items()))
-            warnings.warn(
+            warn(
                 f"Answers not seen in training, such as {answer!r} in {name!r}, are treated as "
-                f"missing in {listed(unseen)}, or as the nearest value if the column is a count.",
-                stacklevel=2,
+                f"missing in {listed(unseen)}, or as the nearest value if the column is a count."
             )
         return levels
 

@@ -46,6 +46,17 @@ class NumberReader:
         """The same reader, with these taken out of its scores."""
         return replace(self, margins=self.margins.standardised(mean, spread))
 
+    def mirrored(self, place: int, top: float) -> "NumberReader":
+        """For one usable column's numbers taken from `top`."""
+        values, scores, mean = (
+            self.margins.values.copy(),
+            self.margins.scores.copy(),
+            self.mean.copy(),
+        )
+        values[:, place], scores[:, place] = top - values[::-1, place], -scores[::-1, place]
+        mean[self.usable[place]] = top - mean[self.usable[place]]
+        return replace(self, margins=Margins(values, scores), mean=mean)
+
     def scores(self, chunk: Chunk, bounded: bool = True) -> np.ndarray:
         """(n_rows, n_usable), NaN where missing. Unless `bounded`, outliers stay far out."""
         cells = self.cells.floats(chunk, self.usable)

@@ -1,7 +1,7 @@
 """From a raw table to what a fit may use: its answers, its items and its respondents."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from operator import or_
@@ -14,6 +14,7 @@ from corexq.common.platforms import PLATFORM, platform_columns
 from corexq.inputs.sources import Source
 from corexq.inputs.table.batteries import Battery, RowReader, TableSample, find_batteries
 from corexq.inputs.table.cells import Cells
+from corexq.inputs.table.covariates import COVARIATE
 from corexq.inputs.table.idle_rows import IdleRows, find_pasted_rows, find_straight_lines
 from corexq.inputs.table.non_answers import Found, behaving_non_answers, listed_non_answers
 from corexq.inputs.table.passive import find_passive
@@ -41,6 +42,8 @@ class Requests:
     reads_text: bool = True
     labels: Mapping[Any, str] = field(default_factory=dict)
     answer_codes: Mapping[Any, Mapping[str, float]] = field(default_factory=dict)
+    covariates: Collection[int] = ()
+    keyed: Collection[int] = ()  # the columns that a key makes items
 
 
 class Screening(NamedTuple):
@@ -55,8 +58,9 @@ def screen(source: Source, names: list[Any], requests: Requests, seed: int) -> S
     given = MissingCodes.of(requests.missing)
     places = {name: c for c, name in enumerate(names)}
     recorded = {places[name]: PLATFORM for name in platform_columns(names, requests.labels)}
-    chosen = positions_of(_as_names(requests.passive), names, "passive")
+    chosen = positions_of(as_names(requests.passive), names, "passive")
     recorded = {c: why for c, why in recorded.items() if c not in asked and c not in chosen}
+    recorded |= dict.fromkeys(requests.covariates, COVARIATE)
 
     def profile(rows: Source, cells: Cells) -> Profiles:
         return profile_columns(rows, cells, asked, recorded, seed, requests.reads_text)
@@ -93,14 +97,14 @@ def screen(source: Source, names: list[Any], requests: Requests, seed: int) -> S
             batteries, drawn = _evidence(rows, profiles, seed)
     if _shows_behaviour(profiles) and not _is_empty_list(requests.passive):
         inferred = find_passive(profiles, batteries, drawn())
-        passive = {c: why for c, why in inferred.items() if c not in asked} | passive
+        passive = {c: inferred[c] for c in inferred.keys() - {*asked, *requests.keyed}} | passive
     passive = {c: why for c, why in sorted(passive.items()) if c in profiles.usable}
     described = {c: profiles.usable[c] for c in passive}
     reasons = {c: f"{PASSIVE}{why}" for c, why in passive.items()}
     return Screening(profiles.without(reasons), described, idle_rows)
 
 
-def _as_names(passive: Any) -> list[Any]:
+def as_names(passive: Any) -> list[Any]:
     return [] if passive is None else list(passive) if is_list_like(passive) else [passive]
 
 

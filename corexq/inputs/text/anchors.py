@@ -1,7 +1,6 @@
 """Reading the user's anchors and barred words, and finding them in the vocabulary."""
 
 import math
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from corexq.common.warning import warn
 from corexq.engine.topics.family import Guidance
 from corexq.inputs.text.vectorising import Vectoriser
 
@@ -95,7 +95,7 @@ class Anchors:
                 raise ValueError(f"No anchor of topic {label} is in the vocabulary: {missing}.")
             if missing:
                 message = f"These anchors of topic {label} are not in the vocabulary: {missing}."
-                warnings.warn(message, stacklevel=3)
+                warn(message)
             for word, strength in group.items():
                 if (column := column_of(word)) is None:
                     continue

@@ -29,6 +29,8 @@ def plain_params(model: Any) -> Content:
         "passive": _plain,
         "embedder": _plain_path,
         "stop_words": _plain,
+        "given": _plain,
+        "groups": _plain,
         "mi_estimator": _plain_estimator,
         "vectorizer": plain_vectorizer,
     }

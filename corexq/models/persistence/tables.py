@@ -5,14 +5,18 @@ from typing import Any
 import numpy as np
 import torch
 
+from corexq.analysis.items import Moments
 from corexq.engine.discrete.layer import DiscreteLayer
 from corexq.engine.gaussian.layer import GaussianLayer
 from corexq.engine.structure.measures import Relations
+from corexq.inputs.table.answer_values import AnswerValues
 from corexq.inputs.table.cells import Cells
+from corexq.inputs.table.covariates import Adjustment, Covariate
 from corexq.inputs.table.encoding import Coding, Encoder
 from corexq.inputs.table.margins import Margins
 from corexq.inputs.table.normal_scores import NumberReader
 from corexq.models.description import Description
+from corexq.models.norms import Norms
 from corexq.models.persistence.schema import (
     Content,
     Kind,
@@ -36,6 +40,11 @@ _TABLE_SHAPES = {
     "passive.ordered": "passive",
     "passive.correlations": "passive factors",
     "runners_up": "sizes usable",
+    "norms.counts": "usable usable",
+    "norms.means": "usable",
+    "norms.covariance": "usable usable",
+    "norms.is_range": "usable",
+    "adjustment.effects": "terms usable",
     "relations.between": "factors factors",
     "relations.extra_columns": "edges < usable",
     "relations.extra_factors": "edges < factors",
@@ -88,6 +97,8 @@ def _table_state(model: Any) -> Content:
             "second": found.second,
             "reliabilities": found.reliabilities,
         },
+        "norms": model._norms and _norms_state(model._norms),
+        "adjustment": model._adjustment and _adjustment_state(model._adjustment),
         "runners_up": found.runners_up,
         "relations": related
         and {
@@ -132,10 +143,50 @@ def _restore_table(model: Any, state: Content, shapes: dict[str, str], **lengths
     model.labels_, model._weighting = state["labels"], state["weighting"]
     model._cells = Cells(state["columns"], state["missing"], state["strays"], state["boxes"])
     model._idle_rows = None
+    model._norms = state["norms"] and _norms(state["norms"])
+    model._adjustment = state["adjustment"] and _adjustment(state["adjustment"], model)
     model.missing_, passive = state["missing_found"], state["passive"]
     model._passive = PassiveLinks(passive["positions"], passive["ordered"], passive["correlations"])
     if state["named"]:
         model.feature_names_in_ = np.array([str(name) for name in model.columns_], dtype=object)
+
+
+def _norms_state(norms: Norms) -> Content:
+    return {
+        "counts": norms.moments.counts,
+        "means": norms.moments.means,
+        "covariance": norms.moments.covariance,
+        "usual_run": norms.usual_run,
+        "choices": norms.choices,
+        "is_range": norms.is_range,
+    }
+
+
+def _norms(saved: Content) -> Norms:
+    moments = Moments(saved["counts"], saved["means"], saved["covariance"])
+    return Norms(moments, saved["usual_run"], saved["choices"], saved["is_range"])
+
+
+def _adjustment_state(adjustment: Adjustment) -> Content:
+    return {
+        "words": adjustment.answers.words,
+        "covariates": [
+            {"position": each.position, "keys": each.keys, "knots": each.knots}
+            for each in adjustment.covariates
+        ],
+        "effects": adjustment.effects,
+    }
+
+
+def _adjustment(saved: Content, model: Any) -> Adjustment:
+    covariates = [Covariate(c["position"], c["keys"], c["knots"]) for c in saved["covariates"]]
+    answers = AnswerValues(model._cells, model._usable, saved["words"])
+    return Adjustment(answers, covariates, saved["effects"])
+
+
+def _fitted_cells(model: Any) -> Cells:
+    """Once adjusted, a table holds plain numbers."""
+    return Cells(model.columns_, ()) if model._adjustment else model._cells
 
 
 def _discrete_state(model: Any) -> Content:
@@ -180,7 +231,10 @@ def _restore_discrete(model: Any, state: Content) -> None:
     ]
     n_levels = sum(coding.n_levels + 1 for coding in codings)
     _restore_table(model, state, _DISCRETE_SHAPES, levels=n_levels)
-    model._encoder, model._level_values = Encoder(model._cells, codings), state["level_values"]
+    model._encoder, model._level_values = (
+        Encoder(_fitted_cells(model), codings),
+        state["level_values"],
+    )
     arrays = tensors(state["layer"])
     model._layer = DiscreteLayer(
         layout=model._encoder.layout,
@@ -214,7 +268,7 @@ def _restore_linear(model: Any, state: Content) -> None:
     saved, arrays = state["numbers"], tensors(state["layer"])
     margins = Margins(saved["knots"], saved["scores"])
     model._reader = NumberReader(
-        model._cells, model._usable, margins, saved["mean"], saved["scale"]
+        _fitted_cells(model), model._usable, margins, saved["mean"], saved["scale"]
     )
     parents = torch.from_numpy(state["description"]["groups"])
     model._layer = GaussianLayer(parents, arrays["loadings"], arrays["between"], state["equates"])
@@ -224,6 +278,7 @@ def _from_1(state: Content) -> None:
     """Version 1 has no relations and no other sizes, and its scores shrink with gaps."""
     n_usable = len(state["description"]["groups"])
     state |= {"relations": None, "runners_up": np.empty((0, n_usable), np.int64), "equates": False}
+    state |= {"norms": None, "adjustment": None}
     # It did not note which columns held a code.
     codes = {
         name: [*state["missing"], *state["strays"].get(str(name), ())] for name in state["columns"]

@@ -1,0 +1,28 @@
+"""Runs of one answer down a questionnaire, which no model of the answers finds surprising."""
+
+import numpy as np
+
+_LEAST_SPREAD = 0.35  # of the log; runs of 2 and of 3 differ by more, and both are ordinary
+
+
+def longest_runs(answers: np.ndarray) -> np.ndarray:
+    """(n_rows,) the most neighbouring columns with one answer. A gap ends a run."""
+    positions = np.arange(answers.shape[1], dtype=np.int32)
+    is_start = np.ones(answers.shape, dtype=bool)
+    is_start[:, 1:] = answers[:, 1:] != answers[:, :-1]
+    lengths = positions + 1 - np.maximum.accumulate(is_start * positions, axis=1)
+    return (lengths * ~np.isnan(answers)).max(1, initial=0)
+
+
+def usual_runs(counts: np.ndarray) -> tuple[float, float]:
+    """From the rows with each length of run, the centre and spread of the lengths' logs.
+
+    They are quantiles, which straight-liners hardly move.
+    """
+    middle, upper = np.log((counts.cumsum() / counts.sum()).searchsorted([0.5, 0.84]).clip(min=1))
+    return float(middle), float(max(upper - middle, _LEAST_SPREAD))
+
+
+def run_surprise(runs: np.ndarray, usual: tuple[float, float]) -> np.ndarray:
+    """Each run in standard deviations above the usual."""
+    return (np.log(runs.clip(min=1)) - usual[0]) / usual[1]

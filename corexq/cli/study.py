@@ -1,0 +1,109 @@
+"""What `corexq tree` does beyond the fit: keys, names, comparisons and further scores."""
+
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from corexq.cli.console import say
+from corexq.files.keys import read_key_file
+from corexq.files.labels import read_labels
+from corexq.files.names import find_name, match_names
+from corexq.files.notes import listing
+from corexq.models.key_checking import check_key
+from corexq.models.stack import CorExTree
+
+_SIGNIFICANT = 0.05
+
+
+def key_of(path: Path | None, columns: list[str]) -> dict[str, list[str]] | None:
+    if path is None:
+        return None
+    key = read_key_file(path)
+    return {scale: [find_name(name, columns) for name in own] for scale, own in key.items()}
+
+
+def name_and_turn(model: CorExTree, names: Sequence[str], flips: Sequence[str]) -> None:
+    """`names` are in the factors' order, or like "N1=Worry", or one file of such pairs."""
+    if len(names) == 1 and Path(names[0]).is_file():
+        pairs = read_labels(names[0])
+        # The first pair may be the header.
+        known = [which for which in pairs if which != next(iter(pairs)) or _is_factor(model, which)]
+        model.rename({_factor(model, which): pairs[which] for which in known})
+    elif names:
+        parts = [part.strip() for text in names for part in text.split(",")]
+        if len(parts) > model.layers_[0].n_factors_:
+            raise ValueError(
+                f"--names gives {len(parts)} names for {model.layers_[0].n_factors_} factors."
+            )
+        split = [part.rpartition("=") for part in parts]
+        model.rename({_factor(model, w) if w else j: name for j, (w, _, name) in enumerate(split)})
+    for j in {_factor(model, part.strip()) for text in flips for part in text.split(",")}:
+        model.flip(j)
+
+
+def _is_factor(model: CorExTree, which: str) -> bool:
+    first = model.layers_[0]
+    return which.isdecimal() or bool(match_names([which], [*first.factor_names_, *first.columns_]))
+
+
+def _factor(model: CorExTree, which: str) -> int:
+    """The position of a factor that is given by its name, its number or one of its columns."""
+    first = model.layers_[0]
+    places = {name: j for name, j in zip(first.columns_, first.groups_, strict=True) if j >= 0}
+    places |= {key: j for j, name in enumerate(first.factor_names_) for key in (str(j), name)}
+    if not (match := match_names([which], list(places))):
+        raise ValueError(f"{which!r} is neither a factor nor a column that has one.")
+    return int(places[match[which]])
+
+
+def key_verdicts(model: CorExTree, frame: Any, weights: dict[str, str]) -> pd.DataFrame:
+    """Check the key that the model was given, and say where the data disagree."""
+    options = {name: getattr(model, name) for name in ("missing", "column_types", "given")}
+    checked = check_key(frame, model.groups, **weights, **options)
+    odd = checked[~checked["agrees"]]
+    lost = f" Keeping to it gives up {checked.attrs['tc_lost']:.2f} nats." * bool(len(odd))
+    say(
+        f"The data agree with the key on {len(checked) - len(odd)} of {len(checked)} columns.{lost}"
+    )
+    for name, keyed, found in odd[["keyed", "found"]].head(10).itertuples():
+        say(
+            f"{name} is keyed to {keyed}, but fits {'none' if pd.isna(found) else found}.", indent=2
+        )
+    return checked[["found", "agrees"]]
+
+
+def compared(
+    model: CorExTree, frame: Any, by: list[str], weights: dict[str, str]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The groups' means and the items' bias, with a line about each."""
+    comparison = model.compare(frame, by, **weights)
+    bias = model.item_bias(frame, by, **weights)
+    differing = comparison.loc[comparison["p_value"] < _SIGNIFICANT, "name"].unique()
+    say(f"By {listing(by)}, the means differ (p < 0.05) on {listing(differing) or 'no factor'}.")
+    if bias["flagged"].any():
+        say(f"The groups answer {listing(bias.index[bias['flagged']])} differently.", indent=2)
+    return comparison, bias
+
+
+def scorer(model: Any, options: Namespace) -> Callable[[pd.DataFrame], pd.DataFrame]:
+    """The scores of some rows, and whatever else the options add for each."""
+    first = model._first_layer()
+    has_segments = first.get_params().get("n_states") == "auto"
+    has_segments |= first.n_factors_ == 1 and first.get_params().get("n_states", 3) != 3
+
+    def score(rows: pd.DataFrame) -> pd.DataFrame:
+        parts = [model.scores(rows, errors=options.errors)]
+        if options.means:
+            parts.append(first.scores(rows, means=True).add_suffix("_mean"))
+        if has_segments:
+            names = [f"{name}_segment" for name in first.factor_names_]
+            states = pd.DataFrame(first.predict(first._by_name(rows)), parts[0].index, names)
+            parts.append(states.astype("Int64").mask(states < 0))
+        if options.quality:
+            parts.append(first.quality(rows))
+        return pd.concat(parts, axis=1)
+
+    return score

@@ -1,0 +1,33 @@
+"""The key file: the scale that each column belongs to."""
+
+from corexq.files.notes import Notes, listing
+from corexq.files.tables import read_grid
+from corexq.files.text import FilePath
+
+_COLUMN = ("column", "item", "variable")
+_SCALE = ("factor_name", "scale", "factor", "group", "trait")  # in order of preference
+
+
+def read_key_file(path: FilePath) -> dict[str, list[str]]:
+    """The columns of each scale. `groups.csv` is such a file.
+
+    A scale rises with its first column, so any that a `sign` marks as reversed come last.
+    """
+    grid = read_grid(path, Notes(), None)
+    table = {
+        name.strip().casefold(): cells.trimmed().take(cells.codes).to_pylist()
+        for name, cells in grid.columns.items()
+    }
+    found = [next((table[n] for n in names if n in table), None) for names in (_COLUMN, _SCALE)]
+    if found[0] is None or found[1] is None:
+        raise ValueError(
+            f"{path} needs the columns 'column' and 'scale'. It has {listing(list(grid.columns))}."
+        )
+    signs = table.get("sign", [""] * len(found[0]))
+    rows = [row for row in zip(found[0], found[1], signs, strict=True) if row[0] and row[1]]
+    key: dict[str, list[str]] = {scale: [] for _, scale, _ in rows}
+    for column, scale, _ in sorted(rows, key=lambda row: (row[2] or "").startswith(("-", "−"))):
+        key[scale].append(column)
+    if not key:
+        raise ValueError(f"{path} gives no column a scale.")
+    return key

@@ -1,0 +1,48 @@
+"""A scoring key as users give it: the columns of each named scale."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from pandas.api.types import is_list_like
+
+from corexq.common.options import listed
+from corexq.engine.structure.keys import Key
+from corexq.inputs.table.profiling import Profiles, positions_of
+
+
+def read_key(key: Any, names: list[Any], option: str = "groups") -> dict[str, list[int]]:
+    """By the name of each scale, the positions of its columns."""
+    if key is None:
+        return {}
+    if not isinstance(key, Mapping):
+        raise TypeError(f"{option} must map each scale's name to its columns, not be {key!r}.")
+    scales = {
+        str(name): positions_of(columns if is_list_like(columns) else [columns], names, option)
+        for name, columns in key.items()
+    }
+    if empty := [name for name, columns in scales.items() if not columns]:
+        raise ValueError(f"{option} gives no column for {listed(empty)}.")
+    counts = Counter(position for columns in scales.values() for position in columns)
+    for position in (position for position, count in counts.items() if count > 1):
+        homes = [name for name, columns in scales.items() if position in columns]
+        raise ValueError(
+            f"{option} lists {names[position]!r} more than once, in {listed(homes)}. "
+            "A column counts towards one factor."
+        )
+    return scales
+
+
+def engine_key(scales: Mapping[str, list[int]], profiles: Profiles) -> Key | None:
+    """The key over the usable columns."""
+    places = {position: place for place, position in enumerate(profiles.usable)}
+    found = np.full(len(places), -1)
+    for number, (name, columns) in enumerate(scales.items()):
+        for position in (position for position in columns if position not in places):
+            column, why = profiles.cells.names[position], profiles.set_aside[position]
+            raise ValueError(f"The scale {name!r} has {column!r}, which cannot be fitted: {why}.")
+        found[[places[position] for position in columns]] = number
+    leaders = [places[columns[0]] for columns in scales.values()]
+    return Key(torch.from_numpy(found), torch.tensor(leaders)) if scales else None

@@ -1,0 +1,51 @@
+"""What is usual among the rows that a layer was fitted to, on the answers' own scale."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from corexq.analysis.items import Moments
+from corexq.analysis.runs import longest_runs, usual_runs
+from corexq.engine.correlated.correlations import PairSums
+from corexq.inputs.sources import Chunk, Source
+from corexq.inputs.table.answer_values import AnswerValues
+from corexq.inputs.table.profiling import Profiles
+
+MOST_COLUMNS = 500  # no questionnaire is longer, and the file grows with their square
+
+
+class Norms(NamedTuple):
+    moments: Moments
+    usual_run: tuple[float, float]
+    # For each column, the numbers that it offers; or the two ends and the step, which may be 0.
+    choices: list[tuple[float, ...]]
+    is_range: np.ndarray
+
+    @classmethod
+    def of(cls, source: Source, answers: AnswerValues, profiles: Profiles) -> "Norms":
+        sums, runs = source.chunks.sum(_sums, answers)
+        choices, own = [], list(profiles.usable.values())
+        for profile in own:
+            values = profile.values
+            if profile.kind == "continuous":
+                values = np.array([values[0], values[-1], not (values % 1).any()])
+            choices.append(tuple(values.tolist()))
+        is_range = np.array([profile.kind == "continuous" for profile in own])
+        return cls(Moments.of_sums(sums), usual_runs(runs), choices, is_range)
+
+    def valid(self, place: int, values: np.ndarray) -> np.ndarray:
+        """The nearest numbers that a column could hold."""
+        if not self.is_range[place]:
+            return np.array(self.choices[place])[nearest(np.array(self.choices[place]), values)]
+        low, high, step = self.choices[place]
+        return (values.round() if step else values).clip(low, high)
+
+
+def nearest(choices: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return np.abs(values[:, None] - choices).argmin(1)
+
+
+def _sums(chunk: Chunk, answers: AnswerValues) -> tuple[PairSums, np.ndarray]:
+    values = answers.values(chunk)
+    runs = np.bincount(longest_runs(values), chunk.weights, values.shape[1] + 1)
+    return PairSums.of(values, chunk.weights), runs

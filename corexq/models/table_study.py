@@ -1,0 +1,378 @@
+"""From a fitted layer to a finding: the table of items, groups compared, quality and gaps."""
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import false_discovery_control
+from sklearn.utils.validation import check_is_fitted
+
+from corexq.analysis import items
+from corexq.analysis.group_means import compare_means
+from corexq.analysis.imputation import expected_cells
+from corexq.analysis.item_bias import FALSE_DISCOVERY_RATE, scale_bias
+from corexq.analysis.runs import longest_runs, run_surprise
+from corexq.common.numbers import read_numbers
+from corexq.common.options import listed
+from corexq.engine.correlated.correlations import MAX_MATRIX_COLUMNS
+from corexq.inputs.groupings import group_codes
+from corexq.inputs.sources import Chunk, Source, is_out_of_core, open_source, row_weights
+from corexq.inputs.table.answer_values import AnswerValues
+from corexq.inputs.table.checks import as_table
+from corexq.inputs.table.covariates import Adjustment
+from corexq.inputs.table.profiling import Profiles
+from corexq.models.norms import Norms, nearest
+from corexq.models.table_rows import TableRows
+from corexq.stream.threads import sparing_threads
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Standard deviations. The tails of real answers are long, and about one careful row in a hundred
+# passes this.
+_CARELESS = 3.5
+
+
+class TableStudy(TableRows):
+    """The side of a table's layer that reads answers on their own scale."""
+
+    _adjustment: Adjustment | None
+    _weighting: dict[str, str]  # the fit's option for weights, if it named a column
+
+    @sparing_threads()
+    def item_table(
+        self, X: Any, *, sample_weight: Any = None, survey_weight: Any = None
+    ) -> pd.DataFrame:
+        """The table of items for a paper. Worded answers count from 1.
+
+        Parameters
+        ----------
+        X : table
+            Rows with the columns that `fit` had.
+        sample_weight, survey_weight : array or str, optional
+            As in `fit`. By default, the fit's column of weights if `X` has it.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by column: its `factor` and `sign`; `n`, `mean` and `sd`; `item_rest`, its keyed
+            correlation with the sum of its factor's other items; that factor's `alpha_if_deleted`;
+            and under each factor's name, its correlation with the scores.
+        """
+        weights, are_counts = self._row_weights(X, sample_weight, survey_weight)
+        values, scores, n_factors = self._values(X), self.scores(X).to_numpy(), self.n_factors_
+        mean, sd, item_rest, without = np.full((4, values.shape[1]), np.nan)
+        links = np.full((values.shape[1], n_factors), np.nan)
+        for j in range(-1, n_factors):
+            own = np.flatnonzero(self._description.groups == j)
+            for places in [own] if j >= 0 else np.array_split(own, 1 + len(own) // 100):
+                both = items.Moments.of(np.hstack([scores, values[:, places]]), weights)
+                mean[places], sd[places] = both.means[n_factors:], both.spreads[n_factors:]
+                links[places] = both.correlations[n_factors:, :n_factors]
+            if j >= 0:
+                keyed = both.keyed(n_factors + np.arange(len(own)), self._turns()[own])
+                item_rest[own], without[own] = items.item_statistics(keyed)
+        n = (weights if are_counts else np.sign(weights)) @ ~np.isnan(values)
+        table = {"factor": self._description.groups, "sign": self._signs(), "n": n, "mean": mean}
+        table |= {"sd": sd, "item_rest": item_rest, "alpha_if_deleted": without}
+        index = self._usable_index()
+        return pd.concat(
+            [pd.DataFrame(table, index), pd.DataFrame(links, index, self.factor_names_)], axis=1
+        )
+
+    def compare(
+        self, X: Any, by: Any = None, *, sample_weight: Any = None, survey_weight: Any = None
+    ) -> pd.DataFrame:
+        """Compare the mean scores of groups or waves.
+
+        Parameters
+        ----------
+        X : table
+            Rows with the columns that `fit` had, and any others.
+        by : str, list or array, optional
+            A column's name or a value per row. Several are crossed. Rows with none are left out.
+        sample_weight, survey_weight : array or str, optional
+            As in `fit`. By default, the fit's column of weights if `X` has it.
+
+        Returns
+        -------
+        DataFrame
+            A row per `factor` and `group`: the factor's `name`, the `n` rows with a score, their
+            `mean` and its 95% interval from `low` to `high`, and Cohen's d against the first group
+            as `effect_size`. `p_value` tests whether all groups have the same mean.
+        """
+        return self._compared(self.scores(X), X, by, sample_weight, survey_weight)
+
+    def plot_comparison(
+        self: Any, X: Any, by: Any, *, ax: "Axes | None" = None, **options: Any
+    ) -> "Axes":
+        """Each group's mean score on each factor, with its interval.
+
+        Parameters
+        ----------
+        X, by, **options
+            As in `compare`.
+        ax : Axes, optional
+            By default, those of a new figure.
+
+        Returns
+        -------
+        Axes
+        """
+        from corexq.views import plots
+
+        shown = dict(zip(self._first_layer().factor_names_, self._outline().names[1], strict=True))
+        table = self.compare(X, by, **options)
+        return plots.plot_comparison(
+            table.assign(name=[shown.get(n, n) for n in table["name"]]), ax
+        )
+
+    @sparing_threads()
+    def item_bias(
+        self, X: Any, by: Any, *, sample_weight: Any = None, survey_weight: Any = None
+    ) -> pd.DataFrame:
+        """Find the items that groups answer differently at the same level of their factor.
+
+        Parameters
+        ----------
+        X, by, sample_weight, survey_weight
+            As in `compare`. Groups of under 20 rows are left out.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by column: its `factor`, `mi` with the group given that factor, `p_value`, and
+            `q_value`, which allows for testing every item. It is `flagged` if that is under 0.01
+            and the bias is not negligible. Factors of under three items are not tested.
+        """
+        weights, are_counts = self._row_weights(X, sample_weight, survey_weight)
+        codes, labels = group_codes(X, by, len(weights))
+        if len(labels) < 2:
+            raise ValueError(f"item_bias needs at least two groups, and by gives {len(labels)}.")
+        rows = (codes >= 0) & (weights > 0)
+        values = self._values(X)[rows] * self._turns()
+        found = np.full((values.shape[1], 3), [np.nan, np.nan, 0])
+        for j in range(self.n_factors_):
+            own = self._description.groups == j
+            found[own] = scale_bias(values[:, own], codes[rows], weights[rows], are_counts)
+        mi, p_value, matters = found.T
+        q_value, tested = p_value.copy(), ~np.isnan(p_value)
+        q_value[tested] = false_discovery_control(p_value[tested]) if tested.any() else []
+        table = {
+            "factor": self._description.groups,
+            "mi": mi,
+            "p_value": p_value,
+            "q_value": q_value,
+        }
+        flagged = (matters > 0) & (q_value < FALSE_DISCOVERY_RATE)
+        return pd.DataFrame(table | {"flagged": flagged}, self._usable_index())
+
+    def quality(self, X: Any) -> pd.DataFrame:
+        """Screen for random, contradictory and straight-lined answers.
+
+        Parameters
+        ----------
+        X : table
+            Rows with the columns that `fit` had, and any others.
+
+        Returns
+        -------
+        DataFrame
+            On the input's index: the columns `answered`, the `longest_run` of one answer, and
+            `surprise`. `carelessness` is the larger of that and of the run's own excess, in
+            standard deviations, and a row is `flagged` above 3.5.
+        """
+        X = self._by_name(X)
+        answers = self._adjustment.answers if self._adjustment else self._answer_values()
+        values = np.asarray(self._raw_source(X).gather(answers.values))
+        runs, surprise = longest_runs(values), np.asarray(self.surprise(X))
+        carelessness = np.maximum(
+            surprise, run_surprise(runs, self._norms_or_those_of(X).usual_run)
+        )
+        table = {"answered": (~np.isnan(values)).sum(1), "longest_run": runs, "surprise": surprise}
+        table |= {"carelessness": carelessness, "flagged": carelessness > _CARELESS}
+        return pd.DataFrame(table, X.index if isinstance(X, pd.DataFrame) else None)
+
+    @sparing_threads()
+    def impute(self, X: Any, expected: bool = False) -> Any:
+        """Fill the gaps of the fitted columns from the rest of each row.
+
+        Parameters
+        ----------
+        X : DataFrame or array
+            Rows with the columns that `fit` had. Any others come back as they are.
+        expected : bool
+            Whether numbers get their expected values, in place of the nearest valid answers.
+
+        Returns
+        -------
+        DataFrame or ndarray
+            A copy of `X`. Codes that count as missing are filled too.
+        """
+        if is_out_of_core(X):
+            raise TypeError("impute needs rows in memory. Pass them a part at a time.")
+        given = as_table(X)
+        fitted = as_table(self._by_name(given))
+        norms, raw = self._norms_or_those_of(fitted), Chunk(fitted, np.ones(len(fitted)), 0)
+        values, answers = self._values(fitted), self._answer_values()
+        means = expected_cells(values, norms.moments, self._model_correlations(norms.moments))
+        if self._adjustment:
+            answers, means = self._adjustment.answers, means + self._adjustment.shifts(raw)
+        filled, names = pd.DataFrame(given).copy(), pd.DataFrame(fitted).columns
+        spelled = {str(name): name for name in filled.columns}
+        for place, position in enumerate(self._usable):
+            words, name = answers.words.get(position), spelled.get(str(names[position]))
+            gaps = (
+                answers.cells.answers(raw, position)[0] < 0 if words else np.isnan(values[:, place])
+            )
+            if name is None or not gaps.any():
+                continue
+            cells = means[gaps, place]
+            if words:
+                picks = self._likeliest(raw.take(np.flatnonzero(gaps)), place)
+                picks = nearest(np.array(list(words.values())), cells) if picks is None else picks
+                cells = np.array(list(words), dtype=object)[picks]
+            elif not expected:
+                cells = norms.valid(place, cells)
+            filled[name] = _with_cells(
+                filled[name],
+                gaps,
+                cells,
+                values[:, place] * np.nan
+                if words
+                else answers.cells.floats(raw, np.array([position]))[:, 0],
+            )
+        return filled if isinstance(given, pd.DataFrame) else filled.to_numpy()
+
+    def _keyed_means(self, X: Any) -> pd.DataFrame:
+        if self._adjustment:
+            raise ValueError(
+                "Plain means make no allowance for covariates, so this model has none."
+            )
+        values, norms, words = (
+            self._values(X),
+            self._norms_or_those_of(X),
+            self._answer_values().words,
+        )
+        ends = [
+            list(words[position].values()) if position in words else own[:2] if is_range else own
+            for position, own, is_range in zip(
+                self._usable, norms.choices, norms.is_range, strict=True
+            )
+        ]
+        means = {}
+        for j, name in enumerate(self.factor_names_):
+            own = np.flatnonzero(self._description.groups == j)
+            both_ends = min(min(ends[c]) for c in own) + max(max(ends[c]) for c in own)
+            keyed = np.where(self._turns()[own] < 0, both_ends - values[:, own], values[:, own])
+            means[name] = pd.DataFrame(keyed).mean(axis=1).to_numpy()
+        return pd.DataFrame(means, X.index if isinstance(X, pd.DataFrame) else range(len(values)))
+
+    def _compared(
+        self,
+        scores: pd.DataFrame,
+        X: Any,
+        by: Any,
+        sample_weight: Any = None,
+        survey_weight: Any = None,
+    ) -> pd.DataFrame:
+        weights, are_counts = self._row_weights(X, sample_weight, survey_weight)
+        codes, labels = group_codes(X, by, len(scores))
+        rows, parts = (codes >= 0) & (weights > 0), []
+        for j, (name, own) in enumerate(scores[rows].items()):
+            found = compare_means(
+                own.to_numpy(), codes[rows], len(labels), weights[rows], are_counts
+            )
+            parts.append(
+                pd.DataFrame({"factor": j, "name": name, "group": labels, **found._asdict()})
+            )
+        columns = ["factor", "name", "group", "n", "mean", "low", "high", "effect_size", "p_value"]
+        return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=columns)
+
+    def _values(self, X: Any) -> np.ndarray:
+        """(n_rows, n_usable) the answers, less what any covariates explain."""
+        return np.asarray(self._source(self._by_name(X)).gather(self._answer_values().values))
+
+    def _usable_index(self) -> pd.Index:
+        return pd.Index([self.columns_[c] for c in self._usable], name="column")
+
+    def _weights_for(self, X: Any, sample_weight: Any, survey_weight: Any) -> dict[str, Any]:
+        """Those given, or else the fit's column of weights if these rows have it."""
+        check_is_fitted(self)
+        if sample_weight is None and survey_weight is None and self._weighting:
+            columns = getattr(open_source(as_table(X)).head, "columns", ())
+            return {option: name for option, name in self._weighting.items() if name in columns}
+        return {"sample_weight": sample_weight, "survey_weight": survey_weight}
+
+    def _row_weights(
+        self, X: Any, sample_weight: Any, survey_weight: Any
+    ) -> tuple[np.ndarray, bool]:
+        """A weight for every row, and whether they count rows."""
+        options = self._weights_for(X, sample_weight, survey_weight)
+        return row_weights(as_table(X), **options), options.get("survey_weight") is None
+
+    def _norms_or_those_of(self, X: Any) -> Norms:
+        if self._norms:
+            return self._norms
+        if len(self._usable) > MAX_MATRIX_COLUMNS:
+            raise ValueError(
+                f"This works on up to {MAX_MATRIX_COLUMNS:,} columns, not {len(self._usable):,}."
+            )
+        rows = self._source(self._by_name(X))
+        profiles = self._profiles_like_fit(rows)
+        if absent := [self.columns_[c] for c in self._usable if c not in profiles.usable]:
+            raise ValueError(f"This model needs rows in which {listed(absent)} vary.")
+        return Norms.of(rows, self._answer_values(), profiles)
+
+    def _model_correlations(self, moments: items.Moments) -> np.ndarray:
+        """What the factors imply for the answers."""
+        loadings, relations = (
+            np.zeros((len(self._usable), self.n_factors_)),
+            self._description.relations,
+        )
+        for j in range(self.n_factors_):
+            places, covariance = self._keyed(moments, j)
+            spreads = np.sqrt(covariance.diagonal()).clip(min=1e-12)
+            standard = covariance / spreads / spreads[:, None]
+            loadings[places, j] = items.loadings_of(standard) * self._turns()[places]
+        implied = (
+            loadings @ (relations.between if relations else np.eye(self.n_factors_)) @ loadings.T
+        )
+        np.fill_diagonal(implied, 1)
+        return implied
+
+    def _likeliest(self, chunk: Chunk, place: int) -> np.ndarray | None:
+        """For a column that has no order, each row's likeliest answer, as a position."""
+        return None
+
+    @abstractmethod
+    def _answer_values(self) -> AnswerValues:
+        """The reader of the usable columns, for chunks from `_source`."""
+
+    @abstractmethod
+    def _raw_source(self, X: Any, sample_weight: Any = None, survey_weight: Any = None) -> Source:
+        """As `_source`, before any allowance for covariates."""
+
+    @abstractmethod
+    def _profiles_like_fit(self, rows: Source) -> Profiles: ...
+
+
+def _with_cells(
+    column: pd.Series, gaps: np.ndarray, cells: np.ndarray, numbers: np.ndarray
+) -> pd.Series:
+    """The column with `cells` in its gaps, in its own type if that can hold them."""
+    if cells.dtype != object:
+        filled = numbers.copy()
+        filled[gaps] = cells
+        is_whole = column.dtype.kind in "iub" and not (filled % 1).any()
+        return pd.Series(filled, column.index).astype(column.dtype if is_whole else float)
+    worded = column.astype(object)
+    worded[gaps] = (
+        read_numbers(cells) if column.dtype.kind in "iuf" and column.notna().any() else cells
+    )
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        own = {str(answer): answer for answer in column.dtype.categories}
+        worded[gaps] = [own.get(cell, cell) for cell in cells]
+        return worded.astype(column.dtype) if {*cells} <= {*own} else worded
+    return worded.infer_objects()
