@@ -42,6 +42,14 @@ def test_the_topics_notebook(tmp_path):
     assert shown["image/png"]
 
 
+@pytest.mark.usefixtures("data_dir")
+def test_the_support_queries_notebook(tmp_path):
+    shown = shown_by("support_queries.ipynb", tmp_path)
+    assert "Currency exchange" in shown["image/svg+xml"]
+    assert "q_value" in shown["text/html"]
+    assert shown["image/png"]
+
+
 def test_the_big5_example(data_dir, tmp_path):
     assert "fidelity" in printed_by("big5.py", data_dir, "--out", tmp_path / "tree.svg")
     assert "I am the life of the party." in (tmp_path / "tree.svg").read_text()

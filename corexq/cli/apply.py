@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 
 from corexq.cli.console import say
+from corexq.cli.documents import read_documents, write_document_scores
 from corexq.cli.ownership import refuse_foreign
 from corexq.cli.results import protect, write_scores
 from corexq.cli.study import scorer
-from corexq.cli.topics import read_documents, write_document_scores
 from corexq.cli.tree import read_rows
 from corexq.common.roles import find_id_column
 from corexq.files.names import find_name, match_names, select_columns
@@ -47,9 +47,9 @@ def run(options: Namespace) -> None:
             model, table, pick, id_column, options.out, heading, kept, scorer(model, options)
         )
     else:
-        corpus = read_documents(options, reading)
-        table = corpus.table
-        write_document_scores(model, corpus, options.out)
+        documents = read_documents(options, reading)
+        table = documents.corpus.table
+        write_document_scores(model, documents, options.out)
     say(f"Wrote the scores of {counted(len(table), 'row')} to {options.out}.")
 
 

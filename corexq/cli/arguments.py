@@ -164,6 +164,7 @@ def add_reading(parser: argparse.ArgumentParser, tables: bool, documents: bool) 
         add("--decimal", choices=[".", ","], metavar="MARK", help=". or , if 1,234 could be either")
     if documents:
         add("--text-column", metavar="COLUMN", help="holds the documents (default: inferred)")
+        add("--embeddings", type=as_path, metavar="FILE", help=".npy file, a vector per document")
     return add
 
 

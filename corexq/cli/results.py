@@ -89,7 +89,7 @@ def write_scores(
     names = list(model.get_feature_names_out())
     has_ids = id_column is not None or not names
     if score is None:
-        score = model.transform if model.tree_.leaves == "words" else model.scores
+        score = model.scores
     else:
         names = list(score(pick(first_rows(table)[:1])).columns)
     kept = [name for name in kept if name != id_column]
@@ -166,4 +166,5 @@ def say_factors(model: CorExTree) -> None:
         say(f"The next best sizes are {' and '.join(map(str, others))}, for --layers.")
     for level, layer in enumerate(model.layers_[1:], start=2):
         size = counted(layer.n_factors_, "factor")
-        say(f"Layer {level} has {size}, explaining {layer.tc_:.2f} nats.")
+        explained = f", explaining {layer.tc_:.2f} nats" if layer.tc_ else ""
+        say(f"Layer {level} has {size}{explained}.")

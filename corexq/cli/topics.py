@@ -1,94 +1,171 @@
 """`corexq topics`: from documents to a folder of results."""
 
 from argparse import Namespace
-from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from corexq.cli.console import say, say_read
+from corexq.cli.console import say
+from corexq.cli.documents import DocumentFile, read_documents, write_document_scores
 from corexq.cli.results import (
     factor_table,
     fitting_options,
+    refuse_foreign_results,
     results_folder,
     save_model,
     say_factors,
-    write_scores,
 )
-from corexq.files.anchors import read_anchors
-from corexq.files.corpus import Corpus, read_corpus
-from corexq.files.notes import counted, listing
+from corexq.files.anchors import read_anchors, read_words
+from corexq.files.notes import listing
 from corexq.files.output import write_csv
 from corexq.files.streams import parts_of
+from corexq.models.persistence import load
+from corexq.models.resampling import stability
 from corexq.models.stack import CorExTree
 from corexq.models.topics import TopicModel
 
+_DEFAULT_TOPICS = 20
 _TOP_DOCUMENTS = 20  # more than the report shows
+_SIGNIFICANT = 0.05
+_LOW_SUPPORT = 0.5  # below it, a refit's match shares less than half of a topic's documents
 
 
 def run(options: Namespace) -> None:
-    """Read the documents, fit a topic tree and write the results."""
-    with results_folder(options.out, options.file, options.anchors) as paths:
-        anchors = read_anchors(options.anchors) if options.anchors else None
-        corpus = read_documents(options)
-        shared = fitting_options(options)
-        layers = (TopicModel(options.topics, anchors, **shared), *options.layers)
-        model = CorExTree(layers, **shared).fit(corpus.texts)
+    """Read the documents, fit or edit a topic tree and write the results."""
+    _check(options)
+    more = ["comparison.csv"] * bool(options.by)
+    if not options.force:
+        refuse_foreign_results(options.out, more)
+    inputs = options.file, options.anchors, options.model, options.embeddings
+    with results_folder(options.out, *inputs, more=more) as paths:
+        saved = options.model and load(options.model)
+        others = [name for name in (options.known, options.weights, *options.by) if name]
+        documents = read_documents(options, saved and saved._reading, others)
+        corpus = documents.corpus
+        given = {
+            "embeddings": documents.vectors,
+            "survey_weight": documents.column(options.weights),
+        }
+        topics = _edited(_topics(options, saved, documents, given), options, documents)
+        model = CorExTree((topics, *options.layers), **fitting_options(options))
+        model._stack(topics, corpus.texts, None, given)
+
         say_factors(model)
-        info = model.layers_[0].topic_info()
-        if dead := info.loc[info["dead"], "name"].tolist():
-            say(f"Too weak to tell from chance: {listing(dead)}.")
-        words = model.layers_[0].loadings().query("factor >= 0")
+        write_csv(
+            factor_table(model, _details(topics, options, documents, given)), paths["factors.csv"]
+        )
+        words = topics.loadings().query("factor >= 0")
         words = words.sort_values(["factor", "mi"], ascending=[True, False])
         write_csv(words.reset_index(), paths["groups.csv"])
-        write_csv(factor_table(model, info), paths["factors.csv"])
-        write_document_scores(model, corpus, paths["scores.csv"])
+        write_document_scores(model, documents, paths["scores.csv"])
+        if options.by:
+            write_csv(_compared(model, options, documents, given), paths["comparison.csv"])
         model.draw().save(paths["tree.svg"])
-        shown = None if options.no_rows else _top_documents(model.layers_[0], corpus)
-        model.report(paths["report.html"], shown)
+        model.report(
+            paths["report.html"], None if options.no_rows else _top_documents(topics, documents)
+        )
         reading = {"text_column": corpus.text_column, "id_column": corpus.id_column}
         save_model(model, paths["model.corexq"], **reading)
 
 
-def read_documents(options: Namespace, usual: dict[str, Any] | None = None) -> Corpus:
-    """Read the command's documents, and say what was inferred."""
-    corpus = read_corpus(
-        options.file,
-        options.text_column,
-        options.id_column,
-        options.encoding,
-        options.sheet,
-        usual,
-        options.keep,
+def _check(options: Namespace) -> None:
+    for flag, needed in (("update", "model"), ("freq", "by")):
+        if getattr(options, flag) and not getattr(options, needed):
+            raise ValueError(f"--{flag} needs --{needed}.")
+    fitting = ("topics", "anchors", "known", "stop_words")
+    if options.model and (given := [flag for flag in fitting if getattr(options, flag)]):
+        raise ValueError(f"--{given[0].replace('_', '-')} is for a new fit, so not for --model.")
+
+
+def _topics(
+    options: Namespace, saved: Any, documents: DocumentFile, given: dict[str, Any]
+) -> TopicModel:
+    texts, shared = documents.corpus.texts, fitting_options(options)
+    if saved is None:
+        topics = TopicModel(
+            options.topics or _DEFAULT_TOPICS,
+            read_anchors(options.anchors) if options.anchors else None,
+            stop_words=_stop_words(options.stop_words) or None,
+            embedder=options.embedder,
+            **shared,
+        )
+        return topics.fit(texts, known=documents.column(options.known), **given)
+    topics = saved._first_layer()
+    if not isinstance(topics, TopicModel):
+        raise ValueError(f"{options.model} is a model of a table, not of documents.")
+    topics.set_params(embedder=options.embedder or topics.embedder, **shared)
+    return topics.partial_fit(texts, embeddings=documents.vectors) if options.update else topics
+
+
+def _stop_words(given: list[str]) -> list[str]:
+    if len(given) == 1 and (path := Path(given[0]).expanduser()).suffix in (".txt", ".csv"):
+        return read_words(path)
+    return _parts(given)
+
+
+def _edited(topics: TopicModel, options: Namespace, documents: DocumentFile) -> TopicModel:
+    """Numbers mean the topics as they were listed before any of these edits."""
+    listed = topics.factor_names_
+
+    def named(which: str) -> str:
+        if which.isdecimal() and f"topic_{which}" in listed:
+            return f"topic_{which}"
+        return listed[int(which)] if which.isdecimal() and int(which) < len(listed) else which
+
+    texts, vectors = documents.corpus.texts, documents.vectors
+    for group in options.merge:
+        topics.merge(list(map(named, _parts([group]))), texts, embeddings=vectors)
+    for which in _parts(options.split):
+        topics.split(named(which), texts, embeddings=vectors)
+    if options.drop:
+        topics.drop(list(map(named, _parts(options.drop))))
+    pairs = enumerate(part.rpartition("=") for part in _parts(options.names))
+    return topics.rename({named(which) if which else j: name for j, (which, _, name) in pairs})
+
+
+def _parts(texts: list[str]) -> list[str]:
+    return [part.strip() for text in texts for part in text.split(",") if part.strip()]
+
+
+def _details(
+    topics: TopicModel, options: Namespace, documents: DocumentFile, given: dict[str, Any]
+) -> pd.DataFrame:
+    """A row per topic, and a line about the documents and the topics that are in doubt."""
+    info = topics.topic_info()
+    if pd.notna(topics.no_topic_share_):
+        say(f"{topics.no_topic_share_:.1%} of the documents that are not blank have no topic.")
+    if dead := info.loc[info["dead"], "name"].tolist():
+        say(f"Too weak to tell from chance: {listing(dead)}.")
+    if options.stability:
+        texts = documents.column(documents.corpus.text_column)
+        info["support"] = stability(topics, texts, random_state=options.seed, **given)["support"]
+        if unsteady := info.loc[(info["support"] < _LOW_SUPPORT) & ~info["dead"], "name"].tolist():
+            say(f"These change when the documents do: {listing(unsteady)}.")
+    return info
+
+
+def _compared(
+    model: CorExTree, options: Namespace, documents: DocumentFile, given: dict[str, Any]
+) -> pd.DataFrame:
+    """The shares of every layer by group, and a line about the topics."""
+    by, texts = list(map(documents.column, options.by)), documents.corpus.texts
+    tables = [
+        model.compare(texts, by, options.freq, level=level, **given).assign(layer=level)
+        for level in range(1, len(model.layers_) + 1)
+    ]
+    differing = tables[0].loc[tables[0]["q_value"] < _SIGNIFICANT, "name"].unique()
+    say(
+        f"By {listing(options.by)}, shares differ (q < 0.05) on {listing(differing) or 'no topic'}."
     )
-    n_blank = sum(map(_count_blank, parts_of(corpus.texts)))
-    blank = f" ({n_blank:,} blank)" if n_blank else ""
-    say_read(counted(len(corpus.table), "document") + blank, options.file, corpus.notes)
-    return corpus
+    table = pd.concat(tables, ignore_index=True).drop(columns="mean")
+    return table[["layer", *table.columns[:-1]]]
 
 
-def write_document_scores(model: Any, corpus: Corpus, path: Path) -> None:
-    """Write each document's ID and scores."""
-    write_scores(
-        model,
-        corpus.table,
-        itemgetter(corpus.text_column),
-        corpus.id_column,
-        path,
-        kept=corpus.kept,
-    )
-
-
-def _count_blank(texts: pd.DataFrame) -> int:
-    known = texts.iloc[:, 0].dropna().tolist()
-    return len(texts) - sum(bool(str(text).strip()) for text in known)
-
-
-def _top_documents(layer: TopicModel, corpus: Corpus) -> pd.Series | None:
+def _top_documents(topics: TopicModel, documents: DocumentFile) -> pd.DataFrame | None:
     """The best documents of every topic, which are all that the report needs of the corpus."""
-    best = pd.Series(dtype=object)
-    for part in parts_of(corpus.texts):
-        rivals = pd.concat([best, part[corpus.text_column].astype(object)])
-        best = rivals[rivals.index.isin(layer.top_documents(rivals, _TOP_DOCUMENTS)["document"])]
-    return best if len(best) else None
+    best = None
+    for part in parts_of(documents.corpus.texts):
+        rivals = pd.concat([best, documents.of_part(part)])
+        best = rivals[rivals.index.isin(topics.top_documents(rivals, _TOP_DOCUMENTS)["document"])]
+    return best if best is not None and len(best) else None

@@ -33,6 +33,12 @@ def read_anchors(path: FilePath, encoding: str | None = None) -> Anchors:
     return anchors
 
 
+def read_words(path: FilePath, encoding: str | None = None) -> list[str]:
+    """Read words that stand a line each, or between commas."""
+    lines = split_lines(read_text(path, encoding, Notes()))
+    return [word for line in lines if not line.lstrip().startswith("#") for word in _split(line)]
+
+
 def _split(words: str) -> list[str]:
     parts = (" ".join(part.split()).strip('"“”') for part in re.split(r"[,;\t，、]", words))
     return list(filter(None, parts))

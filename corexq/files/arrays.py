@@ -20,7 +20,7 @@ class ArrayRows(FileRows):
         self._name, self._path, self._first_row = str(path), Path(path).expanduser(), first_row
         if self._path.suffix.lower() == ".gz":
             raise ValueError(f"Unpack {path} first: a gzipped array cannot be read in parts.")
-        array = self._mapped()
+        array = mapped_array(self._name)
         if array.ndim != (1 if array.dtype.names else 2):
             raise ValueError(f"{path} has shape {array.shape}, but a table has rows and columns.")
         if array.dtype.kind == "c":
@@ -30,7 +30,7 @@ class ArrayRows(FileRows):
         self.columns, self.index_columns, self.labels = self._available, [], {}
 
     def __len__(self) -> int:
-        return len(self._mapped())
+        return len(mapped_array(self._name))
 
     def __iter__(self) -> Iterator[pd.DataFrame]:
         size = self._rows_per_read()
@@ -42,14 +42,16 @@ class ArrayRows(FileRows):
 
     def _read(self, start: int, stop: int) -> pd.DataFrame:
         # Mapped anew each time, or every page that was read would stay resident.
-        rows = self._mapped()[start:stop]
+        rows = mapped_array(self._name)[start:stop]
         native = rows.dtype.newbyteorder("=")
         values = np.array(rows, np.float32 if native == np.float16 else native)  # as pandas needs
         index = pd.RangeIndex(len(values)) + start + self._first_row
         return pd.DataFrame(values, index, self._available, copy=False)[self.columns]
 
-    def _mapped(self) -> np.memmap:
-        try:
-            return np.lib.format.open_memmap(self._path, mode="r")
-        except ValueError as error:
-            raise ValueError(f"Cannot read {self._name} as a NumPy array: {error}") from error
+
+def mapped_array(path: FilePath) -> np.memmap:
+    """A .npy file, whose rows are read only when they are used."""
+    try:
+        return np.lib.format.open_memmap(Path(path).expanduser(), mode="r")
+    except ValueError as error:
+        raise ValueError(f"Cannot read {path} as a NumPy array: {error}") from error

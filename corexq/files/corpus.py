@@ -47,12 +47,14 @@ def read_corpus(
     sheet: str | None = None,
     usual: Mapping[str, str | None] | None = None,
     keep: Sequence[str] = (),
+    others: Sequence[str] = (),
 ) -> Corpus:
     """Read a folder of text files, a .txt file with a document per line, or a table.
 
     In a table or JSON Lines, the documents are in `text_column`, or else in the column called
     "text", or else in the column with the most text. `usual` gives the `text_column` and
-    `id_column` of an earlier file, which are used if this one has them.
+    `id_column` of an earlier file, which are used if this one has them. The columns in `keep` and
+    `others` are read too, and those in `others` are never taken for the documents.
     """
     notes = Notes()
     table = _read_records(path, text_column, encoding, sheet, notes)
@@ -63,13 +65,16 @@ def read_corpus(
     frame = first_rows(table)
     earlier = [(usual or {}).get(role) or "" for role in ("text_column", "id_column")]
     usual_text, usual_id = map(match_names(earlier, frame.columns).get, earlier)
-    name = _text_column(frame, text_column or usual_text, notes)
+    others = [find_name(other, frame.columns) for other in others]
+    name = _text_column(frame.drop(columns=others), text_column or usual_text, notes)
     if pd.api.types.is_numeric_dtype(frame[name]):
         raise ValueError(f"The column {name!r} of {path} holds numbers, not documents.")
     id_column = id_column or usual_id
-    ids = find_name(id_column, frame.columns) if id_column else find_id_column(frame, [name])
+    ids = (
+        find_name(id_column, frame.columns) if id_column else find_id_column(frame, [name, *others])
+    )
     kept = select_columns(keep, list(frame.columns))
-    read = [column for column in frame.columns if column in (name, ids, *kept)]
+    read = [column for column in frame.columns if column in (name, ids, *kept, *others)]
     return Corpus(table[read], name, ids, notes.sentences(), kept)
 
 

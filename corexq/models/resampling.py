@@ -10,9 +10,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from corexq.analysis.stability import support
 from corexq.common.options import seed_of, whole_number
-from corexq.inputs.sources import Chunk, is_out_of_core
+from corexq.inputs.sources import Chunk, Source, is_out_of_core
 from corexq.inputs.table.screening import answering
 from corexq.models.tabular import TableModel
+from corexq.models.topic_resampling import topic_stability
 from corexq.stream.rows import Rows
 from corexq.stream.threads import sparing_threads
 
@@ -25,15 +26,16 @@ def stability(
     *,
     sample_weight: Any = None,
     survey_weight: Any = None,
+    embeddings: Any = None,
     random_state: Any = 0,
 ) -> pd.DataFrame:
-    """How sure each column's placement is: the share of refits that agree with it.
+    """How sure each column's placement is, or each topic: how far refits agree with it.
 
     Parameters
     ----------
-    model : fitted model of a table
+    model : fitted model
         Of a tree, the first layer is used.
-    X : table
+    X : table or documents
         Rows in memory.
     n_resamples : int
         How many random halves of `X` to fit again.
@@ -41,6 +43,8 @@ def stability(
         Counts of rows, or the name of their column: weight 2 equals a repeated row.
     survey_weight : array or str, optional
         Design weights, whose scale means nothing.
+    embeddings : array or str, optional
+        The documents' vectors, if topics were fitted to the user's own.
     random_state : int or None
         Seeds the halves.
 
@@ -48,7 +52,8 @@ def stability(
     -------
     DataFrame
         Indexed by column, with its `factor` and its `support` from 0 to 1. For an unattached
-        column, that is the support for leaving it unattached.
+        column, that is the support for leaving it unattached. For topics, a row per topic: its
+        `support` is the mean overlap of its documents with those of its match in a refit.
 
     Examples
     --------
@@ -59,20 +64,19 @@ def stability(
     """
     check_is_fitted(model)
     layer = model._first_layer()
-    if not isinstance(layer, TableModel):
-        raise TypeError(f"stability needs a model of a table, not a {type(layer).__name__}.")
     if is_out_of_core(X):
         raise TypeError("stability refits many times, so it needs rows in memory. Pass a sample.")
     whole_number("n_resamples", n_resamples, 2)
+    if not isinstance(layer, TableModel):
+        source = layer._source(X, sample_weight, survey_weight, embeddings)
+        return topic_stability(layer, source, _counts(source), n_resamples, seed_of(random_state))
     source = layer._raw_source(X, **layer._weights_for(X, sample_weight, survey_weight))
     profiles, _, idle_rows = layer._screen(source, layer.columns_, {})
     source = answering(source, idle_rows)
     source = layer._adjustment.blurred(source, profiles) if layer._adjustment else source
     chunks = list(source.chunks)
     weights = np.concatenate([chunk.weights for chunk in chunks])
-    counts = np.maximum(np.rint(weights / source.unit), 1).astype(np.int64)
-    if counts.sum() < 20:
-        raise ValueError("stability needs at least 20 rows, since it fits halves of them.")
+    counts = _counts(source)
     ends = np.cumsum([len(chunk.weights) for chunk in chunks])[:-1]
     rival = clone(layer).set_params(n_factors=max(layer.n_factors_, 1), verbose=False)
     if rival.get_params().get("n_states") == "auto":
@@ -94,3 +98,12 @@ def stability(
         shares = support(refit, layer.groups_, counts, n_resamples, seed_of(random_state))
     index = pd.Index(layer.columns_, name="column")
     return pd.DataFrame({"factor": layer.groups_, "support": shares}, index=index)
+
+
+def _counts(source: Source) -> np.ndarray:
+    """How many observations each row stands for."""
+    weights = np.concatenate([chunk.weights for chunk in source.chunks])
+    counts = np.maximum(np.rint(weights / source.unit), 1).astype(np.int64)
+    if counts.sum() < 20:
+        raise ValueError("stability needs at least 20 rows, since it fits halves of them.")
+    return counts

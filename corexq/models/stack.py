@@ -20,9 +20,9 @@ from corexq.inputs.table.screening import answering
 from corexq.models.base import FactorModel
 from corexq.models.corex import CorEx
 from corexq.models.display import StatePlots, TablePlots
-from corexq.models.table_tree import TableTree, first_layer_offers
+from corexq.models.table_tree import first_layer_offers
 from corexq.models.tabular import TableModel
-from corexq.models.topic_plots import TopicPlots
+from corexq.models.topic_tree import TopicTree, fitted_documents
 from corexq.stream.threads import sparing_threads
 from corexq.tree import Tree
 
@@ -30,7 +30,9 @@ from corexq.tree import Tree
 class _AtAnyLevel:
     """Kept out of the estimator's own body, where `set_output` would name the wrong columns."""
 
-    def transform(self: Any, X: Any, level: int | str | None = None) -> np.ndarray:
+    def transform(
+        self: Any, X: Any, level: int | str | None = None, *, embeddings: Any = None
+    ) -> np.ndarray:
         """Score each row on the factors of a layer.
 
         Parameters
@@ -39,16 +41,19 @@ class _AtAnyLevel:
             New rows, of any kind that `fit` takes.
         level : int or "all", optional
             1 is the first layer. By default, the tree's own `level`.
+        embeddings : array or str, optional
+            The documents' vectors, if topics were fitted to the user's own.
 
         Returns
         -------
         ndarray of shape (n_rows, n_factors)
         """
-        return _Scoring.transform(self._at(level), X)
+        return _Scoring.transform(self._at(level), X, embeddings=embeddings)
 
 
-class _Scoring(TableTree):
-    def transform(self: Any, X: Any) -> np.ndarray:
+class _Scoring(TopicTree):
+    def transform(self: Any, X: Any, *, embeddings: Any = None) -> np.ndarray:
+        X = self._with_embeddings(X, embeddings)
         if isinstance(self._first_layer(), TableModel):
             return self._first_layer()._source(X).gather(self._scores)
         return self._gather(X, "_scores")
@@ -89,8 +94,6 @@ class CorExTree(_AtAnyLevel, _Scoring):
 
     plot_column = first_layer_offers(TablePlots)(TablePlots.plot_column)
     plot_profile = first_layer_offers(StatePlots)(StatePlots.plot_profile)
-    plot_topic_words = first_layer_offers(TopicPlots)(TopicPlots.plot_topic_words)
-    plot_prevalence = first_layer_offers(TopicPlots)(TopicPlots.plot_prevalence)
 
     def __init__(
         self,
@@ -137,21 +140,24 @@ class CorExTree(_AtAnyLevel, _Scoring):
         sample_weight : array or str, optional
             Counts of rows, or the name of their column: weight 2 equals a repeated row.
         **fit_params
-            `survey_weight` or `vocabulary`, for the first layer's `fit`.
+            `survey_weight`, `vocabulary`, `embeddings` or `known`, for the first layer's `fit`.
 
         Returns
         -------
         self
         """
-        first, *upper = self._plan()
-        layers: list[Any] = [
-            self._new_first_layer(first).fit(X, sample_weight=sample_weight, **fit_params)
-        ]
+        first = self._new_first_layer(self._plan()[0])
+        first = first.fit(X, sample_weight=sample_weight, **fit_params)
+        return self._stack(first, X, sample_weight, fit_params)
+
+    def _stack(self, first: Any, X: Any, sample_weight: Any, fit_params: dict[str, Any]) -> Self:
+        """Fit the other layers above a fitted first one."""
+        layers, upper = [first], self._plan()[1:]
         weights = sample_weight, fit_params.get("survey_weight")
         if isinstance(bottom := layers[0], TableModel):
             source = bottom._adjusted(answering(bottom._raw_source(X, *weights), bottom._idle_rows))
         else:
-            source = bottom._source(X, *weights)
+            source = bottom._source(fitted_documents(X, sample_weight, fit_params))
         while upper and _n_live(layers[-1]) > 1:
             is_open = upper == ["auto"]
             layer = self._new_upper_layer("auto" if is_open else upper.pop(0), layers[-1])
@@ -170,7 +176,9 @@ class CorExTree(_AtAnyLevel, _Scoring):
         self._set_layers(layers)
         return self
 
-    def predict(self, X: Any, level: int | str | None = None) -> np.ndarray:
+    def predict(
+        self, X: Any, level: int | str | None = None, *, embeddings: Any = None
+    ) -> np.ndarray:
         """The most likely states of the factors at `level`.
 
         Parameters
@@ -179,14 +187,18 @@ class CorExTree(_AtAnyLevel, _Scoring):
             New rows, of any kind that `fit` takes.
         level : int or "all", optional
             1 is the first layer. By default, the tree's own `level`.
+        embeddings : array or str, optional
+            The documents' vectors, if topics were fitted to the user's own.
 
         Returns
         -------
         ndarray of shape (n_rows, n_factors)
         """
-        return self._at(level)._gather(X, "_states")
+        return self._at(level)._gather(self._with_embeddings(X, embeddings), "_states")
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, embeddings: Any = None
+    ) -> float:
         """The TC that all layers together explain on these rows, in nats.
 
         Parameters
@@ -197,14 +209,21 @@ class CorExTree(_AtAnyLevel, _Scoring):
             Ignored.
         sample_weight : array or str, optional
             Counts of rows, or the name of their column: weight 2 equals a repeated row.
+        embeddings : array or str, optional
+            The documents' vectors, if topics were fitted to the user's own.
 
         Returns
         -------
         float
         """
         check_is_fitted(self)
-        chunks = self.layers_[0]._weighted_source(X, sample_weight).chunks
-        total, weight = chunks.sum(self._total_tc)
+        self._check_branches()
+        first = self.layers_[0]
+        if embeddings is None:
+            source = first._weighted_source(X, sample_weight)
+        else:
+            source = first._source(X, sample_weight, embeddings=embeddings)
+        total, weight = source.chunks.sum(self._total_tc)
         return float(total / weight)
 
     def summary(self) -> pd.DataFrame:
@@ -255,6 +274,7 @@ class CorExTree(_AtAnyLevel, _Scoring):
     def tree_(self) -> Tree:
         """All layers as one frozen value, for drawing."""
         check_is_fitted(self)
+        self._check_branches()
         tree = self.layers_[0].tree_
         levels = list(tree.levels)
         for layer in self.layers_[1:]:
@@ -338,6 +358,7 @@ class CorExTree(_AtAnyLevel, _Scoring):
 
     def _chosen(self) -> list[Any]:
         check_is_fitted(self)
+        self._check_branches()
         if self.level == "all":
             return self.layers_
         why = f'The tree has {len(self.layers_)} layer(s); "all" gives every one.'

@@ -17,6 +17,7 @@ from corexq.models.topic_tables import TopicTables
 from corexq.stream.batch import joined
 from corexq.stream.rows import Rows
 from corexq.stream.sampling import sample
+from corexq.stream.threads import sparing_threads
 
 _SPLIT_DOCUMENTS = 20_000  # far more than two halves need
 
@@ -24,6 +25,7 @@ _SPLIT_DOCUMENTS = 20_000  # far more than two halves need
 class TopicEdits(TopicTables):
     """The side of `TopicModel` that edits a fit. Positions may shift, but names do not."""
 
+    @sparing_threads()
     def merge(self, topics: Any, X: Any, *, embeddings: Any = None) -> Self:
         """Make one topic of several. A document has it if it had any of them.
 
@@ -50,6 +52,7 @@ class TopicEdits(TopicTables):
         measures = Measures.of(self._batches(X, embeddings), layer, self._vectoriser)
         return self._edited(layer, measures, self._numbers[kept], dead[kept])
 
+    @sparing_threads()
     def split(self, topic: int | str, X: Any, *, embeddings: Any = None) -> Self:
         """Divide a topic in two. The new one comes last.
 
@@ -100,6 +103,7 @@ class TopicEdits(TopicTables):
         layer, measures = self._layer.renumbered(self._places(kept)), self._measures.take(kept)
         return self._edited(layer, measures, self._numbers[kept], self.dead_[kept])
 
+    @sparing_threads()
     def partial_fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, embeddings: Any = None
     ) -> Self:

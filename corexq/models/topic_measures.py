@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from corexq.analysis.coherence import co_occurrence, npmi, short_text_coherence
+from corexq.analysis.shares import wilson
 from corexq.engine.topics.documents import SHORT_DOCUMENT, Documents
 from corexq.engine.topics.layer import TopicLayer
 from corexq.inputs.text.vectorising import Vectoriser
@@ -44,6 +45,11 @@ class Measures(NamedTuple):
             none / n,
             answered,
         )
+
+    @property
+    def share_intervals(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Files of format 1 do not say how many documents there were."""
+        return wilson(self.shares, self.n_documents) if self.n_documents > 0 else None
 
     def take(self, topics: np.ndarray) -> "Measures":
         """Documents that had two of the topics left out are not yet counted as having none."""

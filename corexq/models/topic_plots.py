@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from corexq.analysis.shares import wilson
 from corexq.common.options import listed
 from corexq.models.display import Display
 from corexq.models.topic_shares import TopicShares, by_group
@@ -78,7 +77,7 @@ class TopicPlots(Display):
             raise ValueError("That needs the documents too: plot_prevalence(texts, by=...).")
         if texts is None:
             measures = self._first_layer()._measures
-            found = [measures.shares, *wilson(measures.shares, measures.n_documents)]
+            found = [measures.shares, *(measures.share_intervals or [measures.shares] * 2)]
             tables = [pd.DataFrame(values[None]) for values in found]
         else:
             table = TopicShares.compare(self, texts, by, freq, **options)
@@ -89,7 +88,7 @@ class TopicPlots(Display):
         colours = [outline.colours[level][j] for j in chosen]
         if by is None and not shares.empty:
             shares, low, high = shares.iloc[0], low.iloc[0], high.iloc[0]
-        intervals = (low.to_numpy(), high.to_numpy()) if low.notna().all(axis=None) else None
+        intervals = None if low.equals(high) else (low.to_numpy(), high.to_numpy())
         return plot_prevalence(shares, colours, intervals, ax)
 
 

@@ -126,6 +126,9 @@ class TopicScores(FactorModel):
         check_is_fitted(self)
         if embeddings is not None and not self._layer.parts.n_dimensions:
             raise ValueError("The model was fitted without embeddings, so it cannot use any.")
+        # A column of this name lets vectors pass through pipelines and reports.
+        if self._layer.parts.n_dimensions and "embeddings" in getattr(X, "columns", ()):
+            embeddings = "embeddings" if embeddings is None else embeddings
         source = open_documents(X, sample_weight, survey_weight, embeddings=embeddings)
         words = self.vocabulary_
         named = words[:2] != unnamed_words(len(words[:2]))
@@ -163,7 +166,7 @@ class TopicScores(FactorModel):
         if self.embedder is None:
             raise ValueError(
                 "The model was fitted with embeddings, so it needs those of these documents too: "
-                "pass embeddings=, or name the model that made them with set_params(embedder=...)."
+                "pass embeddings= (for a command, --embeddings), or set their embedder."
             )
         if not holds_texts(chunk.data):
             raise ValueError("An embedder needs texts. With counts, pass embeddings= too.")

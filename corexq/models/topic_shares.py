@@ -9,7 +9,7 @@ import pandas as pd
 
 from corexq.analysis.shares import compare_shares
 from corexq.common.options import whole_number
-from corexq.inputs.sources import Chunk, open_source
+from corexq.inputs.sources import Chunk, open_source, row_weights
 from corexq.inputs.text.documents import answered_of, as_documents
 from corexq.inputs.text.groupings import groups_of, named_columns
 from corexq.inputs.text.per_document import column_of, index_of, lined_up, without_columns
@@ -116,7 +116,7 @@ class TopicShares:
             groups = groups_of(by, freq, X, whole, len(flags))
         elif freq is not None:
             raise ValueError("freq needs by=, the time of each document.")
-        weights = _weights(len(flags), **weighting)
+        weights = row_weights(np.arange(len(flags)), **weighting)
         counted = flags[:, -1] & (weights > 0) & groups.notna().all(axis=1).to_numpy()
         if not counted.any():
             raise ValueError("There is nothing to count: every document is blank or has no group.")
@@ -156,6 +156,8 @@ def main_topics(scores: np.ndarray) -> np.ndarray:
 def _scoring(model: Any, level: int | None) -> tuple[list[str], Callable[[Chunk], np.ndarray]]:
     """The names of the topics or branches at `level`, and the function that scores them."""
     layers = getattr(model, "layers_", [model._first_layer()])
+    if level not in (None, 1) and len(layers) > 1:
+        model._check_branches()
     why = f"The model has {len(layers)} layer(s)."
     depth = whole_number("level", 1 if level is None else level, 1, len(layers), why)
     return layers[depth - 1].factor_names_, partial(_scores_of_top, layers[:depth])
@@ -180,14 +182,6 @@ def _main(scores: Callable[[Chunk], np.ndarray], chunk: Chunk) -> np.ndarray:
 
 def _present_then_answered(scores: Callable[[Chunk], np.ndarray], chunk: Chunk) -> np.ndarray:
     return np.column_stack([scores(chunk) > 0, answered_of(chunk)])
-
-
-def _weights(n_documents: int, sample_weight: Any, survey_weight: Any) -> np.ndarray:
-    """The weights as a fit would check them, with their zeros put back."""
-    weights = np.zeros(n_documents)
-    for chunk in open_source(np.arange(n_documents), sample_weight, survey_weight).chunks:
-        weights[chunk.data] = chunk.weights
-    return weights
 
 
 def _table(

@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 from sklearn.utils.validation import check_is_fitted
 
-from corexq.common.options import listed, whole_number
+from corexq.common.options import whole_number
 from corexq.engine.topics.documents import Documents
 from corexq.inputs.sources import Chunk
 from corexq.inputs.text.documents import holds_texts, texts_of
@@ -171,12 +171,6 @@ class TopicTables(TopicPlots, TopicShares, TopicScores):
     def _shown(self) -> list[np.ndarray]:
         check_is_fitted(self)
         return shown_words(self._layer, self._vectoriser)
-
-    def _position(self, topic: int | str) -> int:
-        names = self.factor_names_
-        if topic not in names and topic not in range(len(names)):
-            raise ValueError(f"There is no topic {topic!r}; there are {listed(names)}.")
-        return names.index(topic) if isinstance(topic, str) else int(topic)
 
     def _top_of_chunk(self, chunk: Chunk, n: int, labelled: bool) -> pd.DataFrame:
         scores = self._scores(chunk)

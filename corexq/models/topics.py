@@ -43,6 +43,7 @@ from corexq.models.topic_measures import Measures
 from corexq.stream.batch import checked_device, joined
 from corexq.stream.limits import require_memory
 from corexq.stream.rows import Rows
+from corexq.stream.threads import sparing_threads
 
 _MAX_TOPICS = 1_000  # the start merges clusters in pairs, whose cost grows with the cube
 _BYTES_PER_WORD_AND_TOPIC = 250  # the measured peak of the search
@@ -137,6 +138,7 @@ class TopicModel(TopicEdits):
         tags.input_tags.string = tags.input_tags.sparse = tags.input_tags.positive_only = True
         return tags
 
+    @sparing_threads()
     def fit(
         self,
         X: Any,

@@ -25,7 +25,14 @@ def brief_findings(layer: Any, outline: Outline) -> Findings:
     """What the table of factors needs."""
     if outline.of_words:
         info = layer.topic_info()
-        return Findings(outline, info[["coherence"]], prevalence=info["share"].tolist())
+        return Findings(
+            outline,
+            info[["coherence"]],
+            prevalence=info["share"].tolist(),
+            no_topic=layer.no_topic_share_,
+            share_intervals=layer._measures.share_intervals,
+            tc=layer.tc_ if layer._layer.parts.is_mixture else None,
+        )
     return Findings(outline, layer.summary()[["reliability"]], set_aside=layer.set_aside_)
 
 
@@ -129,19 +136,3 @@ def _as_read(codes: np.ndarray, keys: list[str], spellings: list[str], order: An
         spelling.setdefault(keys[code], OTHER if OTHER in spelling else spellings[code])
     answers = np.array([*map(spelling.get, keys), None], dtype=object)[codes]
     return pd.Series(pd.Categorical(answers, list(dict.fromkeys(spelling.values())), ordered=known))
-
-
-def prevalence_of(
-    layer: Any, outline: Outline, texts: Any, by: Any, freq: str | None
-) -> pd.Series | pd.DataFrame:
-    """Shares of documents, with the topics named as in the drawing."""
-    names = outline.names[1]
-    if by is None and freq is not None:
-        raise ValueError("freq needs by=, the time of each document.")
-    if texts is None:
-        if by is not None:
-            raise ValueError("by= needs the documents too: plot_prevalence(texts, by=...).")
-        return layer.topic_info()["share"].set_axis(names)
-    if by is None:
-        return pd.Series(np.asarray(layer.predict(texts)).mean(axis=0), names)
-    return layer.prevalence(texts, by, freq).set_axis(names, axis=1)

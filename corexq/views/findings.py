@@ -1,8 +1,10 @@
 """The plain values that a report is made from."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import pandas as pd
 
 from corexq.views.outline import Outline
@@ -31,6 +33,9 @@ class Findings:
     profiles: pd.DataFrame | None = None
     mis: pd.DataFrame | None = None  # columns by factors
     prevalence: Sequence[float] = ()  # each topic's share of documents
+    no_topic: float = math.nan  # the share of documents that have none
+    share_intervals: tuple[np.ndarray, np.ndarray] | None = None  # the low and the high ends
+    tc: float | None = None  # in all, where branches repeat the TC of their topics
     history: Sequence[float] = ()
     size_curve: pd.DataFrame | None = None
     passive: pd.DataFrame | None = None  # as a layer's `passive_`

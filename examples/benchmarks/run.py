@@ -9,7 +9,16 @@ import argparse
 import os
 from importlib import import_module
 
-MODULES = ("tables", "recovery", "questionnaires", "topics", "linear", "backends", "estimators")
+MODULES = (
+    "tables",
+    "recovery",
+    "questionnaires",
+    "topics",
+    "short_texts",
+    "linear",
+    "backends",
+    "estimators",
+)
 
 
 def main() -> None:

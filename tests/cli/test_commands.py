@@ -261,7 +261,7 @@ def test_topics_then_apply(tmp_path):
     options += ["--text-column", "body", "--id-column", "key"]
     assert run("topics", tmp_path / "posts.csv", *options, "--out", tmp_path / "out") == 0
     scores = pd.read_csv(tmp_path / "out" / "scores.csv", index_col="key")
-    assert (list(scores), len(scores)) == (["sport", "space"], 120)
+    assert (list(scores), len(scores)) == (["sport", "space", "main_topic"], 120)
     assert ((scores["sport"] > scores["space"]) == scores.index % 2).drop(503).all()
     groups = pd.read_csv(tmp_path / "out" / "groups.csv", index_col="column")
     assert groups.loc["puck", "factor_name"] == "sport"

@@ -51,7 +51,7 @@ class Embedder:
         except ImportError as error:
             raise ImportError(
                 'embedder= needs sentence-transformers: pip install "corexq[embeddings]". '
-                "Or pass vectors of your own as embeddings=."
+                "Or give embeddings of your own."
             ) from error
         try:
             with _without_loading_bars():

@@ -85,6 +85,7 @@ def _model(content: Content, version: int) -> Any:
 
 
 def _tree_state(model: Any) -> Content:
+    model._check_branches()
     return {"layers": [_content(layer) for layer in model.layers_]}
 
 

@@ -39,7 +39,9 @@ def factor_images(findings: Findings, sample: RowExamples | None) -> Iterator[Im
     yield _image(f"How much each {outline.noun} explains{first}", plots.plot_tc, tcs, colours)
     if len(findings.prevalence):
         shares = pd.Series(list(findings.prevalence)[:_MOST_FACTORS], tcs.index)
-        yield _image(f"How common each topic is{first}", plots.plot_prevalence, shares, colours)
+        ends = findings.share_intervals
+        bars = shares, colours, ends and tuple(end[:_MOST_FACTORS] for end in ends)
+        yield _image(f"How common each topic is{first}", plots.plot_prevalence, *bars)
         commonest = shares.reset_index(drop=True).nlargest(_TOPICS_WITH_WORDS)
         for j in commonest.index[commonest > 0]:
             words = outline.word_mis(j, 8), outline.names[1][j], colours[j]

@@ -1,5 +1,6 @@
 """Filling the templates."""
 
+import math
 import os
 from functools import cache
 from pathlib import Path
@@ -78,7 +79,9 @@ def _headline(findings: Findings) -> list[tuple[str, str]]:
     figures += [(f"{number:,}", kind) for kind, number in spare.items() if number]
     if len(layers) > 1:
         figures.append(("–".join(str(len(level)) for level in layers), "by layer"))
-    tc = sum(node.tc for level in layers for node in level)
+    if not math.isnan(findings.no_topic):
+        figures.append((f"{findings.no_topic:.1%}", "of documents have no topic"))
+    tc = sum(node.tc for level in layers for node in level) if findings.tc is None else findings.tc
     return [*figures, (f"{tc:.2f}", "nats of total correlation")]
 
 
