@@ -120,6 +120,7 @@ def _band_start(answer: str) -> float:
 
 def _phrase_ranks(answers: Sequence[str]) -> list[float]:
     texts = [_plain(answer) for answer in answers]
+    texts = [_with_spaces(text, texts) for text in texts]
     words = {word for text in texts for word in text.split()}
     texts = [_split_prefixes(text, words) for text in texts]
     # "Very tired" and "not tired" grade one quality. "Very left" and "very right" name two.
@@ -130,6 +131,15 @@ def _phrase_ranks(answers: Sequence[str]) -> list[float]:
     heads = [head for text in texts if (head := _head(text)) is not None]
     # From "not difficult" to "very difficult", the scale is one of difficulty.
     return [-rank for rank in ranks] if len(heads) > 1 and set(heads) == {-1} else ranks
+
+
+def _with_spaces(text: str, answers: Sequence[str]) -> str:
+    """Beside "agree", "stronglyagree" is two words."""
+    for other in answers:
+        start = text.removesuffix(other)
+        if start != text and any(_pattern(words).fullmatch(start) for _, words in lexicon.DEGREES):
+            return f"{start} {other}"
+    return text
 
 
 def _split_prefixes(text: str, words: set[str]) -> str:

@@ -1,5 +1,6 @@
 """The key file: the scale that each column belongs to."""
 
+from corexq.common.cells import answer_key
 from corexq.files.notes import Notes, listing
 from corexq.files.tables import read_grid
 from corexq.files.text import FilePath
@@ -25,7 +26,9 @@ def read_key_file(path: FilePath) -> dict[str, list[str]]:
         )
     signs = table.get("sign", [""] * len(found[0]))
     rows = [row for row in zip(found[0], found[1], signs, strict=True) if row[0] and row[1]]
-    key: dict[str, list[str]] = {scale: [] for _, scale, _ in rows}
+    names: dict[str, str] = {}  # a scale's first spelling stands for the others
+    rows = [(c, names.setdefault(answer_key(s).rstrip("."), s), sign) for c, s, sign in rows]
+    key: dict[str, list[str]] = {scale: [] for scale in names.values()}
     for column, scale, _ in sorted(rows, key=lambda row: (row[2] or "").startswith(("-", "−"))):
         key[scale].append(column)
     if not key:

@@ -1,28 +1,118 @@
-"""The group of each row."""
+"""The group of each row or document, from columns, arrays or times."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_datetime64_any_dtype, is_list_like, is_numeric_dtype
 
-from corexq.inputs.sources import open_source
+from corexq.common.dates import ambiguous, read_dates
+from corexq.inputs.per_row import check_column, column_of, lined_up
+from corexq.inputs.sources import Source, open_source
 from corexq.inputs.table.checks import as_table
+
+# A time belongs to the day and month on its writer's clock, whatever the offset was that season.
+_OFFSET = r"(?<=\d:\d\d)((?:\.\d+)?) ?(?:Z|[+-]\d\d(?::?\d\d)?)$"
+
+
+def named_columns(by: Any, source: Source) -> list[str]:
+    """The columns of the table that `by` names, if it is not values."""
+    if isinstance(by, str):
+        check_column(source, by, "by")
+        return [by]
+    columns = getattr(source.head, "columns", ())
+    are_names = isinstance(by, list | tuple) and all(isinstance(name, str) for name in by)
+    if not are_names or not any(name in columns for name in by):
+        return []
+    if len(by) <= len(columns):  # and so hardly a value per row
+        for name in by:
+            check_column(source, name, "by")
+    return list(by) if all(name in columns for name in by) else []
 
 
 def group_codes(X: Any, by: Any, n_rows: int) -> tuple[np.ndarray, pd.Index]:
     """Each row's group, or -1 for none, and the groups' labels in order."""
     if by is None:
         return np.zeros(n_rows, np.intp), pd.Index(["all"])
-    source = open_source(as_table(X))
-    columns = getattr(source.head, "columns", ())
-    if isinstance(by, str) or (isinstance(by, list) and len(by) < n_rows):
-        names = [by] if isinstance(by, str) else by
-        for name in (name for name in names if name not in columns):
-            raise ValueError(f"by={name!r} is not a column of the table.")
-        by = pd.concat([chunk.data[names] for chunk in source.chunks])
-    frame = pd.DataFrame(by)
-    if len(frame) != n_rows:
-        raise ValueError(f"by has {len(frame)} values for {n_rows} rows.")
-    grouped = frame.groupby(list(frame.columns), observed=True)
-    labels = grouped.size().index.to_flat_index()
-    return grouped.ngroup().fillna(-1).to_numpy(np.intp), labels
+    groups = groups_of(by, None, X, open_source(as_table(X)), n_rows)
+    # A gap makes floats of whole numbers, and no wave is called 1.0.
+    columns = [c.convert_dtypes() if c.dtype.kind == "f" else c for _, c in groups.items()]
+    grouped = groups.groupby(columns, observed=True)
+    return grouped.ngroup().fillna(-1).to_numpy(np.intp), grouped.size().index.to_flat_index()
+
+
+def groups_of(by: Any, freq: str | None, X: Any, source: Source, n_rows: int) -> pd.DataFrame:
+    """A row per row of `X` and a column per grouping. With `freq`, times become periods."""
+    if names := named_columns(by, source):
+        groupings = [column_of(source, name, "by") for name in names]
+    else:
+        groupings = [_values(each, X) for each in _each_grouping(by)]
+    for values in groupings:
+        if len(values) != n_rows:
+            raise ValueError(f"by has {len(values)} values for {n_rows} rows.")
+    if freq is not None:
+        groupings = _with_periods(groupings, freq)
+    if len(groupings) > 1:
+        names = [f"group_{i}" if g.name is None else g.name for i, g in enumerate(groupings)]
+        groupings = list(map(pd.Series.rename, groupings, names))
+    return pd.concat(groupings, axis=1).set_axis([g.name for g in groupings], axis=1)
+
+
+def _each_grouping(by: Any) -> list[Any]:
+    if isinstance(by, Mapping):
+        return [pd.Series(values).rename(name) for name, values in by.items()]
+    if getattr(by, "ndim", 1) == 2:
+        frame = by.compute() if hasattr(by, "compute") else by
+        if not isinstance(frame, pd.DataFrame):
+            return list(frame.T)
+        return [values for _, values in frame.items()]
+    if not is_list_like(by):
+        raise TypeError(f"by must be a value per row or a column's name, not {by!r}.")
+    are_several = isinstance(by, list | tuple) and by and is_list_like(by[0])
+    return list(by) if are_several and not isinstance(by[0], tuple) else [by]
+
+
+def _values(values: Any, X: Any) -> pd.Series:
+    values = values.compute() if hasattr(values, "compute") else lined_up(values, X, "by")
+    return pd.Series(values).reset_index(drop=True)
+
+
+def _with_periods(groupings: list[pd.Series], freq: str) -> list[pd.Series]:
+    """Among several groupings, those that hold no times stay as they are."""
+    found, errors = [], []
+    for values in groupings:
+        try:
+            found.append(_periods(values, freq))
+        except _NoTimes as error:
+            found.append(values)
+            errors.append(error)
+    if len(errors) == len(groupings):
+        raise errors[0]
+    return found
+
+
+class _NoTimes(ValueError):
+    pass
+
+
+def _periods(values: pd.Series, freq: str) -> pd.Series:
+    if is_numeric_dtype(values):
+        raise _NoTimes("With freq, by must hold dates or times, not numbers.")
+    if isinstance(values.dtype, pd.PeriodDtype):
+        values = values.dt.to_timestamp()
+    readings = [values] if is_datetime64_any_dtype(values) else _readings(values)
+    periods = [each.dt.tz_localize(None).dt.to_period(freq).dt.to_timestamp() for each in readings]
+    if not periods[0].equals(periods[-1]):
+        raise ambiguous(values.rename(values.name or "by"))
+    return periods[0].rename(values.name)
+
+
+def _readings(values: pd.Series) -> list[pd.Series]:
+    text = values.astype(object).map(str, na_action="ignore").astype("string").str.strip()
+    text = text.mask(text == "").astype(object).str.replace(_OFFSET, r"\1", regex=True)
+    readings = read_dates(text)
+    for row in text.index[readings[0].isna() & text.notna()][:1]:
+        kind = ValueError if readings[0].count() else _NoTimes
+        raise kind(f"With freq, by must hold dates or times, but row {row} has {values[row]!r}.")
+    return readings

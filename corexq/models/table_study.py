@@ -73,6 +73,7 @@ class TableStudy(TableRows):
             if j >= 0:
                 keyed = both.keyed(n_factors + np.arange(len(own)), self._turns()[own])
                 item_rest[own], without[own] = items.item_statistics(keyed)
+        mean[self._unordered()] = sd[self._unordered()] = np.nan
         n = (weights if are_counts else np.sign(weights)) @ ~np.isnan(values)
         table = {"factor": self._description.groups, "sign": self._signs(), "n": n, "mean": mean}
         table |= {"sd": sd, "item_rest": item_rest, "alpha_if_deleted": without}
@@ -250,11 +251,10 @@ class TableStudy(TableRows):
             raise ValueError(
                 "Plain means make no allowance for covariates, so this model has none."
             )
-        values, norms, words = (
-            self._values(X),
-            self._norms_or_those_of(X),
-            self._answer_values().words,
-        )
+        if odd := list(self._usable_index()[self._unordered() & (self._description.groups >= 0)]):
+            raise ValueError(f"Plain means need ordered answers, which {listed(odd)} lack.")
+        values, norms = self._values(X), self._norms_or_those_of(X)
+        words = self._answer_values().words
         ends = [
             list(words[position].values()) if position in words else own[:2] if is_range else own
             for position, own, is_range in zip(
@@ -293,6 +293,11 @@ class TableStudy(TableRows):
     def _values(self, X: Any) -> np.ndarray:
         """(n_rows, n_usable) the answers, less what any covariates explain."""
         return np.asarray(self._source(self._by_name(X)).gather(self._answer_values().values))
+
+    def _unordered(self) -> np.ndarray:
+        """Which usable columns have answers that make no scale."""
+        is_worded = np.isin(self._usable, list(self._answer_values().words))
+        return is_worded & ~np.asarray(self._description.directed)
 
     def _usable_index(self) -> pd.Index:
         return pd.Index([self.columns_[c] for c in self._usable], name="column")
@@ -375,4 +380,4 @@ def _with_cells(
         own = {str(answer): answer for answer in column.dtype.categories}
         worded[gaps] = [own.get(cell, cell) for cell in cells]
         return worded.astype(column.dtype) if {*cells} <= {*own} else worded
-    return worded.infer_objects()
+    return worded.astype(column.dtype) if column.dtype.kind == "O" else worded.infer_objects()

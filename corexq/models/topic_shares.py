@@ -9,10 +9,10 @@ import pandas as pd
 
 from corexq.analysis.shares import compare_shares
 from corexq.common.options import whole_number
+from corexq.inputs.groupings import groups_of, named_columns
+from corexq.inputs.per_row import column_of, index_of, lined_up, without_columns
 from corexq.inputs.sources import Chunk, open_source, row_weights
 from corexq.inputs.text.documents import answered_of, as_documents
-from corexq.inputs.text.groupings import groups_of, named_columns
-from corexq.inputs.text.per_document import column_of, index_of, lined_up, without_columns
 from corexq.models.corex import CorEx
 
 _MEASURES = ("n", "count", "share", "mean", "low", "high", "p_value", "q_value", "no_topic")

@@ -13,6 +13,7 @@ MODULES = (
     "tables",
     "recovery",
     "questionnaires",
+    "study",
     "topics",
     "short_texts",
     "linear",

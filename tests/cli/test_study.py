@@ -24,7 +24,9 @@ def tree(survey, folder, *options):
 
 
 def test_a_key_groups_and_further_columns(survey, tmp_path, capsys):
-    key = "Item;Scale\n" + "".join(f"Q{i};{'Worry' if i < 6 else 'Drive'}\n" for i in range(10))
+    key = "Item;Scale\n" + "".join(
+        f"Q{i};{('Worry' if i < 3 else 'WORRY ') if i < 6 else 'Drive'}\n" for i in range(10)
+    )
     (tmp_path / "key.csv").write_text(key)
     options = ["--key", tmp_path / "key.csv", "--by", "wave", "--flip", "Drive", "--impute"]
     assert tree(survey, tmp_path / "a", *options, "--errors", "--means", "--quality") == 0

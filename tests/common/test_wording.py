@@ -7,6 +7,7 @@ RISING = """
 Strongly disagree|Disagree|Somewhat disagree|Neither agree nor disagree|Agree|Strongly agree
 Very unfavorably|Somewhat unfavorably|Neither favorably nor unfavorably (neutral)|Very favorably
 Very ineffective|Ineffective|Average|Effective|Very effective
+StronglyDisagree|Disagree|Agree|StronglyAgree
 Very irrelevant|Irrelevant|Relevant|Highly relevant
 Never|Almost never|Rarely|Sometimes|Fairly often|Often|Very often|Almost always|Always
 Very slightly or not at all|A little|Moderately|Quite a bit|Extremely

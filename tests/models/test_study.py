@@ -197,3 +197,26 @@ def test_words_with_and_without_an_order_are_filled_with_words(table):
     assert filled.notna().all(axis=None)
     assert (filled == worded).to_numpy()[holed.isna()].mean() > 0.4
     assert (filled == worded)["q0"][holed["q0"].isna()].mean() > 0.45
+
+
+def test_answers_with_no_order_have_no_mean_and_survive_a_covariate(table):
+    rng = np.random.default_rng(0)
+    mixed = table.assign(
+        q0=np.array(["fig", "fig", "yam", "pear", "pear"])[table["q0"] - 1],
+        hand=rng.choice(["left", "right"], len(table)),
+        site=rng.choice([1, 2, np.nan], len(table)),
+    )
+    layer = cq.CorEx(passive=[]).fit(mixed)
+    assert layer.item_table(mixed)["mean"].isna().loc[lambda odd: odd].index.tolist() == [
+        "q0",
+        "hand",
+    ]
+    assert list(map(str, layer.compare(mixed, "site")["group"][:2])) == ["1", "2"]
+    with pytest.raises(ValueError, match="'q0'"):
+        layer.scores(mixed, means=True)
+    assert cq.CorEx(passive=[], given="site").fit(mixed).n_factors_ == layer.n_factors_
+
+
+def test_groups_are_matched_to_rows_by_their_index(table):
+    layer, waves = cq.CorEx().fit(table), (table["q0"] > 3).rename("wave")
+    pd.testing.assert_frame_equal(layer.compare(table, waves[::-1]), layer.compare(table, waves))

@@ -25,11 +25,11 @@ class AnswerValues:
         for coding in codings:
             if coding.answers or coding.kind == "categorical":
                 names = coding.answers or coding.level_names()
-                own = places[start + np.array(coding.levels or range(1, len(names) + 1))][
-                    : len(names)
-                ]
+                levels = np.array(coding.levels or range(1, len(names) + 1))[: len(names)]
+                # A column with no factor has no line, so any order does.
+                own = places[start + levels] if np.ptp(places[start + levels]) else levels
                 words[coding.position] = dict(
-                    zip(names, (own - own.min() + 1).tolist(), strict=True)
+                    zip(names, (own - own.min() + 1.0).tolist(), strict=True)
                 )
             start += coding.n_levels + 1
         return cls(cells, np.array([coding.position for coding in codings], np.intp), words)

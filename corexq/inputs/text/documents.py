@@ -12,8 +12,8 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from corexq.common.options import listed
+from corexq.inputs.per_row import attached
 from corexq.inputs.sources import Chunk, Source, is_out_of_core, open_source
-from corexq.inputs.text.per_document import attached
 
 
 def open_documents(

@@ -80,5 +80,5 @@ def test_prevalence_by_group_and_by_time(model):
     assert named.prevalence(frame, "shop")["space"].to_dict() == {"a": 0, "b": 1}
     months = named.prevalence(frame["text"], frame["day"], freq="M")["space"]
     assert months.to_dict() == {pd.Timestamp("2024-01-01"): 0.5, pd.Timestamp("2024-03-01"): 1}
-    with pytest.raises(ValueError, match="1 values for 4 documents"):
+    with pytest.raises(ValueError, match="1 values for 4 rows"):
         named.prevalence(frame, ["a"])

@@ -1,4 +1,4 @@
-"""Values that users give for each document, such as groups and vectors, lined up with them."""
+"""Values that users give for each row, such as groups and vectors, lined up with the rows."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,14 +11,14 @@ from corexq.inputs.sources import Chunk, Source
 
 
 def index_of(X: Any) -> pd.Index | None:
-    """The labels of documents in memory that have any."""
+    """The labels of rows in memory that have any."""
     if isinstance(X, pd.Series | pd.DataFrame):
         return X.index
     return pd.Index(list(X), tupleize_cols=False) if isinstance(X, Mapping) else None
 
 
 def lined_up(values: Any, X: Any, option: str) -> Any:
-    """`values` in the order of the documents. Where both have labels, the labels decide."""
+    """`values` in the order of the rows. Where both have labels, the labels decide."""
     labels = index_of(X)
     if labels is None or not isinstance(values, pd.Series | pd.DataFrame):
         return values
@@ -32,13 +32,13 @@ def lined_up(values: Any, X: Any, option: str) -> Any:
     elif own.equals(pd.RangeIndex(len(own))):  # not labels, but positions
         return values
     raise ValueError(
-        f"{option} and the documents have different indexes, so they cannot be lined up. Give "
+        f"{option} and the data have different indexes, so they cannot be lined up. Give "
         f"them the same index, or pass {option} as an array to go by position."
     )
 
 
 def column_of(source: Source, name: str, option: str) -> pd.Series:
-    """One column of the documents' table, read into memory."""
+    """One column of the table, read into memory."""
     check_column(source, name, option)
     return pd.concat([source.head[name][:0], *source.chunks.map(_column, name)], ignore_index=True)
 
@@ -73,7 +73,7 @@ def _as_array(values: Any) -> np.ndarray:
 
 def check_column(source: Source, name: str, option: str) -> None:
     if name not in getattr(source.head, "columns", ()):
-        raise ValueError(f"{option}={name!r} is not a column of the documents' table.")
+        raise ValueError(f"{option}={name!r} is not a column of the table.")
 
 
 def _column(chunk: Chunk, name: str) -> pd.Series:
