@@ -11,7 +11,7 @@ from corexq.engine.correlated.search import MOST_RELATED, Search, merged, reassi
 from corexq.engine.size import MAX_AUTOMATIC_SIZE, size_curve
 
 # A further factor must add this share of the mean factor's gain. It is the one fitted constant, and
-# docs/surveys.md says how it does on questionnaires that it was not fitted to.
+# docs/surveys-accuracy.md says how it does on questionnaires it was not fitted to.
 PRICE = 0.4
 LEAST_RELATED = 0.3  # the usual bar for a link that can put two things on one scale
 # The family's own search saw more of the columns than their correlations, so it wins close calls.
