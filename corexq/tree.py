@@ -120,21 +120,23 @@ class Tree:
                 found[below[position].parent].append(position)
         return found
 
-    def with_support(self, support: Mapping[object, float] | pd.Series) -> "Tree":
+    def with_support(self, support: Mapping[object, float] | pd.Series, level: int = 0) -> "Tree":
         """The same tree with each column's support, as `corexq.stability` measures it.
 
         Parameters
         ----------
         support : mapping or Series
-            A share from 0 to 1 by column.
+            A share from 0 to 1 by name.
+        level : int
+            0 for columns, or 1 for topics.
 
         Returns
         -------
         Tree
         """
         known = {str(name): float(value) for name, value in support.items()}
-        leaves = tuple(replace(leaf, support=known.get(leaf.name)) for leaf in self.levels[0])
-        return replace(self, levels=(leaves, *self.levels[1:]))
+        nodes = tuple(replace(node, support=known.get(node.name)) for node in self.levels[level])
+        return replace(self, levels=(*self.levels[:level], nodes, *self.levels[level + 1 :]))
 
     def edges(self) -> pd.DataFrame:
         """The tree as a table.

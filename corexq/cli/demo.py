@@ -8,6 +8,7 @@ from corexq.cli.results import results_folder
 from corexq.cli.tree import Roles, write_results
 from corexq.files.notes import counted
 from corexq.models.stack import CorExTree
+from corexq.views.findings import Study
 
 _SOURCE = "the bfi personality survey (Revelle, Wilt and Rosenthal, 2010)"
 # In the data set's help page, each item's name is followed by its wording.
@@ -27,4 +28,6 @@ def run(options: Namespace) -> None:
         say_read(f"{counted(len(frame), 'row')} and {frame.shape[1]} items", _SOURCE, [])
         model = CorExTree().fit(frame)
         table = frame.assign(id=survey["rownames"])
-        write_results(model, table, Roles(list(frame.columns), "id", {}), paths)
+        write_results(
+            model, table, Roles(list(frame.columns), "id", {}), paths, Study(_SOURCE, len(frame))
+        )

@@ -111,6 +111,18 @@ def write_scores(
     write_parts(header, map(scored, parts_of(table)), path)
 
 
+def file_name(path: Path) -> str:
+    """What a report calls its source. The folders above would tell about the user's machine."""
+    return path.absolute().name
+
+
+def ids_of(table: Table, id_column: str | None) -> pd.Series | None:
+    """Each row's ID, by its number."""
+    if id_column is None:
+        return None
+    return pd.concat(part[id_column] for part in parts_of(table[[id_column]]))
+
+
 def _as_ids(column: pd.Series) -> Any:
     """Whole numbers are written in full, though a gap or SPSS has made floats of them."""
     known = column.dropna()

@@ -13,9 +13,11 @@ from corexq.files.labels import read_labels
 from corexq.files.names import find_name, match_names
 from corexq.files.notes import listing
 from corexq.models.key_checking import check_key
+from corexq.models.screened import row_warnings
 from corexq.models.stack import CorExTree
-
-_SIGNIFICANT = 0.05
+from corexq.models.view_data import has_segments
+from corexq.views.findings import SIGNIFICANT, Study
+from corexq.views.report.highlights import key_sentence
 
 
 def key_of(path: Path | None, columns: list[str]) -> dict[str, list[str]] | None:
@@ -64,41 +66,42 @@ def key_verdicts(model: CorExTree, frame: Any, weights: dict[str, str]) -> pd.Da
     options = {name: getattr(model, name) for name in ("missing", "column_types", "given")}
     checked = check_key(frame, model.groups, **weights, **options)
     odd = checked[~checked["agrees"]]
-    lost = f" Keeping to it gives up {checked.attrs['tc_lost']:.2f} nats." * bool(len(odd))
-    say(
-        f"The data agree with the key on {len(checked) - len(odd)} of {len(checked)} columns.{lost}"
-    )
+    say(key_sentence(checked))
     for name, keyed, found in odd[["keyed", "found"]].head(10).itertuples():
         say(
             f"{name} is keyed to {keyed}, but fits {'none' if pd.isna(found) else found}.", indent=2
         )
-    return checked[["found", "agrees"]]
+    return checked
 
 
-def compared(
-    model: CorExTree, frame: Any, by: list[str], weights: dict[str, str]
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The groups' means and the items' bias, with a line about each."""
-    comparison = model.compare(frame, by, **weights)
-    bias = model.item_bias(frame, by, **weights)
-    differing = comparison.loc[comparison["p_value"] < _SIGNIFICANT, "name"].unique()
-    say(f"By {listing(by)}, the means differ (p < 0.05) on {listing(differing) or 'no factor'}.")
-    if bias["flagged"].any():
-        say(f"The groups answer {listing(bias.index[bias['flagged']])} differently.", indent=2)
-    return comparison, bias
+def say_compared(found: Study) -> None:
+    """A line about the groups' means, and one about any biased items."""
+    if found.comparison is not None:
+        differing = found.comparison.loc[found.comparison["p_value"] < SIGNIFICANT, "name"].unique()
+        on = listing(differing) or "no factor"
+        say(f"By {listing(found.by)}, the means differ (p < {SIGNIFICANT}) on {on}.")
+    if found.bias is not None and len(biased := found.bias.index[found.bias["flagged"]]):
+        say(f"The groups answer {listing(biased)} differently.", indent=2)
+
+
+def idle_row_notes(first: Any, frame: Any, weights: dict[str, str]) -> list[str]:
+    """What the fit said of straight-liners and copies."""
+    if not first._idle_rows:
+        return []
+    return list(
+        row_warnings(*first._raw_source(frame, **weights).chunks.sum(first._idle_rows.counts))
+    )
 
 
 def scorer(model: Any, options: Namespace) -> Callable[[pd.DataFrame], pd.DataFrame]:
     """The scores of some rows, and whatever else the options add for each."""
     first = model._first_layer()
-    has_segments = first.get_params().get("n_states") == "auto"
-    has_segments |= first.n_factors_ == 1 and first.get_params().get("n_states", 3) != 3
 
     def score(rows: pd.DataFrame) -> pd.DataFrame:
         parts = [model.scores(rows, errors=options.errors)]
         if options.means:
             parts.append(first.scores(rows, means=True).add_suffix("_mean"))
-        if has_segments:
+        if has_segments(first):
             names = [f"{name}_segment" for name in first.factor_names_]
             states = pd.DataFrame(first.predict(first._by_name(rows)), parts[0].index, names)
             parts.append(states.astype("Int64").mask(states < 0))

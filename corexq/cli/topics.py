@@ -1,6 +1,7 @@
 """`corexq topics`: from documents to a folder of results."""
 
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,9 @@ from corexq.cli.console import say
 from corexq.cli.documents import DocumentFile, read_documents, write_document_scores
 from corexq.cli.results import (
     factor_table,
+    file_name,
     fitting_options,
+    ids_of,
     refuse_foreign_results,
     results_folder,
     save_model,
@@ -24,11 +27,12 @@ from corexq.models.persistence import load
 from corexq.models.resampling import stability
 from corexq.models.stack import CorExTree
 from corexq.models.topics import TopicModel
+from corexq.models.view_data import study_of
+from corexq.views.findings import SIGNIFICANT, Study
+from corexq.views.outline import LOW_SUPPORT
 
 _DEFAULT_TOPICS = 20
 _TOP_DOCUMENTS = 20  # more than the report shows
-_SIGNIFICANT = 0.05
-_LOW_SUPPORT = 0.5  # below it, a refit's match shares less than half of a topic's documents
 
 
 def run(options: Namespace) -> None:
@@ -52,19 +56,25 @@ def run(options: Namespace) -> None:
         model._stack(topics, corpus.texts, None, given)
 
         say_factors(model)
-        write_csv(
-            factor_table(model, _details(topics, options, documents, given)), paths["factors.csv"]
-        )
+        support = _support(topics, options, documents, given)
+        info = topics.topic_info()
+        info = info if support is None else info.assign(support=support["support"])
+        _say_doubts(topics, info)
+        write_csv(factor_table(model, info), paths["factors.csv"])
         words = topics.loadings().query("factor >= 0")
         words = words.sort_values(["factor", "mi"], ascending=[True, False])
         write_csv(words.reset_index(), paths["groups.csv"])
         write_document_scores(model, documents, paths["scores.csv"])
+        study = Study(file_name(options.file), len(corpus.table), corpus.notes, options.by)
         if options.by:
-            write_csv(_compared(model, options, documents, given), paths["comparison.csv"])
-        model.draw().save(paths["tree.svg"])
-        model.report(
-            paths["report.html"], None if options.no_rows else _top_documents(topics, documents)
-        )
+            by = list(map(documents.column, options.by))
+            table = study_of(model, corpus.texts, by, freq=options.freq, **given).comparison
+            study = replace(study, comparison=table)
+            _write_comparison(table, options.by, paths["comparison.csv"])
+        model.draw(stability=support).save(paths["tree.svg"])
+        best = None if options.no_rows else _top_documents(topics, documents)
+        ids = None if best is None else ids_of(corpus.table, corpus.id_column)
+        model.report(paths["report.html"], best, stability=support, ids=ids, study=study)
         reading = {"text_column": corpus.text_column, "id_column": corpus.id_column}
         save_model(model, paths["model.corexq"], **reading)
 
@@ -128,38 +138,32 @@ def _parts(texts: list[str]) -> list[str]:
     return [part.strip() for text in texts for part in text.split(",") if part.strip()]
 
 
-def _details(
+def _support(
     topics: TopicModel, options: Namespace, documents: DocumentFile, given: dict[str, Any]
-) -> pd.DataFrame:
-    """A row per topic, and a line about the documents and the topics that are in doubt."""
-    info = topics.topic_info()
+) -> pd.DataFrame | None:
+    if not options.stability:
+        return None
+    texts = documents.column(documents.corpus.text_column)
+    return stability(topics, texts, random_state=options.seed, **given)
+
+
+def _say_doubts(topics: TopicModel, info: pd.DataFrame) -> None:
+    """A line about the documents with no topic, and about the topics that are in doubt."""
     if pd.notna(topics.no_topic_share_):
         say(f"{topics.no_topic_share_:.1%} of the documents that are not blank have no topic.")
     if dead := info.loc[info["dead"], "name"].tolist():
         say(f"Too weak to tell from chance: {listing(dead)}.")
-    if options.stability:
-        texts = documents.column(documents.corpus.text_column)
-        info["support"] = stability(topics, texts, random_state=options.seed, **given)["support"]
-        if unsteady := info.loc[(info["support"] < _LOW_SUPPORT) & ~info["dead"], "name"].tolist():
-            say(f"These change when the documents do: {listing(unsteady)}.")
-    return info
+    is_unsteady = (info.get("support", 1) < LOW_SUPPORT) & ~info["dead"]
+    if unsteady := info.loc[is_unsteady, "name"].tolist():
+        say(f"These change when the documents do: {listing(unsteady)}.")
 
 
-def _compared(
-    model: CorExTree, options: Namespace, documents: DocumentFile, given: dict[str, Any]
-) -> pd.DataFrame:
-    """The shares of every layer by group, and a line about the topics."""
-    by, texts = list(map(documents.column, options.by)), documents.corpus.texts
-    tables = [
-        model.compare(texts, by, options.freq, level=level, **given).assign(layer=level)
-        for level in range(1, len(model.layers_) + 1)
-    ]
-    differing = tables[0].loc[tables[0]["q_value"] < _SIGNIFICANT, "name"].unique()
-    say(
-        f"By {listing(options.by)}, shares differ (q < 0.05) on {listing(differing) or 'no topic'}."
-    )
-    table = pd.concat(tables, ignore_index=True).drop(columns="mean")
-    return table[["layer", *table.columns[:-1]]]
+def _write_comparison(table: Any, by: list[str], path: Path) -> None:
+    """Write the shares of every layer by group, and say a line about the topics."""
+    differing = table.loc[(table["layer"] == 1) & (table["q_value"] < SIGNIFICANT), "name"].unique()
+    on = listing(differing) or "no topic"
+    say(f"By {listing(by)}, shares differ (q < {SIGNIFICANT}) on {on}.")
+    write_csv(table[["layer", *table.columns.drop(["layer", "mean"])]], path)
 
 
 def _top_documents(topics: TopicModel, documents: DocumentFile) -> pd.DataFrame | None:

@@ -3,6 +3,7 @@
 import warnings
 from argparse import Namespace
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,7 +15,9 @@ from corexq.cli import study
 from corexq.cli.console import say, say_read
 from corexq.cli.results import (
     factor_table,
+    file_name,
     fitting_options,
+    ids_of,
     refuse_foreign_results,
     results_folder,
     save_model,
@@ -31,13 +34,15 @@ from corexq.files.output import write_csv, write_parts
 from corexq.files.streams import Table, first_rows, open_table, parts_of, spread_rows
 from corexq.models.resampling import stability
 from corexq.models.stack import CorExTree
+from corexq.models.view_data import study_of
+from corexq.views.findings import Study
+from corexq.views.outline import LOW_SUPPORT
 
 # Support takes twenty more fits, so by default it is measured only up to these sizes.
 _STABILITY_COLUMNS = 300
 _STABILITY_CELLS = 3_000_000
 _STABILITY_LEAST_ROWS = 20  # it fits halves, and fewer than ten rows show nothing
 _MOST_PASSIVE_PRINTED = 10
-_DOUBTFUL_SUPPORT = 0.5  # most resamples then put the column elsewhere
 
 
 class Roles(NamedTuple):
@@ -56,9 +61,8 @@ def run(options: Namespace) -> None:
     if not options.force:
         refuse_foreign_results(options.out, more)
     with results_folder(options.out, options.file, options.labels, options.key, more=more) as paths:
-        table, labels = read_rows(
-            options, [c for t in options.missing if "=" not in t for c in _codes(t)]
-        )
+        codes = [c for t in options.missing if "=" not in t for c in _codes(t)]
+        table, labels, about = _read_with_notes(options, codes)
         first = first_rows(table)
         id_column, weights = _id_column(first, options), _weights(first, options)
         columns, not_answers = _answers(first, options, id_column, list(weights.values()), labels)
@@ -79,13 +83,21 @@ def run(options: Namespace) -> None:
         )
         study.name_and_turn(model, options.names, options.flip)
         roles, score = Roles(columns, id_column, weights, kept, by), study.scorer(model, options)
-        write_results(model, table, roles, paths, options.stability, not options.no_rows, score)
+        write_results(
+            model, table, roles, paths, about, options.stability, not options.no_rows, score
+        )
 
 
 def read_rows(
     options: Namespace, missing: list[Any], text_columns: Any = ()
 ) -> tuple[Table, dict[str, str]]:
     """Open the command's table, say what was inferred, and return it with its wording."""
+    return _read_with_notes(options, missing, text_columns)[:2]
+
+
+def _read_with_notes(
+    options: Namespace, missing: list[Any], text_columns: Any = ()
+) -> tuple[Table, dict[str, str], Study]:
     # Numeric codes are left to the model, since an ID or a weight of 0 is not missing.
     words = [code for code in missing if isinstance(code, str)]
     table, notes, labels = open_table(
@@ -98,7 +110,7 @@ def read_rows(
     )
     size = f"{counted(len(table), 'row')} and {counted(len(table.columns), 'column')}"
     say_read(size, options.file, notes)
-    return table, labels
+    return table, labels, Study(file_name(options.file), len(table), notes)
 
 
 def write_results(
@@ -106,11 +118,15 @@ def write_results(
     table: Table,
     roles: Roles,
     paths: dict[str, Path],
+    about: Study,
     with_support: bool | None = None,
     with_rows: bool = False,
     score: Callable[[pd.DataFrame], pd.DataFrame] | None = None,
 ) -> None:
-    """Summarise a fitted tree, measure its support, and write every result."""
+    """Summarise a fitted tree, measure its support, and write every result.
+
+    `about` says where the table is from and how it was read.
+    """
     columns, id_column, weights, kept, by = roles
     first, frame = model.layers_[0], table[columns]
     say_factors(model)
@@ -131,13 +147,17 @@ def write_results(
     elif first.n_factors_ and with_support is None and len(frame) >= _STABILITY_LEAST_ROWS:
         say("The table is large, so support was not measured. Add --stability to measure it.")
     groups = groups.join(first._training_items())
-    if model.groups:
-        groups = groups.join(study.key_verdicts(model, frame, weights))
-    comparison = None
-    if by:
-        comparison, bias = study.compared(model, frame, list(by), weights)
-        groups = groups.join(bias[["mi", "q_value", "flagged"]].add_prefix("bias_"))
-        write_csv(comparison, paths["comparison.csv"])
+    key = study.key_verdicts(model, frame, weights) if model.groups else None
+    found = study_of(model, frame, list(by) or None, **weights)
+    notes = [*about.notes, *study.idle_row_notes(first, frame, weights)]
+    found = replace(found, source=about.source, n_rows=about.n_rows, notes=notes, by=by, key=key)
+    study.say_compared(found)
+    if key is not None:
+        groups = groups.join(key[["found", "agrees"]])
+    if found.bias is not None:
+        groups = groups.join(found.bias[["mi", "q_value", "flagged"]].add_prefix("bias_"))
+    if found.comparison is not None:
+        write_csv(found.comparison.drop(columns="layer"), paths["comparison.csv"])
     groups["missing"] = groups.index.map(
         {n: "; ".join(map(str, c)) for n, c in first.missing_.items()}
     )
@@ -153,7 +173,8 @@ def write_results(
         names = list(dict.fromkeys([*filter(None, [id_column]), *kept, *fitted]))
         _write_imputed(model, scored, names, paths["imputed.csv"])
     model.draw(stability=support).save(paths["tree.svg"])
-    model.report(paths["report.html"], frame if with_rows else None, stability=support)
+    rows, ids = (frame, ids_of(table, id_column)) if with_rows else (None, None)
+    model.report(paths["report.html"], rows, ids=ids, stability=support, study=found)
     worded = [name for name, dtype in first_rows(frame).dtypes.items() if dtype.kind == "O"]
     save_model(model, paths["model.corexq"], id_column=id_column, text_columns=worded)
 
@@ -301,6 +322,6 @@ def _say_passive(correlations: pd.DataFrame, ordered: pd.Series) -> None:
 
 
 def _say_support(support: pd.Series) -> None:
-    doubtful = support.index[support < _DOUBTFUL_SUPPORT]
-    weak = f" It is under {_DOUBTFUL_SUPPORT} for {listing(doubtful)}." if len(doubtful) else ""
+    doubtful = support.index[support < LOW_SUPPORT]
+    weak = f" It is under {LOW_SUPPORT} for {listing(doubtful)}." if len(doubtful) else ""
     say(f"Support over resamples is {support.mean():.2f} on average.{weak}")

@@ -3,14 +3,17 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from corexq.models import view_data
 from corexq.tree import Tree
+from corexq.views.findings import Study
 from corexq.views.naming import Labels, Names
 from corexq.views.outline import Outline
 
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from corexq.views.picture import Drawing
+    from corexq.views.report import Explorer
 
 
 class Display(ABC):
@@ -53,7 +57,7 @@ class Display(ABC):
         top : int
             The most columns or words per factor. By default it depends on the tree's size.
         stability : DataFrame
-            The result of `corexq.stability`, to show each column's support.
+            The result of `corexq.stability`, to show each column's or topic's support.
 
         Returns
         -------
@@ -82,20 +86,39 @@ class Display(ABC):
         names: Names | None = None,
         stability: pd.DataFrame | None = None,
         title: str | None = None,
+        by: Any = None,
+        key: pd.DataFrame | None = None,
+        rows: bool = True,
+        ids: str | pd.Series | None = None,
+        study: Study | None = None,
+        **options: Any,
     ) -> Path:
-        """Write one HTML file, which needs no network, with the tree, tables and plots.
+        """Write one HTML file, which needs no network, with the findings, the tree and tables.
 
         Parameters
         ----------
         path : str or path
             The file to write.
         data : table or documents, optional
-            With it, the page shows the most unusual rows or each topic's top documents, and says
-            so.
+            With it, the page counts the rows and any careless ones. It also shows the most unusual
+            rows or each topic's top documents, and says so.
         labels, names, stability
             As in `draw`.
         title : str, optional
             The page's heading.
+        by : str, list or array, optional
+            The groups of `data` to compare, as in `compare`.
+        key : DataFrame, optional
+            The result of `corexq.check_key`, to show where the data disagree with a key.
+        rows : bool
+            False keeps individual rows and documents out of the page, though `data` is given.
+        ids : str or Series, optional
+            The column of `data` that identifies its rows, or their IDs by index label. By default,
+            rows go by their index labels.
+        study : corexq.views.findings.Study, optional
+            The source and the figures for groups, if they are at hand and need no computing.
+        **options
+            For `compare`, such as `survey_weight`, `freq` or `embeddings`.
 
         Returns
         -------
@@ -104,14 +127,72 @@ class Display(ABC):
         from corexq.views.report import write_report
 
         outline, layer = self._outline(labels, names, stability), self._first_layer()
-        sample = None if data is None else view_data.sample_of(layer, outline, data)
-        return write_report(path, view_data.findings_of(layer, outline), sample, title)
+        reading = {"embeddings": options["embeddings"]} if "embeddings" in options else {}
+        if data is None and (by is not None or ids is not None or options):
+            raise ValueError("That needs the data too: report(path, data, ...).")
+        if by is None and (unused := options.keys() - reading.keys()):
+            raise TypeError(f"report() takes {min(unused)}= only with by=, for compare.")
+        if study is None:
+            study = Study() if data is None else view_data.study_of(self, data, by, **options)
+        if key is not None:
+            if not isinstance(key, pd.DataFrame) or not {"keyed", "found", "agrees"} <= set(key):
+                raise TypeError("key must be the table that corexq.check_key(data, key) returns.")
+            study = replace(study, key=key)
+        sample = None
+        if data is not None and rows:
+            others = [*study.by, options.get("sample_weight"), options.get("survey_weight")]
+            sample = view_data.sample_of(layer, outline, data, ids, others, **reading)
+        findings = replace(view_data.findings_of(layer, outline), study=study)
+        return write_report(path, findings, sample, title)
 
-    def plot_tc(self, *, ax: "Axes | None" = None) -> "Axes":
+    def explore(
+        self,
+        data: Any = None,
+        labels: Labels | None = None,
+        *,
+        names: Names | None = None,
+        stability: pd.DataFrame | None = None,
+        ids: str | pd.Series | None = None,
+        embeddings: Any = None,
+        height: int = 640,
+    ) -> "Explorer":
+        """The report's tree and panel, to click, search and fold inside a notebook's cell.
+
+        Parameters
+        ----------
+        data : documents, optional
+            With them, the panel shows each topic's top documents, which the notebook then holds.
+        labels, names, stability
+            As in `draw`.
+        ids, embeddings
+            The documents' IDs, as in `report`, and their vectors, as in `fit`.
+        height : int
+            In pixels.
+
+        Returns
+        -------
+        Explorer
+            It needs no network. Where a notebook's scripts are stripped, it shows the drawing.
+        """
+        from corexq.views.report import explorer_of
+
+        outline, layer = self._outline(labels, names, stability), self._first_layer()
+        sample = None
+        if data is not None and outline.of_words:
+            sample = view_data.sample_of(layer, outline, data, ids, embeddings=embeddings)
+        elif data is not None and not isinstance(data, pd.DataFrame | np.ndarray):
+            raise TypeError("A table's tree needs no data. Give its wording as labels=.")
+        return explorer_of(view_data.findings_of(layer, outline), sample, height)
+
+    def plot_tc(
+        self, *, labels: Labels | None = None, names: Names | None = None, ax: "Axes | None" = None
+    ) -> "Axes":
         """A bar for the total correlation that each factor explains.
 
         Parameters
         ----------
+        labels, names
+            As in `draw`.
         ax : Axes, optional
             By default, those of a new figure.
 
@@ -119,7 +200,7 @@ class Display(ABC):
         -------
         Axes
         """
-        outline = self._outline()
+        outline = self._outline(labels, names)
         return _plots().plot_tc(outline.tcs(), outline.colours[1], ax)
 
     def plot_convergence(self, *, ax: "Axes | None" = None) -> "Axes":
@@ -154,7 +235,12 @@ class Display(ABC):
         return _plots().plot_size_curve(curve, ax)
 
     def plot_mi(
-        self, *, top: int | None = None, labels: Labels | None = None, ax: "Axes | None" = None
+        self,
+        *,
+        top: int | None = None,
+        labels: Labels | None = None,
+        names: Names | None = None,
+        ax: "Axes | None" = None,
     ) -> "Axes":
         """A heat map of the MI between each factor and the `top` columns of every factor.
 
@@ -162,7 +248,7 @@ class Display(ABC):
         ----------
         top : int, optional
             The most columns per factor.
-        labels : mapping, Series or DataFrame, optional
+        labels, names
             As in `draw`.
         ax : Axes, optional
             By default, those of a new figure.
@@ -172,7 +258,7 @@ class Display(ABC):
         Axes
         """
         mis = view_data.mi_table(self._first_layer())
-        return _plots().plot_mi(self._outline(labels).strongest_mis(mis, top), ax)
+        return _plots().plot_mi(self._outline(labels, names).strongest_mis(mis, top), ax)
 
     @property
     def _repr_html_(self) -> Callable[[], str]:
@@ -196,7 +282,9 @@ class Display(ABC):
         tree = self.tree_
         if stability is not None:
             tree = _with_support(tree, stability)
-        return Outline(tree, vars(self).get("labels_") if labels is None else labels, names)
+        answers = None if tree.leaves == "words" else view_data.end_answers(self._first_layer())
+        labels = vars(self).get("labels_") if labels is None else labels
+        return Outline(tree, labels, names, answers)
 
 
 class TablePlots(Display):
@@ -209,6 +297,7 @@ class TablePlots(Display):
         factor: int | str | None = None,
         *,
         labels: Labels | None = None,
+        names: Names | None = None,
         ax: "Axes | None" = None,
     ) -> "Axes":
         """A column of `data` against the scores of a factor, by default its own.
@@ -221,7 +310,7 @@ class TablePlots(Display):
             The column's name.
         factor : int or str, optional
             A position or a name.
-        labels : mapping, Series or DataFrame, optional
+        labels, names
             As in `draw`.
         ax : Axes, optional
             By default, those of a new figure.
@@ -231,7 +320,7 @@ class TablePlots(Display):
         Axes
         """
         layer = self._first_layer()
-        outline = self._outline(labels)
+        outline = self._outline(labels, names)
         leaf = next((leaf for leaf in outline.leaves if leaf.name == str(column)), None)
         if leaf is None:
             raise ValueError(f"The model does not use a column {column!r}.")
@@ -251,6 +340,7 @@ class StatePlots(Display):
         *,
         top: int = 10,
         labels: Labels | None = None,
+        names: Names | None = None,
         ax: "Axes | None" = None,
     ) -> "Axes":
         """How a factor's strongest columns are answered in each of its states.
@@ -261,7 +351,7 @@ class StatePlots(Display):
             A position or a name.
         top : int
             The most columns.
-        labels : mapping, Series or DataFrame, optional
+        labels, names
             As in `draw`.
         ax : Axes, optional
             By default, those of a new figure.
@@ -271,15 +361,23 @@ class StatePlots(Display):
         Axes
         """
         layer = self._first_layer()
-        outline = self._outline(labels)
+        outline = self._outline(labels, names)
         j = outline.position(factor)
         profiles = outline.profiles(layer.profiles(), top)[j]
         return _plots().plot_profile(profiles, outline.names[1][j], ax)
 
 
 def _with_support(tree: Tree, stability: Any) -> Tree:
-    if not isinstance(stability, pd.DataFrame) or not {"factor", "support"} <= set(stability):
+    needed = {"name" if tree.leaves == "words" else "factor", "support"}
+    if not isinstance(stability, pd.DataFrame) or not needed <= set(stability):
         raise TypeError("stability must be the table that corexq.stability(model, data) returns.")
+    if tree.leaves == "words":
+        if len(stability) != len(tree.levels[1]):
+            raise ValueError(
+                f"stability was measured for another model, of {len(stability)} topics."
+            )
+        support = zip(tree.levels[1], stability["support"], strict=True)
+        return tree.with_support({topic.name: share for topic, share in support}, level=1)
     parents = stability["factor"].rename(index=str).to_dict()
     for leaf in tree.levels[0]:
         if parents.get(leaf.name) != leaf.parent:

@@ -7,6 +7,7 @@ import pandas as pd
 from corexq.common.options import listed
 from corexq.models.display import Display
 from corexq.models.topic_shares import TopicShares, by_group
+from corexq.views.naming import Names
 from corexq.views.outline import Outline
 
 if TYPE_CHECKING:
@@ -17,7 +18,12 @@ class TopicPlots(Display):
     """The plots of a model of documents."""
 
     def plot_topic_words(
-        self, topic: int | str = 0, *, top: int = 10, ax: "Axes | None" = None
+        self,
+        topic: int | str = 0,
+        *,
+        top: int = 10,
+        names: Names | None = None,
+        ax: "Axes | None" = None,
     ) -> "Axes":
         """A bar for each of a topic's strongest words.
 
@@ -27,6 +33,8 @@ class TopicPlots(Display):
             A position or a name.
         top : int
             The most words.
+        names : list or mapping, optional
+            As in `draw`.
         ax : Axes, optional
             By default, those of a new figure.
 
@@ -36,7 +44,7 @@ class TopicPlots(Display):
         """
         from corexq.views.plots import plot_topic_words
 
-        outline = self._outline()
+        outline = self._outline(names=names)
         j = outline.position(topic)
         words = outline.word_mis(j, top)
         return plot_topic_words(words, outline.names[1][j], outline.colours[1][j], ax)
@@ -48,6 +56,7 @@ class TopicPlots(Display):
         freq: str | None = None,
         *,
         topics: list[int | str] | None = None,
+        names: Names | None = None,
         ax: "Axes | None" = None,
         **options: Any,
     ) -> "Axes":
@@ -61,6 +70,8 @@ class TopicPlots(Display):
             As in `compare`. Up to six groups give dots, more give a heat map, and times give lines.
         topics : list, optional
             Positions or names. By default, all.
+        names : list or mapping, optional
+            As in `draw`.
         ax : Axes, optional
             By default, those of a new figure.
         **options
@@ -72,7 +83,7 @@ class TopicPlots(Display):
         """
         from corexq.views.plots import plot_prevalence
 
-        outline, level = self._outline(), options.get("level") or 1
+        outline, level = self._outline(names=names), options.get("level") or 1
         if texts is None and (by is not None or freq is not None or options):
             raise ValueError("That needs the documents too: plot_prevalence(texts, by=...).")
         if texts is None:
@@ -82,9 +93,9 @@ class TopicPlots(Display):
         else:
             table = TopicShares.compare(self, texts, by, freq, **options)
             tables = [by_group(table, measure) for measure in ("share", "low", "high")]
-        names = outline.names[level]
-        chosen = list(range(len(names))) if topics is None else _places(outline, level, topics)
-        shares, low, high = (t.set_axis(names, axis=1).iloc[:, chosen] for t in tables)
+        shown = outline.names[level]
+        chosen = list(range(len(shown))) if topics is None else _places(outline, level, topics)
+        shares, low, high = (t.set_axis(shown, axis=1).iloc[:, chosen] for t in tables)
         colours = [outline.colours[level][j] for j in chosen]
         if by is None and not shares.empty:
             shares, low, high = shares.iloc[0], low.iloc[0], high.iloc[0]

@@ -8,8 +8,11 @@ import graphviz
 from corexq.views.palette import INK, MUTED
 from corexq.views.text import clean, clip
 
-# The first three have the same metrics, so an SVG laid out here fits its boxes elsewhere.
+# The first three have the same metrics, so most readers see the letters at their own width.
 FONT = "Arial,Liberation Sans,Helvetica,DejaVu Sans,sans-serif"
+# The colour of a space that closes every line, whose place in an SVG tells how wide the line is.
+LINE_END = "#fffffe"
+NO_SAMPLE = '<table border="0"><tr><td></td></tr></table>'
 
 
 def new_graph(name: str, **attributes: str) -> graphviz.Digraph:
@@ -21,30 +24,35 @@ def new_graph(name: str, **attributes: str) -> graphviz.Digraph:
     )
 
 
-def plain(text: object) -> str:
-    """`text` as the value of a `label` attribute."""
-    return graphviz.escape(clip(clean(text), 1000).replace("&", "&amp;"))
-
-
 def tooltip(text: object) -> str:
     """`text` as the value of a `tooltip` attribute, whose backslashes Graphviz reads twice."""
-    return graphviz.escape(plain(text))
+    return graphviz.escape(graphviz.escape(clip(clean(text), 1000).replace("&", "&amp;")))
 
 
 def span(text: str, colour: str = INK, size: float = 11, bold: bool = False) -> str:
-    """`text` as markup for a cell of `table`."""
+    """`text` as markup for a `line`."""
     escaped = html.escape(clean(text) or " ").replace("\\", "\\\\").replace("]", "&#93;")
     if bold:
         escaped = f"<b>{escaped}</b>"
     return f'<font color="{colour}" point-size="{size}">{escaped}</font>'
 
 
-def table(rows: Iterable[Sequence[str]], width: float = 0, padding: int = 0) -> str:
-    """A label made of rows of left-aligned cells of markup, at least `width` points wide."""
+def line(*spans: str) -> str:
+    """Markup for a line of text that keeps its width in any font."""
+    return "  ".join(spans) + span(" ", LINE_END, 2)
+
+
+def table(
+    rows: Iterable[Sequence[str]], width: float = 0, padding: int = 0, align: str = "left"
+) -> str:
+    """A label made of rows of cells of markup, at least `width` points wide."""
     body = "".join(
-        "<tr>" + "".join(f'<td align="left">{cell}</td>' for cell in row) + "</tr>" for row in rows
+        "<tr>" + "".join(f'<td align="{align}">{cell}</td>' for cell in row) + "</tr>"
+        for row in rows
     )
-    sizes = f'cellspacing="0" cellpadding="{padding}" width="{round(width)}"'
+    # Some fonts are taller than others, so lines need a gap.
+    spacing = int(body.count("<tr>") > 1)
+    sizes = f'cellspacing="{spacing}" cellpadding="{padding}" width="{round(width)}"'
     return f'<<table border="0" {sizes}>{body}</table>>'
 
 
@@ -61,7 +69,12 @@ def stroke(thickness: float, colour: str = MUTED, dashed: bool = False) -> str:
     return f'<table border="0" cellspacing="0" cellpadding="0" {size}><tr>{cells}</tr></table>'
 
 
+def sign(text: str) -> str:
+    """Markup for a mark such as ★, for `legend`."""
+    return line(span(text, MUTED, 9, bold=True))
+
+
 def legend(entries: Iterable[tuple[str, str]]) -> str:
     """A graph's `label`, from pairs of a sample (markup) and its meaning (text)."""
-    rows = [(sample, span(meaning, MUTED, 9.5)) for sample, meaning in entries]
-    return table([(" ", " "), *rows], padding=2)
+    rows = [(sample, line(span(meaning, MUTED, 9))) for sample, meaning in entries]
+    return table([(NO_SAMPLE, NO_SAMPLE), *rows], padding=1)

@@ -1,11 +1,10 @@
 """A latent tree as a Graphviz drawing, from its roots on the left to its columns on the right."""
 
 from corexq.common.options import whole_number
-from corexq.tree import ExtraEdge, Node, Tree
+from corexq.tree import ExtraEdge, Node
 from corexq.views import dot
-from corexq.views.naming import Labels, Names
-from corexq.views.outline import ANCHOR, LOW_SUPPORT, POLE, Outline
-from corexq.views.palette import ALERT, FAINT, INK, MUTED, tint
+from corexq.views.outline import ANCHOR, LOW_SUPPORT, POLE, RISING, Outline, has_low_support, marked
+from corexq.views.palette import ALERT, FAINT, INK, MUTED, SLATE, tint
 from corexq.views.picture import Drawing
 from corexq.views.ranks import Ranks, TextRun
 from corexq.views.text import clean, clip, count, length, wrap
@@ -13,32 +12,21 @@ from corexq.views.text import clean, clip, count, length, wrap
 _ROWS = 80  # a tree with more columns than this shows only each factor's strongest
 _EXTRA_EDGES = 15  # more would hide the tree
 _WORDS = 7  # about one line of a topic's box
-_LINE = 80  # letters
+_LINE = 72  # letters
+_BOX_LINE = 26  # bold letters in a line of a factor's box
+_UPPER_BOX_LINE = 18  # narrower, since each layer adds to the width
+_SMALL_BOX_LINE = 32
 _THINNEST, _THICKEST = 0.6, 5.0  # points
 _LOOSE = {"style": "rounded,dashed", "color": FAINT, "margin": "0.1,0.08"}
-_BARE = {"color": "transparent", "margin": "0.06,0"}
-
-
-def draw_tree(
-    tree: Tree, labels: Labels | None = None, names: Names | None = None, top: int | None = None
-) -> Drawing:
-    """Draw `tree`, with a colour per branch and edges as wide as their mutual information.
-
-    Parameters
-    ----------
-    labels : mapping, Series, or DataFrame with `column` and `label`
-        The wording to show for columns.
-    names : list or mapping
-        Names for the first layer's factors in order, or for any factors by id.
-    top : int
-        The most columns or words to show for each factor. By default, all of them in a
-        small tree and the strongest few in a large one.
-    """
-    return draw_outline(Outline(tree, labels, names), top)
+_BARE = {"color": "transparent", "margin": "0.06,0.015"}
 
 
 def draw_outline(outline: Outline, top: int | None = None) -> Drawing:
-    """`draw_tree`, for a tree that already has its names."""
+    """Draw a tree, with a colour per branch and edges as wide as their mutual information.
+
+    `top` is the most columns or words to show for each factor. By default, that is all of them
+    in a small tree and the strongest few in a large one.
+    """
     return Drawing(_TreeGraph(outline, top).source(), outline.tree.edges())
 
 
@@ -71,10 +59,11 @@ class _TreeGraph:
         }
         self.mis = {id(node): node.mi for node in self.linked if id(node) not in copied}
         self.largest_mi = max(self.mis.values(), default=0.0)
-        self.graph = dot.new_graph("tree", rankdir="LR", nodesep="0.04", ranksep="0.8")
+        self.graph = dot.new_graph("tree", rankdir="LR", nodesep="0.03", ranksep="0.6")
         self.graph.node_attr.update(shape="box", height="0", width="0")
         self.graph.edge_attr.update(arrowhead="none")
         self.ranks = Ranks()
+        self.stems_written: set[str] = set()
 
     def _strongest(self, groups: list[list[int]], top: int | None) -> list[list[int]]:
         if top is not None:
@@ -115,9 +104,7 @@ class _TreeGraph:
         node, colour = self.tree.levels[level][position], self.outline.colours[level][position]
         name, here = self.outline.names[level][position], node_id(level, position)
         children = self.outline.children[level][position]
-        facts = f"TC {node.tc:.2f} · {self.outline.size(level, position)}"
-        if level > 1 and len(children) == 1 and not self.words:
-            facts = "has no close sibling"
+        facts = self.outline.facts(level, position)
         style = {
             "style": "rounded,filled,dashed" if node.dead else "rounded,filled",
             "color": colour,
@@ -126,21 +113,60 @@ class _TreeGraph:
         }
         if level == 1 and self.words:
             lines = self._topic_lines(position)
-            self.ranks.add(1, here, lines, node.parent, style | {"margin": "0.1,0.05"})
+            self.ranks.add(1, here, lines, node.parent, style | {"margin": "0.1,0.04"})
             return
-        lines = [[TextRun(line, size=12, bold=True)] for line in wrap(name, 26, lines=4)]
-        lines.append([TextRun(facts, MUTED, 9.5)])
-        self.ranks.add(level, here, lines, here, style | {"margin": "0.12,0.08"})
-        for child in self.shown[position] if level == 1 else children:
-            if level == 1:
-                self._add_column(child)
-            else:
-                self._add_factor(level - 1, child)
+        wrapped = wrap(name, _BOX_LINE, 5) if level == 1 else wrap(name, _UPPER_BOX_LINE, 7)
+        lines = [[TextRun(line, bold=True)] for line in wrapped]
+        ends = self._ends(position) if level == 1 else []
+        lines += [[TextRun(text, INK, 9)] for text in ends] + [[TextRun(facts, MUTED, 9)]]
+        self.ranks.add(level, here, lines, here, style | {"margin": "0.1,0.06"})
+        if level == 1:
+            self._add_columns(position)
+            return
+        for child in children:
+            self._add_factor(level - 1, child)
             self._add_edge(here, level - 1, child)
-        if level == 1 and (hidden := len(children) - len(self.shown[position])):
+
+    def _ends(self, factor: int) -> list[str]:
+        """Lines with a column's answers at both ends, and the column if the name omits it."""
+        outline = self.outline
+        for leaf in outline.telling(factor)[:1]:
+            low, high = (clip(end, _SMALL_BOX_LINE - 6) for end in outline.ends(leaf) or ())
+            ends = [f"High: {high}"] + [f"Low: {low}"] * (low not in RISING)
+            lines = _packed(ends, " · ", _SMALL_BOX_LINE)
+            lines = [line.removesuffix(" ·") for line in lines]
+            if outline.wording.gist(leaf.name)[:-1][:_BOX_LINE] in outline.names[1][factor]:
+                return lines
+            return [
+                *wrap(f"By “{outline.wording.brief(leaf.name, 64)}”", _SMALL_BOX_LINE, 3),
+                *lines,
+            ]
+        return []
+
+    def _add_columns(self, factor: int) -> None:
+        here, colour = node_id(1, factor), self.outline.colours[1][factor]
+        places = {id(self.tree.levels[0][child]): child for child in self.shown[factor]}
+        batteries = self.outline.batteries([self.tree.levels[0][c] for c in self.shown[factor]])
+        for number, (stem, leaves) in enumerate(batteries):
+            if has_heading := bool(stem) and len(leaves) > 1:
+                self._add_stem(f"{here}_stem{number}", leaves[0])
+            for leaf in leaves:
+                self._add_column(places[id(leaf)], has_heading)
+                self._add_edge(here, 0, places[id(leaf)])
+        if hidden := len(self.outline.children[1][factor]) - len(places):
             more = f"{here}_more"
-            self.ranks.add(0, more, [[TextRun(f"+{hidden:,} more", MUTED, 10)]], position, _BARE)
+            self.ranks.add(0, more, [[TextRun(f"+{hidden:,} more", MUTED, 10)]], factor, _BARE)
             self.graph.edge(f"{here}:e", f"{more}:w", color=colour, style="dotted")
+
+    def _add_stem(self, name: str, leaf: Node) -> None:
+        """The question above a battery's items: whole the first time, and then as a reminder."""
+        stem = self.outline.wording.stem(leaf.name)
+        lines = wrap(stem, _LINE + 8, lines=4)
+        if stem in self.stems_written:
+            lines = [self.outline.wording.stem(leaf.name, _LINE - 12)]
+        self.stems_written.add(stem)
+        runs = [[TextRun(line, SLATE, 9, bold=True)] for line in lines]
+        self.ranks.add(0, name, runs, leaf.parent, _BARE | {"tooltip": dot.tooltip(stem)})
 
     def _add_edge(self, parent: str, level: int, position: int) -> None:
         node = self.tree.levels[level][position]
@@ -149,7 +175,7 @@ class _TreeGraph:
             f"{parent}:e",
             f"{node_id(level, position)}:w",
             color=tint(
-                self.outline.colours[level][position], 0.35 if _has_low_support(node) else 0.85
+                self.outline.colours[level][position], 0.35 if has_low_support(node) else 0.85
             ),
             penwidth=f"{_THINNEST + share * (_THICKEST - _THINNEST):.2f}",
             style="dashed" if node.sign < 0 else None,
@@ -167,18 +193,21 @@ class _TreeGraph:
             weight="0",
         )
 
-    def _add_column(self, position: int) -> None:
-        node = self.tree.levels[0][position]
-        full = self.outline.wording.full(node.name)
-        lines = [[TextRun(line)] for line in wrap(self.outline.caption(node), _LINE)]
+    def _add_column(self, position: int, is_under_stem: bool) -> None:
+        node, wording = self.tree.levels[0][position], self.outline.wording
+        full = wording.full(node.name)
+        label = wording.brief(node.name, _LINE - 8)
+        if is_under_stem or label == wording.gist(node.name):
+            label = wording.gist(node.name, int(2.3 * _LINE))
+        lines = [
+            [TextRun(line, indented=is_under_stem)] for line in wrap(marked(node, label), _LINE)
+        ]
         if node.sign < 0:
             lines[-1].append(TextRun("(R)", self.outline.colours[0][position], 9))
-        if full != clean(node.name) and length(node.name) <= 16:
+        if wording.own(node.name) and length(node.name) <= 16:
             lines[-1].append(TextRun(node.name, MUTED, 9))
         if node.support is not None:
-            lines[-1].append(
-                TextRun(f"{node.support:.0%}", ALERT if _has_low_support(node) else MUTED, 9)
-            )
+            lines[-1].append(_support(node))
         style = _BARE | {"tooltip": dot.tooltip(full)}
         self.ranks.add(0, node_id(0, position), lines, node.parent, style)
 
@@ -191,6 +220,8 @@ class _TreeGraph:
         if topic.title:
             lines[0].insert(0, TextRun(clip(clean(topic.title), 60), colour, bold=True))
         lines[-1].append(TextRun(f"TC {topic.tc:.2f}", MUTED, 9))
+        if topic.support is not None:
+            lines[-1].append(_support(topic))
         return lines
 
     def _add_nothing_found(self) -> None:
@@ -231,32 +262,34 @@ class _TreeGraph:
         if self.extra_edges:
             entries.append((dot.stroke(1, FAINT), "Light line: a column also reflects that factor"))
         if any(node.pole for node in self.leaves):
-            entries.append((dot.span(POLE), "No known direction: the answer that scores highest"))
+            entries.append((dot.sign(POLE), "No known direction: the answer that scores highest"))
+        if any(node.support is not None for node in self.factors):
+            entries.append((dot.sign("%"), "Support: overlap with its match in refits"))
         if any(node.anchor for node in self.leaves):
-            entries.append((dot.span(ANCHOR), "Anchor: placed here in advance"))
+            entries.append((dot.sign(ANCHOR), "Anchor: placed here in advance"))
         if any(node.support is not None for node in self.tree.levels[0]):
             meaning = "Support: share of resamples that agree with this placement"
-            if any(map(_has_low_support, self.leaves)):
+            if any(map(has_low_support, self.leaves)):
                 meaning += f"; red below {LOW_SUPPORT:.0%}"
-            entries.append((dot.span("%", MUTED, 9.5, bold=True), meaning))
+            entries.append((dot.sign("%"), meaning))
         if any(node.dead for node in self.factors):
             meaning = "Dead topic (grey, dashed): explains next to nothing"
             entries.append((dot.stroke(1, FAINT, dashed=True), meaning))
         if self.factors:
             meaning = "Total correlation explained, in nats"
-            entries.append((dot.span("TC", MUTED, 9.5, bold=True), meaning))
+            entries.append((dot.sign("TC"), meaning))
         return entries
 
 
-def _has_low_support(node: Node) -> bool:
-    return node.support is not None and node.support < LOW_SUPPORT
+def _support(node: Node) -> TextRun:
+    return TextRun(f"{node.support:.0%}", ALERT if has_low_support(node) else MUTED, 9)
 
 
-def _packed(items: list[str], separator: str) -> list[str]:
+def _packed(items: list[str], separator: str, room: int = _LINE) -> list[str]:
     """`items` in lines, none of them split."""
     lines = items[:1]
     for item in items[1:]:
-        if length(lines[-1] + separator + item) <= _LINE - 8:
+        if length(lines[-1] + separator + item) <= room:
             lines[-1] += separator + item
         else:
             lines[-1] += separator.rstrip()

@@ -9,16 +9,34 @@ import pandas as pd
 
 from corexq.views.outline import Outline
 
+SIGNIFICANT = 0.05
+
 
 @dataclass(frozen=True)
 class RowExamples:
     """All that a report shows of individual rows or documents."""
 
-    anomalies: pd.DataFrame | None = None
+    anomalies: pd.DataFrame | None = None  # indexed by ID
     # For the first few factors: the strongest column's answers, and the factor's scores.
     examples: Sequence[tuple[pd.Series, pd.Series]] = ()
-    # For each topic: the row label and text of its top documents.
+    # For each topic: the ID and text of its top documents.
     documents: Sequence[Sequence[tuple[object, str]]] = ()
+    id_name: str | None = None  # of the column that the IDs are from
+
+
+@dataclass(frozen=True)
+class Study:
+    """What is known of the data as a whole and of its groups. None of it is about one row."""
+
+    source: str | None = None  # such as a file's name
+    n_rows: int | None = None
+    notes: Sequence[str] = ()  # what was inferred in reading it
+    by: Sequence[str] = ()  # the names of the groupings that were compared
+    comparison: pd.DataFrame | None = None  # from `compare`, with any `layer`
+    bias: pd.DataFrame | None = None  # from `item_bias`
+    key: pd.DataFrame | None = None  # from `check_key`
+    segments: pd.DataFrame | None = None  # from `segments`
+    n_flagged: int | None = None  # by `quality`
 
 
 @dataclass(frozen=True)
@@ -41,3 +59,24 @@ class Findings:
     passive: pd.DataFrame | None = None  # as a layer's `passive_`
     missing: Mapping[str, Sequence[object]] = field(default_factory=dict)  # codes by column
     set_aside: Mapping[str, str] = field(default_factory=dict)
+    covariates: Sequence[str] = ()
+    correlations: np.ndarray | None = None  # between the factors
+    solutions: pd.DataFrame | None = None  # as a layer's `solutions()`
+    n_fitted: float = math.nan  # documents that are not blank, or the most answers to a column
+    study: Study = Study()
+
+    @property
+    def passive_columns(self) -> list[str]:
+        return [] if self.passive is None else list(map(str, self.passive.index))
+
+    @property
+    def unused(self) -> dict[str, str]:
+        """Why columns were set aside, for those that are neither passive nor covariates."""
+        used = {*self.passive_columns, *self.covariates}
+        return {str(name): why for name, why in self.set_aside.items() if str(name) not in used}
+
+
+def sizes_to_plot(curve: pd.DataFrame) -> pd.DataFrame:
+    """A size curve in order, without a size of 0 that would flatten the part that matters."""
+    curve = curve.sort_values("n_factors")
+    return curve[curve.n_factors > 0] if (curve.n_factors[curve.chosen] > 1).all() else curve

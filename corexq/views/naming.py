@@ -1,31 +1,31 @@
 """What columns and factors are called in drawings, plots and reports."""
 
-import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise, takewhile
 from typing import Any, TypeAlias
 
 import pandas as pd
 
 from corexq.common.warning import warn
-from corexq.tree import Tree
+from corexq.tree import Node, Tree
+from corexq.views.stems import LONG_LABEL, Parts, Shortener, split_labels
 from corexq.views.text import clean, clip, length, opening
 
 Labels: TypeAlias = Mapping[Any, str] | pd.Series | pd.DataFrame
 Names = Mapping[Any, str] | Sequence[str]
 
-_LONG_LABEL = 72  # letters; about one line of a drawing
-_SHORTEST_STEM = 30  # letters; a shorter shared opening buries nothing
-_NAME_ROOM = 44  # letters; two lines of a factor's box
-_STEM = re.compile(r".*(?:[.?:!]| [-–—|]) ")
+_NAME_ROOM = 50  # letters; two lines of a factor's box
+_QUESTION_ROOM = 88  # letters, for a name that is one column with its question
+_PART_ROOM = 34  # letters, for each factor in the name of the one above
+_SHORTEST_OPENING = 24  # letters of a stem; fewer do not say which question it is
 
 
 class Wording:
     """The wording of columns; one that has no label goes by its name.
 
-    The items of a grid question repeat the question, which buries the part that differs.
-    `brief` shortens such a shared stem, and `gist` drops it.
+    The items of a battery repeat its question, which buries the part that differs. `stem` is
+    that question, `gist` is the rest, and `brief` has both with the stem shortened.
     """
 
     def __init__(self, columns: Iterable[Any], labels: Labels | None = None) -> None:
@@ -37,24 +37,45 @@ class Wording:
                 f"{next(iter(given))!r}, and the columns have names such as {next(iter(own))!r}."
             )
         self._full = own | {name: label for name, label in given.items() if label}
-        self._stems = _shared_stems(self._full.values())
+        self._parts = split_labels(self._full.values())
+        self._gists = Counter(map(self.gist, self._full))
+        self._short_gist = Shortener(self._gists)
+        self._short_stem = Shortener(parts.stem for parts in self._parts.values())
 
     def full(self, column: Any) -> str:
         """The whole label."""
         return self._full.get(str(column)) or clean(column)
 
-    def gist(self, column: Any) -> str:
-        """The label without the stem that it shares with other columns."""
-        label = self.full(column)
-        return label[self._stems.get(label, 0) :]
+    def own(self, column: Any) -> str | None:
+        """The label, unless it is only the column's name."""
+        return None if self.full(column) == clean(column) else self.full(column)
 
-    def brief(self, column: Any, room: int = _LONG_LABEL) -> str:
-        """The label, with a shared stem shortened to fit in `room`."""
-        label, gist = self.full(column), self.gist(column)
+    def stem(self, column: Any, room: int | None = None) -> str:
+        """The text that the label shares with the rest of its battery, if it has one."""
+        stem = self._split(column).stem
+        return stem if room is None else self._short_stem(stem, room, opening)
+
+    def gist(self, column: Any, room: int | None = None) -> str:
+        """The label without its stem."""
+        gist = self._split(column).gist
+        return gist if room is None else self._short_gist(gist, room)
+
+    def stands_alone(self, column: Any) -> bool:
+        """Whether the gist says which column it is."""
+        gist = self.gist(column)
+        return not self.stem(column) or (self._gists[gist] == 1 and sum(map(str.isalpha, gist)) > 1)
+
+    def brief(self, column: Any, room: int = LONG_LABEL) -> str:
+        """The label, with a stem shortened to fit in `room`."""
+        label, (head, gist, tail) = self.full(column), self._split(column)
         if label == gist or length(label) <= room:
             return label
-        stem = label[: len(label) - len(gist)]
-        return f"{opening(stem, max(room - length(gist) - 1, 18)).rstrip()} {gist}"
+        room = max(room - length(gist) - 1, _SHORTEST_OPENING)
+        return f"{self.stem(column, room)} {gist}" if head else gist + opening(tail, room)
+
+    def _split(self, column: Any) -> Parts:
+        label = self.full(column)
+        return self._parts.get(label) or Parts("", label, "")
 
 
 def _as_dict(labels: Labels | None) -> dict[str, str]:
@@ -73,22 +94,6 @@ def _as_dict(labels: Labels | None) -> dict[str, str]:
             f"'column' and 'label', not {type(labels).__name__}."
         )
     return {str(column): clean(label) for column, label in labels.items() if not pd.isna(label)}
-
-
-def _shared_stems(labels: Iterable[str]) -> dict[str, int]:
-    """For each label that opens with the same sentences as another, their length."""
-    stems: dict[str, int] = {}
-    for pair in pairwise(sorted({label for label in labels if len(label) > _SHORTEST_STEM})):
-        stem = _STEM.match(_common_start(pair))
-        if stem and stem.end() >= _SHORTEST_STEM:
-            for label in pair:
-                stems[label] = max(stems.get(label, 0), stem.end())
-    return stems
-
-
-def _common_start(texts: Sequence[str]) -> str:
-    shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*texts, strict=False))
-    return "".join(letters[0] for letters in shared)
 
 
 def renamed(tree: Tree, names: Names | None) -> Tree:
@@ -119,48 +124,70 @@ def locate(tree: Tree, factor: Any) -> tuple[int, int]:
     raise ValueError(f"There is no factor {factor!r}. The model has: {clip(known, 200) or 'none'}.")
 
 
+def leading(children: list[Node]) -> list[Node]:
+    """Those to name a factor after: the strongest that rise with it, so a name is its high end."""
+    return ([child for child in children if child.sign >= 0] or children)[:3]
+
+
 def factor_names(tree: Tree, wording: Wording) -> list[list[str]]:
-    """What each node of each level is called: its title, or else its strongest columns."""
+    """What each node of each level is called: its title, or else after its strongest children."""
     names = [[wording.full(node.name) for node in tree.levels[0]]]
     taken: set[str] = set()
-    leading = [[node.name] for node in tree.levels[0]]
+    tags: list[str] = []  # what stands for each factor in the names of the layer above
     for level in range(1, len(tree.levels)):
-        members = tree.children(level)
-        leading = [
-            [column for child in children[:3] for column in leading[child][:1]]
-            for children in members
-        ]
+        below, tags_below, tags = tree.levels[level - 1], tags, []
         names.append([])
-        for position, node in enumerate(tree.levels[level]):
-            offers = _short_lists(leading[position], wording)
+        members = tree.children(level)
+        for position, (node, children) in enumerate(zip(tree.levels[level], members, strict=True)):
             if level == 1:
-                offers += _long_names(leading[position], wording)
-            free = (name for name in offers if name and name not in taken)
-            fallback = node.name if level == 1 else f"Layer {level}, factor {position}"
-            children = members[position]
+                offers, tag = _after_columns(leading([below[c] for c in children]), wording)
+                offers.append(node.name)
+            else:
+                offers, tag = _after_factors(tree, level, children, tags_below)
+                offers.append(f"Layer {level}, factor {position}")
             passed_up = names[-2][children[0]] if level > 1 and len(children) == 1 else ""
-            names[-1].append(clean(node.title or "") or passed_up or next(free, fallback))
+            title = clean(node.title or "")
+            free = (name for name in offers if name and name not in taken)
+            names[-1].append(title or passed_up or next(free, offers[-1]))
             taken.add(names[-1][-1])
-            if node.title:
-                leading[position] = [node.title]  # for the layer above to be named after
+            tags.append(title or tag or names[-1][-1])
     return names
 
 
-def _short_lists(columns: list[str], wording: Wording) -> list[str]:
-    """Lists of the columns' labels, or of their names, that are short enough to be a name."""
-    gists = [wording.gist(column) for column in columns]
-    lists = [parts for parts in (gists, gists[:2], columns, columns[:2]) if not _sentences(parts)]
-    names = (clean(", ".join(parts)) for parts in lists)
-    return [name for name in names if length(name) <= _NAME_ROOM]
+def _after_columns(leaves: list[Node], wording: Wording) -> tuple[list[str], str]:
+    """Names for a factor, best first, and the short text that stands for it."""
+    if not leaves:
+        return [], ""
+    mark = " (R)" * (leaves[0].sign < 0)
+    gists = [wording.gist(leaf.name) for leaf in leaves if wording.stands_alone(leaf.name)]
+    gists = gists if wording.stands_alone(leaves[0].name) else []
+    is_prose = any("," in gist or gist.endswith((".", "?")) for gist in gists)
+    lists = [
+        ("; " if is_prose else ", ").join(_unstopped(gist) + mark for gist in gists[:n])
+        for n in (3, 2)
+    ]
+    singles = [wording.brief(leaf.name, _QUESTION_ROOM) for leaf in leaves]
+    singles = [_unstopped(clip(single, _QUESTION_ROOM)) + mark for single in singles]
+    offers = [name for name in lists if length(name) <= _NAME_ROOM and len(gists) > 1] + singles
+    return offers, _unstopped(gists[0]) + mark if gists else singles[0]
 
 
-def _sentences(parts: list[str]) -> bool:
-    return any(part.endswith((".", "?")) for part in parts[:-1])
+def _after_factors(
+    tree: Tree, level: int, children: list[int], tags: list[str]
+) -> tuple[list[str], str]:
+    parts = [tags[child] for child in children[:3]]
+    marks = [" (R)" * (tree.levels[level - 1][child].sign < 0) for child in children]
+    if tree.leaves == "words":
+        return [", ".join(parts)], "".join(parts[:1])
+    if len(children) == len(tags) > 1:
+        whole = "both" if len(tags) == 2 else f"all {len(tags)}"
+        return [f"What {whole} {'factors' if level == 2 else 'branches'} share"], ""
+    if length(" + ".join(parts)) > _NAME_ROOM:
+        parts = [clip(part, _PART_ROOM) for part in parts[:2]]
+    rest = [f"{len(children) - len(parts)} more"] * (len(children) > len(parts))
+    parts = [part + mark for part, mark in zip(parts, marks, strict=False)]
+    return [" + ".join(parts + rest)], "".join(parts[:1])
 
 
-def _long_names(columns: list[str], wording: Wording) -> list[str]:
-    """The question that the columns share, if any, and the strongest column's label."""
-    starts = [_common_start(texts) for texts in ([*map(wording.full, columns)], columns)]
-    shared = [clean(start) for start in starts if len(columns) > 1 and len(start) > _NAME_ROOM]
-    strongest = [clip(wording.brief(column, _LONG_LABEL), _LONG_LABEL) for column in columns[:1]]
-    return [opening(question, _NAME_ROOM) for question in shared] + strongest
+def _unstopped(text: str) -> str:
+    return text.removesuffix(".") or text

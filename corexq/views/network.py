@@ -1,6 +1,5 @@
 """A network of influence as a Graphviz drawing, with arrows from sources to targets."""
 
-import graphviz
 import pandas as pd
 
 from corexq.views import dot
@@ -32,7 +31,10 @@ def draw_network(pairs: pd.DataFrame, labels: Labels | None = None) -> Drawing:
     graph.node_attr.update(color=_EDGE, fillcolor=tint(_EDGE, 0.1))
     graph.edge_attr.update(arrowsize="0.7")
     for name, node in ids.items():
-        label = graphviz.nohtml("\\n".join(map(dot.plain, wrap(wording.full(name), 24))))
+        label = dot.table(
+            ([dot.line(dot.span(text))] for text in wrap(wording.brief(name, 60), 24)),
+            align="center",
+        )
         graph.node(node, label, tooltip=dot.tooltip(wording.full(name)))
     largest = max([1e-12, *shown["value"]])
     for edge in pd.concat([shown, indirect]).itertuples():
@@ -50,14 +52,16 @@ def draw_network(pairs: pd.DataFrame, labels: Labels | None = None) -> Drawing:
 
 def _key(edges: pd.DataFrame, n_indirect: int, unlinked: list[str]) -> list[tuple[str, str]]:
     if edges.empty:
-        entries = [(" ", "No significant influence")]
+        entries = [(dot.NO_SAMPLE, "No significant influence")]
     else:
         meaning = f"Transfer entropy of {edges['value'].max():.2g} nats, the largest"
         entries = [(dot.stroke(_THICKEST, _EDGE), meaning)]
     if n_indirect:
         entries.append((dot.stroke(1, MUTED, dashed=True), "Pruned: explained by other series"))
     if len(edges) > _MOST_EDGES:
-        entries.append((" ", f"{count(len(edges) - _MOST_EDGES, 'weaker edge')} not drawn"))
+        entries.append(
+            (dot.NO_SAMPLE, f"{count(len(edges) - _MOST_EDGES, 'weaker edge')} not drawn")
+        )
     if unlinked:
-        entries.append((" ", f"No edge drawn: {clip(', '.join(unlinked), 70)}"))
+        entries.append((dot.NO_SAMPLE, f"No edge drawn: {clip(', '.join(unlinked), 70)}"))
     return entries

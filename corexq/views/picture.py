@@ -2,19 +2,23 @@
 
 import os
 import re
+import threading
 import uuid
+from contextlib import closing
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import pandas as pd
 import pygraphviz
 
 from corexq.common.atomic import replacing
+from corexq.views.svg_lines import with_fixed_lines
 
 _FORMATS = ("svg", "png", "pdf", "dot")
 _PNG_DPI = 144  # two pixels to a point, for sharp text
 _PNG_LONGEST_SIDE = 16_000  # pixels; Cairo cannot make twice that
+_GRAPHVIZ = threading.Lock()  # it keeps global state, and aborts Python if two threads enter
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,14 +89,18 @@ class Drawing:
         return f"<Drawing with {len(self.edges):,} edges; save it with .save('drawing.svg')>"
 
 
+@lru_cache(maxsize=1)  # a command draws the same tree for its file and for its report
 def _render(source: str, ending: str) -> bytes:
-    _load_fonts()
-    graph = pygraphviz.AGraph(string=source)
-    graph.layout(prog="dot")
-    _smooth_edges(graph)
-    if ending == "png":
-        graph.graph_attr.update(dpi=_PNG_DPI, size=_PNG_LONGEST_SIDE / _PNG_DPI)
-    return graph.draw(format=ending)
+    with _GRAPHVIZ:
+        _load_fonts()
+        # Closed here, or the garbage collector would enter Graphviz from any thread.
+        with closing(pygraphviz.AGraph(string=source)) as graph:
+            graph.layout(prog="dot")
+            _smooth_edges(graph)
+            if ending == "png":
+                graph.graph_attr.update(dpi=_PNG_DPI, size=_PNG_LONGEST_SIDE / _PNG_DPI)
+            drawn = graph.draw(format=ending)
+    return with_fixed_lines(drawn.decode()).encode() if ending == "svg" else drawn
 
 
 def _smooth_edges(graph: pygraphviz.AGraph) -> None:
@@ -116,7 +124,8 @@ def _load_fonts() -> None:
         stderr = os.dup(2)
         os.dup2(nowhere.fileno(), 2)
         try:
-            pygraphviz.AGraph(string="graph {word}").draw(format="svg", prog="dot")
+            with closing(pygraphviz.AGraph(string="graph {word}")) as graph:
+                graph.draw(format="svg", prog="dot")
         finally:
             os.dup2(stderr, 2)
             os.close(stderr)

@@ -12,7 +12,7 @@ from corexq.views.palette import INK
 from corexq.views.text import length
 
 _GAP = 5  # between groups, in units of the graph's nodesep
-_SPACE = "   "  # between runs; it absorbs the difference between one viewer's fonts and another's
+_INDENT = "\u2003"  # an em space
 
 
 class TextRun(NamedTuple):
@@ -22,10 +22,14 @@ class TextRun(NamedTuple):
     colour: str = INK
     size: float = 11
     bold: bool = False
+    indented: bool = False
+
+    def markup(self) -> str:
+        return _INDENT * self.indented + dot.span(self.text, self.colour, self.size, self.bold)
 
     def width(self) -> float:
         """Roughly, in points."""
-        ems = sum(map(_em_width, self.text + _SPACE))
+        ems = sum(map(_em_width, self.text + "  ")) + self.indented
         return ems * self.size * (1.1 if self.bold else 1.02)
 
 
@@ -64,7 +68,7 @@ class Ranks:
             width = max(sum(run.width() for run in line) for box in boxes for line in box.lines)
             with graph.subgraph(graph_attr={"rank": "same"}) as rank:
                 for box in boxes:
-                    rows = [[_SPACE.join(dot.span(*run) for run in line)] for line in box.lines]
+                    rows = [[dot.line(*map(TextRun.markup, line))] for line in box.lines]
                     rank.node(box.name, dot.table(rows, width), id=box.name, **box.style)
                 for above, below in pairwise(boxes):
                     gap = 1 if above.group == below.group else _GAP

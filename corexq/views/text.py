@@ -3,6 +3,8 @@
 import re
 import textwrap
 import unicodedata
+from collections.abc import Sequence
+from datetime import datetime, time
 
 # Characters that XML forbids, and the overrides that would mirror the text after them.
 _UNSHOWABLE = re.compile(
@@ -13,6 +15,17 @@ _UNSHOWABLE = re.compile(
 def clean(value: object) -> str:
     """`value` as one line, without control characters."""
     return " ".join(_UNSHOWABLE.sub("", str(value)).split())
+
+
+def spelled(value: object) -> str:
+    """An answer, an ID or a group's label as a person would write it."""
+    if isinstance(value, tuple):
+        return ", ".join(map(spelled, value))
+    if isinstance(value, float):
+        return f"{value:.0f}" if value.is_integer() else f"{value:g}"
+    if isinstance(value, datetime) and value.time() == time():
+        return str(value.date())
+    return clean(value)
 
 
 def length(text: str) -> int:
@@ -32,7 +45,7 @@ def opening(text: str, room: int) -> str:
         return text
     start = text[: _letters_in(text, room)]
     words = start.rpartition(" ")[0]
-    return (words if len(words) > len(start) // 2 else start[:-1]).rstrip(" ,.:…(") + "…"
+    return (words if len(words) > len(start) // 2 else start[:-1]).rstrip(" ,.:;…(") + "…"
 
 
 def clip(text: str, room: int) -> str:
@@ -40,8 +53,12 @@ def clip(text: str, room: int) -> str:
 
     Both ends stay, because survey questions often differ only at the end.
     """
-    if length(text) <= room or "…" in text:
+    start, ellipsis, rest = text.partition("…")
+    if length(text) <= room or (ellipsis and not rest):
         return opening(text, room)
+    if ellipsis:  # what follows was kept for a reason, so the opening gives way first
+        rest = clip(rest, max(room - length(start) - 1, room * 3 // 4))
+        return opening(start + ellipsis, room - length(rest)) + rest
     end = text[len(text) - _letters_in(text, room) * 2 // 5 :]
     end = end[max(end.find(" "), 0) :]
     return opening(text, room - length(end)) + end
@@ -55,4 +72,11 @@ def wrap(text: str, room: int, lines: int = 3) -> list[str]:
 
 def count(number: int, noun: str) -> str:
     """For example "1 column" or "2,000 columns"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    ending = "es" if noun.endswith("ch") else "s"
+    return f"{number:,} {noun}{ending * (number != 1)}"
+
+
+def series(texts: Sequence[str], most: int = 3, word: str = "and") -> str:
+    """For example "a, b and c" or "a, b, c and 4 more"."""
+    parts = [*texts[:most], f"{len(texts) - most:,} more"] if len(texts) > most else list(texts)
+    return f" {word} ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))

@@ -15,7 +15,7 @@ THEMES = {
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
-    """Runs a command beside tickets.csv and its vectors, without the slow report."""
+    """Runs a command beside tickets.csv and its vectors."""
     rng, kinds = np.random.default_rng(0), np.resize(list(THEMES), 240)
     texts = [" ".join(["Acme", *rng.choice(THEMES[k].split(), 4, replace=False)]) for k in kinds]
     columns = {
@@ -28,7 +28,6 @@ def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     pd.DataFrame(columns).to_csv("tickets.csv", index=False)
     np.save("vectors.npy", rng.normal(size=(4, 32))[np.arange(240) % 4] + rng.random((240, 32)))
-    monkeypatch.setattr(cq.CorExTree, "report", lambda self, path, data: path.touch())
     return lambda command: main(command.split())
 
 
@@ -49,15 +48,20 @@ def test_known_topics_with_vectors_by_group_and_month(run, tmp_path, capsys):
     assert table.query("name == 'late'")["n"].sum() == 239
     assert table["day"].str[:7].unique().tolist() == ["2024-01", "2024-03"]
 
+    report = (tmp_path / "out/report.html").read_text("utf-8")
+    assert "240 documents from tickets.csv" in report
+    assert "By “plan” and “day”, the groups differ" in report and "free, 2024-03-01" in report
+
     assert run("apply out/model.corexq tickets.csv --out new.csv") == 1
     assert "--embeddings" in capsys.readouterr().err
     assert run("apply out/model.corexq tickets.csv --embeddings vectors.npy --out new.csv") == 0
     assert (tmp_path / "new.csv").read_bytes() == (tmp_path / "out/scores.csv").read_bytes()
 
 
-def test_editing_a_saved_model(run):
+def test_editing_a_saved_model(run, tmp_path):
     assert run("topics tickets.csv --topics 4 --stability --out first") == 0
     assert pd.read_csv("first/factors.csv")["support"].min() > 0.8
+    assert "every topic comes back" in (tmp_path / "first/report.html").read_text("utf-8")
     edits = "--merge 0,2 --drop 1 --names 3=Last"
     assert run(f"topics tickets.csv --model first/model.corexq {edits} --out second") == 0
     before, after = pd.read_csv("first/scores.csv"), pd.read_csv("second/scores.csv")

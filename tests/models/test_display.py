@@ -92,10 +92,76 @@ def test_a_report_has_rows_only_when_given_data(model, survey, tmp_path):
     without = model.report(tmp_path / "a.html").read_text("utf-8")
     assert "person-" not in without
     assert "no individual rows" in without
-    assert re.search(r"wave</td><td>Which wave\?</td><td>Set aside: constant", without)
+    assert re.search(r"wave</td><td[^>]*>Which wave\?</td><td[^>]*>Set aside: constant", without)
     with_rows = model.report(tmp_path / "b.html", survey).read_text("utf-8")
     assert re.findall(r"person-\d+", with_rows) == list(model.anomalies(survey).index)
     assert "includes values from individual rows" in with_rows
+
+
+def text_of(path, section):
+    html = path.read_text("utf-8").partition(f'<section id="{section}"')[2]
+    return " ".join(re.sub("<[^>]*>", " ", html.partition("</section>")[0]).split())
+
+
+def test_rows_go_by_a_column_of_ids(model, survey, tmp_path):
+    frame = survey.assign(code=np.arange(400) + 1e10).set_axis([7] * 400)
+    page = model.report(tmp_path / "r.html", frame, ids="code").read_text("utf-8")
+    odd = model.anomalies(survey.reset_index(drop=True)).index
+    assert re.findall(r'data-th="code">(.*?)<', page) == [str(10**10 + row) for row in odd]
+
+
+def test_a_report_shows_a_whole_study_without_its_rows(survey, tmp_path):
+    team = np.where(survey["a1"] > 1, "north", "south").astype(object)
+    team[:2] = "Secret pair"
+    frame = survey.drop(columns=["noise", "wave"])
+    key = {"Rated": ["a0", "a1", "a2"], "Worded": ["b0", "b1", "b2", "b3", "a3"]}
+    fitted = cq.CorEx(groups=key, missing=0).fit(frame)
+    checked = cq.check_key(frame, key, missing=0)
+    frame = frame.assign(team=team)
+    path = fitted.report(tmp_path / "r.html", frame, by="team", key=checked, rows=False)
+    assert not re.search("person-|Secret", path.read_text("utf-8"))
+
+    findings, rated = text_of(path, "findings"), fitted.summary().iloc[0]
+    means = fitted.compare(frame, "team").query("name == 'Rated'").set_index("group")["mean"]
+    assert f"{means['north']:+.2f} for “north” and {means['south']:+.2f} for “south”" in findings
+    assert "400 rows" in findings and "agree with the key on 7 of 8" in findings
+    assert f"reliability {rated.reliability:.2f}" in findings
+    assert re.search(r"Low end High end.* b\d Never Always", findings)
+    assert f"show in {fitted.quality(frame).flagged.sum()} row" in findings
+    assert "a3 Worded Rated" in text_of(path, "key")
+    assert "1 group of under 5 rows" in text_of(path, "groups")
+    factors = text_of(path, "factors")
+    assert f"{rated.omega:.2f} ({rated.omega_low:.2f}, {rated.omega_high:.2f})" in factors
+    assert f"Worded {fitted.factor_correlations_[0, 1]:z.2f}" in factors
+    item = fitted.item_table(frame).loc["a0"]
+    assert f"{item.item_rest:.2f} {item.alpha_if_deleted:.2f}" in text_of(path, "columns")
+
+    plain = "Column Name Columns Keyed to Fits best Its Also reflects With which it Strongest "
+    plain += "columns Counted as missing Such as Low to high"
+    terms = text_of(path, "terms").lower()
+    for heading in re.findall(r"<th(?: [^>]*)?>([^<]+)</th>", path.read_text("utf-8")):
+        if heading[0].isupper() and heading[-1] != "." and heading not in plain:
+            assert heading.lower().removeprefix("its ") in terms
+
+
+def test_a_report_tells_of_covariates_and_segments(survey, tmp_path):
+    frame = survey.iloc[:, :4].assign(site=["x", "y"] * 200)
+    adjusted = cq.CorEx(1, given=["site"], missing=0).fit(frame)
+    assert "covariates: “site”" in text_of(adjusted.report(tmp_path / "a.html"), "findings")
+    sorter = cq.CorEx(1, n_states="auto", missing=0).fit(frame.iloc[:, :4])
+    segments = text_of(sorter.report(tmp_path / "b.html", frame, rows=False), "segments")
+    for segment in sorter.segments(frame).itertuples():
+        assert f"{segment.n:.0f} {segment.share:.1%} {segment.certainty:.0%}" in segments
+
+
+def test_a_report_says_what_other_sizes_would_change(plant, tmp_path):
+    loadings = 0.75 * np.eye(4).repeat(4, axis=0)
+    loadings[0] = [0.6, 0, 0.45, 0]
+    fitted = cq.CorEx().fit(plant(loadings, 0.2, 1500)[0])
+    path, others = fitted.report(tmp_path / "r.html"), list(fitted.solutions(3))[1:]
+    assert f"number of factors is {others[0]}" in text_of(path, "findings")
+    assert "“q0” also reflects" in text_of(path, "findings")
+    assert ("become one" if others[0] < 4 else "splits in 2") in text_of(path, "evidence")
 
 
 def test_a_loaded_model_shows_the_same(model, tmp_path):
@@ -108,6 +174,8 @@ def test_a_loaded_model_shows_the_same(model, tmp_path):
 def test_plots_show_the_models_own_numbers(model):
     assert [bar.get_width() for bar in model.plot_tc(ax=new_axes()).patches] == list(model.tcs_)
     assert list(model.plot_convergence(ax=new_axes()).lines[0].get_ydata()) == list(model.history_)
+    named = model.plot_tc(names={"Rated": "Mine"}, ax=new_axes())
+    assert set(ticks(named.get_yticklabels())) == {"Mine", "Worded"}
     ax = model.plot_mi(ax=new_axes())
     row = ticks(ax.get_yticklabels()).index("I like parties.")
     assert list(ax.images[0].get_array()[row]) == list(model.mis_[:, 0])
@@ -143,6 +211,13 @@ def test_a_weight_column_does_not_shift_the_plotted_column(survey):
         (lambda model, rows: model.plot_column(rows, "wave"), "does not use a column 'wave'"),
         (lambda model, rows: model.plot_column(rows, "noise"), "'noise' has no factor"),
         (lambda model, _: model.draw(stability=True), "stability must be the table"),
+        (lambda model, _: model.report("r.html", by="wave"), "needs the data too"),
+        (lambda model, rows: model.report("r.html", rows, by="town"), "'town'"),
+        (lambda model, rows: model.report("r.html", rows, ids="code"), "'code' is not a column"),
+        (lambda model, rows: model.report("r.html", rows, titel="x"), "titel"),
+        (lambda model, _: model.report("r.html", key={"a": ["a0"]}), "check_key"),
+        (lambda model, _: model.explore({"a0": "Wording"}), "labels="),
+        (lambda model, _: model.explore(height=0), "height"),
     ],
 )
 def test_what_cannot_be_shown_is_explained(model, survey, call, message):
@@ -161,7 +236,9 @@ def test_the_notebook_summary_appears_once_fitted(model):
 def test_noise_gives_a_report_that_says_so(tmp_path):
     noise = np.random.default_rng(0).integers(0, 3, (200, 5))
     fitted = cq.CorExTree().fit(noise)
-    assert "No factor was found" in fitted.report(tmp_path / "r.html", noise).read_text("utf-8")
+    page = fitted.report(tmp_path / "r.html", noise).read_text("utf-8")
+    assert "No factor was found" in page and "no individual rows" in page
+    assert not re.search("Unusual|careless", page)
     assert "Chosen: 0" in ticks(fitted.plot_size_curve(ax=new_axes()).get_legend().get_texts())
 
 
@@ -178,6 +255,21 @@ def test_a_topic_report_has_documents_only_when_given_texts(topics, texts, tmp_p
     space = explorer(topics.report(tmp_path / "b.html", texts))["layers"][0][0]
     best = topics.top_documents(texts).query("topic == 0").document
     assert ["".join(pieces) for _, pieces in space["documents"]] == [texts[i] for i in best]
+
+
+def test_a_topic_report_compares_groups_and_knows_ids(topics, texts, tmp_path):
+    frame = pd.DataFrame({"text": texts, "kind": ["sky", "ice", "food"] * 50})
+    frame["post"] = [f"post-{i}" for i in range(150)]
+    support = topics.topic_info()[["name"]].assign(support=[0.9, 0.3, 0.8])
+    path = topics.report(tmp_path / "r.html", frame, by="kind", ids="post", stability=support)
+    assert "differ beyond chance on 3 of 3 topics" in text_of(path, "findings")
+    assert "these change most" in text_of(path, "findings")
+    assert "sky (n = 50) 100.0%" in text_of(path, "groups")
+    best = topics.top_documents(texts).query("topic == 0").document
+    shown = explorer(path)["layers"][0][0]["documents"]
+    assert [name for name, _ in shown] == [f"post-{i}" for i in best]
+    assert "post-" in topics.explore(frame, ids="post").html
+    assert "post-" not in topics.explore().html
 
 
 def test_a_report_on_counts_claims_no_excerpts(texts, tmp_path):

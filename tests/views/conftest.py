@@ -1,6 +1,55 @@
+import shutil
+
 import pytest
 
 from corexq.tree import Node, Tree
+
+FLAGS = "disable-gpu disable-quic disable-background-networking disable-component-update"
+QUESTIONS = (
+    "Please state whether you view the following characters favorably or not. - ",
+    "Which of these characters would you trust with your life? Tick all that apply. - ",
+)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or pytest.skip("needs chromium on the PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        flags = [f"--{flag}" for flag in FLAGS.split()]
+        yield playwright.chromium.launch(executable_path=chromium, args=flags)
+
+
+@pytest.fixture
+def open_page(browser):
+    """Opens a file, and afterwards checks that it raised no error and fetched nothing."""
+    pages, trouble = [], []
+
+    def open_page(path, width=1300, **options):
+        page = browser.new_page(viewport={"width": width, "height": 800}, offline=True, **options)
+        own = "data:", path.as_uri()
+        page.on("pageerror", lambda error: trouble.append(error))
+        page.on("request", lambda request: request.url.startswith(own) or trouble.append(request))
+        page.set_default_timeout(10_000)
+        page.goto(path.as_uri())
+        pages.append(page)
+        return page
+
+    yield open_page
+    for page in pages:
+        page.close()
+    assert not trouble
+
+
+@pytest.fixture
+def battery_tree():
+    """Two grid questions about the same three characters, a factor each, with support."""
+    columns = tuple(
+        Node(question + name, j, 0.3 - i / 10, 1 if i < 2 else -1, support=0.9 - i / 4)
+        for j, question in enumerate(QUESTIONS)
+        for i, name in enumerate(["Han Solo", "Yoda", "Darth Vader"])
+    )
+    factors = (Node("factor_0", 0, 0.05, 1, tc=0.6), Node("factor_1", 0, 0.04, -1, tc=0.2))
+    return Tree(((*columns, Node("Age")), factors, (Node("layer2_0", tc=0.02),)))
 
 
 @pytest.fixture

@@ -1,4 +1,3 @@
-import html
 import os
 import re
 import shutil
@@ -9,8 +8,9 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from corexq.views import dot, picture
-from corexq.views.drawing import draw_tree
+from corexq.views import picture
+from corexq.views.drawing import draw_outline
+from corexq.views.outline import Outline
 from corexq.views.picture import Drawing
 
 
@@ -20,14 +20,14 @@ from corexq.views.picture import Drawing
 )
 def test_saves_each_format_to_a_path_with_a_space(survey_tree, tmp_path, ending, start):
     path = tmp_path / f"my tree.{ending}"
-    draw_tree(survey_tree).save(str(path))
+    draw_outline(Outline(survey_tree)).save(str(path))
     assert path.read_bytes().startswith(start)
     assert list(tmp_path.iterdir()) == [path]
 
 
 def test_an_unknown_ending_is_refused(survey_tree, tmp_path):
     with pytest.raises(ValueError, match=r"tree\.doc.*\.svg"):
-        draw_tree(survey_tree).save(tmp_path / "tree.doc")
+        draw_outline(Outline(survey_tree)).save(tmp_path / "tree.doc")
     assert not list(tmp_path.iterdir())
 
 
@@ -40,7 +40,7 @@ def test_a_failed_save_keeps_the_earlier_file(tmp_path):
 
 
 def test_drawings_on_one_page_share_no_id(survey_tree):
-    drawing = draw_tree(survey_tree)
+    drawing = draw_outline(Outline(survey_tree))
     first, second = (set(re.findall(r' id="(.*?)"', drawing._repr_svg_())) for _ in range(2))
     assert len(first) > 10
     assert not first & second
@@ -48,17 +48,22 @@ def test_drawings_on_one_page_share_no_id(survey_tree):
 
 def test_a_tall_png_is_scaled_down(survey_tree, tmp_path, monkeypatch):
     monkeypatch.setattr(picture, "_PNG_LONGEST_SIDE", 288)
-    with Image.open(draw_tree(survey_tree).save(tmp_path / "tree.png")) as image:
+    with Image.open(
+        draw_outline(Outline(survey_tree, names=["Tall"])).save(tmp_path / "tree.png")
+    ) as image:
         assert max(image.size) == pytest.approx(288, abs=2)
 
 
-@pytest.mark.parametrize("label", ["a:b", "<b>", "C:\\new", '\\"', "&lt;", "end\\"])
-def test_plain_labels_stay_as_typed(label):
-    graph = dot.new_graph("any")
-    graph.node("n0", dot.plain(label))
-    graph.edge("n0", "n0")
-    svg = Drawing(graph.source, pd.DataFrame()).svg()
-    assert html.unescape(re.search(r"<text.*?>(.*)</text>", svg)[1]) == label
+def test_threads_can_draw_at_once():
+    # In a process of its own, since a failure aborts Python.
+    program = """
+from concurrent.futures import ThreadPoolExecutor
+from corexq.views.picture import Drawing
+def draw(n):
+    edges = "".join(f"n{n} -> <<b>{i}</b>> [label=<<b>{i}</b>>];" for i in range(8))
+    return f">n{n}</text>" in Drawing(f"digraph {{{edges}}}", None).svg()
+print(sum(ThreadPoolExecutor(4).map(draw, range(200))))"""
+    assert subprocess.check_output([sys.executable, "-c", program]).strip() == b"200"
 
 
 def test_chinese_survives_in_a_pdf(survey_tree, tmp_path):
@@ -66,7 +71,7 @@ def test_chinese_survives_in_a_pdf(survey_tree, tmp_path):
         pytest.skip("needs pdftotext and fc-list")
     if not subprocess.check_output(["fc-list", ":lang=zh"]):
         pytest.skip("no font has Chinese")
-    path = draw_tree(survey_tree, {"talks": "身高"}).save(tmp_path / "tree.pdf")
+    path = draw_outline(Outline(survey_tree, {"talks": "身高"})).save(tmp_path / "tree.pdf")
     assert "身高" in subprocess.check_output(["pdftotext", path, "-"]).decode()
 
 

@@ -1,42 +1,30 @@
 import re
-import shutil
 from dataclasses import replace
 
 import pandas as pd
 import pytest
 
 from corexq.tree import Node, Tree
-from corexq.views.findings import Findings, RowExamples
+from corexq.views.findings import Findings, RowExamples, Study
 from corexq.views.outline import Outline
-from corexq.views.report import summary_html, write_report
+from corexq.views.report import explorer_of, summary_html, write_report
 
-FLAGS = "disable-gpu disable-quic disable-background-networking disable-component-update"
 AWKWARD = '</script><i id="x">$x^$ =1+1 "身\'<!--'
 
 
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or pytest.skip("needs chromium on the PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        flags = [f"--{flag}" for flag in FLAGS.split()]
-        yield playwright.chromium.launch(executable_path=chromium, args=flags)
+@pytest.fixture
+def visit(open_page, tmp_path):
+    def visit(*arguments, **options):
+        return open_page(write_report(tmp_path / "my report.html", *arguments), **options)
+
+    return visit
 
 
 @pytest.fixture
-def visit(browser, tmp_path):
-    """Opens a report, and afterwards checks that it raised no error and fetched nothing."""
-    page = browser.new_page(viewport={"width": 1300, "height": 800}, offline=True)
-    trouble, path = [], tmp_path / "my report.html"
-    page.on("pageerror", lambda error: trouble.append(error))
-    page.on("request", lambda r: r.url.startswith(("data:", path.as_uri())) or trouble.append(r))
-
-    def visit(*arguments):
-        page.goto(write_report(path, *arguments).as_uri())
-        return page
-
-    yield visit
-    page.close()
-    assert not trouble
+def survey(survey_tree):
+    outline = Outline(survey_tree, {"sad": "Je suis déprimé"}, ["Outgoing", "Anxious"])
+    profiles = profiles_of("worry", ["Never", "Often"])
+    return Findings(outline, profiles=profiles, set_aside={"email": "looks like an ID"})
 
 
 def profiles_of(column, answers):
@@ -44,11 +32,17 @@ def profiles_of(column, answers):
     return pd.DataFrame(rows, columns=["column", "answer", "state", "probability"])
 
 
-def test_a_survey_can_be_clicked_searched_and_zoomed(visit, survey_tree):
-    outline = Outline(survey_tree, {"sad": "Je suis déprimé"}, ["Outgoing", "Anxious"])
-    profiles = profiles_of("worry", ["Never", "Often"])
-    page = visit(Findings(outline, profiles=profiles, set_aside={"email": "looks like an ID"}))
-    heading, items = page.locator("#panel h3"), page.locator("#panel .item > span:first-child")
+def press(page, *keys):
+    """The id or else the text of what has the focus after the keys, and the panel's heading."""
+    for key in keys:
+        page.keyboard.press(key)
+    focused = page.evaluate("document.activeElement.id || document.activeElement.innerText")
+    return focused.split("\n")[0], page.inner_text("#panel h3")
+
+
+def test_a_survey_can_be_clicked_and_zoomed(visit, survey):
+    page = visit(survey)
+    heading, items = page.locator("#panel h3"), page.locator("#panel li > span:first-child")
     assert items.all_text_contents() == ["talks", "party", "quiet(R)"]
 
     page.click("#n1_1")
@@ -59,16 +53,8 @@ def test_a_survey_can_be_clicked_searched_and_zoomed(visit, survey_tree):
     assert items.all_text_contents() == ["Outgoing", "Anxious"]
     page.click("#n0_2")
     assert page.inner_text("#panel .found").startswith("party")
-    page.click("#factors button:has-text('Anxious')")
+    page.click("#factors td button:has-text('Anxious')")
     assert page.get_attribute("#tree .selected", "id") == "n1_1"
-
-    page.fill("#search", "DEPRIME")
-    assert heading.inner_text() == "1 match"
-    assert page.get_attribute("#tree .found", "id") == "n0_4"
-    page.fill("#search", "shoe")
-    assert "has no factor" in page.inner_text("#panel")
-    page.fill("#search", "")
-    assert (heading.inner_text(), page.locator("#tree .found").count()) == ("Anxious", 0)
 
     def width():
         return page.locator("#tree svg").bounding_box()["width"]
@@ -78,39 +64,126 @@ def test_a_survey_can_be_clicked_searched_and_zoomed(visit, survey_tree):
     assert width() == pytest.approx(1.3 * fitted, rel=0.01)
     page.click("#zoom-fit")
     assert width() == fitted
-
     assert re.search(r"email.*looks like an ID\s+shoe size", page.inner_text("#left-out"))
     assert "no individual rows" in page.inner_text("#contents")
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True]
+
+
+def test_search_finds_any_column_or_factor(visit, survey):
+    page = visit(survey)
+    for query, first in [
+        ("DEPRIME je", "in Anxious"),
+        ("shoe", "has no factor"),
+        ("email", "set aside: looks like an ID"),
+        ("factor_1", "Anxious"),
+        ("quiet talks", "Outgoing"),
+    ]:
+        page.fill("#search", query)
+        assert page.inner_text("#matches") == "1 match"
+        assert first in page.inner_text(".result")
+    assert page.get_attribute("#tree .found", "id") == "n1_0"
+    page.fill("#search", "email")
+    assert press(page, "Enter") == ("Set aside", "Set aside")
+    page.fill("#search", "nowhere")
+    assert press(page, "ArrowDown", "Enter")[0] == "search"
+    press(page, "Escape")
+    assert page.input_value("#search") == "" and page.is_hidden("#found")
+
+
+def test_the_keyboard_alone_will_do_and_a_reload_keeps_the_place(visit, survey):
+    page = visit(survey)
+    page.focus("#search")
+    page.keyboard.type("rt")  # in "party"
+    assert press(page, "Enter") == ("n0_2", "Outgoing")
+    assert press(page, "ArrowLeft", "ArrowLeft") == ("n2_0", "What both factors share")
+    assert press(page, "ArrowRight", "ArrowRight") == ("n0_2", "Outgoing")
+    assert press(page, "ArrowLeft", "ArrowDown") == ("n1_1", "Anxious")
+    assert press(page, "Enter") == ("Anxious", "Anxious")
+    assert press(page, "Tab", "Enter") == ("What both factors share",) * 2
+    page.go_back()
+    assert press(page) == ("n1_1", "Anxious")
+    page.reload()
+    assert press(page) == ("n1_1", "Anxious")
+    page.click("nav a[href='#terms']")
+    page.reload()
+    assert page.get_attribute("#tree .selected", "id") == "n1_1"
+
+
+def test_the_outline_folds_by_tap_and_by_key(visit, survey):
+    page = visit(survey, width=390)
+    rows = page.locator("#outline .row > span")
+    assert rows.all_text_contents()[1:] == ["Outgoing", "Anxious", "Unattached", "Set aside"]
+    page.click("#outline .row:has-text('Anxious')")
+    assert rows.all_text_contents()[2:5] == ["Anxious", "worry", "Je suis déprimé"]
+    assert press(page, "ArrowDown") == ("worry", "Anxious")
+    press(page, "ArrowLeft", "ArrowLeft")
+    assert "worry" not in rows.all_text_contents()
+    page.click("#fold-all")
+    assert rows.count() == 3
+    page.fill("#search", "quiet")
+    assert press(page, "Enter") == ("quiet(R)", "Outgoing")
 
 
 def test_a_topic_shows_its_words_and_documents(visit, topic_tree):
     documents = [[(4, "A launch")], [(9, "Skip this. " * 99 + "A Goal in hockey, no goalie.")], []]
-    page = visit(Findings(Outline(topic_tree)), RowExamples(documents=documents))
+    words = (*topic_tree.levels[0], *(Node(f"rare{i}", 0, 1e-4, 1) for i in range(300)))
+    tree = Tree((words, topic_tree.levels[1]), "words")
+    page = visit(Findings(Outline(tree)), RowExamples(documents=documents, id_name="Post"))
     assert "includes excerpts" in page.inner_text("#contents")
     assert "★nasa" in page.inner_text("#panel")
+    page.fill("#search", "rare299")
+    assert "in space" in page.inner_text(".result")
     page.fill("#search", "goal")
     assert page.get_attribute("#tree .found", "id") == "n1_1"
-    page.click("#panel .result")
+    page.click(".result")
     assert page.locator("blockquote mark").all_text_contents() == ["Goal", "hockey"]
     excerpt = page.inner_text("blockquote")
-    assert re.fullmatch(r"….{20,50} A Goal in hockey, no goalie.\nDocument 9", excerpt)
+    assert re.fullmatch(r"….{20,50} A Goal in hockey, no goalie.\nPost 9", excerpt)
 
 
-def test_markup_is_shown_as_typed_everywhere(visit):
-    tree = Tree(((Node(AWKWARD, 0, 0.2),), (Node("factor_0", tc=0.1, title=AWKWARD),)))
+def test_markup_is_shown_as_typed_everywhere(visit, open_page, tmp_path):
+    tree = Tree(((Node(AWKWARD, 0, 0.2, 1),), (Node("factor_0", tc=0.1, title=AWKWARD),)))
+    compared = pd.DataFrame({"factor": 0, "name": "", "group": [AWKWARD, "b"], "n": 9, "mean": 0})
     findings = Findings(
-        Outline(tree), profiles=profiles_of(AWKWARD, [AWKWARD, "b"]), set_aside={"id": AWKWARD}
+        Outline(tree),
+        profiles=profiles_of(AWKWARD, [AWKWARD, "b"]),
+        set_aside={"id": AWKWARD},
+        study=Study(AWKWARD, 18, [AWKWARD], [AWKWARD], compared.assign(low=0, high=1, p_value=1)),
     )
-    sample = RowExamples(pd.DataFrame({"answers": [AWKWARD]}), documents=[[(AWKWARD, AWKWARD)]])
+    anomalies = pd.DataFrame({"answers": [AWKWARD]})
+    sample = RowExamples(anomalies, documents=[[(AWKWARD, AWKWARD)]], id_name=AWKWARD)
     page = visit(findings, sample, AWKWARD)
-    places = "h1,#n0_0,#panel h3,.item,.key,blockquote,#factors,#columns,#left-out,#anomalies"
+    page.fill("#search", "x^")
+    places = "h1,.lead,.cards,#n0_0,#panel h3,#panel li,#panel .ends,.key,blockquote,.result,"
+    places += "#outline,#branches,#factors,#groups .span,#columns,#left-out,#anomalies"
     for place in places.split(","):
         assert AWKWARD in page.text_content(place), place
     assert page.locator("i").count() == 0
-    page.set_content(summary_html("CorEx", findings))
+
+    cells = summary_html("CorEx", findings) + explorer_of(findings, sample, 400).html
+    (tmp_path / "cells.html").write_text(cells, "utf-8-sig")
+    page = open_page(tmp_path / "cells.html")
     assert AWKWARD in page.inner_text("td")
-    assert page.locator("i").count() == 0
+    assert page.frame_locator("iframe").locator("#panel h3").inner_text() == AWKWARD
+    assert sum(frame.locator("i").count() for frame in page.frames) == 0
+
+
+def test_explorers_share_a_page_and_need_no_scripts(open_page, survey, topic_tree, tmp_path):
+    cells = [explorer_of(own, None, 400).html for own in (survey, Findings(Outline(topic_tree)))]
+    (tmp_path / "a.html").write_text("".join(cells), "utf-8-sig")
+    page = open_page(tmp_path / "a.html")
+    first, second = (page.frame_locator("iframe").nth(n).locator for n in (0, 1))
+    first("#n1_1").click()
+    second("#search").fill("goal")
+    second("#search").press("Enter")
+    assert first("#panel h3").inner_text() == "Anxious"
+    assert second("#panel h3").inner_text() == "hockey, goal"
+    assert first("#tree .found").count() == page.locator("img:visible").count() == 0
+    assert "#" not in page.url
+
+    (tmp_path / "b.html").write_text(re.sub("(?s)<script.*?</script>", "", cells[0]), "utf-8-sig")
+    page = open_page(tmp_path / "b.html")
+    assert page.locator("img:visible").evaluate("image => image.naturalWidth") > 300
+    assert page.is_hidden("iframe")
 
 
 def test_a_wide_report_is_small_and_finds_any_column(visit, wide_tree, tmp_path):
@@ -118,18 +191,18 @@ def test_a_wide_report_is_small_and_finds_any_column(visit, wide_tree, tmp_path)
     assert (tmp_path / "my report.html").stat().st_size < 1_000_000
     assert page.locator("*").count() < 6000
     page.fill("#search", "gene17999")
-    page.click("#panel .result")
+    page.click(".result")
     assert page.get_attribute("#tree .selected", "id") == "n1_19"
     assert page.inner_text("#panel .found").startswith("gene17999")
-    page.click("#panel .more")
-    assert page.inner_text("#panel .more") == "Show more (688 left)"
+    page.click("#panel .more:has-text('Show more')")
+    assert "Show more (688 left)" in page.inner_text("#panel")
 
 
 def test_a_report_without_factors_says_so(visit):
     page = visit(Findings(Outline(Tree(((Node("a"), Node("b")), ())))))
-    assert "No factor was found" in page.text_content("#tree")
+    assert "No factor was found" in page.inner_text(".lead")
     page.fill("#search", "b")
-    assert page.inner_text("#panel h3") == "1 match"
+    assert page.inner_text("#matches") == "1 match"
 
 
 def test_the_same_findings_give_the_same_file(survey_tree, tmp_path):

@@ -20,13 +20,19 @@ from corexq.views.plots.canvas import (
     set_ticks,
     set_title,
 )
-from corexq.views.profiles import AnswerShares, by_scale, state_names
+from corexq.views.profiles import (
+    AnswerShares,
+    box_of,
+    by_scale,
+    is_measurement,
+    scores_by_answer,
+    state_names,
+)
 from corexq.views.text import clean, clip, length
 
 _PANEL = 0.94  # the width of one state's bars, of the 1 that it has
 _KEY_LINE, _KEY_GAP = 0.65, 0.35  # in rows
 _KEY_STYLE = {"fontsize": 8, "handlelength": 0.8, "handletextpad": 0.4, "columnspacing": 1.1}
-_MOST_BOXES = 15  # more do not fit side by side
 _MOST_POINTS = 4000  # more only overlap
 
 
@@ -85,7 +91,7 @@ def plot_column(
         return nothing_to_show(ax, "This column has no answers")
     x, y = values[answered], scores.to_numpy(float)[answered]
     ax = axes(ax)
-    if pd.api.types.is_numeric_dtype(x) and x.nunique() > _MOST_BOXES:
+    if is_measurement(x):
         step = math.ceil(len(x) / _MOST_POINTS)
         alpha = np.clip(300 / len(x), 0.2, 0.8)
         points = x.to_numpy(float)[::step], y[::step]
@@ -100,23 +106,18 @@ def plot_column(
 
 
 def _boxes(ax: Axes, answers: pd.Series, scores: np.ndarray, colour: str) -> None:
-    """A box for each of the commonest answers, in their own order or else by median score."""
-    common = set(answers.value_counts().index[:_MOST_BOXES])
-    by_answer = pd.Series(scores).groupby(answers.reset_index(drop=True), observed=True)
-    groups = [(answer, group) for answer, group in by_answer if answer in common]
-    ordered = isinstance(answers.dtype, pd.CategoricalDtype) and answers.dtype.ordered
-    if not (ordered or pd.api.types.is_numeric_dtype(answers)):
-        groups.sort(key=lambda pair: pair[1].median())
+    """A box for each of the commonest answers."""
+    groups = scores_by_answer(answers, scores)
     # Drawn by hand because Axes.boxplot makes matplotlib settle on a backend.
     places = np.arange(len(groups))
-    quantiles = [np.quantile(group, [0.05, 0.25, 0.5, 0.75, 0.95]) for _, group in groups]
+    quantiles = [box_of(group) for _, group in groups]
     lowest, low, median, high, highest = np.transpose(quantiles)
     ax.use_sticky_edges = False
     ax.vlines(places, lowest, highest, colour, lw=1.2, zorder=1)
     ax.bar(places, high - low, 0.56, low, color=tint(colour, 0.25), edgecolor=colour, zorder=2)
     ax.hlines(median, places - 0.28, places + 0.28, colour, lw=2.2, zorder=3)
-    names = [f"{answer:g}" if isinstance(answer, float) else answer for answer, _ in groups]
-    crowded = max(length(clean(name)) for name in names) * len(names) > 64
+    names = [answer for answer, _ in groups]
+    crowded = max(length(name) for name in names) * len(names) > 64
     slanted: dict[str, Any] = (
         {"rotation": 25, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     )

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
+from corexq.views.findings import sizes_to_plot
 from corexq.views.palette import COLOURS
 from corexq.views.plots.canvas import GRID, MAIN, axes, nothing_to_show
 
@@ -27,9 +28,7 @@ def plot_convergence(history: ArrayLike, ax: Axes | Figure | None = None) -> Axe
 
 def plot_size_curve(curve: pd.DataFrame, ax: Axes | Figure | None = None) -> Axes:
     """Total correlation by size. `curve` has `n_factors`, `tc`, `error` and `chosen`."""
-    curve = curve.sort_values("n_factors")
-    if (curve.n_factors[curve.chosen] > 1).all():  # the zero would flatten the part that matters
-        curve = curve[curve.n_factors > 0]
+    curve = sizes_to_plot(curve)
     ax = _counting_axes(ax, "Number of factors", "TC beyond chance (nats)")
     tried = ax.errorbar(curve.n_factors, curve.tc, curve.error, color=MAIN, marker="o", ms=4)
     chosen = curve[curve.chosen]

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from corexq.views.palette import COLOURS, FAINT
 from corexq.views.plots.canvas import GRID, as_typed, axes, nothing_to_show
-from corexq.views.text import clean, clip
+from corexq.views.text import clean, clip, spelled
 
 _MARKERS = "osD^v"  # for print, and for groups beyond the colours
 _MOST_GROUPS = 30  # more could not be told apart
@@ -33,10 +33,10 @@ def plot_comparison(table: pd.DataFrame, ax: Axes | Figure | None = None) -> Axe
             ax.errorbar(means[own], heights[own], xerr=errors, fmt=marker, color=colour, ms=4)
         )
     ax.axvline(0, color=FAINT, lw=1)
-    ax.set_yticks(range(len(names)), [clip(clean(name), 40) for name in names])
+    ax.set_yticks(range(len(names)), [clip(clean(name), 52) for name in names])
     ax.set(xlabel="Mean score, with its 95% interval", ylim=(len(names) - 0.5, -0.5))
     ax.grid(axis="x", color=GRID)
-    labels = [clip(clean(group), 30) for group in groups]
+    labels = [clip(spelled(group), 30) for group in groups]
     legend = ax.legend(
         marks, labels, frameon=False, loc="upper left", bbox_to_anchor=(1, 1), fontsize=9
     )

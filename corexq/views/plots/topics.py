@@ -21,6 +21,7 @@ from corexq.views.plots.canvas import (
     set_ticks,
     set_title,
 )
+from corexq.views.text import spelled
 
 _MOST_GROUPS = 100  # more cannot each have a legible label
 _MOST_DOTS = 6  # groups; more cannot be told apart in one row
@@ -67,7 +68,7 @@ def plot_prevalence(
     if is_time or (shares.index.dtype.kind in "iuf" and (len(shares) > 2 or intervals is None)):
         return _lines(shares, intervals, ax)
     if isinstance(shares.index, pd.MultiIndex):
-        shares = shares.set_axis([", ".join(map(_label, keys)) for keys in shares.index])
+        shares = shares.set_axis(list(map(spelled, shares.index)))
     if intervals is not None and len(shares) <= _MOST_DOTS:
         return _dots(shares, intervals, ax)
     if len(shares) > _MOST_GROUPS:
@@ -79,10 +80,6 @@ def plot_prevalence(
     if intervals is not None and len(shares) <= _MOST_WRITTEN:
         _write_intervals(ax, shares.to_numpy(float), intervals)
     return ax
-
-
-def _label(key: object) -> str:
-    return str(key.date() if isinstance(key, pd.Timestamp) and key == key.normalize() else key)
 
 
 def _bars(

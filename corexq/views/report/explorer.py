@@ -1,5 +1,6 @@
 """The values behind the report's clickable tree, small enough for 20,000 columns."""
 
+import math
 import re
 from bisect import bisect_left
 from itertools import islice
@@ -7,27 +8,27 @@ from typing import Any
 
 from corexq.tree import Node
 from corexq.views.findings import Findings, RowExamples
-from corexq.views.outline import LOW_SUPPORT, Outline
+from corexq.views.outline import LOW_SUPPORT, Outline, marked
 from corexq.views.palette import answer_colours
 from corexq.views.profiles import AnswerShares, by_scale, state_names
-from corexq.views.text import clean, clip, opening
+from corexq.views.report.tables import end_table
+from corexq.views.text import clean, clip, opening, spelled
 
-_MOST_WORDS = 100  # per topic
 _PROFILES = 10  # per factor
 _MARKED_WORDS = 20  # per topic, in its documents
 _EXCERPT = 320  # letters
 
 
-def explorer_data(findings: Findings, sample: RowExamples | None) -> dict[str, Any]:
-    """The JSON value that report.js reads."""
+def explorer_data(findings: Findings, sample: RowExamples) -> dict[str, Any]:
+    """The JSON value that nodes.js reads."""
     outline = findings.outline
-    kept = outline.leaves
-    if outline.of_words:
-        topics = range(len(outline.factors))
-        kept = tuple(word for j in topics for word in outline.strongest(j, _MOST_WORDS))
-    leaves = [_leaf(outline, node) for node in kept]
+    stems: dict[str, int] = {}
+    leaves = [_leaf(outline, node, stems) for node in outline.leaves]
+    leaves += [
+        _leaf(outline, Node(str(name)), stems, why) for name, why in findings.set_aside.items()
+    ]
     layers = [
-        [_factor(outline, level, position) for position in range(len(nodes))]
+        [_factor(findings, level, position) for position in range(len(nodes))]
         for level, nodes in enumerate(outline.tree.levels[1:], 1)
     ]
     if findings.profiles is not None:
@@ -35,30 +36,55 @@ def explorer_data(findings: Findings, sample: RowExamples | None) -> dict[str, A
         for factor, profiles in zip(layers[0], groups, strict=True):
             factor["profiles"] = [_scale(group) for group in by_scale(profiles)]
             factor["states"] = state_names(len(profiles[0][1].shares)) if profiles else []
-    for j, documents in enumerate(sample.documents if sample else ()):
+    for j, documents in enumerate(sample.documents):
         words = [word.name for word in outline.strongest(j, _MARKED_WORDS)]
-        layers[0][j]["documents"] = [[clean(row), _excerpt(text, words)] for row, text in documents]
-    return {"ofWords": outline.of_words, "shaky": LOW_SUPPORT, "leaves": leaves, "layers": layers}
-
-
-def _leaf(outline: Outline, node: Node) -> list[Any]:
-    """Name, parent, MI, sign, then label, anchor and support unless they are all missing."""
-    name, label = clean(node.name), outline.wording.full(node.name)
-    row = [name, int(node.parent), _rounded(node.mi), int(node.sign)]
-    extra = [None if label == name else label, bool(node.anchor) or None, _rounded(node.support)]
-    return row + extra if any(value is not None for value in extra) else row
-
-
-def _factor(outline: Outline, level: int, position: int) -> dict[str, Any]:
-    node = outline.tree.levels[level][position]
-    facts = [node.name, f"TC {node.tc:.3f} nats", outline.size(level, position)]
+        layers[0][j]["documents"] = [[spelled(id), _excerpt(text, words)] for id, text in documents]
     return {
+        "ofWords": outline.of_words,
+        "lowSupport": LOW_SUPPORT,
+        "idName": clean(sample.id_name or "Document"),
+        "stems": list(stems),
+        "leaves": leaves,
+        "layers": layers,
+    }
+
+
+def _leaf(outline: Outline, node: Node, stems: dict[str, int], why: str | None = None) -> list[Any]:
+    """Name, parent, MI and sign, and then whatever else it has. Its stem is added to `stems`."""
+    name, stem = clean(node.name), outline.wording.stem(node.name)
+    label = marked(node, outline.wording.gist(node.name))
+    more = {
+        "label": None if label == name else label,
+        "stem": stems.setdefault(stem, len(stems)) if stem else None,
+        "worded": bool(outline.wording.own(node.name)) or None,
+        "anchor": bool(node.anchor) or None,
+        "support": _rounded(node.support),
+        "why": why,
+    }
+    more = {key: value for key, value in more.items() if value is not None}
+    return [name, int(node.parent), _rounded(node.mi), int(node.sign)] + [more] * bool(more)
+
+
+def _factor(findings: Findings, level: int, position: int) -> dict[str, Any]:
+    outline = findings.outline
+    node, facts = outline.tree.levels[level][position], [outline.facts(level, position)]
+    if level == 1 and len(findings.prevalence):
+        facts.append(f"in {findings.prevalence[position]:.1%} of documents")
+    if level == 1 and findings.measures is not None:
+        measures = findings.measures.iloc[position].filter(["reliability", "coherence"]).dropna()
+        facts += [f"{name} {value:.2f}" for name, value in measures.items()]
+    facts += ["dead: explains next to nothing"] * bool(node.dead)
+    has_ends = level == 1 and not outline.of_words
+    return {
+        "code": node.name,
         "name": outline.names[level][position],
-        "facts": " · ".join(facts + ["dead: explains next to nothing"] * bool(node.dead)),
+        "facts": " · ".join(facts),
         "colour": outline.colours[level][position],
         "parent": int(node.parent),
         "mi": _rounded(node.mi),
         "sign": int(node.sign),
+        "support": _rounded(node.support),
+        "ends": end_table(outline, position, 56).rows if has_ends else [],
     }
 
 
@@ -72,7 +98,7 @@ def _scale(group: list[tuple[str, AnswerShares]]) -> dict[str, Any]:
 
 
 def _rounded(value: float | None) -> float | None:
-    return None if value is None else float(f"{value:.5g}")
+    return None if value is None or math.isnan(value) else float(f"{value:.4g}")
 
 
 def _excerpt(text: str, words: list[str]) -> list[str]:

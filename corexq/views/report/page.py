@@ -1,21 +1,23 @@
-"""Filling the templates."""
+"""The report as one file."""
 
-import math
 import os
-from functools import cache
+import re
+import tomllib
 from pathlib import Path
 
-import jinja2
 from markupsafe import Markup
 
 from corexq.common.atomic import replacing
 from corexq.views.drawing import draw_outline
 from corexq.views.findings import Findings, RowExamples
-from corexq.views.report import tables
+from corexq.views.outline import Outline
+from corexq.views.report import highlights, paper
+from corexq.views.report.blocks import MOST_ROWS
 from corexq.views.report.explorer import explorer_data
-from corexq.views.text import clean, count
-
-_SUMMARY_ROWS = 10  # so that it fits a notebook's screen
+from corexq.views.report.groups import Comparison
+from corexq.views.report.rendering import asset, render
+from corexq.views.report.sections import sections_of
+from corexq.views.text import clean
 
 
 def write_report(
@@ -25,74 +27,54 @@ def write_report(
     title: str | None = None,
 ) -> Path:
     """Write one HTML file that needs no network. Only `sample` brings in rows or documents."""
-    from corexq.views.report import figures  # matplotlib is slow to load; a summary needs none
-
-    outline = findings.outline
-    anomalies = sample.anomalies if sample else None
+    outline, sample = findings.outline, sample or RowExamples()
+    title = clean(title or ("Topic report" if outline.of_words else "Latent tree report"))
     with replacing(path) as temporary:
-        page = _template("report.html").render(
-            title=clean(title or ("Topic report" if outline.of_words else "Latent tree report")),
-            outline=outline,
-            sample=sample,
-            headline=_headline(findings),
-            # Graphviz has escaped the text inside it.
-            tree=Markup(draw_outline(outline).svg(id_prefix="")),
-            factors=tables.factor_table(findings),
-            layers=tables.layer_table(outline),
-            columns=tables.column_table(findings) if not outline.of_words else None,
-            passive=tables.passive_table(findings),
-            missing=tables.missing_table(findings),
-            left_out=tables.left_out_table(findings),
-            anomalies=None if anomalies is None else tables.as_table(anomalies),
-            factor_images=list(figures.factor_images(findings, sample)),
-            evidence_images=list(figures.evidence_images(findings)),
+        body = _body(findings, sample, title)
+        page = render(
+            "report.html",
+            title=title,
+            body=body,
+            terms=_terms_in(body, outline),
             data=explorer_data(findings, sample),
         )
         temporary.write_text(page, encoding="utf-8", errors="replace")
     return Path(path)
 
 
-def summary_html(model_name: str, findings: Findings) -> str:
-    """A few lines about a model, for a notebook."""
-    table = tables.factor_table(findings)
-    hidden = max(0, len(findings.outline.factors) - _SUMMARY_ROWS)
-    return _template("summary.html").render(
-        name=model_name,
-        headline=_headline(findings),
-        noun=findings.outline.noun,
-        table=table._replace(rows=table.rows[:_SUMMARY_ROWS], left_out=hidden),
+def _body(findings: Findings, sample: RowExamples, title: str) -> Markup:
+    outline, compared = findings.outline, findings.study.comparison
+    comparison = Comparison(findings, compared) if compared is not None and len(compared) else None
+    sections, svg = sections_of(findings, sample, comparison), draw_outline(outline).svg("")
+    printed_width = paper.printed_width(svg)
+    return render(
+        "body.html",
+        title=title,
+        outline=outline,
+        has_rows=any(sample.documents) or bool(sample.examples) or sample.anomalies is not None,
+        headline=highlights.headline(findings),
+        lead=highlights.lead(findings),
+        cards=highlights.cards(findings),
+        statements=highlights.statements(findings, comparison),
+        inferences=list(highlights.inferences(findings)),
+        drawing=Markup(svg),  # Graphviz has escaped the text inside it
+        printed_width=printed_width,
+        branches=paper.branches_of(outline),
+        # On paper there is no search to find what the drawing and the tables leave out.
+        prints_branches=not printed_width
+        or (not outline.of_words and len(outline.leaves) + len(findings.unused) > MOST_ROWS),
+        sections=sections,
     )
 
 
-def _headline(findings: Findings) -> list[tuple[str, str]]:
-    """The main figures, each with what it counts."""
-    outline = findings.outline
-    layers = [level for level in outline.tree.levels[1:] if level]
-    attached = len({leaf.name for leaf in outline.leaves if leaf.parent >= 0})
-    placed = f"{attached:,}" if outline.of_words else f"{attached:,} of {len(outline.leaves):,}"
-    number, noun = count(len(outline.factors), outline.noun).split()
-    figures = [(number, noun), (placed, f"{outline.tree.leaves} placed")]
-    if dead := sum(node.dead for node in outline.factors):
-        figures.insert(1, (f"{dead:,}", "dead"))
-    n_passive = 0 if findings.passive is None else len(findings.passive)
-    spare = {"passive": n_passive, "set aside": len(findings.set_aside) - n_passive}
-    figures += [(f"{number:,}", kind) for kind, number in spare.items() if number]
-    if len(layers) > 1:
-        figures.append(("–".join(str(len(level)) for level in layers), "by layer"))
-    if not math.isnan(findings.no_topic):
-        figures.append((f"{findings.no_topic:.1%}", "of documents have no topic"))
-    tc = sum(node.tc for level in layers for node in level) if findings.tc is None else findings.tc
-    return [*figures, (f"{tc:.2f}", "nats of total correlation")]
-
-
-@cache
-def _template(name: str) -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
-    return environment.get_template(name)
+def _terms_in(body: str, outline: Outline) -> list[tuple[str, str]]:
+    """The terms that some HTML uses, with their meanings, in alphabetical order."""
+    text, leaves = re.sub("<[^>]*>", " ", body).lower(), outline.tree.leaves
+    glossary = tomllib.loads(asset("terms.toml"))
+    words = {"noun": outline.noun, "leaves": leaves, "leaf": leaves.removesuffix("s")}
+    found = [
+        (term, entry["means"].format(**words, rows="documents" if outline.of_words else "rows"))
+        for term, entry in (glossary["both"] | glossary[leaves]).items()
+        if re.search(entry.get("when", ""), text)
+    ]
+    return sorted(found, key=lambda entry: entry[0].lower())

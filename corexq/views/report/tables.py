@@ -1,164 +1,215 @@
-"""The report's tables, as rows of text."""
+"""The report's tables of factors and columns."""
 
-from numbers import Integral, Real
-from typing import NamedTuple
-
+import numpy as np
 import pandas as pd
 
-from corexq.views.drawing import node_id
-from corexq.views.findings import Findings
-from corexq.views.outline import Outline
-from corexq.views.text import clean, clip
+from corexq.tree import Node
+from corexq.views.findings import Findings, RowExamples
+from corexq.views.outline import RISING, Outline
+from corexq.views.report.blocks import MOST_ROWS, Link, TextRow, TextTable, as_table
+from corexq.views.text import clip, count, length, series, spelled
 
-MOST_ROWS = 300  # keeps the page small for a table of any width
-_HEADINGS = {"tc": "TC", "mi": "MI"}
-_PERCENTAGES = ("share", "support")
-
-
-class TextRow(NamedTuple):
-    cells: list[str]
-    factor: str = ""  # the id of the node that a click selects
-    colour: str = ""
-
-
-class TextTable(NamedTuple):
-    headings: list[str]
-    numeric: list[bool]
-    rows: list[TextRow]
-    left_out: int
-
-
-def as_table(frame: pd.DataFrame, links: list[tuple[str, str]] | None = None) -> TextTable:
-    """The first rows of `frame`, without its empty columns. `links` has each row's factor."""
-    shown = frame.head(MOST_ROWS)
-    shown = shown.loc[:, shown.notna().any()]
-    cells = [[_cell(value, name) for value in column] for name, column in shown.items()]
-    return TextTable(
-        [_HEADINGS.get(name, name.replace("_", " ").capitalize()) for name in map(str, shown)],
-        [dtype.kind in "iuf" for dtype in shown.dtypes],
-        [
-            TextRow(list(row), *(links[n] if links else ()))
-            for n, row in enumerate(zip(*cells, strict=True))
-        ],
-        len(frame) - len(shown),
-    )
-
-
-def _cell(value: object, column: object) -> str:
-    if isinstance(value, list | tuple):
-        return "\n".join(_cell(item, column) for item in value)
-    if pd.isna(value):
-        return ""
-    if isinstance(value, Real) and not isinstance(value, Integral):
-        if column in _PERCENTAGES:
-            return f"{value:.0%}" if column == "support" else f"{value:.1%}"
-        return f"{value:.3f}" if column in _HEADINGS else f"{value:.2f}"
-    return clip(clean(value), 600)
+_LONGEST_CODE = 24  # letters; a longer name beside its wording is only clutter
 
 
 def factor_table(findings: Findings) -> TextTable:
     """A row for each factor of the first layer."""
     outline = findings.outline
     places = range(len(outline.factors))
-    top, separator = (8, ", ") if outline.of_words else (3, " · ")
-    strongest = [
-        separator.join(outline.caption(leaf, 60) for leaf in outline.strongest(j, top))
-        for j in places
-    ]
     frame = pd.DataFrame(
         {
-            outline.noun: outline.names[1],
+            outline.noun: pd.Series([Link.to(outline, j) for j in places], dtype=object),
             "id": [node.name for node in outline.factors],
             "tc": [node.tc for node in outline.factors],
             outline.tree.leaves: list(map(len, outline.children[1])),
             "share": list(findings.prevalence) or None,
-            **({} if findings.measures is None else findings.measures.to_dict("list")),
-            f"strongest {outline.tree.leaves}": strongest,
+            **_measures(findings.measures),
+            "support": pd.Series([node.support for node in outline.factors], dtype=float),
+            f"strongest {outline.tree.leaves}": [_strongest(outline, j) for j in places],
             "note": ["dead" if node.dead else None for node in outline.factors],
         }
     )
-    return as_table(frame, [(node_id(1, j), outline.colours[1][j]) for j in places])
+    return as_table(frame)
+
+
+def _measures(table: pd.DataFrame | None) -> dict[str, list[object]]:
+    """Its columns, with any interval from `_low` to `_high` written beside the value."""
+    found = {} if table is None else table.to_dict("list")
+    for name in [name for name in found if f"{name}_low" in found]:
+        values = zip(found[name], found.pop(f"{name}_low"), found.pop(f"{name}_high"), strict=True)
+        found[name] = [
+            [f"{own[0]:.2f}", "({:.2f}, {:.2f})".format(*own[1:])]
+            if np.isfinite(own).all()
+            else None
+            for own in values
+        ]
+    return found
+
+
+def _strongest(outline: Outline, factor: int) -> str:
+    if outline.of_words:
+        return ", ".join(map(outline.caption, outline.strongest(factor, 8)))
+    groups = outline.batteries(outline.strongest(factor, 3))
+    return " · ".join(
+        f"{outline.wording.stem(leaves[0].name, 56)} ".lstrip()
+        + " · ".join(outline.wording.gist(leaf.name, 72) for leaf in leaves)
+        for _, leaves in groups
+    )
+
+
+def end_table(outline: Outline, factor: int, stem_room: int = 240) -> TextTable:
+    """How a factor's most telling columns are answered at its two ends."""
+    rows = []
+    for stem, leaves in outline.batteries(outline.telling(factor)):
+        rows += [TextRow([outline.wording.stem(leaves[0].name, stem_room)], "stem")] * bool(stem)
+        for leaf in leaves:
+            ends = [end.removesuffix(" values") for end in outline.ends(leaf) or ()]
+            gist = outline.wording.gist(leaf.name, 140)
+            rows.append(TextRow([gist, *ends], "item" * bool(stem)))
+    return TextTable(["", "Low end", "High end"], [False] * 3, rows)
 
 
 def layer_table(outline: Outline) -> TextTable:
     """A row for each layer."""
     layers = outline.tree.levels[1:]
     rows = [(n, len(nodes), sum(node.tc for node in nodes)) for n, nodes in enumerate(layers, 1)]
-    return as_table(pd.DataFrame(rows, columns=["layer", f"{outline.noun}s", "tc"]))
+    frame = pd.DataFrame(rows, columns=["layer", f"{outline.noun}s", "tc"])
+    return as_table(frame.assign(layer="Layer " + frame["layer"].astype(str)))
 
 
 def column_table(findings: Findings) -> TextTable:
-    """A row for each attached column, or for each factor's strongest if they are too many."""
+    """The attached columns under their factors, or each one's strongest if they are too many."""
     outline = findings.outline
     attached = sum(map(len, outline.children[1]))
     top = MOST_ROWS if attached <= MOST_ROWS else max(1, MOST_ROWS // len(outline.factors))
-    leaves = [leaf for j in range(len(outline.factors)) for leaf in outline.strongest(j, top)]
-    own = [_own_wording(outline, leaf.name) for leaf in leaves]
+    leaves = [
+        leaf
+        for j in range(len(outline.factors))
+        for _, battery in outline.batteries(outline.strongest(j, top))
+        for leaf in battery
+    ]
     frame = pd.DataFrame(
         {
-            "factor": [clip(outline.names[1][leaf.parent], 44) for leaf in leaves],
-            "column": [leaf.name for leaf in leaves],
-            "wording": own,
+            "column": [outline.wording.gist(leaf.name, 600) for leaf in leaves],
+            "name": [code_of(outline, leaf.name) for leaf in leaves],
+            "low_to_high": [_ends(outline, leaf) for leaf in leaves],
             "mi": [leaf.mi for leaf in leaves],
-            "direction": [{1: "rises", -1: "reversed"}.get(leaf.sign) for leaf in leaves],
-            "support": [leaf.support for leaf in leaves],
-        }
+            "support": pd.Series([leaf.support for leaf in leaves], dtype=float),
+        },
     )
     if findings.loadings is not None:
-        frame = frame.join(findings.loadings.rename(index=str), on="column")
-    frame["column"] = [
-        name if wording is None else clip(name, 60)
-        for name, wording in zip(frame["column"], own, strict=True)
-    ]
-    links = [(node_id(1, leaf.parent), outline.colours[1][leaf.parent]) for leaf in leaves]
-    return as_table(frame, links)._replace(left_out=attached - min(len(leaves), MOST_ROWS))
+        more = findings.loadings.rename(index=str).reindex([leaf.name for leaf in leaves])
+        frame = frame.join(more.reset_index(drop=True))
+    table, rows, above = as_table(frame), [], (-1, "")
+    for leaf, row in zip(leaves, table.rows, strict=False):
+        stem = outline.wording.stem(leaf.name)
+        if leaf.parent != above[0]:
+            rows.append(TextRow([Link.to(outline, leaf.parent)], "heading"))
+        if stem and (leaf.parent, stem) != above:
+            rows.append(TextRow([clip(stem, 600)], "stem"))
+        rows.append(row._replace(style="item" * bool(stem)))
+        above = leaf.parent, stem
+    return table._replace(rows=rows, left_out=attached - len(table.rows))
 
 
-def _own_wording(outline: Outline, column: str) -> str | None:
-    label = outline.wording.full(column)
-    return None if label == clean(column) else label
+def code_of(outline: Outline, column: str) -> str | None:
+    """A column's name, if it says something beside its wording."""
+    return column if outline.wording.own(column) and length(column) <= _LONGEST_CODE else None
 
 
-def passive_table(findings: Findings) -> TextTable | None:
-    """Each passive column's correlation with each factor."""
-    if findings.passive is None or findings.passive.empty:
-        return None
-    about, found = findings.passive.iloc[:, :2], findings.passive.iloc[:, 2:]
+def _ends(outline: Outline, leaf: Node) -> str | None:
+    ends = outline.ends(leaf)
+    if ends is None or ends[0] in RISING:
+        return ends and ("rises" if leaf.sign > 0 else "falls (R)")
+    return " → ".join(ends) + " (R)" * (leaf.sign < 0)
+
+
+def cross_loading_table(outline: Outline) -> TextTable:
+    """A row for each extra edge, strongest first."""
     rows = [
-        TextRow(
-            [clip(findings.outline.wording.full(str(name)), 60), _cell(reason, "")]
-            + [f"{r:+.2f}" if is_ordered else f"{r:.2f}" for r in own]
+        (
+            outline.wording.brief(outline.leaves[edge.column].name, 100),
+            Link.to(outline, outline.leaves[edge.column].parent),
+            Link.to(outline, edge.factor),
+            {1: "rises", -1: "falls (R)"}.get(edge.sign),
+            edge.mi,
         )
-        for (name, reason, is_ordered), own in zip(
-            about.itertuples(), found.to_numpy(), strict=True
-        )
+        for edge in sorted(outline.tree.extra_edges, key=lambda edge: -edge.mi)
     ]
-    headings = ["Column", "Reason", *(clip(name, 44) for name in found)]
-    numeric = [False, False] + [True] * found.shape[1]
-    return TextTable(headings, numeric, rows[:MOST_ROWS], max(len(rows) - MOST_ROWS, 0))
+    columns = ["column", "its factor", "also reflects", "with which it", "mi"]
+    return as_table(pd.DataFrame(rows, columns=columns))
+
+
+def size_table(findings: Findings) -> TextTable:
+    """For each other plausible number of factors, what would change."""
+    table = pd.DataFrame() if findings.solutions is None else findings.solutions
+    rows = [
+        (count(size, "factor"), _changes(table.iloc[:, 0], table[size], findings.outline.names[1]))
+        for size in table.columns[1:]
+    ]
+    return as_table(pd.DataFrame(rows, columns=["other size", "what would change"]))
+
+
+def _changes(chosen: pd.Series, other: pd.Series, names: list[str]) -> list[str]:
+    both = (chosen >= 0) & (other >= 0)
+    shared = pd.crosstab(chosen[both].to_numpy(), other[both].to_numpy())
+    if shared.empty:
+        return ["Other columns would have a factor."]
+    parts, homes = shared.idxmax(axis=0).value_counts().sort_index(), shared.idxmax(axis=1)
+    changes = [f"“{names[j]}” splits in {n}." for j, n in parts.items() if n > 1]
+    for _, joined in homes.groupby(homes):
+        if len(joined) > 1:
+            changes.append(f"{series([f'“{names[j]}”' for j in joined.index])} become one.")
+    return changes[:8] + ["And more."] * (len(changes) > 8) or ["Some columns are regrouped."]
+
+
+def key_table(findings: Findings, key: pd.DataFrame) -> TextTable:
+    """The columns on which the data disagree with a key."""
+    odd = key[~key["agrees"]]
+    table = {
+        "column": [findings.outline.wording.brief(name, 100) for name in odd.index],
+        "name": [code_of(findings.outline, str(name)) for name in odd.index],
+        "keyed to": odd["keyed"].tolist(),
+        "fits best": odd["found"].fillna("no scale").tolist(),
+    }
+    return as_table(pd.DataFrame(table))
+
+
+def anomaly_table(outline: Outline, sample: RowExamples) -> TextTable:
+    """The most surprising rows, by their IDs."""
+    found = pd.DataFrame() if sample.anomalies is None else sample.anomalies
+    frame = found.reset_index(drop=True)
+    if "factor" in frame:
+        links = [Link.to(outline, j) if j >= 0 else None for j in frame["factor"]]
+        frame["factor"] = pd.Series(links, dtype=object)
+    frame.insert(0, "row", list(map(spelled, found.index)))
+    table = as_table(frame)
+    return table._replace(headings=[clip(sample.id_name or "Row", 40), *table.headings[1:]])
 
 
 def missing_table(findings: Findings) -> TextTable:
     """Each set of codes that counted as missing, with its columns."""
-    columns: dict[str, list[str]] = {}
-    for name, codes in findings.missing.items():
-        columns.setdefault(", ".join(map(str, codes)), []).append(str(name))
     rows = [
-        (codes, len(own), ", ".join(findings.outline.wording.brief(name, 40) for name in own[:4]))
-        for codes, own in columns.items()
+        (codes, len(own), [findings.outline.wording.brief(name, 72) for name in own[:3]])
+        for codes, own in by_missing_codes(findings).items()
     ]
     return as_table(pd.DataFrame(rows, columns=["counted as missing", "columns", "such as"]))
+
+
+def by_missing_codes(findings: Findings) -> dict[str, list[str]]:
+    """The columns that have each set of codes for no answer."""
+    columns: dict[str, list[str]] = {}
+    for name, codes in findings.missing.items():
+        columns.setdefault(", ".join(map(spelled, codes)), []).append(str(name))
+    return columns
 
 
 def left_out_table(findings: Findings) -> TextTable:
     """The columns that were set aside, then those that no factor explains, with the reason."""
     outline = findings.outline
-    passive = () if findings.passive is None else findings.passive.index
-    reasons = {
-        str(c): f"Set aside: {why}" for c, why in findings.set_aside.items() if c not in passive
-    }
-    for leaf in () if outline.of_words else outline.leaves:
+    reasons = {name: f"Set aside: {why}" for name, why in findings.unused.items()}
+    for leaf in outline.leaves:
         if leaf.parent < 0:
             reasons.setdefault(leaf.name, "Unattached: no factor explains it")
-    rows = [(name, _own_wording(outline, name), why) for name, why in reasons.items()]
+    rows = [(name, outline.wording.own(name), why) for name, why in reasons.items()]
     return as_table(pd.DataFrame(rows, columns=["column", "wording", "reason"]))
