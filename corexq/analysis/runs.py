@@ -7,11 +7,14 @@ _LEAST_SPREAD = 0.35  # of the log; runs of 2 and of 3 differ by more, and both 
 
 def longest_runs(answers: np.ndarray) -> np.ndarray:
     """(n_rows,) the most neighbouring columns with one answer. A gap ends a run."""
-    positions = np.arange(answers.shape[1], dtype=np.int32)
-    is_start = np.ones(answers.shape, dtype=bool)
-    is_start[:, 1:] = answers[:, 1:] != answers[:, :-1]
-    lengths = positions + 1 - np.maximum.accumulate(is_start * positions, axis=1)
-    return (lengths * ~np.isnan(answers)).max(1, initial=0)
+    columns = np.ascontiguousarray(answers.T)
+    continues, is_answered = columns[1:] == columns[:-1], ~np.isnan(columns).all(0)
+    current, longest = np.zeros((2, len(answers)), np.uint16 if len(columns) < 2**16 else int)
+    for step in continues:
+        current += 1
+        current *= step
+        np.maximum(longest, current, out=longest)
+    return longest.astype(int) + is_answered
 
 
 def usual_runs(counts: np.ndarray) -> tuple[float, float]:

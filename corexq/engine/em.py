@@ -5,12 +5,15 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from torch import Tensor
 
-from corexq.stream.rows import Rows
+from corexq.stream.rows import Rows, add, scaled
 
 Params = TypeVar("Params")
 
 # Called after each pass over the data, for progress bars.
 Progress = Callable[[], object]
+
+# The steps on the sample for each pass, in lengths of EM's own. EM creeps, so some may be longer.
+_GUIDED_STRIDES = (2.0, 1.0, 3.0, 1.0)
 
 
 class Family(Protocol[Params]):
@@ -50,9 +53,49 @@ def run_em(
         sums = rows.sum(family.e_step, params)
         history.append(float(sums.tcs.sum() / sums.weight))
         progress()
-        converged = len(history) > 1 and (
-            abs(history[-1] - history[-2]) <= tolerance * abs(history[-1]) + 1e-9
-        )
+        converged = _has_converged(history, tolerance)
         if converged or len(history) >= max_iter:
             return EMRun(params, sums, history, converged)
         params = family.m_step(sums)
+
+
+def run_guided_em(
+    rows: Rows[Any],
+    family: Family[Params],
+    run: EMRun[Params],
+    sample_sums: Callable[[Params], Any],
+    max_iter: int,
+    tolerance: float,
+    progress: Progress,
+) -> EMRun[Params]:
+    """Go on from `run` by up to `max_iter` passes, with many steps on a sample between them.
+
+    The sample says how the sums change with the parameters, and the last pass what they are
+    (Chen, Zhu, Teh and Zhang, 2018). So the steps lead to the optimum of all the rows.
+    """
+    for done in range(1, max_iter + 1):
+        anchor = sample_sums(run.params)
+        ratio = run.sums.weight / anchor.weight
+        offset, sums = add(run.sums, scaled(anchor, -ratio)), run.sums
+        for stride in _GUIDED_STRIDES:
+            step = add(offset, scaled(sample_sums(family.m_step(sums)), ratio))
+            sums = add(scaled(step, stride), scaled(sums, 1 - stride))
+        params = family.m_step(sums)
+        later = run_em(rows, family, params, 1, progress=progress)
+        if not later.history[0] >= run.history[-1] - 1e-7 * abs(run.history[-1]):
+            # The sample misleads, as it can about rare answers. Plain steps cannot.
+            later = run_em(
+                rows, family, family.m_step(run.sums), max_iter - done + 1, tolerance, progress
+            )
+            return later._replace(history=run.history + later.history)
+        history = run.history + later.history
+        run = later._replace(history=history, converged=_has_converged(history, tolerance))
+        if run.converged:
+            break
+    return run
+
+
+def _has_converged(history: list[float], tolerance: float) -> bool:
+    return (
+        len(history) > 1 and abs(history[-1] - history[-2]) <= tolerance * abs(history[-1]) + 1e-9
+    )

@@ -8,6 +8,8 @@ from torch import Tensor
 
 # The share of attached columns that may be noise.
 _FALSE_DISCOVERY_RATE = 0.002
+# With many rows any link is significant. One under this share of a column's entropy is ignored.
+_MIN_SHARE_EXPLAINED = 0.005
 _GRID = torch.arange(-4, 10, 0.1, dtype=torch.float64)  # z-scores at which densities are compared
 _CROWD = 10  # columns; a smaller excess over noise could be luck
 FACTOR_MARGIN = 3.0  # nats, so that noise rarely gives any factor at all
@@ -19,6 +21,17 @@ def chi_square_tail(statistic: Tensor, freedom: Tensor | float) -> Tensor:
     return torch.special.gammaincc(half, statistic.clamp(min=0) / 2)
 
 
+def correlation_tail(mis: Tensor, n_rows: Tensor) -> Tensor:
+    """The chance that two unrelated Gaussian columns show this much MI."""
+    return ((n_rows - 2.5).clamp(min=0) * mis).sqrt().erfc()
+
+
+def attached(p_values: Tensor, n_factors: int, mis: Tensor, entropies: Tensor | float) -> Tensor:
+    """Which columns belong to the best of some factors, from the test and MI of that link."""
+    best_of_many = 1 - (1 - p_values) ** n_factors
+    return discoveries(best_of_many) & (mis > _MIN_SHARE_EXPLAINED * entropies)
+
+
 def discoveries(p_values: Tensor) -> Tensor:
     """Which columns are attached. The number of noise columns is estimated from the table.
 
@@ -26,6 +39,8 @@ def discoveries(p_values: Tensor) -> Tensor:
     likely real than noise, as it is when many sure columns are nearly as weak, or when there are
     far more weak columns than noise would give.
     """
+    if p_values.max() <= _FALSE_DISCOVERY_RATE:
+        return torch.ones_like(p_values, dtype=torch.bool)
     noise = min(2 * (int((p_values > 0.5).sum()) + 1), len(p_values))
     adjusted = torch.from_numpy(false_discovery_control(p_values.nan_to_num(1).clamp(0, 1).numpy()))
     sure = adjusted * noise / len(p_values) <= _FALSE_DISCOVERY_RATE

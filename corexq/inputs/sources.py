@@ -60,6 +60,7 @@ class Source:
     unit: float = 1.0  # the most weight that one observation can have
     lengths: Sequence[float] | None = None  # rows per Dask partition, NaN if unknown
     is_counted: bool = False  # whether the weights say how often each row occurred
+    n_rows: int | None = None  # if that is known without a pass, and they all weigh 1
 
     def map(self, function: Callable[[Chunk], Any], head: Any) -> "Source":
         """The same rows with `function(chunk)` for their data."""
@@ -97,7 +98,7 @@ def open_source(data: Any, sample_weight: Any = None, survey_weight: Any = None)
         raise ValueError(f"With Dask, {option} must be the name of a DataFrame's column.")
     else:
         weights = _weights_of_rows(weights, source, option)
-    source = replace(source, chunks=source.chunks.map(_weighted, weights, option))
+    source = replace(source, chunks=source.chunks.map(_weighted, weights, option), n_rows=None)
     total, squares, largest = source.chunks.fold(_both_totals, _weight_totals)
     if total == 0:
         raise ValueError(f"Every {option} is zero, so there is no row to use.")
@@ -149,11 +150,12 @@ def _unweighted(data: Any) -> Source:
         return Source(parts.through(partial(chunks_of, start=None)), head, lengths=lengths)
     if is_out_of_core(data):
         file = data if isinstance(data, FileRows) else ParquetRows(data)
-        return Source(Rows(partial(chunks_of, file), _DISK_BUDGET), file.head)
+        return Source(Rows(partial(chunks_of, file), _DISK_BUDGET), file.head, n_rows=len(file))
     # A quarter of the memory leaves room for the user's own data, and for the fit.
     budget = _DISK_BUDGET if isinstance(data, np.memmap) else available_memory() / 4
     data = sparse.csr_array(data) if sparse.issparse(data) else data
-    return Source(Rows(partial(chunks_of, [data]), budget), _rows(data, slice(0)))
+    rows = Rows(partial(chunks_of, [data]), budget)
+    return Source(rows, _rows(data, slice(0)), n_rows=data.shape[0])
 
 
 def _rows(data: Any, which: slice | np.ndarray) -> Any:
@@ -171,6 +173,8 @@ def _weights_of_rows(weights: Any, source: Source, option: str) -> np.ndarray:
 
 def _as_numbers(weights: Any, option: str) -> np.ndarray:
     try:
+        if hasattr(weights, "detach"):  # a torch tensor, which may be on a GPU
+            return weights.detach().cpu().double().numpy()
         if isinstance(weights, pd.Series):
             return weights.to_numpy(np.float64, na_value=np.nan)
         return np.asarray(weights).astype(np.float64)

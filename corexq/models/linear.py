@@ -176,7 +176,8 @@ class LinearCorEx(TableModel):
         fit = despite_copies(fit, self.max_iter, self.tol)
 
         self._layer, tcs, measures, relations = read_out_gaussians(fit, self._leaders)
-        self._reader = reader.standardised(fit.table.mean.numpy(), fit.table.spread.numpy())
+        table = fit.table.whole or fit.table
+        self._reader = reader.standardised(table.mean.numpy(), table.spread.numpy())
         self._set_results(tcs.numpy(), fit.run.history, fit.run.converged, sizing.curve)
         groups, kinds = self._layer.parents.numpy(), ["continuous"] * n_columns
         return Description.of(groups, kinds, measures, relations, sizing)

@@ -1,5 +1,6 @@
 """`stability`: refitting a model on halves of the rows."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -10,12 +11,21 @@ from sklearn.utils.validation import check_is_fitted
 
 from corexq.analysis.stability import support
 from corexq.common.options import seed_of, whole_number
+from corexq.engine.correlated.afresh import groups_from
+from corexq.engine.correlated.correlations import PairSums, is_affordable
+from corexq.engine.discrete.lines import LevelLines
+from corexq.inputs.pilot import compact
 from corexq.inputs.sources import Chunk, Source, is_out_of_core
 from corexq.inputs.table.screening import answering
+from corexq.models.corex import CorEx
 from corexq.models.tabular import TableModel
 from corexq.models.topic_resampling import topic_stability
 from corexq.stream.rows import Rows
+from corexq.stream.sampling import DenseRows
 from corexq.stream.threads import sparing_threads
+
+# Nats in all rows. The order that a fit gives to unordered answers is partly noise below this.
+_CLEAR_LINK = 50
 
 
 @sparing_threads()
@@ -71,33 +81,73 @@ def stability(
         source = layer._source(X, sample_weight, survey_weight, embeddings)
         return topic_stability(layer, source, _counts(source), n_resamples, seed_of(random_state))
     source = layer._raw_source(X, **layer._weights_for(X, sample_weight, survey_weight))
+    source = replace(source, chunks=source.chunks.map(compact).kept())
     profiles, _, idle_rows = layer._screen(source, layer.columns_, {})
     source = answering(source, idle_rows)
     source = layer._adjustment.blurred(source, profiles) if layer._adjustment else source
-    chunks = list(source.chunks)
-    weights = np.concatenate([chunk.weights for chunk in chunks])
-    counts = _counts(source)
-    ends = np.cumsum([len(chunk.weights) for chunk in chunks])[:-1]
+    source = replace(source, chunks=Rows.of(*source.chunks))
+    weights, counts = np.concatenate([chunk.weights for chunk in source.chunks]), _counts(source)
     rival = clone(layer).set_params(n_factors=max(layer.n_factors_, 1), verbose=False)
-    if rival.get_params().get("n_states") == "auto":
-        rival.set_params(n_states=model._first_layer().n_states_)
     if model.get_params(deep=False).get("mi_estimator") is not None:
         rival.set_params(mi_estimator=model.mi_estimator)  # set anew on a loaded tree
+    groups_of = (_by_correlations if _lines_suffice(layer, rival) else _by_fits)(
+        layer, rival, source
+    )
 
     def refit(drawn: np.ndarray) -> np.ndarray:
-        halves = map(Chunk.reweighted, chunks, np.split(weights * drawn / counts, ends))
-        rows = replace(source, chunks=Rows.of(*halves))
-        # Every half is read as the whole was.
-        profiles = layer._profiles_like_fit(rows)
-        rival._fit_source(rows, layer.columns_, profiles=profiles)
         bar.update()
-        return rival.groups_
+        return groups_of(weights * drawn / counts)
 
     with layer._progress_bar() as bar:
         bar.desc, bar.unit, bar.total = "Resampling", " fits", n_resamples
         shares = support(refit, layer.groups_, counts, n_resamples, seed_of(random_state))
     index = pd.Index(layer.columns_, name="column")
     return pd.DataFrame({"factor": layer.groups_, "support": shares}, index=index)
+
+
+def _lines_suffice(layer: Any, rival: Any) -> bool:
+    """Whether the correlations decided the groups, on lines that any half would find too."""
+    found, options = layer._description, rival.get_params()
+    if found.relations is None or options["groups"] or options.get("mi_estimator") is not None:
+        return False
+    n_rows, n_columns = found.relations.n_rows, len(found.groups)
+    is_faint = (found.groups >= 0) & ~found.directed & (n_rows * layer._own_mis() < _CLEAR_LINK)
+    return found.relations.on_lines and is_affordable(n_columns, n_rows) and not is_faint.any()
+
+
+def _by_correlations(layer: Any, rival: Any, source: Source) -> Callable[[np.ndarray], np.ndarray]:
+    """The groups under other weights of the rows. Their cells are read once."""
+    if isinstance(layer, CorEx):
+        table, fitted = layer._table(source, layer._encoder), layer._layer
+        is_attached = (fitted.parents >= 0)[table.layout.column, None]
+        scores = table.standardised(fitted.score_weights.where(is_attached, table.ordinal_scores))
+        lines = LevelLines(table, scores)
+        parts, shapes = [part for rows in table.rows for part in lines.cells(rows)], lines.shapes()
+    else:
+        parts, shapes = list(source.chunks.map(layer._reader.part)), np.ones((1, 1))
+    cells, seed = DenseRows.stack(parts).values, seed_of(layer.random_state)
+
+    def groups_of(weights: np.ndarray) -> np.ndarray:
+        sums = PairSums.of(cells[weights > 0], weights[weights > 0])
+        return layer._widened(groups_from(sums, shapes, rival.n_factors, seed), -1)
+
+    return groups_of
+
+
+def _by_fits(layer: Any, rival: Any, source: Source) -> Callable[[np.ndarray], np.ndarray]:
+    """The same by a whole fit each time."""
+    if rival.get_params().get("n_states") == "auto":
+        rival.set_params(n_states=layer.n_states_)
+    ends = np.cumsum([len(chunk.weights) for chunk in source.chunks])[:-1]
+
+    def groups_of(weights: np.ndarray) -> np.ndarray:
+        halves = map(Chunk.reweighted, source.chunks, np.split(weights, ends))
+        rows = replace(source, chunks=Rows.of(*halves))
+        # Every half is read as the whole was.
+        rival._fit_source(rows, layer.columns_, profiles=layer._profiles_like_fit(rows))
+        return rival.groups_
+
+    return groups_of
 
 
 def _counts(source: Source) -> np.ndarray:

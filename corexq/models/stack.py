@@ -16,13 +16,13 @@ from sklearn.utils.validation import check_is_fitted
 from corexq.common.options import size_option, whole_number
 from corexq.engine.correlated.hierarchy import Factors, parents_above
 from corexq.inputs.sources import Chunk, Source
-from corexq.inputs.table.screening import answering
 from corexq.models.base import FactorModel
 from corexq.models.corex import CorEx
 from corexq.models.display import StatePlots, TablePlots
 from corexq.models.table_tree import first_layer_offers
 from corexq.models.tabular import TableModel
 from corexq.models.topic_tree import TopicTree, fitted_documents
+from corexq.stream.rows import Rows
 from corexq.stream.threads import sparing_threads
 from corexq.tree import Tree
 
@@ -147,17 +147,22 @@ class CorExTree(_AtAnyLevel, _Scoring):
         self
         """
         first = self._new_first_layer(self._plan()[0])
-        first = first.fit(X, sample_weight=sample_weight, **fit_params)
-        return self._stack(first, X, sample_weight, fit_params)
+        if not isinstance(first, TableModel):
+            first = first.fit(X, sample_weight=sample_weight, **fit_params)
+            return self._stack(first, X, sample_weight, fit_params)
+        rows = first._fit_table(X, sample_weight, **fit_params)
+        # Upper layers have few parameters, so a long table's pilot is enough for them.
+        if rows.chunks.whole:
+            rows = replace(rows, chunks=Rows(rows.chunks.read))
+        return self._stack_on(first, rows)
 
-    def _stack(self, first: Any, X: Any, sample_weight: Any, fit_params: dict[str, Any]) -> Self:
-        """Fit the other layers above a fitted first one."""
+    def _stack(self, topics: Any, X: Any, sample_weight: Any, fit_params: dict[str, Any]) -> Self:
+        """Fit the other layers above fitted topics."""
+        documents = fitted_documents(X, sample_weight, fit_params)
+        return self._stack_on(topics, topics._source(documents))
+
+    def _stack_on(self, first: Any, source: Source) -> Self:
         layers, upper = [first], self._plan()[1:]
-        weights = sample_weight, fit_params.get("survey_weight")
-        if isinstance(bottom := layers[0], TableModel):
-            source = bottom._adjusted(answering(bottom._raw_source(X, *weights), bottom._idle_rows))
-        else:
-            source = bottom._source(fitted_documents(X, sample_weight, fit_params))
         while upper and _n_live(layers[-1]) > 1:
             is_open = upper == ["auto"]
             layer = self._new_upper_layer("auto" if is_open else upper.pop(0), layers[-1])

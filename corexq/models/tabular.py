@@ -19,12 +19,12 @@ from corexq.engine.correlated.correlations import is_affordable
 from corexq.engine.em import Progress
 from corexq.engine.structure.keys import Key
 from corexq.engine.structure.regrouping import Grouping
+from corexq.inputs.pilot import with_pilot
 from corexq.inputs.sources import Source, open_source
 from corexq.inputs.table.answer_values import AnswerValues
 from corexq.inputs.table.cells import Cells
 from corexq.inputs.table.checks import as_table, column_names, for_sklearn
 from corexq.inputs.table.covariates import Adjustment
-from corexq.inputs.table.idle_rows import IdleRows
 from corexq.inputs.table.keys import engine_key, read_key
 from corexq.inputs.table.passive_links import passive_correlations
 from corexq.inputs.table.profiling import Profiles, asked_types, positions_of, profile_columns
@@ -69,20 +69,15 @@ class TableModel(TableStudy):
     random_state: Any
     labels_: dict[Any, str]
     _cells: Cells
-    _idle_rows: IdleRows | None  # of the training rows, so it is not saved
     # Set while a fit runs.
     _key: Key | None = None
-    _decided: tuple[np.ndarray, np.ndarray] | None = (
-        None  # the parents and signs that a tree decided
-    )
-    _weighting: dict[str, str]  # the fit's option for weights, if it named a column
+    _decided: tuple[np.ndarray, np.ndarray] | None = None  # parents and signs, by a tree
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
 
-    @sparing_threads()
     def fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, survey_weight: Any = None
     ) -> Self:
@@ -103,8 +98,15 @@ class TableModel(TableStudy):
         -------
         self
         """
+        self._fit_table(X, sample_weight, survey_weight)
+        return self
+
+    @sparing_threads()
+    def _fit_table(self, X: Any, sample_weight: Any = None, survey_weight: Any = None) -> Source:
+        """Fit, and return the rows as the layer reads and weighs them."""
         self._check_options()
         source = open_source(as_table(X), sample_weight, survey_weight)
+        source = with_pilot(source, seed_of(self.random_state))
         names = column_names(source.head)
         attrs = X.attrs if isinstance(X, pd.DataFrame) else {}
         screening = self._screen(source, names, attrs)
@@ -126,7 +128,7 @@ class TableModel(TableStudy):
         for sentence in said:
             warn(sentence)
         self._warn_if_short()
-        return self
+        return rows
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         names = super().get_feature_names_out()
@@ -175,10 +177,10 @@ class TableModel(TableStudy):
         self, source: Source, screening: Screening, attrs: Mapping[Any, Any]
     ) -> list[str]:
         """Measure the passive columns and list the missing codes. Return what to warn of."""
-        profiles, passive, self._idle_rows = screening
+        profiles, passive, idle_rows = screening
         names = self.columns_
         if passive:
-            rows = self._adjusted(answering(source, self._idle_rows))
+            rows = self._adjusted(answering(source, idle_rows))
             described = replace(profiles, usable=passive)
             found, ordered = passive_correlations(rows, described, self._known_scores)
             self._passive = PassiveLinks(np.array(list(passive)), np.array(ordered), found)
@@ -189,7 +191,7 @@ class TableModel(TableStudy):
             seen[name] = spelled_codes([*codes, *seen.get(name, ())])
         self.missing_ = {name: seen[name] for name in names if name in seen}
         given = given_codes(names, self.missing)
-        idle = source.chunks.sum(self._idle_rows.counts) if self._idle_rows else (0, 0)
+        idle = source.chunks.all.sum(idle_rows.counts) if idle_rows else (0, 0)
         return [
             *column_warnings(self.set_aside_),
             *code_warnings(self._cells, given, seen, attrs.get("codes", {})),
@@ -242,7 +244,6 @@ class TableModel(TableStudy):
         self._describe(names, profiles.set_aside, description)
         self._cells, self.labels_, self._weighting = profiles.cells, {}, {}
         self.missing_, self._passive = {}, PassiveLinks.none(self.n_factors_)
-        self._idle_rows = None
 
     def _wanted(self, profiles: Profiles) -> int | Grouping | None:
         """The groups or the size that the fit must have, if any."""

@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import sparse
 
+_CACHED_CELLS = 32_768
+
 
 def scramble(values: np.ndarray) -> np.ndarray:
     """The SplitMix64 finaliser of an array of uint64."""
@@ -18,15 +20,24 @@ def _salts(count: int, seed: int) -> np.ndarray:
 def hash_sparse_rows(matrix: sparse.csr_array, seed: int) -> np.ndarray:
     """(n_rows,) uint64, from a CSR matrix of booleans or counts."""
     salts = _salts(matrix.shape[1] + 1, seed)
+    whole = sparse.csr_array(
+        (matrix.data.astype(np.uint64), matrix.indices, matrix.indptr), matrix.shape
+    )
     # The integer product wraps around, so it is exact in any order of addition.
-    return scramble(matrix.astype(np.uint64) @ salts[1:] + salts[0])
+    return scramble(whole @ salts[1:] + salts[0])
 
 
 def hash_dense_rows(values: np.ndarray, seed: int) -> np.ndarray:
     """(n_rows,) uint64, from an array of numbers and NaN."""
-    bits = np.fmin(values + 0.0, np.inf, dtype=np.float64).view(np.uint64)  # one zero, one NaN
-    # Small whole numbers differ only in their top bits, which a product would push out.
-    return scramble((bits ^ (bits >> np.uint64(37))) @ _salts(values.shape[1], seed))
+    salts, hashes = _salts(values.shape[1], seed), np.empty(len(values), np.uint64)
+    step = max(_CACHED_CELLS // max(values.shape[1], 1), 1)
+    for start in range(0, len(values), step):
+        cells = np.add(values[start : start + step], 0.0, dtype=np.float64)  # one zero
+        bits = np.fmin(cells, np.inf, out=cells).view(np.uint64)  # and one NaN
+        # Small whole numbers differ only in their top bits, which a product would push out.
+        bits ^= bits >> np.uint64(37)
+        hashes[start : start + step] = np.einsum("rc,c->r", bits, salts)
+    return scramble(hashes)
 
 
 def uniform(hashes: np.ndarray) -> np.ndarray:

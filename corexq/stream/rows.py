@@ -18,26 +18,46 @@ def add(left: Any, right: Any) -> Any:
     return tuple(sums) if type(left) is tuple else type(left)(*sums)
 
 
+def scaled(statistic: Any, factor: float) -> Any:
+    """A statistic as if each row weighed `factor` times as much."""
+    if not isinstance(statistic, tuple):
+        return statistic * factor
+    return type(statistic)(*(scaled(part, factor) for part in statistic))
+
+
 class Rows(Generic[Part]):
     """A data set as a sequence of parts that can be read any number of times.
 
-    `budget` is how many bytes `kept` may hold on to.
+    `budget` is how many bytes `kept` may hold on to. If the parts are a sample, `whole` has the
+    data that it was drawn from, and follows it through every step.
     """
 
-    def __init__(self, read: Callable[[], Iterable[Part]], budget: float = float("inf")) -> None:
+    def __init__(
+        self,
+        read: Callable[[], Iterable[Part]],
+        budget: float = float("inf"),
+        whole: "Rows[Part] | None" = None,
+    ) -> None:
         self.read = read
         self.budget = budget
+        self.whole = whole
 
     @classmethod
     def of(cls, *parts: Part) -> "Rows[Part]":
         return cls(lambda: parts)
+
+    @property
+    def all(self) -> "Rows[Part]":
+        """Every row, whether or not these are a sample."""
+        return self.whole or self
 
     def __iter__(self) -> Iterator[Part]:
         return iter(self.read())
 
     def through(self, stream: Callable[[Iterable[Part]], Iterable[Result]]) -> "Rows[Result]":
         """Pass the parts through a generator, which may split or join them, on every read."""
-        return Rows(lambda: stream(self), self.budget)
+        whole = self.whole.through(stream) if self.whole else None
+        return Rows(lambda: stream(self), self.budget, whole)
 
     def map(self, function: Callable[..., Result], *args: Any) -> "Rows[Result]":
         """Apply `function(part, *args)` to each part on every read."""
@@ -51,7 +71,7 @@ class Rows(Generic[Part]):
             size += part.nbytes  # type: ignore[attr-defined]
             if size > self.budget:
                 return self
-        return Rows(lambda: parts, self.budget)
+        return Rows(lambda: parts, self.budget, self.whole)
 
     def fold(
         self,

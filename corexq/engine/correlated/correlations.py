@@ -9,6 +9,8 @@ import torch
 from numpy.polynomial.polynomial import polyder, polyval
 from torch import Tensor
 
+from corexq.stream.rows import add
+
 # Up to here the matrix is formed. Wider tables have groups so large that TC(Y) changes nothing.
 MAX_MATRIX_COLUMNS = 1_000
 # Noise added to each column. It keeps a copied column, or pairs from different rows, from making
@@ -33,13 +35,27 @@ class PairSums(NamedTuple):
     @classmethod
     def of(cls, values: np.ndarray, weights: np.ndarray) -> "PairSums":
         """From (n_rows, n_columns) values with NaN for gaps."""
-        gaps, weights = np.isnan(values), weights.astype(values.dtype)[:, None]
-        values = np.where(gaps, 0, values) if gaps.any() else values
-        answered = ~gaps * weights if gaps.any() else weights
-        counts = answered.T @ (~gaps).astype(values.dtype)
-        weighted = values * np.sqrt(weights)
-        sums = counts, answered.T @ values, answered.T @ values**2, weighted.T @ weighted
+        gaps = np.isnan(values)
+        has_gap = gaps.any(1)
+        if not has_gap.any():
+            return cls._of_full_rows(values, weights)
+        if has_gap.mean() < 0.5:  # a row with a gap costs seven times as much
+            full = cls._of_full_rows(values[~has_gap], weights[~has_gap])
+            return add(full, cls.of(values[has_gap], weights[has_gap]))
+        root = np.sqrt(weights).astype(values.dtype)[:, None]
+        values, answered = np.where(gaps, 0, values), ~gaps * root
+        weighted = values * root
+        firsts, squares = answered.T @ weighted, answered.T @ (weighted * values)
+        sums = answered.T @ answered, firsts, squares, weighted.T @ weighted
         return cls(*(part.astype(np.float64) for part in sums))
+
+    @classmethod
+    def _of_full_rows(cls, values: np.ndarray, weights: np.ndarray) -> "PairSums":
+        own = weights.astype(values.dtype)
+        weighted = values if (own == 1).all() else values * np.sqrt(own)[:, None]
+        products = (weighted.T @ weighted).astype(np.float64)
+        counts, firsts = np.full((1, values.shape[1]), weights.sum()), own @ values
+        return cls(counts, firsts[None].astype(np.float64), products.diagonal()[None], products)
 
 
 class Lines(Protocol):

@@ -80,9 +80,17 @@ class DiscreteFit(TableFit[DiscreteParams]):
         return self.table.centred(scores)
 
     @cached_property
+    def _straightened(self) -> tuple[Tensor, Tensor]:
+        table = self.table
+        return straightened(table, self.level_scores, table.ordinal_scores, table.layout.ordered)
+
+    @property
+    def is_monotone(self) -> bool:
+        return bool(((self._straightened[1] != 0) | (self.table.freedom < 2)).all())
+
+    @cached_property
     def lines(self) -> LevelLines:
-        table, layout = self.table, self.table.layout
-        scores, _ = straightened(table, self.level_scores, table.ordinal_scores, layout.ordered)
+        table, layout, scores = self.table, self.table.layout, self._straightened[0]
         evidence = (table.answered * table.mean(self.level_scores.square()))[:, 0]
         is_faint = layout.ordered & (evidence < _SHAPE_EVIDENCE * table.freedom)
         by_order = ((self.parents < 0) | is_faint)[layout.column, None]

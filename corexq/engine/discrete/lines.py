@@ -1,7 +1,9 @@
 """A table of levels read as numbers: each answer at its place on its factor's line."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
+from itertools import starmap
 
 import numpy as np
 import torch
@@ -13,11 +15,13 @@ from corexq.engine.correlated.correlations import PairSums
 from corexq.engine.discrete.table import LevelTable
 from corexq.stream.batch import Batch
 from corexq.stream.rows import add
+from corexq.stream.sampling import DenseRows
 
 # A column rises or falls with its factor if such a curve keeps this share of what it says. People
 # who tick the ends of every scale bend real items, but not so far; a U keeps under half.
 _MONOTONE = 0.6
-_DENSE_CELLS = 2_000_000  # at a time
+_CACHED_CELLS = 100_000  # at a time
+_FEWEST_DENSE_ROWS = 2_000  # with fewer, adding up the sums would cost more than forming them
 
 
 @dataclass(frozen=True)
@@ -51,10 +55,25 @@ class LevelLines:
         return np.stack([np.bincount(column, scores[order] * (low - top)) for low, top in terms])
 
     def pair_sums(self) -> PairSums:
-        layout = self.table.layout
+        return self.table.rows.sum(self._pair_sums)
+
+    def cells(self, batch: Batch) -> Iterator[DenseRows]:
+        """A batch's cells as float32, with NaN for gaps, a few rows at a time."""
+        layout, matrix = self.table.layout, batch.matrix
         values = torch.where(layout.observed > 0, self.scores, torch.nan)[:, 0].float().numpy()
         columns, base = layout.column.numpy(), values[layout.implicit_levels.numpy()]
-        return self.table.rows.sum(_pair_sums, values, columns, base)
+        step = max(_CACHED_CELLS // len(base), _FEWEST_DENSE_ROWS)
+        for start in range(0, max(len(batch), 1), step):
+            ends = matrix.indptr[start : start + step + 1]
+            levels = matrix.indices[ends[0] : ends[-1]].astype(np.intp)
+            cells = np.tile(base, (len(ends) - 1, 1))
+            places = np.arange(0, cells.size, len(base)).repeat(np.diff(ends))
+            places += columns.take(levels)
+            cells.ravel()[places] = values.take(levels)
+            yield DenseRows(cells, batch.weights[start : start + step])
+
+    def _pair_sums(self, batch: Batch) -> PairSums:
+        return reduce(add, starmap(PairSums.of, self.cells(batch)))
 
 
 def straightened(
@@ -83,17 +102,3 @@ def straightened(
     return torch.where(is_monotone[layout.column], blended, scores), (directions * is_monotone)[
         :, 0
     ]
-
-
-def _pair_sums(batch: Batch, values: np.ndarray, columns: np.ndarray, base: np.ndarray) -> PairSums:
-    def dense(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-        ends = batch.matrix.indptr[start : stop + 1]
-        levels = batch.matrix.indices[ends[0] : ends[-1]].astype(np.intp)
-        cells = np.tile(base, (len(ends) - 1, 1))
-        places = np.arange(0, cells.size, len(base)).repeat(np.diff(ends)) + columns[levels]
-        cells.ravel()[places] = values[levels]
-        return cells, batch.weights[start:stop]
-
-    step = max(_DENSE_CELLS // len(base), 1)
-    starts = range(0, max(len(batch), 1), step)
-    return reduce(add, (PairSums.of(*dense(start, start + step)) for start in starts))

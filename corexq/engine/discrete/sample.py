@@ -32,6 +32,8 @@ class DiscreteSample(Sample[DiscreteFit]):
     """Enough rows to find the structure: a few thousand, or more where answers are sparse."""
 
     def __init__(self, table: LevelTable, n_states: int, seed: int, progress: Progress) -> None:
+        if table.whole and _share_needed(table) > 1:  # too sparse for its pilot
+            table = LevelTable(table.whole.rows.kept(), table.layout)
         self._table, self.n_states, self._seed, self._progress = table, n_states, seed, progress
         share = _share_needed(table)
         self._batch = sample(table.rows, share * table.weight, seed)

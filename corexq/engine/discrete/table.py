@@ -20,17 +20,41 @@ class LevelTable:
         self.rows = rows
         self.layout = layout
         self._cache = cache and layout.n_levels <= _MAX_CACHED_LEVELS
-        stored, self.weight = rows.sum(_level_counts)
-        everything = layout.completed(stored, torch.tensor(self.weight, dtype=torch.float64))
-        self.counts = everything.clamp(min=0) * layout.observed  # (n_levels, 1)
-        self.answered = layout.per_column(self.counts)  # (n_columns, 1)
-        self.marginal = self.counts / self.answered.clamp(min=1e-12)[layout.column]
-        self.has_gaps = bool((self.answered < self.weight * (1 - 1e-4)).any())
+        self.whole: LevelTable | None = LevelTable(rows.whole, layout) if rows.whole else None
 
     @classmethod
     def of(cls, sample: Batch, layout: Layout) -> "LevelTable":
         """A sample in memory, which a search passes over many times."""
         return cls(Rows.of(*sample.pieces()), layout, cache=True)
+
+    @cached_property
+    def _level_counts(self) -> tuple[Tensor, float]:
+        return self.rows.sum(_level_counts)
+
+    @property
+    def weight(self) -> float:
+        return self._level_counts[1]
+
+    @cached_property
+    def counts(self) -> Tensor:
+        """(n_levels, 1)"""
+        weight = torch.tensor(self.weight, dtype=torch.float64)
+        return (
+            self.layout.completed(self._level_counts[0], weight).clamp(min=0) * self.layout.observed
+        )
+
+    @cached_property
+    def answered(self) -> Tensor:
+        """(n_columns, 1)"""
+        return self.layout.per_column(self.counts)
+
+    @cached_property
+    def marginal(self) -> Tensor:
+        return self.counts / self.answered.clamp(min=1e-12)[self.layout.column]
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        return bool((self.answered < self.weight * (1 - 1e-4)).any())
 
     @cached_property
     def entropy(self) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 from corexq.engine.gaussian.family import GaussianFamily, GaussianParams, information
 from corexq.engine.gaussian.start import spectral_starts
 from corexq.engine.gaussian.table import Block, NumberTable
-from corexq.engine.significance import chance_evidence
+from corexq.engine.significance import chance_evidence, correlation_tail
 from corexq.engine.structure.assignment import Affinity
 from corexq.engine.structure.fit import TableFit, Trial, members_of
 
@@ -42,6 +42,10 @@ class GaussianFit(TableFit[GaussianParams]):
         return self.table
 
     @property
+    def is_monotone(self) -> bool:
+        return True
+
+    @property
     def overfit(self) -> float:
         return float(self.members.sum()) / 2 / self.table.weight
 
@@ -61,7 +65,7 @@ class GaussianFit(TableFit[GaussianParams]):
         others = cross - terms * answered
         variance = (scatter - terms * (cross + others)).maximum(1e-5 * scatter + 1e-12)
         mis = information(others * (variance * answered).rsqrt())
-        p_values = ((answered - 2.5).clamp(min=0) * mis).sqrt().erfc()
+        p_values = correlation_tail(mis, answered)
         return Affinity(mis - 1 / (2 * answered), lambda factors: p_values.gather(1, factors))
 
     def best_parents(self) -> Tensor:

@@ -37,7 +37,7 @@ class GaussianSample(Sample[GaussianFit]):
         self._rows, self.total_weight, self._device, self._progress = rows, weight, device, progress
         size = rows_within_budget(n_columns, _MAX_ROWS)
         self._values, self.weights = sample(rows, size, seed)
-        self.is_everything = weight <= size
+        self.is_everything = weight <= size and not rows.whole
 
     def blank(self, weights: np.ndarray) -> GaussianFit:
         table = NumberTable.of(self._values, weights, self._device)

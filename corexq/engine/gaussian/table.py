@@ -70,8 +70,8 @@ class NumberTable:
 
     entropy = 1.0  # about the nats that there are to explain in such a column
 
-    def __init__(self, blocks: Rows[Block]) -> None:
-        blocks = blocks.kept()
+    def __init__(self, blocks: Rows[Block], keep: bool = True) -> None:
+        self._whole_blocks, blocks = blocks.whole, blocks.kept() if keep else blocks
         self.weight, answered, first, second = blocks.sum(_moments)
         self.n_columns = len(first)
         self.answered = answered.clamp(min=1e-9).expand(self.n_columns, 1)
@@ -79,12 +79,18 @@ class NumberTable:
         variance = second / self.answered[:, 0] - self.mean.square()
         self.varies = variance > 1e-6 * self.mean.square() + 1e-12
         self.spread = torch.where(self.varies, variance.sqrt(), torch.inf)
-        self.rows = blocks.map(Block.standardised, self.mean, self.spread).kept()
+        rows = blocks.map(Block.standardised, self.mean, self.spread)
+        self.rows = rows.kept() if keep else rows
 
     @classmethod
     def of(cls, values: np.ndarray, weights: np.ndarray, device: str) -> "NumberTable":
         """A sample in memory. Rows of weight 0 are left out."""
         return cls(Rows.of(Block.of(values[weights > 0], weights[weights > 0], device)))
+
+    @cached_property
+    def whole(self) -> "NumberTable | None":
+        """The table that this one is the pilot of."""
+        return NumberTable(self._whole_blocks, keep=False) if self._whole_blocks else None
 
     def covariance_times(self, vectors: Tensor) -> Tensor:
         """The columns' covariance, with gaps as 0, times (n_columns, width) vectors."""

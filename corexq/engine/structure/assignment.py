@@ -6,11 +6,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from corexq.engine.significance import discoveries
+from corexq.engine.significance import attached
 from corexq.engine.structure.fit import AnyFit
 
-# With many rows any link is significant. One under this share of a column's entropy is ignored.
-_MIN_SHARE_EXPLAINED = 0.005
 # A second factor is close if it tells this share of what the column's own factor tells.
 _CLOSE = 0.6
 # In a wide table some close calls always flip. Moving under this share of columns ends the rounds.
@@ -32,8 +30,7 @@ class Affinity(NamedTuple):
         best = (evidence + members).argmax(1)
         strength = self.strength.gather(1, best[:, None])[:, 0]
         p_values = self.p_values(best[:, None])[:, 0]
-        best_of_many = 1 - (1 - p_values) ** self.strength.shape[1]
-        explained = discoveries(best_of_many) & (strength > _MIN_SHARE_EXPLAINED * table.entropy)
+        explained = attached(p_values, self.strength.shape[1], strength, table.entropy)
         return torch.where(explained, best, -1)
 
 

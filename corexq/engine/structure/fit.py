@@ -3,14 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import torch
 from torch import Tensor
 
 from corexq.engine.correlated.correlations import Lines
-from corexq.engine.em import EMRun, Family, Progress, run_em
+from corexq.engine.em import EMRun, Family, Progress, run_em, run_guided_em
+from corexq.stream.rows import scaled
+
+_GUIDING_SHARE = 0.35  # of a table; steps on a larger sample cost about as much as they save
 
 
 class GroupParams(Protocol):
@@ -70,6 +73,26 @@ class TableFit(ABC, Generic[Params]):
         params = self.family(self.table, self.run.params).m_step(self.run.sums)
         return self.then(self.restarted(params, max_iter, tolerance))
 
+    def guided(self, sample: Any, max_iter: int, tolerance: float) -> Self:
+        """As `continued`, in far fewer passes if the table is much larger than its `sample`."""
+        if sample.weight > _GUIDING_SHARE * self.run.sums.weight or not self.n_factors:
+            return self.continued(max_iter, tolerance)
+        family, guide = (self.family(table, self.run.params) for table in (self.table, sample))
+        sums = partial(sample.rows.sum, guide.e_step)
+        run = run_guided_em(
+            self.table.rows, family, self.run, sums, max_iter, tolerance, self.progress
+        )
+        return replace(self, run=run)
+
+    def refined(self, sample: Any) -> Self:
+        """If the table is a pilot, with the parameters and TCs of two passes over all rows."""
+        if self.table.whole is None or not self.n_factors:
+            return self
+        on_whole = self.of(self.table.whole, self.run.params, self.progress, 1)
+        run = on_whole.guided(sample, 1, 0).run
+        sums = scaled(run.sums, self.table.weight / run.sums.weight)
+        return replace(self, run=run._replace(sums=sums, converged=self.run.converged))
+
     def then(self, later: Self) -> Self:
         """`later`, with this fit's history before its own."""
         return replace(later, run=later.run._replace(history=self.run.history + later.run.history))
@@ -111,6 +134,11 @@ class TableFit(ABC, Generic[Params]):
     @abstractmethod
     def lines(self) -> Lines:
         """The columns as the numbers that `loadings` are of."""
+
+    @property
+    @abstractmethod
+    def is_monotone(self) -> bool:
+        """Whether every column rises or falls with its factor."""
 
     @property
     @abstractmethod

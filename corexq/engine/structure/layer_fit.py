@@ -90,13 +90,21 @@ def fit_layer(
     `unit` is the most weight that one observation can have.
     """
     blank = sample.blank(sample.weights)
+
+    def converged(fit: AnyFit) -> AnyFit:
+        return fit.guided(blank.table, max_iter, tol)
+
     if isinstance(wanted, Grouping):
-        return _on_all_rows(sample, _regrouped(blank, wanted)).continued(max_iter, tol), Sizing()
+        return converged(_on_all_rows(sample, _regrouped(blank, wanted))).refined(
+            blank.table
+        ), Sizing()
 
     if wanted is None:
         fit, grouping, sizing = _automatic(sample, blank, unit, seed)
     else:
-        fit, grouping, sizing = search(blank, wanted, seed), None, Sizing()
+        # With many factors, the repaired groups are often a better start than a rotation's.
+        is_rough = _is_narrow(blank) and wanted <= FIRST_SIZE
+        fit, grouping, sizing = search(blank, wanted, seed, is_rough), None, Sizing()
         if fit.n_factors and (_is_narrow(fit) or fit.n_factors < wanted):
             grouping = grouping_of_size(
                 fit, correlated(fit, _correlations(sample, fit)), wanted, seed
@@ -108,7 +116,8 @@ def fit_layer(
             Sizing(),
         )
     if grouping is None:
-        return _converged_by_tc(sample, sample.with_best_states(fit), max_iter, tol), sizing
+        fit = _converged_by_tc(sample, sample.with_best_states(fit), converged)
+        return fit.refined(blank.table), sizing
 
     fit = sample.with_best_states(_regrouped(fit, grouping))
     is_open = key is None and (fit.n_factors == 1 or not sample.is_everything)
@@ -117,7 +126,7 @@ def fit_layer(
         best = fit.best_parents()
         parents = torch.where((best < 0) | (fit.parents < 0), best, fit.parents)
         fit = fit if torch.equal(parents, fit.parents) else fit.with_parents(parents)
-    return fit.continued(max_iter, tol), sizing
+    return converged(fit).refined(blank.table), sizing
 
 
 def _automatic(
@@ -144,7 +153,10 @@ def _is_narrow(fit: AnyFit) -> bool:
 def _with_all_columns_placed(sample: Sample[AnyFit], blank: AnyFit, seed: int) -> AnyFit:
     """A search with so many factors that no column is left out for want of one."""
     sample.require_memory(FIRST_SIZE)
-    fit, placed = search(blank, FIRST_SIZE, seed), 3 * FIRST_SIZE // 4  # with fewer, it had room
+    fit, placed = (
+        search(blank, FIRST_SIZE, seed, True),
+        3 * FIRST_SIZE // 4,
+    )  # with fewer, it had room
     while placed < fit.n_factors < MAX_AUTOMATIC_SIZE:
         placed = fit.n_factors
         sample.require_memory(2 * placed)
@@ -171,14 +183,16 @@ def _on_all_rows(sample: Sample[AnyFit], fit: AnyFit) -> AnyFit:
     return fit.restarted(fit.run.params, 1) if sample.is_everything else sample.on_all_rows(fit)
 
 
-def _converged_by_tc(sample: Sample[AnyFit], fit: AnyFit, max_iter: int, tol: float) -> AnyFit:
+def _converged_by_tc(
+    sample: Sample[AnyFit], fit: AnyFit, converged: Callable[[AnyFit], AnyFit]
+) -> AnyFit:
     """All rows decide the parents and the parameters, by the layer's own TC."""
     fit = _on_all_rows(sample, fit)
     if not sample.is_everything:
         fit = reassign_by_affinity(fit, _ROUNDS_ON_ALL_ROWS)
-    fit = fit.continued(max_iter, tol)
+    fit = converged(fit)
     final = reassign_by_mi(fit)
-    return fit if final is fit else final.continued(max_iter, tol)
+    return fit if final is fit else converged(final)
 
 
 def _held_out_size(

@@ -21,8 +21,12 @@ _SEARCH_STEPS = 30
 _SEARCH_TOLERANCE = 1e-4
 
 
-def search(blank: AnyFit, max_factors: int, seed: int) -> AnyFit:
-    """The best fit found with at most `max_factors` factors, from one that has none."""
+def search(blank: AnyFit, max_factors: int, seed: int, is_rough: bool = False) -> AnyFit:
+    """The best fit found with at most `max_factors` factors, from one that has none.
+
+    A rough fit is one whose columns their correlations will regroup. It needs no repairs if it
+    has put them all on lines.
+    """
     varies = blank.table.varies
     max_factors = min(max_factors, int(varies.sum()) // 2)
     if max_factors == 0:
@@ -31,6 +35,8 @@ def search(blank: AnyFit, max_factors: int, seed: int) -> AnyFit:
     leader = max(map(_merit, fits))
     fit = _local_optimum(next(f for f in fits if _merit(f) >= leader - _TIE * abs(leader)))
     for attempt in range(_MAX_REPAIRS):
+        if is_rough and (fit.parents >= 0).all() and fit.is_monotone:
+            break
         params = repaired(fit, max_factors, seed + attempt)
         if params is None:
             break

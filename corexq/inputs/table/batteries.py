@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -72,7 +72,8 @@ class TableSample:
         cls, source: Source, profiles: Profiles, batteries: list[Battery], seed: int
     ) -> "TableSample":
         reader = RowReader.of(profiles, batteries)
-        values, weights = sample(source.chunks.map(reader.rows), _SAMPLE_ROWS, seed)
+        hashed = source.chunks.map(_Hashed.of, reader, seed).kept()
+        values, weights = cast(DenseRows, sample(cast(Any, hashed), _SAMPLE_ROWS, seed))
         nominal = {c for c, p in profiles.usable.items() if p.kind == "categorical"}
         drawn = cls(
             reader.columns, values + reader.lowest, weights, nominal, values + reader.lowest
@@ -146,6 +147,32 @@ class RowReader:
             values[:, self.columns.index(c)] = own[codes]
         values -= self.lowest
         return DenseRows(values, chunk.weights)
+
+
+class _Hashed(NamedTuple):
+    """A chunk that a sample need not read again but for the rows that it takes."""
+
+    chunk: Chunk
+    reader: RowReader
+    known_hashes: np.ndarray
+
+    @classmethod
+    def of(cls, chunk: Chunk, reader: RowReader, seed: int) -> "_Hashed":
+        return cls(chunk, reader, reader.rows(chunk).hashes(seed))
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.chunk.weights
+
+    @property
+    def nbytes(self) -> int:
+        return self.chunk.nbytes
+
+    def hashes(self, seed: int) -> np.ndarray:
+        return self.known_hashes
+
+    def take(self, rows: np.ndarray, weights: np.ndarray) -> DenseRows:
+        return self.reader.rows(self.chunk.take(rows)._replace(weights=weights))
 
 
 def is_real(battery: Battery, profiles: Profiles, drawn: TableSample) -> bool:

@@ -129,11 +129,10 @@ class Cells:
 
     def floats(self, chunk: Chunk, columns: np.ndarray) -> np.ndarray:
         """`numbers` as float64, with NaN where missing."""
-        values, gaps = self.numbers(chunk, columns)
-        return values.astype(np.float64) if gaps is None else np.where(gaps, np.nan, values)
+        return as_floats(*self.numbers(chunk, columns))
 
     def _refuse_infinities(self, chunk: Chunk, columns: np.ndarray, values: np.ndarray) -> None:
-        if (infinite := np.isinf(values)).any():
+        if values.dtype.kind == "f" and (infinite := np.isinf(values)).any():
             for row, column in np.argwhere(
                 infinite & ~np.isin(values, [*self._missing_numbers, *self._own_numbers])
             )[:1]:
@@ -162,6 +161,14 @@ class Cells:
                 f"{spellings[codes[row]]!r}. If that means no answer, pass it as `missing`."
             )
         return numbers[codes]
+
+
+def as_floats(values: np.ndarray, gaps: np.ndarray | None) -> np.ndarray:
+    """A float64 copy of what `Cells.numbers` gives, with NaN where missing."""
+    floats = values.astype(np.float64)
+    if gaps is not None:
+        np.copyto(floats, np.nan, where=gaps)
+    return floats
 
 
 def _columns(data: Any, which: int | np.ndarray) -> Any:

@@ -15,6 +15,7 @@ from corexq.stream.rows import Rows
 
 MAX_DISTINCT_ANSWERS = 2_000  # bounds the memory that a column of IDs or free text takes
 MAX_STRAY_WORDS = 3  # such as "unknown" and "refused"; more are a part of what was asked
+_FEW_POINTS = 12  # comparing every cell with so many beats one count of them all
 _PEEK_ROWS = 128  # enough to see that a column has twice `MAX_DISTINCT_NUMBERS` values
 
 
@@ -117,14 +118,18 @@ def _count_ratings(
     span = high - low + 2  # the last code is for gaps
     if span > len(values):
         return None
-    keys = np.subtract(codes, low, dtype=np.intp)
-    if gaps is not None:
-        keys[gaps] = span - 1
-    keys += np.arange(values.shape[1]) * span
-    cell_weights = None
-    if (weights != 1).any():
+    if span <= _FEW_POINTS and (weights == 1).all():
+        totals: np.ndarray = np.zeros((values.shape[1], span))
+        for point in range(span - 1):
+            is_point = codes == low + point if gaps is None else (codes == low + point) & ~gaps
+            totals[:, point] = is_point.view(np.uint8).sum(0, np.uint16)  # a chunk has fewer rows
+    else:
+        keys = np.subtract(codes, low, dtype=np.intp)
+        if gaps is not None:
+            keys[gaps] = span - 1
+        keys += np.arange(values.shape[1]) * span
         cell_weights = np.full_like(keys, weights[:, None], dtype=np.float64).ravel("K")
-    totals = np.bincount(keys.ravel("K"), cell_weights, span * values.shape[1]).reshape(-1, span)
+        totals = np.bincount(keys.ravel("K"), cell_weights, span * keys.shape[1]).reshape(-1, span)
     column, code = np.nonzero(totals[:, :-1])
     return _tally(column, code + low, totals[column, code], np.zeros(len(totals), dtype=bool))
 

@@ -48,9 +48,9 @@ class Covariate(NamedTuple):
                     values[known, 0], _KNOTS, weights=weights[known], method="inverted_cdf"
                 )
                 knots = np.unique(knots)
-                has_gaps = source.chunks.sum(_n_gaps, cells, position) > 0
+                has_gaps = source.chunks.all.sum(_n_gaps, cells, position) > 0
                 return cls(position, (_GAP,) * bool(has_gaps), tuple(knots.tolist()))
-        keys = source.chunks.fold(or_, _keys_seen, cells, position)
+        keys = source.chunks.all.fold(or_, _keys_seen, cells, position)
         if len(keys) > _MOST_GROUPS:
             raise ValueError(f"given names {name!r}, which has over {_MOST_GROUPS} groups.")
         return cls(position, tuple(sorted(keys)), ())
@@ -98,7 +98,7 @@ class Adjustment:
         what = f"Allowing {len(answers.positions):,} columns for {n_terms:,} groups"
         require_memory(32 * len(answers.positions) * n_terms**2, what, "Give fewer covariates.")
         blank = cls(answers, covariates, np.empty(0))
-        grams, products, totals, counts = source.chunks.sum(blank._normal_equations)
+        grams, products, totals, counts = source.chunks.all.sum(blank._normal_equations)
         # Each covariate's terms add up to 1 in every row.
         centred = (
             products - grams.sum(2) / len(covariates) * (totals / counts.clip(min=1e-9))[:, None]

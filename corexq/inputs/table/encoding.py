@@ -24,6 +24,7 @@ _LEAST_KNOWN = 0.5  # of a column's answers; new rows with fewer come from anoth
 # A scale whose last value is seen this seldom goes on beyond it, as counts do.
 _THIN_TAIL_ROWS = 5
 _THIN_TAIL_SHARE = 0.02
+_DENSE = 0.1  # with more of the cells to store, numbering them all beats picking them out
 
 
 class Coding(NamedTuple):
@@ -100,15 +101,18 @@ class Encoder:
 
     def batch(self, chunk: Chunk, device: str) -> Batch:
         levels = self.levels(chunk)
-        n_rows, n_columns = levels.shape
-        stored = np.flatnonzero(levels != self._implicit)
-        row_starts = np.arange(n_rows + 1) * n_columns
-        indptr = np.searchsorted(stored, row_starts).astype(np.int32)
-        columns = stored - np.repeat(row_starts[:-1], np.diff(indptr))
-        indices = self._starts[columns] + levels.ravel()[stored]
+        is_stored = levels != self._implicit
+        indptr = np.zeros(len(levels) + 1, np.int32)
+        if np.count_nonzero(is_stored) > _DENSE * levels.size:
+            indices = (levels + self._starts).ravel().compress(is_stored.ravel())
+            np.einsum("rc->r", is_stored.view(np.uint8), dtype=np.int32).cumsum(out=indptr[1:])
+        else:
+            rows, columns = np.divmod(stored := np.flatnonzero(is_stored), levels.shape[1])
+            indices = self._starts[columns] + levels.ravel()[stored]
+            np.bincount(rows, minlength=len(levels)).cumsum(out=indptr[1:])
         entries = (np.ones(len(indices), dtype=bool), indices, indptr)
         return Batch(
-            sparse.csr_array(entries, (n_rows, self.layout.n_levels)), chunk.weights, device
+            sparse.csr_array(entries, (len(levels), self.layout.n_levels)), chunk.weights, device
         )
 
     def levels(self, chunk: Chunk) -> np.ndarray:

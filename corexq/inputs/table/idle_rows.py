@@ -125,7 +125,7 @@ def find_pasted_rows(
     repeats = (drawn.weights[~is_blank] - 1).clip(min=0).sum() / drawn.weights.sum()
     if source.is_counted or (is_plain and repeats < _HARMLESS):
         return None
-    hashes = source.chunks.fold(_both_hashes, _row_hashes, reader)
+    hashes = source.chunks.all.fold(_both_hashes, _row_hashes, reader)
     if hashes is None or not len(hashes):
         return None
     _, first, counts = np.unique(hashes[:, 0], return_index=True, return_counts=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from corexq.common.options import listed
 from corexq.inputs.sources import Chunk, Source
-from corexq.inputs.table.cells import Cells
+from corexq.inputs.table.cells import Cells, as_floats
 from corexq.inputs.table.margins import Margins
 from corexq.inputs.table.profiling import Profiles
 from corexq.stream.sampling import DenseRows
@@ -34,7 +34,7 @@ class NumberReader:
         fences[:, usable] = own_fences
         spare = [c for c, reason in profiles.set_aside.items() if reason in ("constant", "an ID")]
         measured = np.union1d(usable, np.array(spare, dtype=np.intp))
-        weight, centre, scatter = source.chunks.fold(
+        weight, centre, scatter = source.chunks.all.fold(
             _pooled, _moments, cells, measured, fences[:, measured]
         )
         mean, scale = np.full((2, len(cells.names)), np.nan)
@@ -59,7 +59,17 @@ class NumberReader:
 
     def scores(self, chunk: Chunk, bounded: bool = True) -> np.ndarray:
         """(n_rows, n_usable), NaN where missing. Unless `bounded`, outliers stay far out."""
-        cells = self.cells.floats(chunk, self.usable)
+        cells, gaps = self.cells.numbers(chunk, self.usable)
+        if cells.dtype.kind == "i" and cells.size:
+            low, high = int(cells.min()), int(cells.max())
+            if 4 * (high - low) < len(cells):  # so each answer's score is worked out once
+                points = np.arange(low, high + 1.0)[:, None].repeat(cells.shape[1], 1)
+                starts = np.arange(cells.shape[1]) * len(points) - low
+                scores = self._scores_of(points, bounded).T.ravel().take(cells + starts)
+                return scores if gaps is None else np.where(gaps, np.nan, scores)
+        return self._scores_of(as_floats(cells, gaps), bounded)
+
+    def _scores_of(self, cells: np.ndarray, bounded: bool) -> np.ndarray:
         scores = self.margins.to_scores(cells)
         return scores if bounded else scores + self.margins.beyond(cells)
 

@@ -84,7 +84,7 @@ def profile_columns(
     text -= {c for c in text if str(cells.names[c]) in cells.boxes}
     orders = {c: asked.get(c) or _given_order(source, c) for c in text}
     numeric = np.array([c for c in columns if c not in text], dtype=np.intp)
-    value_counts = count_values(source.chunks, cells, numeric, sorted(text))
+    value_counts = count_values(source.chunks.all, cells, numeric, sorted(text))
     strays = _marks(value_counts.answers, orders)
     for c, answers in value_counts.answers.items():
         is_free = c not in asked and not isinstance(dtypes[c], pd.CategoricalDtype)
@@ -94,7 +94,7 @@ def profile_columns(
     if any(strays.values()) or len(text) < len(strays):
         cells = cells.without(strays)
         numeric = np.array([c for c in columns if c not in text], dtype=np.intp)
-        value_counts = count_values(source.chunks, cells, numeric, sorted(text))
+        value_counts = count_values(source.chunks.all, cells, numeric, sorted(text))
 
     offered = Counter(key for each in value_counts.answers.values() for key in each.weights or ())
     found: dict[int, Profile | str] = {

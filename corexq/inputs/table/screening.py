@@ -124,7 +124,7 @@ def codes_found(source: Source, cells: Cells, columns: list[int]) -> dict[int, l
     """By position, the codes and words that some cell holds and that count as missing."""
     found = defaultdict(list)
     if cells.missing or cells.strays:
-        for c, spelling in source.chunks.fold(or_, cells.codes_seen, columns):
+        for c, spelling in source.chunks.all.fold(or_, cells.codes_seen, columns):
             found[c].append(spelling)
     return {c: spelled_codes(own) for c, own in sorted(found.items())}
 
