@@ -72,6 +72,7 @@ class Batch:
         self.matrix = matrix
         self.weights = weights
         self.device = device
+        self._per_group: tuple[Any, Any] = None, None
 
     @classmethod
     def stack(cls, batches: Sequence["Batch"]) -> "Batch":
@@ -105,6 +106,22 @@ class Batch:
         """matrix.T @ dense: (n_features, width) float32, on the batch's device."""
         return self._by_column.times(dense)
 
+    def per_group(self, features: Tensor, groups: Tensor, n_groups: int) -> "Batch":
+        """A row for each group and row, with only the group's own `features`, which may repeat.
+
+        The last result is kept, since EM asks for it again at every step.
+        """
+        asked, found = self._per_group
+        if asked is not features:
+            part = self._transposed[features.numpy()]
+            shifts = (groups.numpy() * len(self)).astype(part.indices.dtype)
+            entries = part.data, part.indices + shifts.repeat(np.diff(part.indptr)), part.indptr
+            transposed = sparse.csr_array(entries, (len(features), n_groups * len(self)))
+            found = Batch(transposed.T.tocsr(), np.empty(0), self.device)
+            found._transposed = transposed
+            self._per_group = (features, found) if part.nnz < _MAX_BATCH_ENTRIES else (None, None)
+        return found
+
     def take(self, rows: np.ndarray | slice, weights: np.ndarray | None = None) -> "Batch":
         return Batch(
             self.matrix[rows], self.weights[rows] if weights is None else weights, self.device
@@ -127,7 +144,8 @@ class Batch:
     @cached_property
     def _by_row(self) -> list[tuple[slice, _Bags]]:
         starts = range(0, self.matrix.shape[1], _SLICE_FEATURES)
-        if len(starts) < 4 or self.matrix.nnz <= _MIN_SLICE_ENTRIES * len(starts) * len(self):
+        n_rows = self.matrix.shape[0]
+        if len(starts) < 4 or self.matrix.nnz <= _MIN_SLICE_ENTRIES * len(starts) * n_rows:
             return [(slice(None), _Bags.of(self.matrix, self.device))]
         slices = [slice(start, start + _SLICE_FEATURES) for start in starts]
         return [(s, _Bags.of(self._transposed[s].T.tocsr(), self.device)) for s in slices]

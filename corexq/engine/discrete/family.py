@@ -1,7 +1,7 @@
 """EM for one latent class model per group of columns (Ver Steeg and Galstyan, arXiv:1406.1222)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,6 +13,8 @@ from corexq.stream.batch import Batch, summable
 
 # Each level gets this many made-up observations, so that no answer is ever impossible.
 _PSEUDO_COUNT = 0.25
+# With under one edge in so many pairs of a column and a factor, products skip the others.
+_SPARSE = 24
 
 
 @dataclass(frozen=True)
@@ -69,17 +71,42 @@ class Edges:
     def linear(self, values: Tensor) -> "Linear":
         """The map from a row to the sum of its slots' values in each factor."""
         differences, base = self.slots.stored(values)
-        return Linear(self.spread(differences.float()), sum_by(self.factors, base, self.n_factors))
+        return Linear(self, differences.float(), sum_by(self.factors, base, self.n_factors))
+
+    def by_factor(self, batch: Batch) -> Batch | None:
+        """The batch with a row for each factor and row, if its products are cheaper so."""
+        pairs = self.layout.n_columns * self.n_factors
+        if pairs < _SPARSE * max(len(self.columns), 1) or batch.device != "cpu":
+            return None
+        return batch.per_group(self.level, self.factor, self.n_factors)
+
+    def totals(self, batch: Batch, values: Tensor) -> Tensor:
+        """(n_slots, width) sums of (n_factors, width, n_rows) values over each slot's rows."""
+        if (spread := self.by_factor(batch)) is not None:
+            return spread.transposed_times(values.mT.flatten(0, 1))
+        totals = batch.transposed_times(values.flatten(0, 1).T).view(-1, values.shape[1])
+        return totals.index_select(0, self.place.to(totals.device))
 
 
-class Linear(NamedTuple):
-    weights: Tensor  # (n_levels, n_factors, width)
+@dataclass(frozen=True)
+class Linear:
+    edges: Edges
+    differences: Tensor  # (n_slots, width) from the implicit level
     bias: Tensor  # (n_factors, width)
+
+    @cached_property
+    def weights(self) -> Tensor:
+        """(n_levels, n_factors, width)"""
+        return self.edges.spread(self.differences)
 
     def of(self, batch: Batch) -> Tensor:
         """(n_factors, width, n_rows): rows come last, which keeps later steps vectorised."""
-        products = batch.times(self.weights.flatten(1)).T.contiguous()
-        return products.view(*self.bias.shape, len(batch)).add_(self.bias.to(products)[..., None])
+        n_factors, width = self.bias.shape
+        if (spread := self.edges.by_factor(batch)) is not None:
+            products = spread.times(self.differences).view(n_factors, len(batch), width).mT
+        else:
+            products = batch.times(self.weights.flatten(1)).T.view(n_factors, width, len(batch))
+        return products.contiguous().add_(self.bias.to(products)[..., None])
 
 
 @dataclass(frozen=True)
@@ -92,8 +119,8 @@ class DiscreteParams:
 
     @cached_property
     def evidence(self) -> Linear:
-        weights, bias = self.edges.linear(self.log_ratios)
-        return Linear(weights, bias + self.log_priors)
+        linear = self.edges.linear(self.log_ratios)
+        return replace(linear, bias=linear.bias + self.log_priors)
 
     @property
     def members(self) -> Tensor:
@@ -151,10 +178,8 @@ class DiscreteFamily:
     def e_step(self, batch: Batch, params: DiscreteParams) -> DiscreteStats:
         posterior, log_z = params.posterior(batch)
         posterior.mul_(batch.weight)
-        counts = batch.transposed_times(posterior.flatten(0, 1).T)
-        counts = counts.view(-1, params.log_priors.shape[1])
         return DiscreteStats(
-            summable(counts.index_select(0, self.edges.place.to(counts.device))),
+            summable(self.edges.totals(batch, posterior)),
             summable(posterior.sum(2)),
             summable(log_z.mul_(batch.weight).sum(1)),
             float(batch.weights.sum()),

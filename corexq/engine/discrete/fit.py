@@ -1,5 +1,6 @@
 """Discrete factors fitted to a table of levels, as the search sees them."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import torch
@@ -19,6 +20,7 @@ from corexq.engine.discrete.start import Groups, spectral_starts
 from corexq.engine.discrete.table import LevelTable
 from corexq.engine.significance import chance_evidence
 from corexq.engine.spectral import normal
+from corexq.engine.structure.assignment import Affinity
 from corexq.engine.structure.fit import TableFit, Trial, members_of
 from corexq.stream.batch import Batch
 
@@ -85,8 +87,8 @@ class DiscreteFit(TableFit[DiscreteParams]):
         return straightened(table, self.level_scores, table.ordinal_scores, table.layout.ordered)
 
     @property
-    def is_monotone(self) -> bool:
-        return bool(((self._straightened[1] != 0) | (self.table.freedom < 2)).all())
+    def is_monotone(self) -> Tensor:
+        return (self._straightened[1] != 0) | (self.table.freedom < 2)
 
     @cached_property
     def lines(self) -> LevelLines:
@@ -117,9 +119,12 @@ class DiscreteFit(TableFit[DiscreteParams]):
         pointwise = (params.posterior(batch)[1].sum(0) for params in rivals)
         return max(pointwise, key=lambda tcs: float(tcs @ batch.weight))
 
+    @cached_property
+    def affinity(self) -> Affinity:
+        return affinity(self.table, self.edges, self.counts)
+
     def best_parents(self) -> Tensor:
-        links = affinity(self.table, self.edges, self.counts)
-        return links.parents(self.table, self.edges.members)
+        return self.affinity.parents(self.table, self.members)
 
     def with_parents(self, parents: Tensor) -> "DiscreteFit":
         members = members_of(parents, self.n_factors)
@@ -145,9 +150,9 @@ class DiscreteFit(TableFit[DiscreteParams]):
         overfit, sizes = self._overfits(members), members.sum(0)
         return (overfit + chance_evidence(sizes, sizes, len(members))) / self.table.weight
 
-    def starts(self, columns: Tensor, count: int, seed: int) -> list[DiscreteParams]:
-        proposals = spectral_starts(self.table, columns.nonzero()[:, 0], count, seed)
-        return [groups.params(self.table, self.n_states) for groups in proposals]
+    def starts(self, columns: Tensor, count: int, seed: int) -> Iterator[list[DiscreteParams]]:
+        for proposals in spectral_starts(self.table, columns.nonzero()[:, 0], count, seed):
+            yield [groups.params(self.table, self.n_states) for groups in proposals]
 
     def proposal(self, members: Tensor, loadings: Tensor) -> DiscreteParams:
         scores = self.lines.scores * loadings[self.table.layout.column]

@@ -5,7 +5,6 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from corexq.engine.discrete.affinity import affinity
 from corexq.engine.discrete.fit import DiscreteFit
 from corexq.engine.discrete.layer import DiscreteLayer
 from corexq.engine.discrete.lines import straightened
@@ -89,7 +88,7 @@ def _score_moments(batch: Batch, layer: DiscreteLayer) -> tuple[Tensor, Tensor, 
 def _close_seconds(fit: DiscreteFit) -> Tensor:
     if fit.n_factors < 2:
         return torch.full_like(fit.parents, -1)
-    return close_seconds(affinity(fit.table, fit.edges, fit.counts).strength, fit.members)
+    return close_seconds(fit.affinity.strength, fit.members)
 
 
 def _reliabilities(fit: DiscreteFit, keyed: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """Spectral starts: groups of columns, and a first score for each group."""
 
+from collections.abc import Iterator
+from functools import cache, partial
 from typing import NamedTuple
 
 import torch
@@ -45,35 +47,35 @@ class Groups(NamedTuple):
         return DiscreteParams(edges, torch.where(is_lone, copied, log_ratios), log_priors)
 
 
-def spectral_starts(table: LevelTable, columns: Tensor, count: int, seed: int) -> list[Groups]:
-    """A few different proposals of up to `count` groups among `columns`, for TC to choose from."""
+def spectral_starts(
+    table: LevelTable, columns: Tensor, count: int, seed: int
+) -> Iterator[list[Groups]]:
+    """For each way to score the levels, new proposals of up to `count` groups among `columns`."""
     proposals: list[Groups] = []
     for scores in level_scores(table, columns, count, seed):
         values, vectors = correlation_spectrum(table, columns, scores, count, seed)
+        known = len(proposals)
         for rotated in rotations(values.clamp(min=0), vectors):
             groups = _groups_of(table, columns, scores, rotated)
             if not any(is_same_grouping(groups.members, other.members) for other in proposals):
                 proposals.append(groups)
-    return proposals
+        yield proposals[known:]
 
 
-def level_scores(table: LevelTable, columns: Tensor, count: int, seed: int) -> list[Tensor]:
+def level_scores(table: LevelTable, columns: Tensor, count: int, seed: int) -> Iterator[Tensor]:
     """The different ways, each (n_levels, 1), to give a column one number per level.
 
     One trusts the order of ordered columns. The other learns a score for every level, since
     integer codes need not be ordered and a column need not rise or fall with its factor.
     """
-    layout = table.layout
-    has_choice = table.freedom > 1
-    if not has_choice[columns].any():
-        return [table.ordinal_scores]
-    learned = _learned_scores(table, columns, count, seed)
-    if not (has_choice & layout.ordered)[columns].any():
-        return [learned]
-    return [
-        torch.where(layout.ordered[layout.column, None], table.ordinal_scores, learned),
-        learned,
-    ]
+    ordered, has_choice = table.layout.ordered, table.freedom > 1
+    learned = cache(partial(_learned_scores, table, columns, count, seed))
+    if not (has_choice & ~ordered)[columns].any():
+        yield table.ordinal_scores
+    elif (has_choice & ordered)[columns].any():
+        yield torch.where(ordered[table.layout.column, None], table.ordinal_scores, learned())
+    if has_choice[columns].any():
+        yield learned()
 
 
 def correlation_spectrum(

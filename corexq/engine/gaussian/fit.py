@@ -1,5 +1,6 @@
 """Continuous factors fitted to a table of numbers, as the search sees them."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import torch
@@ -42,8 +43,8 @@ class GaussianFit(TableFit[GaussianParams]):
         return self.table
 
     @property
-    def is_monotone(self) -> bool:
-        return True
+    def is_monotone(self) -> Tensor:
+        return torch.ones_like(self.table.varies)
 
     @property
     def overfit(self) -> float:
@@ -93,8 +94,8 @@ class GaussianFit(TableFit[GaussianParams]):
         sizes = members.sum(0).clamp(max=n_loose)
         return chance_evidence(sizes, sizes, n_loose) / self.table.weight
 
-    def starts(self, columns: Tensor, count: int, seed: int) -> list[GaussianParams]:
-        return spectral_starts(self.table, columns, count, seed)
+    def starts(self, columns: Tensor, count: int, seed: int) -> Iterator[list[GaussianParams]]:
+        yield spectral_starts(self.table, columns, count, seed)
 
     def proposal(self, members: Tensor, loadings: Tensor) -> GaussianParams:
         # A lone column is its factor.

@@ -16,6 +16,8 @@ from corexq.stream.rows import Rows
 from corexq.stream.sampling import DenseRows, rows_within_budget, sample
 
 _MAX_ROWS = 10_000  # these fix a correlation to within 0.01
+# A wide table's sizes differ clearly on one held-out part, so it is spared the others.
+_SIZE_SEARCH_CELLS = 4_000_000
 # About what the search holds at its peak.
 _BYTES_PER_SAMPLED_CELL = 60
 _BYTES_PER_LOADING = 500
@@ -38,6 +40,7 @@ class GaussianSample(Sample[GaussianFit]):
         size = rows_within_budget(n_columns, _MAX_ROWS)
         self._values, self.weights = sample(rows, size, seed)
         self.is_everything = weight <= size and not rows.whole
+        self.max_folds = max(_SIZE_SEARCH_CELLS // max(self._values.size, 1), 1)
 
     def blank(self, weights: np.ndarray) -> GaussianFit:
         table = NumberTable.of(self._values, weights, self._device)

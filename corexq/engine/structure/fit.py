@@ -1,7 +1,7 @@
 """What the search needs of a fit, whether its factors are discrete or continuous."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
@@ -137,13 +137,18 @@ class TableFit(ABC, Generic[Params]):
 
     @property
     @abstractmethod
-    def is_monotone(self) -> bool:
-        """Whether every column rises or falls with its factor."""
+    def is_monotone(self) -> Tensor:
+        """(n_columns,) whether each rises or falls with its factor."""
 
     @property
     @abstractmethod
     def overfit(self) -> float:
         """About the TC that the parameters gain by chance."""
+
+    @property
+    @abstractmethod
+    def affinity(self) -> Any:
+        """The `Affinity` of every column with every factor."""
 
     @abstractmethod
     def best_parents(self) -> Tensor:
@@ -162,8 +167,8 @@ class TableFit(ABC, Generic[Params]):
         """(n_groups,) the TC that new groups of unattached columns could have by chance."""
 
     @abstractmethod
-    def starts(self, columns: Tensor, count: int, seed: int) -> list[Params]:
-        """A few proposals of up to `count` groups among the columns that a mask picks."""
+    def starts(self, columns: Tensor, count: int, seed: int) -> Iterator[list[Params]]:
+        """Rounds of proposals of up to `count` groups among the columns that a mask picks."""
 
     @abstractmethod
     def proposal(self, members: Tensor, loadings: Tensor) -> Params:

@@ -26,7 +26,8 @@ from corexq.engine.structure.regrouping import (
     lies_on_lines,
     ranked_groupings,
 )
-from corexq.engine.structure.search import search, with_loose_groups
+from corexq.engine.structure.search import NEARLY_ALL, search, with_loose_groups
+from corexq.engine.structure.spectral_size import clear_size
 from corexq.stream.sampling import folds
 
 # So few rows cannot spare any to hold out, but together they may still show a few factors.
@@ -139,6 +140,19 @@ def _automatic(
         if lies_on_lines(fit, start := correlated(fit, _correlations(sample, fit))):
             (chosen, *others), curve = ranked_groupings(fit, start, seed)
             return fit, chosen, Sizing(curve, tuple(other.parents for other in others))
+    elif size := clear_size(blank.lines, seed):
+        sample.require_memory(size)
+        fit = search(blank, size, seed)
+        # Groups that lie on no line have no eigenvalue, and are left among the loose columns.
+        is_whole = fit.n_factors == size == with_loose_groups(fit, 2, seed).n_factors
+        if is_whole and fit.is_monotone[fit.parents >= 0].float().mean() >= NEARLY_ALL:
+            tcs, shares = (
+                sample.pointwise_tc(fit, sample.weights),
+                sample.weights / fit.table.weight,
+            )
+            error = np.sqrt(shares @ (tcs - shares @ tcs) ** 2 / fit.table.weight)
+            curve = size_curve({0: (0.0, 0.0), size: (fit.tc - fit.overfit, error)}, size)
+            return fit, None, Sizing(curve)
     size, sizing = _held_out_size(sample, len(blank.parents) // 2, unit, seed)
     if size == 0 and sample.weights.sum() < _FEW_ROWS:
         fit = search(blank, _FEW_ROWS_FACTORS, seed)

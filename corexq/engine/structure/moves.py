@@ -4,6 +4,7 @@ Given their columns, factors are independent. So every candidate group is fitted
 passes, and each move's gain is a difference of TCs.
 """
 
+from itertools import chain
 from typing import NamedTuple
 
 import torch
@@ -49,7 +50,7 @@ def repaired(fit: TableFit[Params], max_factors: int, seed: int) -> Params | Non
     proposals = [*restarts, fit.proposal(sides != 0, rough_loadings(sides)), unions]
     loose = (fit.parents < 0) & fit.table.varies
     if count := min(int(loose.sum()) // 2, max(max_factors - fit.n_factors, _MAX_NEW_FACTORS)):
-        proposals += fit.starts(loose, count, seed)
+        proposals += chain(*fit.starts(loose, count, seed))
 
     trial = fit.restarted(proposals[0].beside(proposals[1:]), *length).run
     pool = fit.run.params.beside([trial.params])

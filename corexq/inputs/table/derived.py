@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import solve_triangular
 
 from corexq.common.options import listed
@@ -56,7 +57,7 @@ def find_copies(
 
 
 def _determines(x: np.ndarray, y: np.ndarray) -> bool:
-    (xs, x_codes), (ys, y_codes) = (np.unique(each, return_inverse=True) for each in (x, y))
+    (x_codes, xs), (y_codes, ys) = pd.factorize(x), pd.factorize(y)
     if len(xs) < len(ys):
         return False
     if len(xs) > 4 * MAX_SCALE_POINTS:  # where values hardly repeat, any column is a function

@@ -224,7 +224,7 @@ def _coding(position: int, profile: Profile, n_bins: int, total: float) -> Codin
     shares = (weights if levels is None else np.bincount(levels, weights)).tolist()
     missing = total - sum(shares)
     if levels is not None and profile.kind == "continuous":
-        values, missing = values[np.flatnonzero(np.diff(levels, prepend=-1))], 0.0
+        values, missing = values[levels.searchsorted(np.arange(len(shares)))], 0.0
     implicit = 0 if missing > max(shares) else shares.index(max(shares)) + 1
     numbers = range(len(shares)) if levels is None else levels
     answer_levels = tuple(int(level) + 1 for level in numbers) if profile.answers else ()
@@ -241,7 +241,7 @@ def _shared_levels(profile: Profile, n_bins: int) -> np.ndarray | None:
     if not continuous and len(profile.weights) <= MAX_LEVELS:
         return None
     bins = quantile_bins(profile.weights, n_bins if continuous else MAX_LEVELS)
-    return np.unique(bins, return_inverse=True)[1]  # an empty bin gets no level
+    return (np.bincount(bins) > 0).cumsum()[bins] - 1  # an empty bin gets no level
 
 
 def _short_numbers(values: tuple[float, ...]) -> list[str]:

@@ -105,7 +105,8 @@ def _labelled_codes(profile: Profile, codes: Mapping[str, float]) -> set[str]:
 
 def _lone_codes(profile: Profile, is_alone: bool) -> list[float]:
     values, weights = profile.values, profile.weights
-    if values[0] >= 0 and not looks_like_code(values[-1]):
+    has_negative_code = values[0] < 0 and values[0] % 1 == 0
+    if not has_negative_code and not looks_like_code(values[-1]):
         return []
     # With no other column to go by, the gap must be wider, and what lies past it the usual codes.
     near = codes_past_a_gap(values, weights, least_gap=2) if is_alone else []
