@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 from corexq import __version__
 from corexq.cli.arguments import add_apply, add_demo, add_tree
+from corexq.cli.early_checks import check_early
 from corexq.cli.topic_arguments import add_topics
 
 _INTERRUPTED = 130  # what shells report for Ctrl-C
@@ -30,6 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _warn_once()
+            check_early(options)
             if options.command != "apply" and not options.force:
                 import_module("corexq.cli.results").refuse_foreign_results(options.out)
             # Only now, since the commands import torch and `--help` should not wait for it.

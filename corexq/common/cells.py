@@ -38,7 +38,9 @@ def key_values(keys: Iterable[str]) -> np.ndarray:
 
 def is_among(texts: pa.Array, keys: Collection[str]) -> np.ndarray:
     """Which of very many texts spell one of a few keys."""
-    lowered = pc.utf8_lower(pc.utf8_trim_whitespace(texts))
+    is_ascii = len(texts) > _TELLING_TEXTS and pc.all(pc.string_is_ascii(texts)).as_py()
+    lowered = pc.ascii_lower(texts) if is_ascii else pc.utf8_lower(texts)  # several times as fast
+    lowered = pc.utf8_trim_whitespace(lowered)
     return pc.is_in(lowered, as_texts(keys)).to_numpy(zero_copy_only=False)
 
 

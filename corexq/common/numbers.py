@@ -13,7 +13,9 @@ import pyarrow.compute as pc
 _SPACES = " \u00a0\u202f'’"
 _AFFIX = r"^([+-]?)[$€£¥]\s?|[\s\x{a0}]?[$€£¥%]$"
 _NEGATIVE = r"^(?:[−–](.+)|\((.+)\)|(.+)-)$"
-_MAY_BE_NUMBER = r"(?i)^([^a-df-z]*\d[^a-df-z]*|\W*inf(inity)?)$"
+_MAY_BE_NUMBER = re.compile(r"(?i)[^a-df-z]*\d[^a-df-z]*|\W*inf(inity)?\W*")
+_PLAIN = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_FEW = 300  # texts; Arrow takes longer to compile its patterns than Python to look at so many
 
 
 def as_texts(texts: Iterable[str]) -> pa.Array:
@@ -24,6 +26,8 @@ def as_texts(texts: Iterable[str]) -> pa.Array:
 def read_numbers(texts: Iterable[str], mark: str = ".") -> np.ndarray:
     """The value of each text with this decimal mark, or NaN if it is not a number."""
     cells = as_texts(texts)
+    if len(cells) <= _FEW and not any(map(_may_be_number, cells.to_pylist())):
+        return np.full(len(cells), np.nan)
     if mark == "." or not pc.any(pc.match_substring(cells, ".")).as_py():
         with suppress(pa.ArrowInvalid):  # clean columns need no patterns
             return cells.cast(pa.float64()).to_numpy()
@@ -45,9 +49,14 @@ def number_column(text: pd.Series) -> pd.Series:
 @lru_cache(maxsize=4096)  # the search for a header asks about the same cells again and again
 def as_number(text: str) -> float | None:
     """The value of a lone cell, with a decimal point or else a comma, or None."""
-    marks = ".," if re.match(_MAY_BE_NUMBER, text.strip()) else ""
-    values = (read_numbers([text], mark).item() for mark in marks)
+    if _PLAIN.fullmatch(text):
+        return float(text)
+    values = (read_numbers([text], mark).item() for mark in ".,")
     return next((value for value in values if not np.isnan(value)), None)
+
+
+def _may_be_number(text: str | None) -> bool:
+    return bool(text and _MAY_BE_NUMBER.fullmatch(text.strip()))
 
 
 def _plainly(cells: pa.Array, mark: str) -> pa.Array:

@@ -1,6 +1,7 @@
 """Checks of the options that users pass, and how messages list names."""
 
 import math
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from numbers import Integral
@@ -8,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+MAX_STATES = 32  # more than a survey can tell apart, and memory grows with them
+_KINDS = ("ordinal", "categorical", "continuous", "ignore")
 _LISTED = 8  # names; about a line of a message
 
 
@@ -65,3 +68,22 @@ def check_stopping(max_iter: Any, tol: Any) -> None:
     """Refuse options that could not stop an iteration."""
     whole_number("max_iter", max_iter, 1)
     check_range("tol", tol, least=0, below=1)
+
+
+def check_states(n_states: Any) -> None:
+    if n_states != "auto":
+        why = "A factor with one state is a constant, and explains nothing." * (n_states == 1)
+        whole_number("n_states", n_states, 2, MAX_STATES, why)
+
+
+def check_device_name(name: Any) -> None:
+    if not re.fullmatch(r"(cpu|cuda)(:\d+)?", str(name)):
+        raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {name!r}.")
+
+
+def check_column_type(name: Any, kind: Any) -> None:
+    if not isinstance(kind, list | tuple) and kind not in _KINDS:
+        raise ValueError(
+            f"column_types gives {kind!r} for {name!r}. Use one of {listed(_KINDS)}, "
+            "or a list of the answers in order."
+        )

@@ -10,14 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corexq.common.cells import BLANKS, MARKS, TRUTHS, answer_key, find_marks, is_among
-from corexq.common.numbers import are_numbers, read_numbers
+from corexq.common.numbers import are_numbers, as_number, as_texts, read_numbers
 from corexq.common.roles import is_id_name
 from corexq.common.wording import is_impersonal
 from corexq.files.answers import tick_boxes, tidy_answers
-from corexq.files.grid import Grid
+from corexq.files.grid import Grid, TextColumn
 from corexq.files.notes import Notes, shorten
 
 _MOST_TICK_LISTS = 500  # all the pairs of 30 options
+_FEW_ANSWERS = 200  # so many are quicker to tidy as categories
 _MANY_RISING = 8  # so many decimals seldom all have more after the comma than before it
 
 
@@ -60,23 +61,34 @@ def type_columns(
             is_whole = (np.abs(values) < 2**53).all() and (values % 1 == 0).all()
             columns[name] = (values.astype(np.int64) if is_whole else values)[cells.codes]
         else:
-            column = cells.column().to_pandas().rename(name)
-            column = tidy_answers(column, {*marks[name], *missing[name]}, notes)
+            column = _text_column(name, cells, {*marks[name], *missing[name]}, notes)
             columns[name] = column if name in as_text else _worded(column, notes)
-    frame = pd.DataFrame(columns)
+    frame = pd.DataFrame(columns, copy=False)
     tick_boxes(frame, grid.questions, notes)
     return frame
 
 
+def _text_column(name: str, cells: TextColumn, missing: set[str], notes: Notes) -> pd.Series:
+    if len(cells.texts) > _FEW_ANSWERS:
+        return tidy_answers(cells.column().to_pandas().rename(name), missing, notes)
+    coded = pd.Categorical.from_codes(cells.codes, cells.texts.to_pylist())
+    tidy = tidy_answers(pd.Series(coded, name=name), missing, notes).array
+    answers, codes = as_texts(tidy.categories), pa.array(tidy.codes, mask=tidy.codes < 0)
+    return answers.take(codes).to_pandas().rename(name)
+
+
 def _worded(column: pd.Series, notes: Notes) -> pd.Series:
     """The column as booleans if it spells them, or else as it is."""
+    first = column.iloc[:200].dropna().tolist()
+    if first and not any(answer_key(t) in TRUTHS or as_number(t) is not None for t in set(first)):
+        return column
     answers = column.dropna().unique()
     if all(answer_key(answer) in TRUTHS for answer in answers):
         truths = {answer: answer_key(answer) == "true" for answer in answers}
         column = column.astype(object).map(truths).astype("boolean")
         return column if column.hasnans else column.astype(bool)
     # Below this share of numbers, words are a part of the scale. The first rows tell the share.
-    if are_numbers(column.iloc[:200].dropna()).sum() > 0.7 * column.iloc[:200].count():
+    if are_numbers(first).sum() > 0.7 * len(first):
         for stray in [word for word in answers[~are_numbers(answers)] if is_impersonal(word)][:1]:
             notes.add(
                 "There are words among numbers; give any that mean no answer as missing codes",
@@ -115,7 +127,11 @@ def _numerals(name: str, texts: pa.Array, gaps: Collection[str], decimal: str | 
             readings[mark][~is_gap] = values
     # Codes stay as typed: 007, more digits than a float keeps, and the IDs 1.10 and 12e3.
     code = r"^(0\d+|\d{16,})$" + r"|[^-.\d]|\.([^0]|0.)" * is_id_name(name)
-    is_code = readings and pc.any(pc.match_substring_regex(cells, code)).as_py()
+    suspects = cells
+    if readings and not is_id_name(name):  # a pattern is slow on very many measurements
+        has_zero = pc.and_not(pc.starts_with(cells, "0"), pc.starts_with(cells, "0."))
+        suspects = cells.filter(pc.or_(has_zero, pc.greater(pc.binary_length(cells), 15)))
+    is_code = readings and pc.any(pc.match_substring_regex(suspects, code)).as_py()
     return Numerals(cells, {} if is_code else readings)
 
 

@@ -182,7 +182,7 @@ def _odd_words(row: Row, verdicts: dict[int, bool]) -> list[int]:
 
 
 def _is_numeric(position: int, rows: list[Row]) -> bool:
-    return bool(are_numbers(row[position] for row in rows if position < len(row)).any())
+    return bool(are_numbers({row[position] for row in rows if position < len(row)}).any())
 
 
 def _verdicts(row: Row, below: list[Row]) -> dict[int, bool]:
@@ -190,8 +190,9 @@ def _verdicts(row: Row, below: list[Row]) -> dict[int, bool]:
     verdicts = {}
     below = [other for other in below if other != row]
     for position, cell in enumerate(row[:200]):  # a corner of a large table is evidence enough
-        keys = (answer_key(other[position]) for other in below[:100] if position < len(other))
-        column = [key for key in keys if key not in MARKS]
+        texts = [other[position] for other in below[:100] if position < len(other)]
+        keys = {text: answer_key(text) for text in set(texts)}
+        column = [keys[text] for text in texts if keys[text] not in MARKS]
         if not cell or not column:
             continue
         distinct = set(column)

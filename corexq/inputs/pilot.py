@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_object_dtype
 
 from corexq.inputs.sources import Chunk, Source, chunks_of
-from corexq.inputs.table.cells import dtypes_of
+from corexq.inputs.table.cells import dtypes_of, factorized
 from corexq.stream.hashing import scramble, uniform
 from corexq.stream.rows import Rows
 
@@ -55,15 +56,20 @@ def _drawn(chunk: Chunk, rate: float, seed: int) -> list[tuple[object, np.ndarra
 
 
 def compact(chunk: Chunk) -> Chunk:
-    """The same cells in one block, and ratings in a byte each, since a fit reads them often."""
-    data = chunk.data
-    dtypes = set(dtypes_of(data))
-    if len(dtypes) == 1 and (dtype := dtypes.pop()) in (np.int64, np.int32) and data.size:
-        wide = np.asarray(data, dtype)
+    """The same cells in one block, and ratings and words as bytes: a fit reads them often."""
+    data, dtypes = chunk.data, dtypes_of(chunk.data)
+    if data.size and set(dtypes) in ({np.dtype(np.int64)}, {np.dtype(np.int32)}):
+        wide = np.asarray(data)
         if ((narrow := wide.astype(np.int8)) == wide).all():
-            is_frame = isinstance(data, pd.DataFrame)
-            data = (
-                pd.DataFrame(narrow, data.index, data.columns, copy=False) if is_frame else narrow
-            )
-            return chunk._replace(data=data)
-    return chunk._replace(data=data.copy()) if isinstance(data, pd.DataFrame) else chunk
+            if isinstance(data, pd.DataFrame):
+                return chunk._replace(
+                    data=pd.DataFrame(narrow, data.index, data.columns, copy=False)
+                )
+            return chunk._replace(data=narrow)
+    if not isinstance(data, pd.DataFrame):
+        return chunk
+    data = data.copy()
+    for place, dtype in enumerate(dtypes):
+        if is_object_dtype(dtype) or isinstance(dtype, pd.StringDtype):
+            data.isetitem(place, pd.Categorical.from_codes(*factorized(data.iloc[:, place])))
+    return chunk._replace(data=data)

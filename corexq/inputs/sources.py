@@ -69,10 +69,12 @@ class Source:
     @sparing_threads()
     def gather(self, function: Callable[[Chunk], np.ndarray]) -> Any:
         """Stack an array per chunk. For Dask input this is a lazy Dask array."""
-        empty = function(Chunk(_rows(self.head, slice(0)), np.empty(0), 0))
         results = self.chunks.map(function)
+        if self.lengths is None and (parts := list(results)):
+            return np.concatenate(parts)
+        empty = function(Chunk(_rows(self.head, slice(0)), np.empty(0), 0))
         if self.lengths is None:
-            return np.concatenate([empty, *results])
+            return empty
         from corexq.inputs.dask_input import lazy_array
 
         return lazy_array(results, self.lengths, empty)

@@ -10,6 +10,7 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
+from corexq.common.options import check_device_name
 from corexq.stream.hashing import hash_sparse_rows
 from corexq.stream.threads import threads_for
 
@@ -23,12 +24,8 @@ _MIN_SLICE_ENTRIES = 256  # per row
 
 def checked_device(name: str) -> str:
     """The torch device `name`, or an error that says why it cannot be used."""
-    try:
-        device = torch.device(name)
-    except (RuntimeError, TypeError):
-        device = None
-    if device is None or device.type not in ("cpu", "cuda"):
-        raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {name!r}.")
+    check_device_name(name)
+    device = torch.device(name)
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise ValueError(f"device={name!r} was asked for, but torch finds no such GPU.")
     return str(device)

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from corexq.common.options import MAX_STATES
 from corexq.engine.discrete.family import DiscreteFamily, DiscreteParams
 from corexq.engine.discrete.fit import DiscreteFit
 from corexq.engine.discrete.levels import sum_by
 from corexq.stream.batch import Batch
 
-MAX_STATES = 32  # more than a survey can tell apart, and memory grows with them
 _STEPS_TO_PART = 12  # random states barely move at first, so no tolerance may end these
 _STEPS_BETWEEN_MERGES = 2
 _STEPS, _TOLERANCE = 40, 1e-4

@@ -13,6 +13,7 @@ from corexq.inputs.sources import Chunk
 
 # Among a column's strays, this stands for words that were too personal to keep.
 ANY_WORD = "(any word)"
+FEW_ROWS = 50  # Python reads so many cells faster than pandas gets ready to
 
 
 def holds_numbers(dtype: Any) -> bool:
@@ -80,8 +81,7 @@ class Cells:
 
     def answers(self, chunk: Chunk, column: int) -> tuple[np.ndarray, list[str], list[str]]:
         """A code per row (-1 if missing), and each code's key and spelling. Keys may repeat."""
-        cells = pd.Series(_columns(chunk.data, column), copy=False)
-        codes, distinct = pd.factorize(cells.astype("string") if cells.dtype == object else cells)
+        codes, distinct = factorized(_columns(chunk.data, column))
         spellings = [str(answer).strip() for answer in distinct]
         keys = [answer_key(spelling) for spelling in spellings]
         missing = self._missing_in(column)
@@ -161,6 +161,18 @@ class Cells:
                 f"{spellings[codes[row]]!r}. If that means no answer, pass it as `missing`."
             )
         return numbers[codes]
+
+
+def factorized(cells: Any) -> tuple[np.ndarray, Any]:
+    """A code for each cell, or -1 for a gap, and what the codes stand for. Objects become text."""
+    if cells.dtype != object:
+        return pd.Series(cells, copy=False).factorize()
+    if len(cells) > FEW_ROWS:
+        return pd.Series(cells, dtype=object, copy=False).astype("string").factorize()
+    places: dict[str, int] = {}
+    pairs = zip(cells, pd.isna(cells), strict=True)
+    codes = [-1 if gap else places.setdefault(str(cell), len(places)) for cell, gap in pairs]
+    return np.array(codes, np.intp), list(places)
 
 
 def as_floats(values: np.ndarray, gaps: np.ndarray | None) -> np.ndarray:

@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
 from scipy import sparse
 
@@ -15,7 +16,7 @@ from corexq.common.options import listed
 from corexq.common.warning import warn
 from corexq.engine.discrete.levels import Layout
 from corexq.inputs.sources import Chunk
-from corexq.inputs.table.cells import Cells
+from corexq.inputs.table.cells import FEW_ROWS, Cells
 from corexq.inputs.table.profiling import MAX_LEVELS, Profile, Profiles
 from corexq.stream.batch import Batch
 
@@ -134,6 +135,8 @@ class Encoder:
             levels[:, slice(None) if len(places) == len(self.codings) else places] = block
         foreign: dict[Any, str] = {}
         n_answered = 0
+        if len(levels) <= FEW_ROWS and self._answer_levels and isinstance(chunk.data, pd.DataFrame):
+            chunk = chunk._replace(data=chunk.data.to_numpy(object))
         for place, level_of in self._answer_levels.items():
             position, other = self.codings[place].position, self.codings[place].other
             codes, keys, spellings = self.cells.answers(chunk, position)

@@ -11,7 +11,7 @@ import pandas as pd
 from corexq.common import roles
 from corexq.common.cells import MARKS, answer_key, find_marks
 from corexq.common.dates import look_like_dates
-from corexq.common.options import listed
+from corexq.common.options import check_column_type, listed
 from corexq.common.personal import PERSONAL, is_personal, is_personal_text, names_a_number
 from corexq.common.wording import is_impersonal, word_ranks
 from corexq.inputs.sources import Chunk, Source
@@ -24,7 +24,6 @@ from corexq.inputs.table.counting import (
 )
 from corexq.stream.sampling import DenseRows, rows_within_budget, sample
 
-KINDS = ("ordinal", "categorical", "continuous", "ignore")
 IGNORED = "ignored as asked"
 MAX_LEVELS = 48  # each level costs a parameter per state, so rarer answers share one
 _ROWS_PER_EXTRA_LEVEL = 200  # beyond a scale's points, thinner levels are better binned
@@ -172,11 +171,7 @@ def asked_types(column_types: Any, names: Sequence[Any]) -> dict[int, Any]:
     places = dict(zip(column_types, positions_of(column_types, names, "column_types"), strict=True))
     asked: dict[int, Any] = {}
     for name, kind in column_types.items():
-        if not isinstance(kind, list | tuple) and kind not in KINDS:
-            raise ValueError(
-                f"column_types gives {kind!r} for {name!r}. Use one of {listed(KINDS)}, "
-                "or a list of the answers in order."
-            )
+        check_column_type(name, kind)
         asked[places[name]] = kind if isinstance(kind, str) else tuple(kind)
     return asked
 
