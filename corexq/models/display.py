@@ -8,7 +8,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from corexq.models import view_data
@@ -180,7 +179,7 @@ class Display(ABC):
         sample = None
         if data is not None and outline.of_words:
             sample = view_data.sample_of(layer, outline, data, ids, embeddings=embeddings)
-        elif data is not None and not isinstance(data, pd.DataFrame | np.ndarray):
+        elif data is not None:
             raise TypeError("A table's tree needs no data. Give its wording as labels=.")
         return explorer_of(view_data.findings_of(layer, outline), sample, height)
 
@@ -364,6 +363,7 @@ class StatePlots(Display):
         outline = self._outline(labels, names)
         j = outline.position(factor)
         profiles = outline.profiles(layer.profiles(), top)[j]
+        profiles = [(outline.wording.brief(column, 54), shares) for column, shares in profiles]
         return _plots().plot_profile(profiles, outline.names[1][j], ax)
 
 

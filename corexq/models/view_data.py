@@ -1,7 +1,7 @@
 """A fitted layer's public tables, gathered into the plain values that views take."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import replace
 from typing import Any
 
@@ -91,7 +91,7 @@ def study_of(model: Any, data: Any, by: Any = None, **options: Any) -> Study:
     layer = model._first_layer()
     is_table = layer._leaf_kind == "columns"
     study = Study(notes=data.attrs.get("notes", ()) if isinstance(data, pd.DataFrame) else ())
-    if not is_out_of_core(data) and not isinstance(data, Mapping):
+    if isinstance(data, Sized) and not isinstance(data, Mapping) and not is_out_of_core(data):
         study = replace(study, n_rows=data.shape[0] if hasattr(data, "shape") else len(data))
     if by is not None:
         levels = range(1, len(getattr(model, "layers_", [layer])) + 1)
@@ -108,7 +108,7 @@ def study_of(model: Any, data: Any, by: Any = None, **options: Any) -> Study:
         study = replace(study, segments=layer.segments(data))
     kinds = layer.loadings().query("factor >= 0")["kind"]
     # Measurements are not answered, carefully or otherwise.
-    is_survey = (kinds != "continuous").mean() > 0.5 or layer._adjustment is not None
+    is_survey = (kinds != "continuous").mean() > 0.5
     if is_survey and layer._norms is not None and not is_out_of_core(data):
         study = replace(study, n_flagged=int(layer.quality(data)["flagged"].sum()))
     return study

@@ -135,12 +135,10 @@ class _TreeGraph:
             ends = [f"High: {high}"] + [f"Low: {low}"] * (low not in RISING)
             lines = _packed(ends, " · ", _SMALL_BOX_LINE)
             lines = [line.removesuffix(" ·") for line in lines]
-            if outline.wording.gist(leaf.name)[:-1][:_BOX_LINE] in outline.names[1][factor]:
-                return lines
-            return [
-                *wrap(f"By “{outline.wording.brief(leaf.name, 64)}”", _SMALL_BOX_LINE, 3),
-                *lines,
-            ]
+            gist = outline.wording.gist(leaf.name).removesuffix(".")
+            if outline.factors[factor].title or gist[:_BOX_LINE] not in outline.names[1][factor]:
+                lines += wrap(f"on “{outline.wording.brief(leaf.name, 64)}”", _SMALL_BOX_LINE, 3)
+            return lines
         return []
 
     def _add_columns(self, factor: int) -> None:

@@ -178,7 +178,7 @@ def _after_factors(
     parts = [tags[child] for child in children[:3]]
     marks = [" (R)" * (tree.levels[level - 1][child].sign < 0) for child in children]
     if tree.leaves == "words":
-        return [", ".join(parts)], "".join(parts[:1])
+        return [", ".join([*dict.fromkeys(tags[c] for c in children)][:3])], "".join(parts[:1])
     if len(children) == len(tags) > 1:
         whole = "both" if len(tags) == 2 else f"all {len(tags)}"
         return [f"What {whole} {'factors' if level == 2 else 'branches'} share"], ""

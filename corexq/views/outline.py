@@ -111,15 +111,11 @@ class Outline:
         return pd.DataFrame(values, [self.caption(leaf, 54) for leaf in leaves], self.names[1])
 
     def profiles(self, table: pd.DataFrame, top: int) -> list[list[tuple[str, AnswerShares]]]:
-        """For each factor, the captions and profiles of its strongest columns."""
+        """For each factor, the names and profiles of its strongest columns."""
         groups = [self.strongest(factor, top) for factor in range(len(self.factors))]
         found = read_profiles(table, [leaf.name for group in groups for leaf in group])
         return [
-            [
-                (self.wording.brief(leaf.name, 54), found[leaf.name])
-                for leaf in group
-                if leaf.name in found
-            ]
+            [(leaf.name, found[leaf.name]) for leaf in group if leaf.name in found]
             for group in groups
         ]
 

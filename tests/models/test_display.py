@@ -127,9 +127,11 @@ def test_a_report_shows_a_whole_study_without_its_rows(survey, tmp_path):
     assert "400 rows" in findings and "agree with the key on 7 of 8" in findings
     assert f"reliability {rated.reliability:.2f}" in findings
     assert re.search(r"Low end High end.* b\d Never Always", findings)
-    assert f"show in {fitted.quality(frame).flagged.sum()} row" in findings
+    flagged = fitted.quality(frame).flagged.sum()
+    assert (f"show in {flagged} row" if flagged else "No row shows") in findings
     assert "a3 Worded Rated" in text_of(path, "key")
     assert "1 group of under 5 rows" in text_of(path, "groups")
+    assert "d =" not in text_of(path, "groups")  # which is measured from that group
     factors = text_of(path, "factors")
     assert f"{rated.omega:.2f} ({rated.omega_low:.2f}, {rated.omega_high:.2f})" in factors
     assert f"Worded {fitted.factor_correlations_[0, 1]:z.2f}" in factors
@@ -139,6 +141,7 @@ def test_a_report_shows_a_whole_study_without_its_rows(survey, tmp_path):
     plain = "Column Name Columns Keyed to Fits best Its Also reflects With which it Strongest "
     plain += "columns Counted as missing Such as Low to high"
     terms = text_of(path, "terms").lower()
+    assert "p &lt; 0.001" in text_of(path, "groups") and "how often chance" in terms
     for heading in re.findall(r"<th(?: [^>]*)?>([^<]+)</th>", path.read_text("utf-8")):
         if heading[0].isupper() and heading[-1] != "." and heading not in plain:
             assert heading.lower().removeprefix("its ") in terms

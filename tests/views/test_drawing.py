@@ -141,7 +141,7 @@ def test_a_factor_says_what_its_ends_are(survey_tree):
     answers = {"talks": ("Never", "Often"), "worry": ("1", "5")}
     drawing = draw(survey_tree, {"worry": "I worry."}, {1: "Anxious"}, answers=answers)
     assert texts(drawing, "n1_0")[:2] == ["talks, party", "High: Often · Low: Never"]
-    assert texts(drawing, "n1_1")[:3] == ["Anxious", "By “I worry.”", "High: 5 · Low: 1"]
+    assert texts(drawing, "n1_1")[:3] == ["Anxious", "High: 5 · Low: 1", "on “I worry.”"]
 
 
 @settings(max_examples=40, deadline=None, derandomize=True, database=None)

@@ -162,7 +162,7 @@ def evidence_charts(findings: Findings) -> list[Curve]:
         tcs, none = np.asarray(findings.history)[steps], np.zeros(len(steps))
         note = "TC after each round of the fit. The curve should end flat."
         charts.append(_curve("Whether the fit settled", note, steps + 1, tcs, none, none > 0))
-    return [chart for chart in charts if chart.points]
+    return [chart for chart in charts if len(chart.points) > 1]
 
 
 def _curve(

@@ -34,7 +34,7 @@ def explorer_data(findings: Findings, sample: RowExamples) -> dict[str, Any]:
     if findings.profiles is not None:
         groups = outline.profiles(findings.profiles, _PROFILES)
         for factor, profiles in zip(layers[0], groups, strict=True):
-            factor["profiles"] = [_scale(group) for group in by_scale(profiles)]
+            factor["profiles"] = [_scale(outline, group) for group in by_scale(profiles)]
             factor["states"] = state_names(len(profiles[0][1].shares)) if profiles else []
     for j, documents in enumerate(sample.documents):
         words = [word.name for word in outline.strongest(j, _MARKED_WORDS)]
@@ -88,12 +88,19 @@ def _factor(findings: Findings, level: int, position: int) -> dict[str, Any]:
     }
 
 
-def _scale(group: list[tuple[str, AnswerShares]]) -> dict[str, Any]:
+def _scale(outline: Outline, group: list[tuple[str, AnswerShares]]) -> dict[str, Any]:
     answers = group[0][1].answers
     return {
         "answers": [clip(answer, 60) for answer in answers],
         "colours": answer_colours(len(answers)),
-        "columns": [[label, profile.shares.round(3).tolist()] for label, profile in group],
+        "columns": [
+            [
+                outline.wording.stem(name, 56),
+                outline.wording.gist(name, 100),
+                profile.shares.round(3).tolist(),
+            ]
+            for name, profile in group
+        ],
     }
 
 

@@ -37,16 +37,26 @@ class Comparison:
         self.test = "q" if self.outline.of_words else "p"
         self.style = ".1%" if self.outline.of_words else "+z.2f"
         groupings = table.loc[:, "name":"n"].iloc[:, 1:-1].itertuples(index=False, name=None)
-        table = table.assign(
-            label=[clip(spelled(group), 60) for group in groupings], layer=table.get("layer", 1)
-        )
+        table = table.assign(label=list(map(self._label, groupings)), layer=table.get("layer", 1))
         is_large = table["n"] >= _SMALLEST_GROUP
+        if "effect_size" in table:  # a distance from a hidden first group would give it away
+            first_is_large = is_large.groupby(table[self.outline.noun]).transform("first")
+            table["effect_size"] = table["effect_size"].where(first_is_large)
         self.n_hidden = len({*table["label"]} - {*table["label"][is_large]})
         self.factors = [
             Compared(Link.to(self.outline, j, level), level, own, own[f"{self.test}_value"].iloc[0])
             for (level, j), own in table[is_large].groupby(["layer", self.outline.noun])
             if not self.outline.tree.levels[level][j].dead
         ]
+
+    def _label(self, group: tuple[object, ...]) -> str:
+        """A group's values. A bare code follows the name of its column."""
+        values = group[0] if isinstance(group[0], tuple) else group
+        texts, names = list(map(spelled, values)), self.findings.study.by
+        if len(names) == len(texts):
+            pairs = zip(names, texts, strict=True)
+            texts = [f"{clip(name, 24)} {text}" if text.isdigit() else text for name, text in pairs]
+        return clip(", ".join(texts), 72)
 
     def sentence(self) -> str:
         """On how many factors the groups differ, and where most."""
@@ -59,9 +69,10 @@ class Comparison:
             return f"{start} differ by no more than chance on any {noun}."
         widest = max(differing, key=lambda own: own.gap)
         lowest, *_, highest = widest.groups.sort_values("mean").itertuples()
+        many = f"{len(differing)} of {count(len(factors), noun)}. The widest gap is on "
         return (
-            f"{start} differ beyond chance on {len(differing)} of {count(len(factors), noun)}. "
-            f"The widest gap is on “{widest.factor.name}”, where the "
+            f"{start} differ beyond chance on {many * (len(factors) > 1)}"
+            f"“{widest.factor.name}”, where the "
             f"{'share' if self.outline.of_words else 'mean score'} is "
             f"{highest.mean:{self.style}} for “{highest.label}” and "
             f"{lowest.mean:{self.style}} for “{lowest.label}”."

@@ -15,7 +15,7 @@ from corexq.views.text import clean, count, series
 
 _MOST_CARDS = 12  # the table of factors has the rest
 _VERDICTS = ((0.9, "excellent"), (0.8, "good"), (0.7, "sound"), (0.6, "modest"), (-math.inf, "low"))
-_NOTABLE_CORRELATION = 0.3
+_NOTABLE_CORRELATION = 0.2
 _CLEAR_SEGMENTS = 0.8
 
 
@@ -160,12 +160,12 @@ def _of_factors(findings: Findings) -> Iterator[tuple[str, str]]:
     if findings.correlations is not None:
         for a, b in strongest_pairs(findings.correlations, 1):
             r = findings.correlations[a, b]
-            start = "The factors are only loosely related. " * bool(abs(r) < _NOTABLE_CORRELATION)
-            pair = f"{names[a]} and {names[b]}"
-            yield (
-                f"{start}The two closest factors are {pair}, with a correlation of {r:.2f}.",
-                "factors",
+            closest = (
+                f"The two closest factors are {names[a]} and {names[b]}, with a correlation of"
             )
+            if abs(r) < _NOTABLE_CORRELATION:
+                closest = "The factors are hardly related: their strongest correlation is"
+            yield f"{closest} {r:z.2f}.", "factors"
     if findings.solutions is not None and (sizes := list(findings.solutions)[1:]):
         listed = series(list(map(str, sizes)), word="or")
         yield f"The next most plausible number of factors is {listed}.", "evidence"
@@ -186,15 +186,13 @@ def _of_factors(findings: Findings) -> Iterator[tuple[str, str]]:
             f"{doubtful} mostly went elsewhere" if low else "every column mostly kept its place"
         )
         yield f"In refits to random halves of the rows, {verdict}.", "columns"
-    if (flagged := findings.study.n_flagged) is not None:
-        share = (
-            f" ({flagged / n_rows:.1%})" if flagged and (n_rows := findings.study.n_rows) else ""
-        )
-        yield (
-            f"Signs of careless answering show in {count(flagged, 'row')}{share}. About one "
-            "careful row in a hundred is flagged too.",
-            "",
-        )
+    flagged, n_rows = findings.study.n_flagged, findings.study.n_rows
+    if flagged:
+        share = f" ({flagged / n_rows:.1%})" if n_rows and flagged / n_rows >= 0.001 else ""
+        also = "About one careful row in a hundred is flagged too."
+        yield f"Signs of careless answering show in {count(flagged, 'row')}{share}. {also}", ""
+    elif flagged == 0:
+        yield "No row shows signs of careless answering.", ""
 
 
 def inferences(findings: Findings) -> Iterator[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """The report as one file."""
 
+import html
 import os
 import re
 import tomllib
@@ -69,7 +70,7 @@ def _body(findings: Findings, sample: RowExamples, title: str) -> Markup:
 
 def _terms_in(body: str, outline: Outline) -> list[tuple[str, str]]:
     """The terms that some HTML uses, with their meanings, in alphabetical order."""
-    text, leaves = re.sub("<[^>]*>", " ", body).lower(), outline.tree.leaves
+    text, leaves = html.unescape(re.sub("<[^>]*>", " ", body)).lower(), outline.tree.leaves
     glossary = tomllib.loads(asset("terms.toml"))
     words = {"noun": outline.noun, "leaves": leaves, "leaf": leaves.removesuffix("s")}
     found = [

@@ -75,6 +75,8 @@ def _passive(findings: Findings) -> Iterator[Block]:
 def _anomalies(findings: Findings, sample: RowExamples) -> Iterator[Block]:
     if sample.anomalies is not None:
         yield "The rows that surprise the model most, with the answers that make them so."
+        if findings.study.source and not sample.id_name:
+            yield "The file has no ID column, so its rows are counted from 1, below the header."
         yield tables.anomaly_table(findings.outline, sample)
 
 

@@ -60,6 +60,7 @@ function fit(least = narrow.matches ? PHONE_SCALE : LEAST_SCALE) {
   const scale = Math.min(Math.max((view.clientWidth - 2) / drawnWidth, least), FULL_SCALE);
   view.style.height = "";
   svg.style.width = `${scale * drawnWidth}px`;
+  view.scrollLeft = view.scrollWidth; // of a drawing that is too wide, the columns matter most
 }
 
 function zoom(ratio, x, y) {

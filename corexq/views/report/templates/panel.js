@@ -89,7 +89,8 @@ function profiles(factor) {
     make("div", "states", ...factor.states.map((state) => make("small", "", state))),
     ...factor.profiles.flatMap((scale) => [
       make("div", "keys", ...scale.answers.map((x, i) => coloured(make("span", "key", x), scale.colours[i]))),
-      ...scale.columns.map(([label, states]) => make("div", "profile",
+      ...scale.columns.map(([stem, label, states], i) => make("div", "profile",
+        stem && stem !== scale.columns[i - 1]?.[0] && make("div", "stem", stem),
         label, make("div", "states", ...states.map((shares) => stack(scale, shares))))),
     ]),
   ];

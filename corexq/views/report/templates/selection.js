@@ -81,7 +81,11 @@ for (const element of document.querySelectorAll("[data-factor]")) {
     else focusNode(factor);
   });
 }
-addEventListener("resize", showView);
+let lastWidth = innerWidth; // a phone's bars change the height at every scroll
+addEventListener("resize", () => {
+  if (lastWidth !== innerWidth || isFramed) showView();
+  lastWidth = innerWidth;
+});
 addEventListener("popstate", () => {
   const hadFocus = explorer.contains(document.activeElement);
   const node = restore();
