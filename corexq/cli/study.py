@@ -1,7 +1,10 @@
 """What `corexq tree` does beyond the fit: keys, names, comparisons and further scores."""
 
+import re
+import warnings
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +16,12 @@ from corexq.files.labels import read_labels
 from corexq.files.names import find_name, match_names
 from corexq.files.notes import listing
 from corexq.models.key_checking import check_key
-from corexq.models.screened import row_warnings
 from corexq.models.stack import CorExTree
 from corexq.models.view_data import has_segments
 from corexq.views.findings import SIGNIFICANT, Study
 from corexq.views.report.highlights import key_sentence
+
+_ABOUT_ROWS = re.compile(r"[\d,]+ rows ")
 
 
 def key_of(path: Path | None, columns: list[str]) -> dict[str, list[str]] | None:
@@ -84,13 +88,19 @@ def say_compared(found: Study) -> None:
         say(f"The groups answer {listing(biased)} differently.", indent=2)
 
 
-def idle_row_notes(first: Any, frame: Any, weights: dict[str, str]) -> list[str]:
-    """What the fit said of straight-liners and copies."""
-    if not first._idle_rows:
-        return []
-    return list(
-        row_warnings(*first._raw_source(frame, **weights).chunks.sum(first._idle_rows.counts))
-    )
+@contextmanager
+def notes_on_rows() -> Iterator[list[str]]:
+    """Collect what a fit warns of straight-liners and copies, which the model does not keep."""
+    notes, show = [], warnings.showwarning
+
+    def note_and_show(message: Any, *details: Any, **more: Any) -> None:
+        if _ABOUT_ROWS.match(str(message)):
+            notes.append(str(message))
+        show(message, *details, **more)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = note_and_show
+        yield notes
 
 
 def scorer(model: Any, options: Namespace) -> Callable[[pd.DataFrame], pd.DataFrame]:

@@ -76,7 +76,9 @@ def run(options: Namespace) -> None:
             given=given or None,
             groups=study.key_of(options.key, columns),
         )
-        model.fit(table[columns], **weights)
+        with study.notes_on_rows() as notes:
+            model.fit(table[columns], **weights)
+        about = replace(about, notes=[*about.notes, *notes])
         model.labels_.update({name: labels[name] for name in model.columns_ if name in labels})
         model.set_aside_.update(
             {name: why for name, why in not_answers.items() if name in model.set_aside_}
@@ -149,8 +151,9 @@ def write_results(
     groups = groups.join(first._training_items())
     key = study.key_verdicts(model, frame, weights) if model.groups else None
     found = study_of(model, frame, list(by) or None, **weights)
-    notes = [*about.notes, *study.idle_row_notes(first, frame, weights)]
-    found = replace(found, source=about.source, n_rows=about.n_rows, notes=notes, by=by, key=key)
+    found = replace(
+        found, source=about.source, n_rows=about.n_rows, notes=about.notes, by=by, key=key
+    )
     study.say_compared(found)
     if key is not None:
         groups = groups.join(key[["found", "agrees"]])

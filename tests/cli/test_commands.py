@@ -86,6 +86,15 @@ def test_the_report_starts_with_the_source_and_how_it_was_read(results):
     assert "careless answering" in findings and 'id="anomalies"' not in report
 
 
+def test_the_report_tells_of_rows_that_the_fit_left_out(plant, tmp_path, capsys):
+    table = plant(0.7 * np.eye(3).repeat(6, axis=0), 0.0, 500)[0]
+    table.iloc[:40] = 5
+    table.to_csv(tmp_path / "s.csv", index=False)
+    assert run("tree", tmp_path / "s.csv", "--no-stability", "--out", tmp_path) == 0
+    for text in (capsys.readouterr().err, (tmp_path / "report.html").read_text("utf-8")):
+        assert "40 rows give one answer throughout" in text
+
+
 def test_unusual_rows_go_by_their_ids(survey, survey_file, tmp_path):
     options = "--rows", "--no-stability", "--missing", 0, "--out", tmp_path / "out"
     assert run("tree", survey_file, *options) == 0
