@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from pandas.api.types import is_list_like, is_numeric_dtype, is_scalar
 from scipy import sparse
 from sklearn.utils import check_array
@@ -132,6 +133,8 @@ def as_documents(X: Any) -> Any:
         return X
     if hasattr(X, "to_pandas"):  # polars and pyarrow
         X = X.to_pandas()
+    elif isinstance(X, torch.Tensor):
+        X = _from_tensor(X)
     if isinstance(X, Mapping):
         X = pd.Series(X, dtype=object)
     elif not isinstance(X, pd.Series | pd.DataFrame) and not sparse.issparse(X):
@@ -141,6 +144,17 @@ def as_documents(X: Any) -> Any:
     if X.shape[0] == 0:
         raise ValueError("There are no documents (0 samples).")
     return X
+
+
+def _from_tensor(counts: torch.Tensor) -> Any:
+    """Counts from any device and of any layout. Sparse ones stay sparse."""
+    counts = counts.detach().cpu()
+    counts = counts.float() if counts.is_floating_point() else counts  # numpy lacks some floats
+    if counts.layout == torch.strided or counts.ndim != 2:
+        return counts.to_dense().numpy()
+    entries = counts.to_sparse_coo().coalesce()
+    places = tuple(entries.indices().numpy())
+    return sparse.csr_array((entries.values().numpy(), places), tuple(counts.shape))
 
 
 def _as_array(X: Any) -> Any:
