@@ -1,36 +1,58 @@
 """Choosing the few columns whose scores come closest to those of all the columns."""
 
+from collections.abc import Callable, Mapping
+
 import numpy as np
+
+# From the terms of a factor's columns, its scores if only those that a mask picks are answered.
+PartScorer = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 def choose_items(
-    terms: np.ndarray, groups: np.ndarray, training: np.ndarray, held_out: np.ndarray, n_items: int
+    terms: np.ndarray,
+    groups: np.ndarray,
+    training: np.ndarray,
+    held_out: np.ndarray,
+    n_items: int,
+    scorers: Mapping[int, PartScorer],
 ) -> tuple[list[int], list[float]]:
     """Columns in order of choice, and the fidelity on held-out rows after each.
 
-    `terms` (n_rows, n_columns) is what each cell adds to the score of its column's factor.
-    `training` and `held_out` weight the rows. Fidelity is the correlation of the short scores
-    with the full ones, averaged over factors; a factor with no item yet counts as 0.
+    `terms` (n_rows, n_columns) is what each cell adds to the score of its column's factor, except
+    that a factor in `scorers` reads its own. `training` and `held_out` weight the rows. Fidelity
+    is the correlation of the short scores with the full ones, averaged over factors; a factor with
+    no item yet counts as 0.
     """
     factors = [np.flatnonzero(groups == factor) for factor in range(groups.max() + 1)]
-    full = np.column_stack([terms[:, columns].sum(1) for columns in factors])
-    short = np.zeros_like(full)
-    reached, tested = np.zeros((2, len(factors)))
-    prospects = np.full(len(groups), -np.inf)
-    for factor, columns in enumerate(factors):
-        prospects[columns] = _correlations(terms[:, columns], full[:, factor], training)
+    kept = np.zeros(len(groups), dtype=bool)
 
+    def scores(factor: int, picked: np.ndarray) -> np.ndarray:
+        columns = factors[factor]
+        if factor in scorers:
+            return scorers[factor](terms[:, columns], picked[columns])
+        return terms[:, columns[picked[columns]]].sum(1)
+
+    full = [scores(factor, ~kept) for factor in range(len(factors))]
+    prospects = np.full(len(groups), -np.inf)
+
+    def look_ahead(factor: int, short: np.ndarray) -> None:
+        left = factors[factor][~kept[factors[factor]]]
+        candidates = terms[:, left] + short[:, None]
+        for at, column in enumerate(left if factor in scorers else ()):
+            candidates[:, at] = scores(factor, kept | (np.arange(len(kept)) == column))
+        prospects[left] = _correlations(candidates, full[factor], training)
+
+    for factor in range(len(factors)):
+        look_ahead(factor, np.zeros(len(terms)))
+    reached, tested = np.zeros((2, len(factors)))
     chosen, fidelities = [], []
     for _ in range(n_items):
         column = int(np.argmax(prospects - reached[groups]))
-        factor = groups[column]
-        short[:, factor] += terms[:, column]
+        factor, kept[column] = groups[column], True
         reached[factor], prospects[column] = prospects[column], -np.inf
-        tested[factor] = _correlations(short[:, [factor]], full[:, factor], held_out)[0]
-        left = factors[factor] = factors[factor][factors[factor] != column]
-        prospects[left] = _correlations(
-            terms[:, left] + short[:, [factor]], full[:, factor], training
-        )
+        short = scores(factor, kept)
+        tested[factor] = _correlations(short[:, None], full[factor], held_out)[0]
+        look_ahead(factor, short)
         chosen.append(column)
         fidelities.append(float(tested.mean()))
     return chosen, fidelities

@@ -67,7 +67,7 @@ class Gaussian(Estimator):
         variances, axes = np.linalg.eigh(residuals.T @ residuals / dof)
         if variances.min() < _EXACT:
             raise ValueError("x has an exact linear relation, so its entropy is minus infinity")
-        log_det = np.log(2 * np.pi * np.e * variances).sum() - log_det_bias(len(x), dof)
+        log_det = (1 + np.log(2 * np.pi * variances)).sum() - log_det_bias(len(x), dof)
         pointwise = (residuals @ axes) ** 2 @ (0.5 / variances)
         value = float(log_det / 2 + np.log(scales).sum())
         return Estimate(value, self.name, stderr=standard_error(pointwise))

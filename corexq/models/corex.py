@@ -12,8 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from corexq.common.cells import answer_key
 from corexq.common.options import size_option, whole_number
+from corexq.engine.curves.readout import with_stretches
 from corexq.engine.discrete.fit import DiscreteFit
-from corexq.engine.discrete.layer import DiscreteLayer
 from corexq.engine.discrete.readout import read_out
 from corexq.engine.discrete.sample import DiscreteSample, require_discrete_memory
 from corexq.engine.discrete.states import MAX_STATES
@@ -24,19 +24,22 @@ from corexq.engine.structure.layer_fit import Sizing, fit_layer
 from corexq.inputs.sources import Chunk, Source
 from corexq.inputs.table.answer_values import AnswerValues
 from corexq.inputs.table.encoding import OTHER, Encoder
-from corexq.inputs.table.pair_scores import back_end_estimator, back_end_structure
+from corexq.inputs.table.fine_levels import FineSample
+from corexq.inputs.table.pair_scores import back_end_estimator, open_back_end
 from corexq.inputs.table.profiling import MAX_LEVELS, Profiles
 from corexq.inputs.table.scales import level_values
+from corexq.models.back_end import BackEndSearch, described_by_curves, with_tcs_of
+from corexq.models.curves import Curves
 from corexq.models.description import Description
+from corexq.models.discrete_rows import DiscreteRows
 from corexq.models.display import StatePlots
-from corexq.models.tabular import TableModel
-from corexq.stream.batch import Batch, joined
+from corexq.stream.batch import joined
 
 _RAREST_POLE = 0.02  # the place of a rarer answer is mostly noise
 _PILOT_STATES = 3  # for the groups on which "auto" compares numbers of states
 
 
-class CorEx(StatePlots, TableModel):
+class CorEx(StatePlots, DiscreteRows):
     """Finds discrete latent factors that explain the dependence among a table's columns.
 
     Parameters
@@ -49,7 +52,8 @@ class CorEx(StatePlots, TableModel):
         likelihood, and with one factor the states are segments of the rows.
     mi_estimator : str, estimator or None
         A back end such as "ksg", "lnc", "nce" or "nes", a configured estimator, or your own with
-        `estimate(x, y)`. Its scores then decide the groups and their number, and give `mis_`.
+        `estimate(x, y)`. It finds the groups whose links are curved, which get scores that follow
+        their curves, and it gives `mis_`. Straight links are grouped as they are without it.
     missing : number, str, list of them, or dict by column
         Codes that mean "no answer", besides NaN, None and blank text. Others that lie off a scale
         are inferred, except in the columns that a dict names, or if the list is empty.
@@ -70,7 +74,7 @@ class CorEx(StatePlots, TableModel):
     max_iter, tol : int, float
         The final EM stops after this many passes, or once TC changes by this share of itself.
     device : str
-        "cpu" or "cuda".
+        "cpu" or "cuda". A variational back end's critic trains there too.
     verbose : bool
         Whether a long fit shows a progress bar.
     random_state : int or None
@@ -105,9 +109,6 @@ class CorEx(StatePlots, TableModel):
     >>> int(layer.groups_[-1])  # no factor explains the column of noise
     -1
     """
-
-    _layer: DiscreteLayer
-    _encoder: Encoder
 
     def __init__(
         self,
@@ -245,7 +246,7 @@ class CorEx(StatePlots, TableModel):
         return own.sum(0), (own * posterior).sum(0), (own.sum(2) * entr(posterior).sum(2)).sum(0)
 
     def _turn_factor(self, factor: int) -> float:
-        self._layer = self._layer.turned(factor)
+        self._layer, self._curves = self._layer.turned(factor), self._curves.turned(factor)
         return self.n_states_ - 1
 
     def _mirror_column(self, place: int, top: float) -> None:
@@ -253,6 +254,7 @@ class CorEx(StatePlots, TableModel):
         codings[place] = codings[place].mirrored(top)
         self._encoder = replace(self._encoder, codings=codings)
         self._layer = self._layer.mirrored(place, self._encoder.layout)
+        self._curves = self._curves.mirrored(place, top)
 
     def _answer_values(self) -> AnswerValues:
         return AnswerValues.of_codings(
@@ -319,18 +321,38 @@ class CorEx(StatePlots, TableModel):
         sample = DiscreteSample(table, n_states, seed, progress)
         if self.n_states == "auto":
             sample.choose_states(size, source.unit)
-        if self.mi_estimator is None:
-            wanted = self._wanted(profiles)
-            fit, sizing = fit_layer(
-                sample, wanted, source.unit, seed, self.max_iter, self.tol, self._key
-            )
+
+        def ordinary(own: DiscreteSample, wanted: Any) -> tuple[DiscreteFit, Sizing]:
+            return fit_layer(own, wanted, source.unit, seed, self.max_iter, self.tol, self._key)
+
+        if self.mi_estimator is None or len(encoder.codings) < 2:
+            fit, sizing = ordinary(sample, self._wanted(profiles))
             return self._keep(fit, encoder, *sizing)
 
-        structure = back_end_structure(self.mi_estimator, source, encoder, size, seed, progress)
-        states = best_states(sample.blank(sample.weights), structure, seed)
-        fit = DiscreteFit.of(table, states, progress, self.max_iter, self.tol)
-        description = self._keep(fit, encoder, None)
-        mis, second = edge_measures(structure, description.groups)
+        def among(columns: np.ndarray, size: int | None) -> tuple[DiscreteFit, Sizing]:
+            if len(columns) == len(encoder.codings):
+                return ordinary(sample, size)
+            part = self._table(
+                source, replace(encoder, codings=[encoder.codings[c] for c in columns])
+            )
+            return ordinary(DiscreteSample(part, sample.n_states, seed, progress), size)
+
+        back_end = open_back_end(self.mi_estimator, source, encoder, seed, self.device, progress)
+        search = BackEndSearch(back_end, FineSample(source, encoder, profiles, seed), among, seed)
+        groups, (found, sizing) = search.structure(size)
+        if found is None:
+            states = best_states(sample.blank(sample.weights), groups, seed)
+            found = DiscreteFit.of(table, states, progress, self.max_iter, self.tol)
+        curves = search.curves(groups, found)
+        description = self._keep(with_tcs_of(curves, found, source), encoder, *sizing)
+        self._curves = curves.numbered(description.groups)
+        if curves.factors:
+            sums, curved = source.chunks.sum(self._curve_sums), list(self._curves.factors)
+            self._layer = with_stretches(self._layer, curved, sums)
+            description = described_by_curves(
+                description, table, self._layer, curved, sums, self._level_values
+            )
+        mis, second = edge_measures(back_end.links, groups, description.groups)
         return description._replace(mis=mis, second=second)
 
     def _table(self, source: Source, encoder: Encoder) -> LevelTable:
@@ -346,48 +368,7 @@ class CorEx(StatePlots, TableModel):
             fit, torch.from_numpy(values)[:, None], torch.from_numpy(directed), self._leaders
         )
         self._encoder, self._layer, self._level_values = encoder, layer, values
+        self._curves = Curves()
         self._set_results(layer.tcs.numpy(), fit.run.history, fit.run.converged, curve)
         groups, kinds = layer.parents.numpy(), [coding.kind for coding in encoder.codings]
         return Description.of(groups, kinds, measures, relations, Sizing(curve, runners_up))
-
-    def _batch(self, chunk: Chunk) -> Batch:
-        return self._encoder.batch(chunk, self.device)
-
-    def _scores_and_errors(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
-        scores, errors = self._layer.scores(self._batch(chunk))
-        return _by_row(scores), _by_row(errors)
-
-    def _pointwise(self, chunk: Chunk) -> np.ndarray:
-        return _by_row(self._layer.inference(self._batch(chunk))[1])
-
-    def _posterior(self, chunk: Chunk) -> np.ndarray:
-        return _by_row(self._layer.inference(self._batch(chunk))[0])
-
-    def _states(self, chunk: Chunk) -> np.ndarray:
-        batch = self._batch(chunk)
-        states = _by_row(self._layer.inference(batch)[0]).argmax(2)
-        return np.where(np.isnan(_by_row(self._layer.scores(batch)[1])), -1, states)
-
-    def _upward(self, chunk: Chunk) -> np.ndarray:
-        states = self._states(chunk)
-        return np.where(states < 0, np.nan, states)
-
-    def _excess_surprise(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
-        excess, variance = self._layer.excess_surprise(self._batch(chunk))
-        return _by_row(excess), _by_row(variance)
-
-    def _cell_levels(self, chunk: Chunk) -> np.ndarray:
-        return self._encoder.levels(chunk) + self._layer.layout.starts.numpy()
-
-    def _terms(self, chunk: Chunk) -> np.ndarray:
-        return self._layer.score_weights.numpy()[self._cell_levels(chunk), 0]
-
-    def _oddness(self, chunk: Chunk) -> np.ndarray:
-        states = np.pad(self._states(chunk), ((0, 0), (0, 1)))[:, self._description.groups]
-        chances = self._layer.conditionals.numpy()[self._cell_levels(chunk), states]
-        return -np.log(np.where(chances > 0, chances, np.nan))
-
-
-def _by_row(values: torch.Tensor) -> np.ndarray:
-    """The engine's arrays have rows last; users' have them first."""
-    return values.movedim(-1, 0).to("cpu", torch.float64).numpy()

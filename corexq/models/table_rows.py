@@ -1,13 +1,14 @@
 """What a fitted layer of a table says about each row: its scores, and how unusual it is."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from corexq.analysis.short_form import choose_items
+from corexq.analysis.short_form import PartScorer, choose_items
 from corexq.common.options import listed, seed_of, whole_number
 from corexq.inputs.sources import Chunk
 from corexq.models.table_results import TOO_OLD, TOP_COLUMNS, TableResults
@@ -118,9 +119,15 @@ class TableRows(TableResults):
         if weights.sum() < 20:
             raise ValueError("A short form needs at least 20 rows, since some are held out.")
         held_out = folds(weights, seed, source.unit)[0]
-        chosen, fidelity = choose_items(values, groups, weights - held_out, held_out, n_items)
+        chosen, fidelity = choose_items(
+            values, groups, weights - held_out, held_out, n_items, self._part_scorers()
+        )
         columns = [self.columns_[position] for position in self._usable[chosen]]
         return pd.DataFrame({"column": columns, "factor": groups[chosen], "fidelity": fidelity})
+
+    def _part_scorers(self) -> Mapping[int, PartScorer]:
+        """For the factors whose scores are not sums of `_terms`."""
+        return {}
 
     def _scores(self, chunk: Chunk) -> np.ndarray:
         return self._scores_and_errors(chunk)[0]

@@ -24,7 +24,7 @@ class Links:
     """Scores of pairs. They are NaN for a column with itself, and where too few rows are shared."""
 
     def __init__(self, score: Score, present: np.ndarray, min_rows: int, seed: int) -> None:
-        self.n_columns = present.shape[1]
+        self.n_columns, self.n_answered = present.shape[1], present.sum(0)
         self._score = score
         self._present = np.ascontiguousarray(present.T, dtype=np.float32)
         self._min_rows = min_rows
@@ -53,6 +53,11 @@ class Links:
         """Scores less what shuffled rows would give."""
         return self.raw(left, right) - self._null.mean(left, right)
 
+    def chance(self, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the standard deviation of what shuffled rows would give."""
+        rows = self._shared_rows(left, right).clip(min=1)
+        return self._null.mean(left, right), self._null.deviation(left, right, rows)
+
     def z(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """Scores on a scale that is standard normal for independent columns."""
         return self._null.z(self.raw(left, right), left, right, self._shared_rows(left, right))
@@ -77,7 +82,7 @@ class Links:
 
     def _calibrated(self, rng: np.random.Generator) -> "_Null":
         """Score shuffled copies of every column against a few well-answered ones, the probes."""
-        answered = self._present.sum(1)
+        answered = self.n_answered
         fuller = rng.permutation(np.flatnonzero(answered >= 0.8 * np.median(answered)))
         probes = fuller[:_PROBES]
         copies = math.ceil(_LEAST_NULL_SCORES / (self.n_columns * len(probes)))
@@ -122,11 +127,13 @@ class _Null:
     def mean(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         return np.add.outer(self.bias[left], self.bias[right])
 
+    def deviation(self, left: np.ndarray, right: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return np.outer(self.spread[left], self.spread[right]) / rows**self.power
+
     def z(
         self, scores: np.ndarray, left: np.ndarray, right: np.ndarray, rows: np.ndarray
     ) -> np.ndarray:
-        standard = (scores - self.mean(left, right)) * rows**self.power
-        standard /= np.outer(self.spread[left], self.spread[right])
+        standard = (scores - self.mean(left, right)) / self.deviation(left, right, rows.clip(min=1))
         # Wilson and Hilferty's cube root makes a gamma variable normal.
         root = np.cbrt((1 + self.skew * standard / 2).clip(min=0))
         return 6 / self.skew * (root - 1) + self.skew / 6

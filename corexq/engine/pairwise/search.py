@@ -4,8 +4,6 @@ A column is scored against a group's landmarks other than itself, so it never vo
 parent that it has.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
@@ -35,15 +33,7 @@ _FAINT = 0.25
 _FAINT_EXTRA_Z = 1.5
 
 
-class PairwiseGroups(NamedTuple):
-    parents: np.ndarray  # (n_columns,) each column's group, or -1
-    mis: np.ndarray  # (n_groups, n_columns) the back end's own values; 0 where it was not asked
-    hubs: np.ndarray  # (n_groups,) the most central column of each
-
-
-def find_structure(
-    links: Links, screen: Screen, max_factors: int, automatic: bool
-) -> PairwiseGroups:
+def find_groups(links: Links, screen: Screen, max_factors: int, automatic: bool) -> list[Group]:
     """At most `max_factors` groups, and no more than the scores tell apart."""
     closeness = _SAME_IF_AUTOMATIC if automatic else _SAME_IF_ASKED
     columns = np.arange(links.n_columns)
@@ -59,15 +49,8 @@ def find_structure(
             break
     if len(groups) > max_factors:
         groups = _settled(links, screen, limited(links, screen, groups, max_factors), closeness)
-    needed = _needed_z(_evidence(links, screen, groups)[1])
-    groups = [kept for group in groups for kept in _confirmed(links, group, needed)]
-    _evidence(links, screen, groups)  # scores any landmark that is new
-    mis = [strength(links.known(columns, group.landmarks)).clip(min=0) for group in groups]
-    return PairwiseGroups(
-        parents_of(groups, len(columns)),
-        np.reshape(mis, (len(groups), len(columns))),
-        np.array([group.landmarks[0] for group in groups], dtype=np.int64),
-    )
+    needed = needed_z(evidence(links, screen, groups, columns)[1])
+    return [kept for group in groups for kept in _confirmed(links, group, needed)]
 
 
 def _seeds(links: Links, block: np.ndarray) -> list[Group]:
@@ -92,8 +75,8 @@ def _settled(links: Links, screen: Screen, groups: list[Group], closeness: float
         groups = merged(links, screen, groups, closeness)
         if not groups:
             break
-        strengths, z = _evidence(links, screen, groups)
-        strengths[z <= (_needed_z(z) if visited else _SEED_Z)] = -np.inf
+        strengths, z = evidence(links, screen, groups, np.arange(links.n_columns))
+        strengths[z <= (needed_z(z) if visited else _SEED_Z)] = -np.inf
         parents = np.where(np.isfinite(strengths).any(1), strengths.argmax(1), -1)
         members = [np.flatnonzero(parents == j) for j in range(len(groups))]
         groups = [
@@ -107,17 +90,20 @@ def _settled(links: Links, screen: Screen, groups: list[Group], closeness: float
     return groups
 
 
-def _evidence(links: Links, screen: Screen, groups: list[Group]) -> tuple[np.ndarray, np.ndarray]:
-    """(n_columns, n_groups) how much each group says about each column, and how sure that is."""
-    columns = np.arange(links.n_columns)
+def evidence(
+    links: Links, screen: Screen, groups: list[Group], columns: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """(len(columns), n_groups) how much each group says about each, and how sure that is."""
     strengths, z = np.zeros((2, len(columns), len(groups)))
+    if not len(columns):
+        return strengths, z
     for j, tried in enumerate(contenders(links, screen, columns, groups).T):
         strengths[tried, j] = strength(links.excess(columns[tried], groups[j].landmarks))
         z[tried, j] = joint_z(links.z(columns[tried], groups[j].landmarks))
     return strengths, z
 
 
-def _needed_z(z: np.ndarray) -> float:
+def needed_z(z: np.ndarray) -> float:
     """The evidence to attach a column. The more columns look like noise, the more it takes."""
     n_groups = max(z.shape[1], 1)
     n_unclear = (z.max(1, initial=0) < -ndtri(0.01 / n_groups)).sum()

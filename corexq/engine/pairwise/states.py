@@ -6,7 +6,8 @@ import torch
 from corexq.engine.discrete.family import DiscreteParams
 from corexq.engine.discrete.fit import DiscreteFit
 from corexq.engine.discrete.start import Groups
-from corexq.engine.pairwise.search import PairwiseGroups
+from corexq.engine.pairwise.groups import NARROW, Group, parents_of
+from corexq.engine.pairwise.links import Links, strength
 from corexq.engine.structure.assignment import close_seconds
 from corexq.engine.structure.fit import members_of
 
@@ -15,11 +16,12 @@ _RANDOM_STARTS = 4
 _TRIAL_STEPS = 25
 
 
-def best_states(blank: DiscreteFit, structure: PairwiseGroups, seed: int) -> DiscreteParams:
+def best_states(blank: DiscreteFit, groups: list[Group], seed: int) -> DiscreteParams:
     """For each group, the start that reaches most TC: bands of its hub column, or a random one."""
-    table, factors = blank.table, torch.arange(len(structure.hubs))
-    members = members_of(torch.from_numpy(structure.parents), len(factors))
-    is_hub = table.layout.column[:, None] == torch.from_numpy(structure.hubs)
+    table, factors = blank.table, torch.arange(len(groups))
+    members = members_of(torch.from_numpy(parents_of(groups, len(blank.parents))), len(factors))
+    hubs = torch.tensor([group.landmarks[0] for group in groups], dtype=torch.int64)
+    is_hub = table.layout.column[:, None] == hubs
     bands = Groups(members, table.ordinal_scores * is_hub).params(table, blank.n_states)
     first = blank.restarted(bands, _TRIAL_STEPS)
     if not len(factors):
@@ -35,8 +37,16 @@ def best_states(blank: DiscreteFit, structure: PairwiseGroups, seed: int) -> Dis
     )
 
 
-def edge_measures(structure: PairwiseGroups, parents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The back end's MIs and each column's close second factor, for groups numbered anew."""
-    mis = structure.mis[np.argsort(parents[structure.hubs])]
-    members = members_of(torch.from_numpy(parents), len(mis))
-    return mis, close_seconds(torch.from_numpy(mis.T), members).numpy()
+def edge_measures(
+    links: Links, groups: list[Group], parents: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The back end's MIs and each column's close second factor, for groups numbered anew.
+
+    An MI is 0 where the back end was not asked.
+    """
+    columns, mis = np.arange(len(parents)), np.zeros((len(groups), len(parents)))
+    for members, landmarks in groups:
+        links.raw(columns if len(columns) <= NARROW else members, landmarks)
+        mis[parents[members[0]]] = strength(links.known(columns, landmarks)).clip(min=0)
+    owned = members_of(torch.from_numpy(parents), len(mis))
+    return mis, close_seconds(torch.from_numpy(mis.T), owned).numpy()

@@ -8,10 +8,10 @@ import numpy as np
 
 from corexq.common.options import listed
 from corexq.engine.em import Progress
+from corexq.engine.pairwise.bends import Bends, Ruler, lines_to
+from corexq.engine.pairwise.division import BackEnd
 from corexq.engine.pairwise.links import Links
 from corexq.engine.pairwise.screen import Screen
-from corexq.engine.pairwise.search import PairwiseGroups, find_structure
-from corexq.engine.size import MAX_AUTOMATIC_SIZE
 from corexq.estimators import Estimator, Gaussian, PlugIn, resolve_estimator
 from corexq.estimators.columns import Column
 from corexq.estimators.custom import Custom
@@ -23,6 +23,7 @@ NOT_SAVED = " (not saved)"  # follows the name of a user's own estimator in a lo
 _MAX_ROWS = 3_000  # each pair costs a search for neighbours, and this many show any useful link
 # A pair with fewer complete rows is not scored.
 _MIN_PAIR_ROWS = 20
+_COPIED = 1.2  # times as many rows as distinct ones; fewer copies barely move a test
 _HEAVIEST_ROWS = 10  # left out of the usual weight, which they would otherwise set
 
 
@@ -41,17 +42,12 @@ def back_end_estimator(option: Any) -> Estimator:
     return estimator if type(estimator).estimate is Estimator.estimate else Custom(estimator)
 
 
-def back_end_structure(
-    option: Any, source: Source, encoder: Encoder, size: int | None, seed: int, progress: Progress
-) -> PairwiseGroups:
-    """The groups of the usable columns according to `mi_estimator`; a size of None is automatic."""
-    estimator = back_end_estimator(option)
-    n_columns = len(encoder.codings)
-    if n_columns < 2:
-        return PairwiseGroups(
-            np.full(n_columns, -1), np.zeros((0, n_columns)), np.zeros(0, np.int64)
-        )
-    values = _sample(source, encoder, seed)
+def open_back_end(
+    option: Any, source: Source, encoder: Encoder, seed: int, device: str, progress: Progress
+) -> BackEnd:
+    """The pairs of the usable columns, to be scored by `mi_estimator` as they are asked for."""
+    estimator = _on_device(back_end_estimator(option), device)
+    values, has_copies = _sample(source, encoder, seed)
     min_rows = max(estimator.min_rows, _MIN_PAIR_ROWS)
     if len(values) < min_rows:
         raise ValueError(
@@ -63,20 +59,48 @@ def back_end_structure(
         for n, (c, cells) in enumerate(zip(encoder.codings, values.T.copy(), strict=True))
     ]
     links = Links(_Scorer(estimator, columns, seed, progress), ~np.isnan(values), min_rows, seed)
-    return find_structure(links, Screen(values, seed), size or MAX_AUTOMATIC_SIZE, size is None)
+    is_ordered = np.array([not column.nominal for column in columns])
+    richness = np.array([len(np.unique(cells[~np.isnan(cells)])) for cells in values.T])
+    richest = int(np.lexsort(((~np.isnan(values)).sum(0), richness, is_ordered))[-1])
+    ruler = _ruler(estimator, links, columns[richest], richest, seed, progress)
+    bends = ruler and Bends(links, ruler, values, [coding.kind for coding in encoder.codings])
+    return BackEnd(links, Screen(values, seed), bends, has_copies)
 
 
-def _sample(source: Source, encoder: Encoder, seed: int) -> np.ndarray:
-    """A bounded sample of rows without weights, which estimators do not take."""
+def _on_device(estimator: Any, device: str) -> Estimator:
+    """A critic trains where the layer does, unless its estimator names a device of its own."""
+    is_movable = str(getattr(estimator, "device", "")) == "cpu"
+    return replace(estimator, device=device) if is_movable else estimator
+
+
+def _ruler(
+    estimator: Estimator, links: Links, column: Column, place: int, seed: int, progress: Progress
+) -> Ruler | None:
+    """Measure straight links on a real column's values, which any estimator that fits can read."""
+    lines = lines_to(column.values, np.random.default_rng([seed, 2]))
+    copies = [
+        replace(column, values=line, seed=column.seed + n + 1) for n, line in enumerate(lines)
+    ]
+    score, rungs = _Scorer(estimator, [column, *copies], seed, progress), np.arange(len(lines)) + 1
+    raw = score(np.zeros(1, np.intp), rungs, np.ones((1, len(rungs)), dtype=bool), False)[0]
+    return Ruler.of(links, place, np.vstack([column.values, lines]), raw)
+
+
+def _sample(source: Source, encoder: Encoder, seed: int) -> tuple[np.ndarray, bool]:
+    """A bounded sample of rows without weights, which estimators do not take.
+
+    Also says whether it leaves out copies of rows, which other fits count as new evidence.
+    """
     size = rows_within_budget(len(encoder.codings), _MAX_ROWS)
     drawn = sample(source.chunks.map(_values, encoder), 2 * size, seed)
     rng = np.random.default_rng(seed)
     if any(coding.kind == "continuous" for coding in encoder.codings):
         copies = _thinned(drawn.weights, rng)
+        has_copies = bool(drawn.weights.mean() > _COPIED * source.unit)
     else:  # answers coincide by nature, and how often they do is the information
         expected = drawn.weights / max(source.unit, drawn.weights.sum() / size)
-        copies = np.floor(expected + rng.random(len(expected))).astype(np.int64)
-    return drawn.values[rng.permutation(np.arange(len(copies)).repeat(copies))[:size]]
+        copies, has_copies = np.floor(expected + rng.random(len(expected))).astype(np.int64), False
+    return drawn.values[rng.permutation(np.arange(len(copies)).repeat(copies))[:size]], has_copies
 
 
 def _thinned(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from corexq.analysis.items import Moments
+from corexq.engine.curves.curve import Curve
 from corexq.engine.discrete.layer import DiscreteLayer
 from corexq.engine.gaussian.layer import GaussianLayer
 from corexq.engine.structure.measures import Relations
@@ -15,6 +16,7 @@ from corexq.inputs.table.covariates import Adjustment, Covariate
 from corexq.inputs.table.encoding import Coding, Encoder
 from corexq.inputs.table.margins import Margins
 from corexq.inputs.table.normal_scores import NumberReader
+from corexq.models.curves import CurvedFactor, Curves
 from corexq.models.description import Description
 from corexq.models.norms import Norms
 from corexq.models.persistence.schema import (
@@ -60,6 +62,12 @@ _DISCRETE_SHAPES = {
     "layer.loadings": "usable",
     "layer.spreads": "factors",
     "level_values": "levels",
+}
+_CURVE_SHAPES = {
+    "curve.chances": "members levels points",
+    "curve.marginal": "members levels",
+    "curve.prior": "points",
+    "curve.places": "points",
 }
 _LINEAR_SHAPES = {
     "numbers.knots": "knots usable",
@@ -192,17 +200,17 @@ def _fitted_cells(model: Any) -> Cells:
 def _discrete_state(model: Any) -> Content:
     layer = model._layer
     return _table_state(model) | {
-        "codings": [
+        "codings": _codings_state(model._encoder),
+        "curves": [
             {
-                "position": coding.position,
-                "kind": coding.kind,
-                "implicit": coding.implicit,
-                "values": coding.values,
-                "answers": coding.answers,
-                "levels": coding.levels,
-                "open_ends": coding.open_ends,
+                "factor": factor,
+                "codings": _codings_state(encoder),
+                "chances": curve.chances,
+                "marginal": curve.marginal,
+                "prior": curve.prior,
+                "places": curve.places,
             }
-            for coding in model._encoder.codings
+            for factor, (_, encoder, curve) in model._curves.factors.items()
         ],
         "layer": {
             "marginal": layer.marginal.numpy(),
@@ -216,8 +224,23 @@ def _discrete_state(model: Any) -> Content:
     }
 
 
-def _restore_discrete(model: Any, state: Content) -> None:
-    codings = [
+def _codings_state(encoder: Encoder) -> list[Content]:
+    return [
+        {
+            "position": coding.position,
+            "kind": coding.kind,
+            "implicit": coding.implicit,
+            "values": coding.values,
+            "answers": coding.answers,
+            "levels": coding.levels,
+            "open_ends": coding.open_ends,
+        }
+        for coding in encoder.codings
+    ]
+
+
+def _codings(state: Content) -> list[Coding]:
+    return [
         Coding(
             position=saved["position"],
             kind=saved["kind"],
@@ -229,12 +252,26 @@ def _restore_discrete(model: Any, state: Content) -> None:
         )
         for saved in state["codings"]
     ]
+
+
+def _curved_factor(saved: Content, model: Any) -> CurvedFactor:
+    columns, codings = np.flatnonzero(model._description.groups == saved["factor"]), _codings(saved)
+    n_levels = max(coding.n_levels for coding in codings) + 1
+    check_shapes({"curve": saved}, _CURVE_SHAPES, members=len(columns), levels=n_levels)
+    curve = Curve(saved["chances"], saved["marginal"], saved["prior"], saved["places"])
+    return CurvedFactor(columns, Encoder(_fitted_cells(model), codings), curve)
+
+
+def _restore_discrete(model: Any, state: Content) -> None:
+    codings = _codings(state)
     n_levels = sum(coding.n_levels + 1 for coding in codings)
     _restore_table(model, state, _DISCRETE_SHAPES, levels=n_levels)
     model._encoder, model._level_values = (
         Encoder(_fitted_cells(model), codings),
         state["level_values"],
     )
+    curves = state.get("curves", ())
+    model._curves = Curves({saved["factor"]: _curved_factor(saved, model) for saved in curves})
     arrays = tensors(state["layer"])
     model._layer = DiscreteLayer(
         layout=model._encoder.layout,

@@ -8,9 +8,10 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import scale as scale_columns
 
 from corexq.datasets import curves, gaussian_groups, hierarchy
+from corexq.engine.pairwise.groups import parents_of
 from corexq.engine.pairwise.links import Links, joint_z, strength
 from corexq.engine.pairwise.screen import Screen
-from corexq.engine.pairwise.search import find_structure
+from corexq.engine.pairwise.search import find_groups
 
 
 class Correlation:
@@ -34,8 +35,9 @@ class Correlation:
     def links(self):
         return Links(self, np.ones(self.values.shape, dtype=bool), 20, seed=0)
 
-    def structure(self, size=None):
-        return find_structure(self.links(), Screen(self.values, 0), size or 128, size is None)
+    def parents(self, size=None):
+        groups = find_groups(self.links(), Screen(self.values, 0), size or 128, size is None)
+        return parents_of(groups, self.values.shape[1])
 
 
 def assert_same_groups(found, truth):
@@ -66,32 +68,31 @@ def test_skewed_scores_of_noise_get_a_normal_upper_tail():
 @pytest.mark.parametrize(("scale", "bias"), [(1e-4, 0), (1e3, -7), (1, np.linspace(0, 1, 23))])
 def test_scale_and_bias_change_nothing(scale, bias):
     frame, truth = gaussian_groups(3, 5, 400, n_noise=8)
-    assert_same_groups(Correlation(frame, scale, bias).structure().parents, truth)
+    assert_same_groups(Correlation(frame, scale, bias).parents(), truth)
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_noise_stays_unattached_beside_near_copies(seed):
     frame, truth = gaussian_groups(3, 6, 300, signal=6, n_noise=14, random_state=seed)
-    assert_same_groups(Correlation(frame).structure().parents, truth)
+    assert_same_groups(Correlation(frame).parents(), truth)
 
 
 @pytest.mark.parametrize("n_columns", [2, 20, 150])
 def test_noise_gives_no_group(n_columns):
-    structure = Correlation(np.random.default_rng(1).standard_normal((300, n_columns))).structure()
-    assert structure.mis.shape == (0, n_columns)
-    assert (structure.parents == -1).all()
+    noise = np.random.default_rng(1).standard_normal((300, n_columns))
+    assert (Correlation(noise).parents() == -1).all()
 
 
 def test_related_groups_stay_apart_until_there_is_no_room():
     frame, (low, high, _) = hierarchy((6, 2, 1), 4, 3000)
-    assert_same_groups(Correlation(frame).structure().parents, low)
-    assert_same_groups(Correlation(frame).structure(2).parents, high[low])
+    assert_same_groups(Correlation(frame).parents(), low)
+    assert_same_groups(Correlation(frame).parents(2), high[low])
 
 
 def test_the_weakest_unrelated_group_is_dropped_for_lack_of_room():
     strong, truth = gaussian_groups(2, 4, 800, signal=2)
     weak, _ = gaussian_groups(1, 4, 800, random_state=1)
-    parents = Correlation(np.hstack([weak, strong])).structure(2).parents
+    parents = Correlation(np.hstack([weak, strong])).parents(2)
     assert_same_groups(parents, np.r_[[-1] * 4, truth])
 
 
@@ -102,7 +103,7 @@ def test_pairs_asked_for_grow_linearly_and_never_repeat(shape):
         frame, truth = gaussian_groups(*shape(n_columns), 300, signal=1.5)
         order = np.random.default_rng(0).permutation(n_columns)
         score = Correlation(frame.iloc[:, order])
-        assert_same_groups(score.structure().parents, truth[order])
+        assert_same_groups(score.parents(), truth[order])
         assert set(score.asked.values()) == {1}
         assert {len(pair) for pair in score.asked} == {2}  # no column is scored against itself
         totals.append(len(score.asked))

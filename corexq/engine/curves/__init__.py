@@ -1,0 +1,1 @@
+"""A factor that is a place on a curve through its columns, which may rise and fall along it."""
