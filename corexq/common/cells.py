@@ -38,9 +38,7 @@ def key_values(keys: Iterable[str]) -> np.ndarray:
 
 def is_among(texts: pa.Array, keys: Collection[str]) -> np.ndarray:
     """Which of very many texts spell one of a few keys."""
-    is_ascii = len(texts) > _TELLING_TEXTS and pc.all(pc.string_is_ascii(texts)).as_py()
-    lowered = pc.ascii_lower(texts) if is_ascii else pc.utf8_lower(texts)  # several times as fast
-    lowered = pc.utf8_trim_whitespace(lowered)
+    lowered = pc.utf8_lower(pc.utf8_trim_whitespace(texts))
     return pc.is_in(lowered, as_texts(keys)).to_numpy(zero_copy_only=False)
 
 
@@ -75,18 +73,22 @@ def _are_values(texts: list[str]) -> bool:
     return bool(is_number.mean() > 0.5) or are_dates(texts)
 
 
-def respelled(column: pd.Series, missing: Collection[str]) -> pd.Series:
-    """A column of text with each answer in its commonest spelling, and without `missing` keys."""
-    counts = column.value_counts(sort=False).sort_values(ascending=False, kind="stable")
-    keys = {text: answer_key(text) for text in counts.index.tolist()}
+def spellings(name: Any, counts: Mapping[str, int], missing: Collection[str]) -> dict[str, Any]:
+    """For each of a column's texts, its answer's commonest spelling, or None if that is missing."""
+    keys = {text: answer_key(text) for text in sorted(counts, key=lambda text: -counts[text])}
     commonest = {key: text.strip() for text, key in reversed(keys.items())}
+    n_cells = sum(counts.values())
     # aB3 and Ab3 are two IDs.
-    as_typed = is_id(column.name, len(keys), counts.sum())
-    as_typed = as_typed or hardly_repeats(len(commonest), counts.sum())
-    spelling = {
+    as_typed = is_id(name, len(keys), n_cells) or hardly_repeats(len(commonest), n_cells)
+    return {
         text: None if key in missing else text.strip() if as_typed else commonest[key]
         for text, key in keys.items()
     }
+
+
+def respelled(column: pd.Series, missing: Collection[str]) -> pd.Series:
+    """A column of text in its `spellings`."""
+    spelling = spellings(column.name, column.value_counts(sort=False).to_dict(), missing)
     if all(text == spelled for text, spelled in spelling.items()):
         return column
     dtype = column.dtype

@@ -2,18 +2,34 @@
 
 from collections.abc import Collection, Iterable
 
+import numpy as np
 import pandas as pd
 
-from corexq.common.cells import answer_key, respelled
+from corexq.common.cells import answer_key, respelled, spellings
+from corexq.common.numbers import as_texts
+from corexq.files.grid import TextColumn
 from corexq.files.notes import Notes
+
+_JOINED = "Answers that differ only in case or outer spaces were joined in"
 
 
 def tidy_answers(column: pd.Series, missing: Collection[str], notes: Notes) -> pd.Series:
     """`respelled`, with a note if that joined any answers."""
     tidy = respelled(column, missing)
     if tidy is not column and tidy.nunique() < column[tidy.notna()].nunique():
-        notes.add("Answers that differ only in case or outer spaces were joined in", column.name)
+        notes.add(_JOINED, column.name)
     return tidy
+
+
+def tidy_texts(name: str, cells: TextColumn, missing: Collection[str], notes: Notes) -> pd.Series:
+    """The same for a column that is still known by its distinct texts."""
+    texts = cells.texts.to_pylist()
+    counts = np.bincount(cells.codes, minlength=len(texts)).tolist()
+    spelling = spellings(name, dict(zip(texts, counts, strict=True)), missing)
+    tidy = [spelling[text] for text in texts]
+    if len({*tidy} - {None}) < len(tidy) - tidy.count(None):
+        notes.add(_JOINED, name)
+    return as_texts(tidy).take(cells.codes).to_pandas().rename(name)
 
 
 def tick_boxes(frame: pd.DataFrame, questions: Iterable[dict[str, str]], notes: Notes) -> None:

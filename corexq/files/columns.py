@@ -10,15 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corexq.common.cells import BLANKS, MARKS, TRUTHS, answer_key, find_marks, is_among
-from corexq.common.numbers import are_numbers, as_number, as_texts, read_numbers
+from corexq.common.numbers import are_numbers, as_number, read_numbers
 from corexq.common.roles import is_id_name
 from corexq.common.wording import is_impersonal
-from corexq.files.answers import tick_boxes, tidy_answers
-from corexq.files.grid import Grid, TextColumn
+from corexq.files.answers import tick_boxes, tidy_texts
+from corexq.files.grid import Grid
 from corexq.files.notes import Notes, shorten
 
 _MOST_TICK_LISTS = 500  # all the pairs of 30 options
-_FEW_ANSWERS = 200  # so many are quicker to tidy as categories
 _MANY_RISING = 8  # so many decimals seldom all have more after the comma than before it
 
 
@@ -61,20 +60,11 @@ def type_columns(
             is_whole = (np.abs(values) < 2**53).all() and (values % 1 == 0).all()
             columns[name] = (values.astype(np.int64) if is_whole else values)[cells.codes]
         else:
-            column = _text_column(name, cells, {*marks[name], *missing[name]}, notes)
+            column = tidy_texts(name, cells, {*marks[name], *missing[name]}, notes)
             columns[name] = column if name in as_text else _worded(column, notes)
     frame = pd.DataFrame(columns, copy=False)
     tick_boxes(frame, grid.questions, notes)
     return frame
-
-
-def _text_column(name: str, cells: TextColumn, missing: set[str], notes: Notes) -> pd.Series:
-    if len(cells.texts) > _FEW_ANSWERS:
-        return tidy_answers(cells.column().to_pandas().rename(name), missing, notes)
-    coded = pd.Categorical.from_codes(cells.codes, cells.texts.to_pylist())
-    tidy = tidy_answers(pd.Series(coded, name=name), missing, notes).array
-    answers, codes = as_texts(tidy.categories), pa.array(tidy.codes, mask=tidy.codes < 0)
-    return answers.take(codes).to_pandas().rename(name)
 
 
 def _worded(column: pd.Series, notes: Notes) -> pd.Series:

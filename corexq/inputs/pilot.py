@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_object_dtype
+from pandas.api.types import infer_dtype
 
 from corexq.inputs.sources import Chunk, Source, chunks_of
 from corexq.inputs.table.cells import dtypes_of, factorized
@@ -70,6 +70,6 @@ def compact(chunk: Chunk) -> Chunk:
         return chunk
     data = data.copy()
     for place, dtype in enumerate(dtypes):
-        if is_object_dtype(dtype) or isinstance(dtype, pd.StringDtype):
+        if dtype.kind == "O" and infer_dtype(data.iloc[:, place]) == "string":
             data.isetitem(place, pd.Categorical.from_codes(*factorized(data.iloc[:, place])))
     return chunk._replace(data=data)
