@@ -248,7 +248,7 @@ def test_a_back_end_finds_columns_that_are_not_correlated(tmp_path):
         ("tree survey.csv --encoding klingon --out new", "klingon"),
         ("tree survey.csv --out survey.csv", "must be a folder"),
         ("apply survey.csv survey.csv --out new.csv", "not a corexq model"),
-        ("apply model survey.csv --out survey.csv", "would replace the input"),
+        ("apply survey.csv survey.csv --out survey.csv", "would replace the input"),
         ("topics survey.csv --text-column body --out new", "no column 'body'"),
     ],
 )

@@ -78,7 +78,7 @@ def test_editing_a_saved_model(run, tmp_path):
     ("options", "message"),
     [
         ("--update", "--update needs --model"),
-        ("--model m.corexq --topics 3", "--topics is for a new fit"),
+        ("--model tickets.csv --topics 3", "--topics is for a new fit"),
         ("--by town", "no column 'town'"),
         ("--embeddings tickets.csv", "as a NumPy array"),
         ("--topics 4 --drop 9", "no topic '9'"),
