@@ -13,7 +13,7 @@ from corexq.stream.hashing import scramble, uniform
 from corexq.stream.rows import Rows
 
 PILOT_ROWS = 100_000  # these fix a correlation to within 0.003
-_PILOT_CELLS = 20_000_000  # 160 MB as floats
+PILOT_CELLS = 20_000_000  # 160 MB as floats
 _MOST_COLUMNS = 1_000  # wider tables have weak links that only all their rows can confirm
 
 
@@ -23,7 +23,7 @@ def with_pilot(source: Source, seed: int) -> Source:
     A table that is not twice as long as that keeps all its rows.
     """
     n_columns = source.head.shape[1]
-    size = min(PILOT_ROWS, _PILOT_CELLS // max(n_columns, 1))
+    size = min(PILOT_ROWS, PILOT_CELLS // max(n_columns, 1))
     if n_columns > _MOST_COLUMNS:
         return source
     n_rows, weight = (source.n_rows,) * 2 if source.n_rows else source.chunks.sum(_size)

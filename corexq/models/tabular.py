@@ -25,7 +25,6 @@ from corexq.inputs.table.answer_values import AnswerValues
 from corexq.inputs.table.cells import Cells
 from corexq.inputs.table.checks import as_table, column_names, for_sklearn
 from corexq.inputs.table.covariates import Adjustment
-from corexq.inputs.table.idle_rows import IdleRows
 from corexq.inputs.table.keys import engine_key, read_key
 from corexq.inputs.table.passive_links import passive_correlations
 from corexq.inputs.table.profiling import Profiles, asked_types, positions_of, profile_columns
@@ -70,7 +69,6 @@ class TableModel(TableStudy):
     random_state: Any
     labels_: dict[Any, str]
     _cells: Cells
-    _idle_rows: IdleRows | None = None  # of the training rows, so it is not saved
     # Set while a fit runs.
     _key: Key | None = None
     _decided: tuple[np.ndarray, np.ndarray] | None = None  # parents and signs, by a tree
@@ -180,7 +178,6 @@ class TableModel(TableStudy):
     ) -> list[str]:
         """Measure the passive columns and list the missing codes. Return what to warn of."""
         profiles, passive, idle_rows = screening
-        self._idle_rows = idle_rows
         names = self.columns_
         if passive:
             rows = self._adjusted(answering(source, idle_rows))

@@ -1,6 +1,5 @@
 """TopicModel: one layer of topics for documents."""
 
-import warnings
 from dataclasses import replace
 from typing import Any, Self
 
@@ -12,6 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from corexq.common.options import seed_of, size_option, whole_number
+from corexq.common.warning import warn
 from corexq.engine.em import Progress
 from corexq.engine.size import MAX_AUTOMATIC_SIZE
 from corexq.engine.topics.anchoring import with_shared_weakened
@@ -200,7 +200,7 @@ class TopicModel(TopicEdits):
         self._titles = {j: name for j, name in enumerate(anchors.names) if name is not None}
         if self.dead_.all():
             message = "No topic was found: words occur together no more than chance would give."
-            warnings.warn(message, stacklevel=2)
+            warn(message)
         return self
 
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> np.ndarray:

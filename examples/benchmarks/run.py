@@ -14,6 +14,8 @@ MODULES = (
     "recovery",
     "questionnaires",
     "study",
+    "default_calls",
+    "every_call",
     "topics",
     "short_texts",
     "linear",

@@ -1,7 +1,7 @@
 """CorEx beside factor analysis, and how its cost grows."""
 
 import os
-import tempfile
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -33,6 +33,7 @@ def warm_up() -> None:
 
 
 def on_big5(method: str) -> Row:
+    warnings.simplefilter("ignore")  # that 0 counts as missing
     folder = Path(os.environ["COREXQ_DATA"]) / "big5"
     key = pd.read_csv(folder / "key.csv")
     answers = pd.read_csv(folder / "data.csv", sep="\t")[key["item"]]
@@ -40,18 +41,27 @@ def on_big5(method: str) -> Row:
     analysis = FactorAnalysis(5, rotation="varimax")
     fits = {
         "FactorAnalysis": lambda: np.abs(analysis.fit(standard).components_).argmax(0),
-        "CorEx(5)": lambda: cq.CorEx(5, missing=0).fit(answers).groups_,
-        "CorEx()": lambda: cq.CorEx(missing=0).fit(answers).groups_,
-        "LinearCorEx(5)": lambda: cq.LinearCorEx(5, missing=0).fit(answers).groups_,
+        "CorEx(5)": lambda: cq.CorEx(5).fit(answers).groups_,
+        "CorEx()": lambda: cq.CorEx().fit(answers).groups_,
+        "CorExTree()": lambda: cq.CorExTree().fit(answers).groups_,
+        "LinearCorEx(5)": lambda: cq.LinearCorEx(5).fit(answers).groups_,
+        "stability": lambda: cq.stability(fitted, answers)["factor"],
     }
-    warm_up()
+    fitted = cq.CorEx(5).fit(answers)
     groups, cost = measured(fits[method], repeats=9)
     return {"method": method, "ARI": adjusted_rand_score(key["scale"], groups), **cost._asdict()}
 
 
 def survey() -> Iterator[Row]:
     """Big-5, 19,719 rows and 50 items."""
-    methods = ("FactorAnalysis", "CorEx(5)", "CorEx()", "LinearCorEx(5)")
+    methods = (
+        "FactorAnalysis",
+        "CorEx(5)",
+        "CorEx()",
+        "CorExTree()",
+        "LinearCorEx(5)",
+        "stability",
+    )
     rows = [apart(on_big5, method) for method in methods]
     return (row | {"x first": row["seconds"] / rows[0]["seconds"]} for row in rows)
 
@@ -118,21 +128,4 @@ def one_iteration(n_columns: int, n_groups: int) -> Row:
     return {f"{name}, ms": 1e3 * measured(step, 21)[1].seconds for name, step in steps.items()}
 
 
-def on_parquet(model: str, folder: str) -> Row:
-    warm_up()
-    fitted, cost = measured(lambda: getattr(cq, model)(5).fit(folder))
-    ari = adjusted_rand_score(np.arange(50) // 10, fitted.groups_)
-    return {"model": model, "ARI": ari, **cost._asdict()}
-
-
-def parquet() -> Iterator[Row]:
-    """10 million rows of 50 planted ratings, from ten Parquet files."""
-    with tempfile.TemporaryDirectory() as folder:
-        for part in range(10):
-            frame = pd.DataFrame(ratings(1_000_000, 50, 5, seed=part)[0]).add_prefix("item")
-            frame.to_parquet(Path(folder) / f"{part}.parquet")
-        for model in ("CorEx", "LinearCorEx"):
-            yield apart(on_parquet, model, folder)
-
-
-SECTIONS = (survey, erasure, growth, iteration, parquet)
+SECTIONS = (survey, erasure, growth, iteration)

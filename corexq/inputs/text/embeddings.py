@@ -1,5 +1,6 @@
 """Each document's vector: the user's own, or one from a sentence-transformers model."""
 
+import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ import numpy as np
 from corexq.inputs.sources import Chunk
 from corexq.inputs.text.documents import are_answered, holds_texts, texts_of
 from corexq.inputs.text.markup import without_markup
+from corexq.stream.threads import threads_for
 
 _STEP = 256  # texts between updates of the progress bar
 # Users fit, list and compare the same texts, and embedding them costs far more than all of that.
@@ -34,7 +36,7 @@ class Embedder:
         new = sorted(set(texts) - found.keys(), key=lambda text: (len(text), text))
         if new:
             model = self._model
-            with new_bar(len(new)) as bar:
+            with new_bar(len(new)) as bar, threads_for(math.inf):
                 for start in range(0, len(new), _STEP):
                     some = new[start : start + _STEP]
                     vectors = model.encode(list(map(without_markup, some)), show_progress_bar=False)
