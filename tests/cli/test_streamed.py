@@ -56,7 +56,7 @@ def assert_same_scores(path, expected):
 
 def odd_rows(folder):
     report = (folder / "report.html").read_text(encoding="utf-8")
-    return re.findall(r"<tr>\s*<t[dh][^>]*>(\d+)<", report.partition('id="anomalies"')[2])
+    return re.findall(r'data-th="id">(.*?)<', report)
 
 
 def test_parquet_gives_what_the_csv_gives(survey, tmp_path, leave_on_disk):
@@ -76,7 +76,7 @@ def test_parquet_gives_what_the_csv_gives(survey, tmp_path, leave_on_disk):
     assert pd.read_csv(scores)["id"].tolist()[-3:] == ["r597", "'=1+1", 'Zoë, "Z"']
     assert "The first item" in (disk / "tree.svg").read_text(encoding="utf-8")
     assert odd_rows(disk) == odd_rows(tmp_path / "csv")
-    assert odd_rows(disk)[0] == "433"
+    assert odd_rows(disk)[0] == "r432"
     assert run("apply", disk / "model.corexq", parts, "--out", tmp_path / "again.csv") == 0
     assert (tmp_path / "again.csv").read_bytes() == (disk / "scores.csv").read_bytes()
 
@@ -154,6 +154,7 @@ def test_topics_from_a_folder_of_parquet_files(tmp_path, leave_on_disk, capsys):
     assert_same_scores(disk / "scores.csv", tmp_path / "csv" / "scores.csv")
     assert pd.read_csv(disk / "scores.csv")["post_id"].equals(posts["post_id"])
     report = (disk / "report.html").read_text(encoding="utf-8")
-    assert '"documents":[["201",' in report  # the one document with all of its topic's words
+    # The one document with all of its topic's words.
+    assert f'"documents":[["{2**60 + 200}",' in report
     assert run("apply", disk / "model.corexq", parts, "--out", tmp_path / "again.csv") == 0
     assert (tmp_path / "again.csv").read_bytes() == (disk / "scores.csv").read_bytes()
