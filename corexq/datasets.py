@@ -1,5 +1,7 @@
 """Generators of tables whose right answer is known. Each returns the table and its groups."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -133,18 +135,23 @@ def hierarchy(
     return table, [parents, *groups]
 
 
-def curves(n_rows: int = 300, random_state: int | None = 0) -> tuple[pd.DataFrame, np.ndarray]:
+def curves(
+    n_rows: int = 300, random_state: int | None = 0, *, return_hidden: bool = False
+) -> tuple[Any, ...]:
     """Four groups of six noisy functions of one uniform variable, most of them uncorrelated.
 
     Parameters
     ----------
     n_rows : int, default=300
     random_state : int or None, default=0
+    return_hidden : bool, default=False
 
     Returns
     -------
     table : DataFrame of shape (n_rows, 24)
     groups : ndarray of shape (24,)
+    hidden : ndarray of shape (n_rows, 4)
+        Each group's variable, if `return_hidden`.
 
     Examples
     --------
@@ -161,7 +168,8 @@ def curves(n_rows: int = 300, random_state: int | None = 0) -> tuple[pd.DataFram
     values = np.stack(list(shapes.values()), axis=2).reshape(n_rows, -1)
     values += rng.normal(0, 0.1, values.shape)
     names = [f"{shape}_{group}" for group in range(4) for shape in shapes]
-    return pd.DataFrame(values, columns=names), np.repeat(np.arange(4), 6)
+    table, groups = pd.DataFrame(values, columns=names), np.repeat(np.arange(4), 6)
+    return (table, groups, z) if return_hidden else (table, groups)
 
 
 def _columns_of(

@@ -16,22 +16,33 @@ from sklearn.preprocessing import scale
 import corexq as cq
 from corexq.datasets import curves
 
+# From training rows and new ones: each column's group, and the new rows' scores.
+Method = Callable[[pd.DataFrame, pd.DataFrame], tuple[np.ndarray, np.ndarray]]
+N_NEW = 1000
 
-def factor_analysis(frame: pd.DataFrame) -> np.ndarray:
+
+def factor_analysis(frame: pd.DataFrame, new: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """Each column's largest varimax loading. Unlike CorEx, it is told that there are 4 factors."""
     fitted = FactorAnalysis(4, rotation="varimax", random_state=0).fit(scale(frame))
-    return np.abs(fitted.components_).argmax(0)
+    return np.abs(fitted.components_).argmax(0), fitted.transform(scale(new))
 
 
-def corex(frame: pd.DataFrame, estimator: str | None) -> np.ndarray:
-    return cq.CorEx(mi_estimator=estimator).fit(frame).groups_
+def corex(
+    frame: pd.DataFrame, new: pd.DataFrame, estimator: str | None
+) -> tuple[np.ndarray, np.ndarray]:
+    layer = cq.CorEx(mi_estimator=estimator).fit(frame)
+    return layer.groups_, layer.transform(new)
 
 
-def agreement(method: Callable[[pd.DataFrame], np.ndarray], n_rows: int, seed: int) -> float:
-    """The adjusted Rand index of the groups found, with the columns in a random order."""
-    frame, groups = curves(n_rows, seed)
+def agreement(method: Method, n_rows: int, seed: int) -> tuple[float, float]:
+    """The adjusted Rand index of the groups found, with the columns in a random order, and the
+    least share of a hidden variable that a line in its best score explains on new rows.
+    """
+    frame, groups, hidden = curves(n_rows + N_NEW, seed, return_hidden=True)
     order = np.random.default_rng(seed).permutation(len(groups))
-    return adjusted_rand_score(groups[order], method(frame.iloc[:, order]))
+    found, scores = method(frame.iloc[:n_rows, order], frame.iloc[n_rows:, order])
+    shares = np.corrcoef(hidden[n_rows:].T, scores.T)[:4, 4:] ** 2
+    return adjusted_rand_score(groups[order], found), shares.max(1, initial=0).min()
 
 
 def main() -> None:
@@ -44,10 +55,11 @@ def main() -> None:
     options = parser.parse_args()
     methods = {"factor analysis": factor_analysis, "default": partial(corex, estimator=None)}
     methods |= {name: partial(corex, estimator=name) for name in options.estimators}
-    print(f"{'ARI, ' + str(options.rows) + ' rows':<18}  mean  worst")
+    print(f"{str(options.rows) + ' rows':<18}{'ARI':>6}{'worst':>7}{'R^2':>7}{'worst':>7}")
     for name, method in methods.items():
         scores = [agreement(method, options.rows, seed) for seed in range(options.seeds)]
-        print(f"{name:<18}{np.mean(scores):6.2f}{min(scores):7.2f}", flush=True)
+        (ari, share), (worst_ari, worst_share) = np.mean(scores, 0), np.min(scores, 0)
+        print(f"{name:<18}{ari:6.2f}{worst_ari:7.2f}{share:7.3f}{worst_share:7.3f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from corexq.engine.curves.family import CurveFit
-from corexq.engine.curves.fit import fit_curve
+from corexq.engine.curves.fit import beats_lines, fit_curve
 from corexq.engine.curves.followers import followed
 from corexq.engine.curves.readout import CurveSums, along_curves
 from corexq.engine.discrete.fit import DiscreteFit
@@ -58,11 +58,11 @@ class BackEndSearch:
         return self._completed(found, curved_groups(self.back_end, found, self._curve_of), size)
 
     def curves(self, groups: list[Group], fit: DiscreteFit) -> Curves:
-        """A curve for each group that has a bend, if it explains more than the states of `fit`."""
+        """A curve for each group that has a bend, if it explains more than `fit` and than lines."""
         factors = {}
         for group in filter(self.back_end.has_bend, groups):
             j, found = int(fit.parents[group.members[0]]), self._curve_of(group)
-            if found.gain > fit.run.tcs[j]:
+            if found.gain > fit.run.tcs[j] and beats_lines(found):
                 factors[j] = CurvedFactor(
                     group.members, self.fine.encoder(group.members), found.curve
                 )
@@ -136,19 +136,22 @@ def described_by_curves(
     found: Description,
     table: LevelTable,
     layer: DiscreteLayer,
-    curved: list[int],
+    curves: Curves,
     sums: CurveSums,
     level_values: np.ndarray,
 ) -> Description:
-    """The description, with the measures of the `curved` factors taken from their scores."""
+    """The description, with the measures of the curved factors taken from their scores."""
     assert found.relations is not None
+    curved, directed = list(curves.factors), found.directed.copy()
+    for columns, encoder, curve in curves.factors.values():
+        directed[columns] = curve.is_monotone() & encoder.layout.ordered.numpy()
     measures = Measures(*(torch.from_numpy(getattr(found, name)) for name in Measures._fields))
     values = torch.from_numpy(level_values)[:, None]
     measures, relations = along_curves(
         table, layer, curved, sums, values, measures, found.relations
     )
     described = Description.of(found.groups, found.kinds, measures, relations, Sizing())
-    return described._replace(runners_up=found.runners_up)
+    return described._replace(directed=directed, runners_up=found.runners_up)
 
 
 def _tcs(chunk: Chunk, curves: Curves, n_factors: int) -> np.ndarray:

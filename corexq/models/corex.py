@@ -345,15 +345,18 @@ class CorEx(StatePlots, DiscreteRows):
             found = DiscreteFit.of(table, states, progress, self.max_iter, self.tol)
         curves = search.curves(groups, found)
         description = self._keep(with_tcs_of(curves, found, source), encoder, *sizing)
-        self._curves = curves.numbered(description.groups)
         if curves.factors:
-            sums, curved = source.chunks.sum(self._curve_sums), list(self._curves.factors)
-            self._layer = with_stretches(self._layer, curved, sums)
-            description = described_by_curves(
-                description, table, self._layer, curved, sums, self._level_values
-            )
+            description = self._keep_curves(curves, description, source, table)
         mis, second = edge_measures(back_end.links, groups, description.groups)
         return description._replace(mis=mis, second=second)
+
+    def _keep_curves(
+        self, curves: Curves, found: Description, source: Source, table: LevelTable
+    ) -> Description:
+        self._curves = curves = curves.numbered(found.groups)
+        sums = source.chunks.sum(self._curve_sums)
+        self._layer = with_stretches(self._layer, list(curves.factors), sums)
+        return described_by_curves(found, table, self._layer, curves, sums, self._level_values)
 
     def _table(self, source: Source, encoder: Encoder) -> LevelTable:
         rows = source.chunks.map(encoder.batch, self.device).through(joined).kept()

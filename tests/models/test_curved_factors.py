@@ -53,8 +53,7 @@ def mixed():
 
 def test_the_score_is_the_hidden_variable_on_new_rows():
     layer = cq.CorEx(mi_estimator="ksg").fit(curves(1000)[0])
-    new, truth = curves(1000, random_state=1)
-    z = np.random.default_rng(1).uniform(-1, 1, (1000, 4))  # as `curves` draws it
+    new, truth, z = curves(1000, random_state=1, return_hidden=True)
     assert adjusted_rand_score(truth, layer.groups_) == 1
     scores = layer.transform(new)[:, layer.groups_[::6]]
     assert min(map(explained, scores.T, z.T)) > 0.98
@@ -81,7 +80,8 @@ def test_a_curved_factors_results_agree_with_each_other(mixed):
     assert (np.diff(states[scores[:, j].argsort()]) < 0).mean() < 0.01
     np.testing.assert_allclose(np.bincount(states) / N_ROWS, 1 / 3, atol=0.03)
     loadings = layer.loadings()
-    assert loadings.correlation["x0"] > 0.9 and loadings.sign["x1"] == 0
+    assert loadings.correlation["x0"] > 0.9
+    assert loadings.sign[:5].tolist() == [1, 0, 0, 0, 0]
     assert layer.summary().reliability[j] > 0.98 and np.isnan(layer.summary().alpha[j])
     surprise = layer.surprise(new)
     assert abs(surprise.mean()) < 0.4 and 0.7 < surprise.std() < 1.5

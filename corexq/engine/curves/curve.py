@@ -6,6 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+_MONOTONE = 0.7  # a line's share of a column's curve; a step has 0.75, and a whole wave 0.61
+
 
 @dataclass(frozen=True)
 class Curve:
@@ -39,8 +41,8 @@ class Curve:
     def scores(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's expected place and its standard error. With no answer, 0 and NaN."""
         posterior, is_answered = self.posterior(levels), levels.any(1)
-        means = (posterior * self.places).sum(1)
-        errors = np.sqrt((posterior * (self.places - means[:, None]) ** 2).sum(1))
+        means = posterior @ self.places
+        errors = np.sqrt((posterior @ self.places**2 - means**2).clip(min=0))
         return np.where(is_answered, means, 0), np.where(is_answered, errors, np.nan)
 
     def scores_from(self, levels: np.ndarray, kept: np.ndarray) -> np.ndarray:
@@ -71,6 +73,13 @@ class Curve:
             (posterior @ part.T * answered).sum(1) for part in (entropies, variances)
         )
         return np.nansum(self.oddness(levels), axis=1) - expected, variance
+
+    def is_monotone(self) -> np.ndarray:
+        """(n_columns,) whether a column's levels rise or fall all along the curve, or nearly."""
+        both = np.vstack([self.places, np.arange(self.n_levels) @ self.chances])
+        covariance = np.cov(both, aweights=self.prior)
+        variances = covariance.diagonal()
+        return (covariance[0] ** 2 > _MONOTONE * variances[0] * variances)[1:]
 
     def turned(self) -> "Curve":
         """The same curve, from its other end."""

@@ -42,7 +42,7 @@ class CurveFit(NamedTuple):
     posterior: np.ndarray  # (n_rows, n_points)
     means: np.ndarray  # (n_columns, n_points) as are the variances
     variances: np.ndarray
-    gain: float  # the TC, less a nat in all for each parameter of the means
+    gain: float  # the TC, less Schwarz's (1978) price for the parameters of the means
 
     @classmethod
     def of_order(cls, cells: Cells, order: np.ndarray) -> "CurveFit":
@@ -72,7 +72,7 @@ class CurveFit(NamedTuple):
         prior = totals @ _NEAR + 0.1
         curve = Curve(chances + _STRAY * marginal, cells.marginal, prior / prior.sum(), _POINTS)
         posterior, tcs = curve.inference(cells.matrix)
-        gain = (tcs @ cells.weights - freedom) / cells.weights.sum()
+        gain = tcs @ cells.weights / cells.weights.sum() - freedom * np.log(len(tcs)) / 2 / len(tcs)
         return cls(cells, curve, posterior, means, variances, float(gain))
 
     def continued(self, n_steps: int) -> "CurveFit":

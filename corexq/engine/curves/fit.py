@@ -40,6 +40,14 @@ def fit_curve(cells: Cells, hubs: np.ndarray, seed: int) -> CurveFit:
     return _in_standard_form(fit, places)
 
 
+def beats_lines(fit: CurveFit) -> bool:
+    """Whether the curve shows more than all the columns' correlations do.
+
+    A curve also winds through a shapeless cloud, but gains nothing by it.
+    """
+    return _merit(fit) > _linear_tc(fit.cells, fit.cells.values)
+
+
 def _in_standard_form(fit: CurveFit, places: np.ndarray) -> CurveFit:
     """With scores of mean 0 and variance 1, which rise with the straightest columns."""
     cells = fit.cells
@@ -70,8 +78,12 @@ def _merit(fit: CurveFit) -> float:
 
     Otherwise a curve would win by doubling back, to take up some of a second factor.
     """
-    shared = np.linalg.eigvalsh(fit.cells.correlations(fit.residuals())[0])
-    return fit.gain - float(np.log(shared.clip(min=_LEAST_NOISE)).sum()) / 2
+    return fit.gain + _linear_tc(fit.cells, fit.residuals())
+
+
+def _linear_tc(cells: Cells, values: np.ndarray) -> float:
+    variances = np.linalg.eigvalsh(cells.correlations(values)[0])
+    return -float(np.log(variances.clip(min=_LEAST_NOISE)).sum()) / 2
 
 
 def _scales(fit: CurveFit) -> Iterator[np.ndarray]:

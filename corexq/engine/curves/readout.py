@@ -13,7 +13,6 @@ import torch
 from corexq.engine.correlated.correlations import Correlations, PairSums
 from corexq.engine.correlated.model import as_correlations
 from corexq.engine.discrete.layer import DiscreteLayer
-from corexq.engine.discrete.lines import straightened
 from corexq.engine.discrete.table import LevelTable
 from corexq.engine.structure.measures import Measures, Relations
 
@@ -83,7 +82,6 @@ def along_curves(
     values, means = table.standardised(values), table.centred(layer.score_weights)
     line = torch.where(directed[layer.layout.column, None], values, table.standardised(means))
     correlations = table.mean(line * means)[:, 0].clamp(-1, 1)
-    is_monotone = straightened(table, means, values, directed)[1] != 0
     squares = sums.pairs.squares.diagonal()
     # A curve's scores are expected places, whose errors add to their variance.
     reliabilities = 1 - sums.errors / squares.clip(min=1e-9)
@@ -92,7 +90,6 @@ def along_curves(
     known[factors] = torch.from_numpy(reliabilities[factors])
     measures = measures._replace(
         correlations=torch.where(is_curved, correlations, measures.correlations),
-        directed=torch.where(is_curved, is_monotone, measures.directed),
         reliabilities=known,
     )
     is_straight = ~is_curved.numpy()[relations.extra_columns]

@@ -270,7 +270,7 @@ def _restore_discrete(model: Any, state: Content) -> None:
         Encoder(_fitted_cells(model), codings),
         state["level_values"],
     )
-    curves = state.get("curves", ())
+    curves = state["curves"]
     model._curves = Curves({saved["factor"]: _curved_factor(saved, model) for saved in curves})
     arrays = tensors(state["layer"])
     model._layer = DiscreteLayer(
@@ -315,7 +315,7 @@ def _from_1(state: Content) -> None:
     """Version 1 has no relations and no other sizes, and its scores shrink with gaps."""
     n_usable = len(state["description"]["groups"])
     state |= {"relations": None, "runners_up": np.empty((0, n_usable), np.int64), "equates": False}
-    state |= {"norms": None, "adjustment": None}
+    state |= {"norms": None, "adjustment": None, "curves": []}
     # It did not note which columns held a code.
     codes = {
         name: [*state["missing"], *state["strays"].get(str(name), ())] for name in state["columns"]
