@@ -1,6 +1,7 @@
 """The command line. Each command has a module here with `run(options)`."""
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -32,10 +33,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = _warn_once()
             check_early(options)
+            # Only now, since the commands import torch and a slip should not wait for it.
+            command = _imported(options.command, is_process=argv is None)
             if options.command != "apply" and not options.force:
                 import_module("corexq.cli.results").refuse_foreign_results(options.out)
-            # Only now, since the commands import torch and `--help` should not wait for it.
-            import_module(f"corexq.cli.{options.command}").run(options)
+            command.run(options)
     except KeyboardInterrupt:
         _complain("interrupted", "no results were written")
         if argv is None:  # unloading torch takes long enough to draw a second Ctrl-C
@@ -48,6 +50,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         _complain("error", str(error) or type(error).__name__)
         return 1
     return 0
+
+
+def _imported(command: str, is_process: bool) -> Any:
+    """Modules live for ever, and looking among them for garbage takes a fifth of the start."""
+    if not is_process:
+        return import_module(f"corexq.cli.{command}")
+    gc.disable()
+    module = import_module(f"corexq.cli.{command}")
+    gc.freeze()
+    gc.enable()
+    return module
 
 
 def _complain(kind: str, message: object) -> None:

@@ -12,8 +12,8 @@ Params = TypeVar("Params")
 # Called after each pass over the data, for progress bars.
 Progress = Callable[[], object]
 
-# The steps on the sample for each pass, in lengths of EM's own. EM creeps, so some may be longer.
-_GUIDED_STRIDES = (2.0, 1.0, 3.0, 1.0)
+# A cycle of steps on the sample, in lengths of EM's own. EM creeps, so some may be longer.
+_GUIDED_STRIDES = (2.0, 1.0, 6.0, 1.0)
 
 
 class Family(Protocol[Params]):
@@ -64,11 +64,12 @@ def run_guided_em(
     family: Family[Params],
     run: EMRun[Params],
     sample_sums: Callable[[Params], Any],
+    n_cycles: int,
     max_iter: int,
     tolerance: float,
     progress: Progress,
 ) -> EMRun[Params]:
-    """Go on from `run` by up to `max_iter` passes, with many steps on a sample between them.
+    """Go on from `run` by up to `max_iter` passes, with cycles of steps on a sample between them.
 
     The sample says how the sums change with the parameters, and the last pass what they are
     (Chen, Zhu, Teh and Zhang, 2018). So the steps lead to the optimum of all the rows.
@@ -77,7 +78,7 @@ def run_guided_em(
         anchor = sample_sums(run.params)
         ratio = run.sums.weight / anchor.weight
         offset, sums = add(run.sums, scaled(anchor, -ratio)), run.sums
-        for stride in _GUIDED_STRIDES:
+        for stride in _GUIDED_STRIDES * n_cycles:
             step = add(offset, scaled(sample_sums(family.m_step(sums)), ratio))
             sums = add(scaled(step, stride), scaled(sums, 1 - stride))
         params = family.m_step(sums)

@@ -33,6 +33,11 @@ class Norms(NamedTuple):
         is_range = np.array([profile.kind == "continuous" for profile in own])
         return cls(Moments.of_sums(sums), usual_runs(runs), choices, is_range)
 
+    def with_runs_of(self, source: Source, answers: AnswerValues) -> "Norms":
+        """Runs are those of the answers as given, which an allowance for covariates breaks up."""
+        runs = source.chunks.sum(lambda chunk: _runs(answers.values(chunk), chunk.weights))
+        return self._replace(usual_run=usual_runs(runs))
+
     def valid(self, place: int, values: np.ndarray) -> np.ndarray:
         """The nearest numbers that a column could hold."""
         if not self.is_range[place]:
@@ -47,5 +52,8 @@ def nearest(choices: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 def _sums(chunk: Chunk, answers: AnswerValues) -> tuple[PairSums, np.ndarray]:
     values = answers.values(chunk)
-    runs = np.bincount(longest_runs(values), chunk.weights, values.shape[1] + 1)
-    return PairSums.of(values, chunk.weights), runs
+    return PairSums.of(values, chunk.weights), _runs(values, chunk.weights)
+
+
+def _runs(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return np.bincount(longest_runs(values), weights, values.shape[1] + 1)

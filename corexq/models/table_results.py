@@ -189,7 +189,7 @@ class TableResults(TablePlots, FactorModel):
         """(n_usable,) -1 for a column whose numbers fall as its factor rises, and else 1."""
         return np.where(self._description.correlations < 0, -1, 1)
 
-    def _training_items(self) -> pd.DataFrame:
+    def _training_items(self: Any) -> pd.DataFrame:
         """The first columns of `item_table` for the rows of the fit, if the model has norms."""
         index = pd.Index([self.columns_[c] for c in self._usable], name="column")
         if self._norms is None:
@@ -200,8 +200,8 @@ class TableResults(TablePlots, FactorModel):
             statistics[:, places] = items.item_statistics(covariance)
         table = {
             "n": moments.counts.diagonal().round(),
-            "mean": moments.means,
-            "sd": moments.spreads,
+            "mean": np.where(self._unordered(), np.nan, moments.means),
+            "sd": np.where(self._unordered(), np.nan, moments.spreads),
         }
         return pd.DataFrame(
             table | {"item_rest": statistics[0], "alpha_if_deleted": statistics[1]}, index

@@ -106,7 +106,14 @@ class TableStudy(TableRows):
         return self._compared(self.scores(X), X, by, sample_weight, survey_weight)
 
     def plot_comparison(
-        self: Any, X: Any, by: Any, *, ax: "Axes | None" = None, **options: Any
+        self: Any,
+        X: Any,
+        by: Any,
+        *,
+        labels: Any = None,
+        names: Any = None,
+        ax: "Axes | None" = None,
+        **options: Any,
     ) -> "Axes":
         """Each group's mean score on each factor, with its interval.
 
@@ -114,6 +121,8 @@ class TableStudy(TableRows):
         ----------
         X, by, **options
             As in `compare`.
+        labels, names
+            As in `draw`.
         ax : Axes, optional
             By default, those of a new figure.
 
@@ -123,7 +132,13 @@ class TableStudy(TableRows):
         """
         from corexq.views import plots
 
-        shown = dict(zip(self._first_layer().factor_names_, self._outline().names[1], strict=True))
+        shown = dict(
+            zip(
+                self._first_layer().factor_names_,
+                self._outline(labels, names).names[1],
+                strict=True,
+            )
+        )
         table = self.compare(X, by, **options)
         return plots.plot_comparison(
             table.assign(name=[shown.get(n, n) for n in table["name"]]), ax

@@ -110,15 +110,17 @@ class TableModel(TableStudy):
         names = column_names(source.head)
         attrs = X.attrs if isinstance(X, pd.DataFrame) else {}
         screening = self._screen(source, names, attrs)
-        rows, profiles = answering(source, screening.idle_rows), screening.profiles
-        adjustment = self._adjustment_for(rows, names, profiles)
-        fitted = adjustment.blurred(rows, profiles) if adjustment else rows
-        if adjustment:
-            rows, profiles = adjustment.applied(rows), self._profiles_as_adjusted(fitted, profiles)
+        rows = fitted = raw = answering(source, screening.idle_rows)
+        profiles = screening.profiles
+        if adjustment := self._adjustment_for(raw, names, profiles):
+            rows, fitted = adjustment.applied(raw), adjustment.blurred(raw, profiles)
+            profiles = self._profiles_as_adjusted(fitted, profiles)
         self._fit_source(fitted, names, profiles=profiles)
         self._cells, self._adjustment = screening.profiles.cells, adjustment
         if len(self._usable) <= MOST_COLUMNS and is_affordable(len(self._usable), profiles.weight):
             self._norms = Norms.of(rows, self._answer_values(), screening.profiles)
+            if adjustment:
+                self._norms = self._norms.with_runs_of(raw, adjustment.answers)
         said = self._keep_screening(source, screening, attrs)
         weights = {"sample_weight": sample_weight, "survey_weight": survey_weight}
         self._weighting = {option: w for option, w in weights.items() if isinstance(w, str)}

@@ -318,6 +318,16 @@ def test_the_demo_finds_the_five_traits(tmp_path):
     assert groups["label"].notna().all()
 
 
+@pytest.mark.parametrize(
+    "slip", ["absent.csv", ". --key absent.csv", ". --device gpu", ". --mi-estimator knn"]
+)
+def test_a_slip_is_reported_before_torch_is_imported(slip, tmp_path):
+    command = [sys.executable, "-X", "importtime", "-m", "corexq", "tree", *slip.split()]
+    done = subprocess.run([*command, "--out", "out"], capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 1 and slip.split()[-1] in done.stderr.splitlines()[-1]
+    assert "torch" not in done.stderr
+
+
 def test_help_does_not_import_torch():
     command = [sys.executable, "-X", "importtime", "-m", "corexq", "tree", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)

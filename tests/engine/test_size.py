@@ -61,3 +61,20 @@ def test_thirty_rows_are_enough_to_tell_structure_from_noise():
     assert all(cq.CorEx().fit(table).n_factors_ in (1, 2) for table in tables)
     with pytest.warns(UserWarning, match="No factor was found"):
         cq.CorEx().fit(gaussian_groups(2, 5, 30, signal=0)[0])
+
+
+@pytest.mark.parametrize("layer", [cq.CorEx, cq.LinearCorEx])
+def test_a_clear_gap_in_the_eigenvalues_settles_a_wide_table(layer):
+    table, groups = cq.datasets.gaussian_groups(20, 60, 150)
+    fitted = layer().fit(table)
+    assert fitted.size_curve_["n_factors"].tolist() == [0, 20]
+    assert len({*zip(groups, fitted.groups_, strict=True)}) < 25
+
+
+def test_a_wide_table_keeps_a_factor_that_has_no_eigenvalue(monkeypatch):
+    monkeypatch.setattr("corexq.engine.structure.layer_fit.MAX_MATRIX_COLUMNS", 50)
+    table = cq.datasets.gaussian_groups(2, 100, 200)[0].to_numpy()
+    rng = np.random.default_rng(1)
+    spreads = rng.normal(size=(200, 30)) * rng.choice([0.1, 3], (200, 1))
+    groups = cq.CorEx().fit(np.hstack([table, spreads])).groups_
+    assert groups.max() == 2 and (groups[-30:] == groups[-1]).all() and groups[-1] >= 0

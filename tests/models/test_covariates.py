@@ -70,3 +70,11 @@ def test_shifted_points_of_a_scale_do_not_give_the_site_away(sites, cuts, layer,
     shifts = np.random.default_rng(0).normal(size=(n_sites, 24))[site] * 0.6
     table = pd.DataFrame(np.digitize(clean / clean.std() + shifts, cuts)).add_prefix("q")
     assert ari(groups, layer(given="site").fit(table.assign(site=site)).groups_[:24]) == 1
+
+
+def test_a_covariate_leaves_the_signs_of_carelessness_as_they_were(plant):
+    table = plant(0.7 * np.eye(4).repeat(6, axis=0), 0.2, 1000)[0]
+    table["age"] = np.random.default_rng(0).uniform(18, 80, 1000)
+    table.iloc[:5, :24] = 3
+    flagged = cq.CorEx(given="age").fit(table).quality(table)["flagged"]
+    assert flagged[:5].all() and flagged[5:].mean() < 0.02

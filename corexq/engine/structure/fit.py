@@ -13,6 +13,7 @@ from corexq.engine.correlated.correlations import Lines
 from corexq.engine.em import EMRun, Family, Progress, run_em, run_guided_em
 from corexq.stream.rows import scaled
 
+_PILOT_CYCLES = 2  # of guided steps, which leave about a tenth of what the pilot lacks
 _GUIDING_SHARE = 0.35  # of a table; steps on a larger sample cost about as much as they save
 
 
@@ -77,19 +78,22 @@ class TableFit(ABC, Generic[Params]):
         """As `continued`, in far fewer passes if the table is much larger than its `sample`."""
         if sample.weight > _GUIDING_SHARE * self.run.sums.weight or not self.n_factors:
             return self.continued(max_iter, tolerance)
+        return self._guided(sample, max_iter, tolerance, 1)
+
+    def _guided(self, sample: Any, max_iter: int, tolerance: float, n_cycles: int) -> Self:
         family, guide = (self.family(table, self.run.params) for table in (self.table, sample))
         sums = partial(sample.rows.sum, guide.e_step)
         run = run_guided_em(
-            self.table.rows, family, self.run, sums, max_iter, tolerance, self.progress
+            self.table.rows, family, self.run, sums, n_cycles, max_iter, tolerance, self.progress
         )
         return replace(self, run=run)
 
-    def refined(self, sample: Any) -> Self:
+    def refined(self) -> Self:
         """If the table is a pilot, with the parameters and TCs of two passes over all rows."""
         if self.table.whole is None or not self.n_factors:
             return self
         on_whole = self.of(self.table.whole, self.run.params, self.progress, 1)
-        run = on_whole.guided(sample, 1, 0).run
+        run = on_whole._guided(self.table, 1, 0, _PILOT_CYCLES).run
         sums = scaled(run.sums, self.table.weight / run.sums.weight)
         return replace(self, run=run._replace(sums=sums, converged=self.run.converged))
 

@@ -96,9 +96,7 @@ def fit_layer(
         return fit.guided(blank.table, max_iter, tol)
 
     if isinstance(wanted, Grouping):
-        return converged(_on_all_rows(sample, _regrouped(blank, wanted))).refined(
-            blank.table
-        ), Sizing()
+        return converged(_on_all_rows(sample, _regrouped(blank, wanted))).refined(), Sizing()
 
     if wanted is None:
         fit, grouping, sizing = _automatic(sample, blank, unit, seed)
@@ -118,7 +116,7 @@ def fit_layer(
         )
     if grouping is None:
         fit = _converged_by_tc(sample, sample.with_best_states(fit), converged)
-        return fit.refined(blank.table), sizing
+        return fit.refined(), sizing
 
     fit = sample.with_best_states(_regrouped(fit, grouping))
     is_open = key is None and (fit.n_factors == 1 or not sample.is_everything)
@@ -127,7 +125,7 @@ def fit_layer(
         best = fit.best_parents()
         parents = torch.where((best < 0) | (fit.parents < 0), best, fit.parents)
         fit = fit if torch.equal(parents, fit.parents) else fit.with_parents(parents)
-    return converged(fit).refined(blank.table), sizing
+    return converged(fit).refined(), sizing
 
 
 def _automatic(

@@ -4,7 +4,7 @@ The factors of what is left explain TC(X;Y | Z), where the covariates shift the 
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import or_
 from typing import Any, NamedTuple
@@ -125,7 +125,8 @@ class Adjustment:
             words = self.answers.words.get(position)
             points = np.unique(list(words.values())) if words else raw.usable[position].values
             steps[place] = np.median(np.diff(points)) if len(points) > 1 else 0
-        return source.map(partial(self._adjusted, steps=steps), self.applied(source).head)
+        spread = source.map(partial(self._adjusted, steps=steps), self.applied(source).head)
+        return replace(spread, chunks=spread.chunks.kept())
 
     def _adjusted(self, chunk: Chunk, steps: np.ndarray | None = None) -> Any:
         frame, positions = pd.DataFrame(chunk.data).copy(deep=False), self.answers.positions

@@ -31,7 +31,7 @@ _LONGEST_CHOICE = 4  # words; a longer text that few rows give is someone's own
 _FEW_ROWS = 3  # a comment may have been submitted or pasted more than once
 _FEWEST_BOXES = 3  # fewer columns of one value and blanks are flags or leftovers
 _FREE_TEXT = "IDs or free text"
-_SAMPLE_ROWS = 100_000  # places a quantile to within 0.2% of the rows
+_SAMPLE_ROWS = 30_000  # places a quantile to within 0.3% of the rows
 
 
 @dataclass(frozen=True)

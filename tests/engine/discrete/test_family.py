@@ -1,3 +1,4 @@
+import functools
 import itertools
 
 import numpy as np
@@ -6,7 +7,7 @@ import torch
 from sklearn.metrics import mutual_info_score
 
 from corexq.engine.discrete.family import DiscreteFamily, DiscreteParams, Edges, information
-from corexq.engine.em import run_em
+from corexq.engine.em import run_em, run_guided_em
 from corexq.engine.spectral import normal
 
 PARENTS = np.array([0, 0, 1, 1, 0])
@@ -23,8 +24,12 @@ def levels():
     return np.random.default_rng(0).integers(0, 4, (60, 5))
 
 
+@pytest.mark.parametrize("sparse_from", [0, 1_000])
 @pytest.mark.parametrize("implicit", [0, 1, 3])
-def test_one_pass_equals_the_formula_cell_by_cell(table_of, levels, implicit):
+def test_one_pass_equals_the_formula_cell_by_cell(
+    table_of, levels, implicit, sparse_from, monkeypatch
+):
+    monkeypatch.setattr("corexq.engine.discrete.family._SPARSE", sparse_from)
     weights = np.random.default_rng(1).uniform(0.5, 2, len(levels))
     table = table_of(levels, weights, n_batches=4, implicit=implicit)
     classes = random_classes(table)
@@ -63,3 +68,21 @@ def test_information_is_the_plug_in_mi(table_of, levels):
     np.add.at(counts, (levels[:, 0].clip(min=1), states), 1)
     expected = mutual_info_score(levels[:, 0].clip(min=1), states)
     assert float(information(table.layout, torch.tensor(counts))) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("is_honest", [True, False])
+def test_guided_em_reaches_the_same_optimum_whatever_its_sample(table_of, plant, is_honest):
+    levels = plant(0.8 * (PARENTS[:, None] == np.arange(2)), 0, 20_000)[0].to_numpy()
+    table, sample = (
+        table_of(levels),
+        table_of(levels[:2000] if is_honest else levels[:12] * 0 + levels.max(0)),
+    )
+    classes = random_classes(table, 2)
+    family = DiscreteFamily(classes.edges)
+    start = run_em(table.rows, family, classes, 8)
+    plain = run_em(table.rows, family, start.params, 300, 1e-6)
+    sums = functools.partial(sample.rows.sum, family.e_step)
+    guided = run_guided_em(table.rows, family, start, sums, 1, 300, 1e-6, lambda: None)
+    assert guided.converged and guided.history[-1] == pytest.approx(plain.history[-1], rel=1e-4)
+    assert (np.diff(guided.history[1:]) > -1e-6).all()
+    assert not is_honest or len(guided.history) - 8 < len(plain.history) / 2
