@@ -90,7 +90,9 @@ def run_guided_em(
             )
             return later._replace(history=run.history + later.history)
         history = run.history + later.history
-        run = later._replace(history=history, converged=_has_converged(history, tolerance))
+        # The tolerance is for one step of EM, and a cycle goes as far as many.
+        converged = _has_converged(history, tolerance * sum(_GUIDED_STRIDES) * n_cycles)
+        run = later._replace(history=history, converged=converged)
         if run.converged:
             break
     return run

@@ -23,6 +23,7 @@ from corexq.models.table_tree import first_layer_offers
 from corexq.models.tabular import TableModel
 from corexq.models.topic_tree import TopicTree, fitted_documents
 from corexq.stream.rows import Rows
+from corexq.stream.sampling import DenseRows, merged
 from corexq.stream.threads import sparing_threads
 from corexq.tree import Tree
 
@@ -170,7 +171,9 @@ class CorExTree(_AtAnyLevel, _Scoring):
             if is_open and decided is not None and (decided[0] < 0).all():
                 break
             source = _above(source, layers[-1])
-            source = replace(source, chunks=source.chunks.kept())
+            # States come in few patterns, and a row of weight 2 is as good as two.
+            rows = source.chunks.map(_distinct) if isinstance(first, CorEx) else source.chunks
+            source = replace(source, chunks=rows.kept())
             layer._factor_prefix = f"layer{len(layers) + 1}_factor"
             layer._fit_source(source, layers[-1].factor_names_, *([decided] if decided else []))
             if is_open and not layer.n_factors_:
@@ -419,3 +422,7 @@ def _domains(layers: list[Any], above: Any) -> tuple[np.ndarray, np.ndarray] | N
 
 def _above(source: Source, layer: FactorModel) -> Source:
     return source.map(layer._upward, np.empty((0, layer.n_factors_)))
+
+
+def _distinct(chunk: Chunk) -> Chunk:
+    return Chunk(*merged(DenseRows(chunk.data, chunk.weights), 0), None)

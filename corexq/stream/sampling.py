@@ -71,7 +71,7 @@ def sample(rows: Rows[Part], size: float, seed: int) -> Part:
     else:
         share = 1
     parts = rows.sum(_chosen, chances, share, seed)
-    return parts[0] if len(parts) == 1 else _merged(type(parts[0]).stack(parts), seed)
+    return parts[0] if len(parts) == 1 else merged(type(parts[0]).stack(parts), seed)
 
 
 def folds(weights: np.ndarray, seed: int, unit: float = 1) -> list[np.ndarray]:
@@ -98,9 +98,10 @@ def _chosen(part: Part, chances: np.ndarray, share: float, seed: int) -> list[Pa
     hashes = part.hashes(seed)
     chance = chances[_bucket(hashes)]
     keep = uniform(hashes) < chance
-    return [_merged(part.take(keep, (part.weights * share / chance)[keep]), seed)]
+    return [merged(part.take(keep, (part.weights * share / chance)[keep]), seed)]
 
 
-def _merged(part: Part, seed: int) -> Part:
+def merged(part: Part, seed: int) -> Part:
+    """Identical rows as one, with all their weight."""
     _, first, pattern = np.unique(part.hashes(seed), return_index=True, return_inverse=True)
     return part.take(first, np.bincount(pattern, part.weights, len(first)))

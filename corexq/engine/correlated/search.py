@@ -12,6 +12,7 @@ from corexq.engine.spectral import halves, rough_loadings, varimax
 
 _MAX_ROUNDS = 8  # of moving columns; they stay after two or three unless they go round in a circle
 _ALWAYS_ROTATED = 32  # beyond this a rotation costs ten times as much as a step from the next size
+_ROUGHLY = 2e-4  # a rotation has only to say where each column is strongest
 _SHORTLIST = 2  # merges that get a fit of their own, since their losses are only estimated
 # A rotation's groups are taken unless others gain this share more. They are the ones that
 # simple structure gives, and near ties otherwise go to whichever splits off a pair of synonyms.
@@ -59,7 +60,7 @@ class Search:
         """
         vectors = self.spectrum[1][:, :size]
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
-        rotated = varimax(torch.from_numpy(vectors / lengths)).numpy()
+        rotated = varimax(torch.from_numpy(vectors / lengths), tolerance=_ROUGHLY).numpy()
         groups = _with_two_each(np.abs(rotated))
         own = torch.from_numpy(rotated * lengths * (groups[:, None] == np.arange(size)))
         return self._start.refitted(groups, rough_loadings(own).sum(1).numpy())

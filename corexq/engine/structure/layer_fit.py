@@ -34,7 +34,7 @@ from corexq.stream.sampling import folds
 _FEW_ROWS = 100
 _FEW_ROWS_FACTORS = 4
 _ROUNDS_ON_ALL_ROWS = 3  # each costs several passes, and the sample has placed most columns
-_SAMPLE_STEPS, _SAMPLE_TOLERANCE = 30, 1e-4  # EM on the sample saves passes over all rows
+_SAMPLE_STEPS, _SAMPLE_TOLERANCE = 30, 1e-3  # EM on the sample saves passes over all rows
 
 
 class Sample(ABC, Generic[AnyFit]):

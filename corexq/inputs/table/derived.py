@@ -43,7 +43,7 @@ def find_copies(
         x, y = drawn.values[both, a], drawn.values[both, b]
         if not is_survey and (x != y).any():
             continue
-        forward, backward = _determines(x, y), _determines(y, x)
+        forward, backward = _determine(x, y)
         if forward and backward:
             copy, original = (a, b) if columns[b] in items and columns[a] not in items else (b, a)
             found[columns[copy]] = f"a copy of {names[columns[original]]!r}"
@@ -56,17 +56,25 @@ def find_copies(
     return found if n_related > len(kept) / 3 else {}
 
 
-def _determines(x: np.ndarray, y: np.ndarray) -> bool:
+def _determine(x: np.ndarray, y: np.ndarray) -> tuple[bool, bool]:
+    """Whether y is a function of x, and whether x is one of y."""
     (x_codes, xs), (y_codes, ys) = pd.factorize(x), pd.factorize(y)
-    if len(xs) < len(ys):
-        return False
-    if len(xs) > 4 * MAX_SCALE_POINTS:  # where values hardly repeat, any column is a function
-        steps = np.diff(y[np.lexsort((y, x))]), np.diff(y[np.lexsort((-y, x))])
-        return bool((steps[0] >= 0).all() or (steps[1] <= 0).all())
+    if max(len(xs), len(ys)) > 4 * MAX_SCALE_POINTS:  # values that hardly repeat fit any function
+        return len(xs) >= len(ys) and _is_monotone(x, y), len(ys) >= len(xs) and _is_monotone(y, x)
     table = np.bincount(x_codes * len(ys) + y_codes, minlength=len(xs) * len(ys))
     table = table.reshape(len(xs), -1)
-    misses, by_guessing = len(x) - table.max(1).sum(), len(x) - table.sum(0).max()
-    return bool(by_guessing >= _FEWEST_ROWS / 2 and misses <= _SLIPS * by_guessing)
+    return _rows_determine(table), _rows_determine(table.T)
+
+
+def _is_monotone(x: np.ndarray, y: np.ndarray) -> bool:
+    steps = np.diff(y[np.lexsort((y, x))]), np.diff(y[np.lexsort((-y, x))])
+    return bool((steps[0] >= 0).all() or (steps[1] <= 0).all())
+
+
+def _rows_determine(table: np.ndarray) -> bool:
+    misses, by_guessing = table.sum() - table.max(1).sum(), table.sum() - table.sum(0).max()
+    is_finer = table.shape[0] >= table.shape[1]
+    return bool(is_finer and by_guessing >= _FEWEST_ROWS / 2 and misses <= _SLIPS * by_guessing)
 
 
 def totals_of_items(
