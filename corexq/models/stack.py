@@ -14,7 +14,6 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from corexq.common.options import size_option, whole_number
-from corexq.engine.correlated.hierarchy import Factors, parents_above
 from corexq.inputs.sources import Chunk, Source
 from corexq.models.base import FactorModel
 from corexq.models.corex import CorEx
@@ -22,8 +21,8 @@ from corexq.models.display import StatePlots, TablePlots
 from corexq.models.table_tree import first_layer_offers
 from corexq.models.tabular import TableModel
 from corexq.models.topic_tree import TopicTree, fitted_documents
+from corexq.models.upper_layers import domains, n_live, rows_above
 from corexq.stream.rows import Rows
-from corexq.stream.sampling import DenseRows, merged
 from corexq.stream.threads import sparing_threads
 from corexq.tree import Tree
 
@@ -164,16 +163,13 @@ class CorExTree(_AtAnyLevel, _Scoring):
 
     def _stack_on(self, first: Any, source: Source) -> Self:
         layers, upper = [first], self._plan()[1:]
-        while upper and _n_live(layers[-1]) > 1:
+        while upper and n_live(layers[-1]) > 1:
             is_open = upper == ["auto"]
             layer = self._new_upper_layer("auto" if is_open else upper.pop(0), layers[-1])
-            decided = _domains(layers, layer)
+            decided = domains(layers, layer)
             if is_open and decided is not None and (decided[0] < 0).all():
                 break
-            source = _above(source, layers[-1])
-            # States come in few patterns, and a row of weight 2 is as good as two.
-            rows = source.chunks.map(_distinct) if isinstance(first, CorEx) else source.chunks
-            source = replace(source, chunks=rows.kept())
+            source = rows_above(source, layers[-1])
             layer._factor_prefix = f"layer{len(layers) + 1}_factor"
             layer._fit_source(source, layers[-1].factor_names_, *([decided] if decided else []))
             if is_open and not layer.n_factors_:
@@ -394,35 +390,3 @@ class CorExTree(_AtAnyLevel, _Scoring):
     def _total_tc(self, chunk: Chunk) -> tuple[float, float]:
         pointwise = self._of_layers(chunk, self.layers_, "_pointwise")
         return chunk.weights @ pointwise.sum(1), chunk.weights.sum()
-
-
-def _n_live(layer: Any) -> int:
-    """A dead topic's TC is 0. So is that of a factor that passes upward alone, but it counts."""
-    return layer.n_factors_ if isinstance(layer, TableModel) else int((layer.tcs_ != 0).sum())
-
-
-def _domains(layers: list[Any], above: Any) -> tuple[np.ndarray, np.ndarray] | None:
-    """The parents and signs of the top layer's factors, if the first layer's correlations tell."""
-    first = layers[0]
-    if not isinstance(first, TableModel) or above.get_params().get("mi_estimator") is not None:
-        return None
-    found = first._description.relations
-    if found is None or not found.on_lines:
-        return None
-    composites = np.eye(first.n_factors_)
-    for layer in layers[1:]:
-        signs = np.where(layer.loadings()["correlation"] < 0, -1, 1)[:, None]
-        composites = composites @ (signs * (layer.groups_[:, None] == np.arange(layer.n_factors_)))
-    size = size_option("n_factors", above.n_factors)
-    sizes, reliabilities = np.bincount(first.groups_ + 1)[1:], first._description.reliabilities
-    return parents_above(
-        Factors(found.between, found.n_rows, sizes, reliabilities), composites, size
-    )
-
-
-def _above(source: Source, layer: FactorModel) -> Source:
-    return source.map(layer._upward, np.empty((0, layer.n_factors_)))
-
-
-def _distinct(chunk: Chunk) -> Chunk:
-    return Chunk(*merged(DenseRows(chunk.data, chunk.weights), 0), None)

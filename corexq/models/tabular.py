@@ -47,14 +47,14 @@ from corexq.models.screened import (
     column_warnings,
     row_warnings,
 )
-from corexq.models.table_study import TableStudy
+from corexq.models.table_gaps import TableGaps
 from corexq.stream.batch import checked_device
 from corexq.stream.threads import sparing_threads
 
 _DECIDED_LOADING = 0.7  # where EM starts on groups that it is given
 
 
-class TableModel(TableStudy):
+class TableModel(TableGaps):
     """A layer whose factors explain the columns of a table."""
 
     n_factors: int | str
