@@ -86,7 +86,15 @@ class Documents(Batch):
         return torch.as_tensor(found, device=self.device)
 
     @cached_property
+    def lengths(self) -> Tensor:
+        return n_words(self)
+
+    @cached_property
     def is_filled(self) -> Tensor:
         """(n_documents,) True where there is a word or a vector."""
-        has_words = torch.as_tensor(np.diff(self.matrix.indptr) > 0, device=self.device)
-        return has_words | (self.vectors != 0).any(1)
+        return (self.lengths > 0) | (self.vectors != 0).any(1)
+
+
+def n_words(batch: Batch) -> Tensor:
+    """(n_documents,) float32: the number of distinct words."""
+    return torch.tensor(np.diff(batch.matrix.indptr), dtype=torch.float32, device=batch.device)

@@ -12,13 +12,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad, softplus
 from torch.special import entr
 
-from corexq.engine.topics.documents import Documents
+from corexq.engine.topics.documents import Documents, n_words
+from corexq.engine.topics.reductions import by_topic, log, row_maxima
 from corexq.stream.batch import Batch, summable
 
 # Each state gets this many made-up occurrences of every word, at the word's overall rate.
@@ -26,6 +26,7 @@ _PSEUDO_COUNT = 0.5
 # A topic must make its words this many times as frequent. Function words, in any language, are
 # too frequent everywhere to pass.
 _MIN_LIFT = 2.0
+_BITS_PER_NAT = 1 / math.log(2)  # torch finds powers of 2 several times as fast as those of e
 
 
 class Scorer(NamedTuple):
@@ -94,11 +95,14 @@ class TopicStats(NamedTuple):
 
     @classmethod
     def of_odds(cls, batch: Batch, odds: Tensor) -> "TopicStats":
+        """From each document's log-odds. `tcs` has only their part of log Z."""
         # The floor keeps denormal numbers, which are slow, out of the products.
-        odds = odds.clamp(-30, 30)
-        posterior = odds.sigmoid()
-        entropy = softplus(odds).addcmul_(posterior, odds, value=-1)
-        return cls.of(batch, posterior)._replace(doubt=summable(filled_weight(batch) @ entropy))
+        odds = odds.clamp(min=-30)
+        posterior, normalisers = odds.sigmoid(), softplus(odds)
+        tcs = _total(batch, normalisers)
+        entropy = normalisers.addcmul_(posterior, odds, value=-1)
+        doubt = summable(filled_weight(batch) @ entropy)
+        return cls.of(batch, posterior)._replace(doubt=doubt, tcs=tcs)
 
     def take(self, topics: Tensor | slice) -> "TopicStats":
         return TopicStats(self.word_counts, self.weight, *(part[..., topics] for part in self[2:]))
@@ -136,7 +140,7 @@ class TopicStats(NamedTuple):
 
 def chances(scores: Tensor) -> Tensor:
     """A softmax of each row. Its floor keeps denormal numbers, which are slow, out of products."""
-    shares = (scores - scores.amax(1, keepdim=True)).clamp_(min=-30).exp_()
+    shares = (scores - scores.amax(1, keepdim=True)).clamp_(min=-30).mul_(_BITS_PER_NAT).exp2_()
     return shares.div_(shares.sum(1, keepdim=True))
 
 
@@ -146,8 +150,8 @@ def with_rows(values: Tensor, n_rows: int) -> Tensor:
 
 
 def lengths(batch: Batch) -> Tensor:
-    """(n_documents,) float32: the number of distinct words."""
-    return torch.tensor(np.diff(batch.matrix.indptr), dtype=torch.float32, device=batch.device)
+    """`n_words`, which documents remember."""
+    return batch.lengths if isinstance(batch, Documents) else n_words(batch)
 
 
 def filled_weight(batch: Batch) -> Tensor:
@@ -173,7 +177,9 @@ class TopicParams:
     def odds(self) -> Scorer:
         """The log-odds of each topic, without the anchors' weight."""
         lifts = self._spread(self.log_ratios.diff())
-        return _odds(lifts, self.absence_costs.diff()[:, 0], self.priors, self.given_length)
+        return _scorer(
+            lifts, self.absence_costs.diff()[:, 0], self.priors.logit(), self.given_length
+        )
 
     @property
     def sizes(self) -> Tensor:
@@ -182,15 +188,14 @@ class TopicParams:
 
     def pointwise_tc(self, batch: Batch) -> Tensor:
         """(n_documents, n_topics) log Z, and 0 for a blank document."""
-        absent = batch.times(self._spread(self.log_ratios[:, :1]))
-        log_z = self.partial_log_z(batch, self.odds.of(batch)) + absent
-        return log_z * (lengths(batch) > 0)[:, None]
+        log_z = softplus(self.odds.of(batch)).add_(self.if_absent.of(batch))
+        return log_z.mul_((lengths(batch) > 0)[:, None])
 
-    def partial_log_z(self, batch: Batch, odds: Tensor) -> Tensor:
-        """log Z without the words' terms for the absent state, whose total needs no product."""
-        exposure = lengths(batch) if self.given_length else odds.new_ones(len(odds))
-        log_z = softplus(odds).add_((-self.priors).log1p().to(odds))
-        return log_z.addr_(exposure, self.absence_costs[:, 0].to(odds), alpha=-1)
+    @property
+    def if_absent(self) -> Scorer:
+        """log p(x, y) / p(x) for the absent state. With the softplus of the odds, it is log Z."""
+        log_ratios, log_priors = self._spread(self.log_ratios[:, :1]), (-self.priors).log1p()
+        return _scorer(log_ratios, self.absence_costs[:, 0], log_priors, self.given_length)
 
     def take(self, order: Tensor) -> "TopicParams":
         """The topics at the positions in `order`, which must leave anchored ones in place."""
@@ -218,15 +223,20 @@ class TopicFamily:
 
     def e_step(self, batch: Batch, params: TopicParams) -> TopicStats:
         odds = params.odds.of(batch)
-        log_z = params.partial_log_z(batch, odds).mul_(filled_weight(batch)[:, None])
-        odds[:, : params.boosts.shape[1]] += batch.times(params.boosts)
-        sums = TopicStats.of_odds(batch, odds)
+        if n_anchored := params.boosts.shape[1]:  # TC leaves out the anchors' weight
+            tcs = _total(batch, softplus(odds))
+            odds[:, :n_anchored] += batch.times(params.boosts)
+            sums = TopicStats.of_odds(batch, odds)._replace(tcs=tcs)
+        else:
+            sums = TopicStats.of_odds(batch, odds)
+        # `if_absent` is linear, so its total needs no product.
+        tcs = sums.tcs + sums.weight * (-params.priors).log1p()
+        tcs -= self._total_exposure(sums) * params.absence_costs[:, 0].double()
         absent = sums.word_counts * params.log_ratios[:, 0]
-        tcs = summable(log_z.sum(0)).index_add_(0, params.parents.clamp(min=0), absent)
-        return sums._replace(tcs=tcs)
+        return sums._replace(tcs=tcs.index_add_(0, params.parents.clamp(min=0), absent))
 
     def m_step(self, sums: TopicStats) -> TopicParams:
-        best, parents = self.claims(sums).max(1)
+        best, parents = row_maxima(self.claims(sums))
         attached = best > 0
         own = sums.counts.gather(1, parents[:, None])[:, 0]
         states = self._states(sums, own, self._exposures(sums)[parents], sums.word_counts)
@@ -278,13 +288,16 @@ class TopicFamily:
         """Each topic's log-odds if it had no rival, and so took every word that it lifts."""
         absent, present = self._all_states(sums)
         lifts = present.log_ratio - absent.log_ratio
-        taken = lifts > math.log(_MIN_LIFT)
+        taken = lifts.clone().gt_(math.log(_MIN_LIFT))
         absence_costs = ((present.absence_cost - absent.absence_cost) * taken).sum(0)
-        return _odds(lifts * taken, absence_costs, sums.priors, self.given_length)
+        return _scorer(lifts.mul_(taken), absence_costs, sums.priors.logit(), self.given_length)
 
     def _all_states(self, sums: TopicStats) -> tuple["_State", "_State"]:
         exposures, word_counts = self._exposures(sums).float(), sums.word_counts.float()[:, None]
-        return self._states(sums, sums.counts.float(), exposures, word_counts)
+        return self._states(sums, by_topic(sums.counts), exposures, word_counts)
+
+    def _total_exposure(self, sums: TopicStats) -> float:
+        return float(sums.word_counts.sum()) if self.given_length else sums.weight
 
     def _exposures(self, sums: TopicStats) -> Tensor:
         return sums.counts.sum(0) if self.given_length else sums.documents
@@ -293,11 +306,11 @@ class TopicFamily:
         self, sums: TopicStats, counts: Tensor, exposures: Tensor, word_counts: Tensor
     ) -> tuple["_State", "_State"]:
         """Absent, then present, from the words' counts and exposures where a topic is present."""
-        total = float(sums.word_counts.sum()) if self.given_length else sums.weight
+        total = self._total_exposure(sums)
         overall = word_counts / total
 
         def state(counts: Tensor, exposure: Tensor) -> _State:
-            expected = overall @ exposure[None] if overall.dim() == 2 else overall * exposure
+            expected = torch.mul(overall, exposure, out=torch.empty_like(counts))
             ratio = (counts + _PSEUDO_COUNT).div_(expected.add_(_PSEUDO_COUNT))
             return _State(counts, exposure, ratio, overall, self.given_length)
 
@@ -315,7 +328,7 @@ class _State:
 
     @cached_property
     def log_ratio(self) -> Tensor:
-        return self.ratio.log() if self.given_length else self.ratio.log() + self.absence_cost
+        return log(self.ratio) if self.given_length else log(self.ratio) + self.absence_cost
 
     @cached_property
     def absence_cost(self) -> Tensor:
@@ -324,8 +337,12 @@ class _State:
         return _log_absent(self.overall) - _log_absent(self.ratio * self.overall)
 
 
-def _odds(lifts: Tensor, absence_costs: Tensor, priors: Tensor, given_length: bool) -> Scorer:
-    bias = priors.logit().float()
+def _total(batch: Batch, values: Tensor) -> Tensor:
+    return summable((values * filled_weight(batch)[:, None]).sum(0))
+
+
+def _scorer(lifts: Tensor, absence_costs: Tensor, bias: Tensor, given_length: bool) -> Scorer:
+    bias = bias.float()
     return (
         Scorer(lifts - absence_costs, bias) if given_length else Scorer(lifts, bias - absence_costs)
     )

@@ -14,6 +14,7 @@ from torch.nn.functional import normalize, one_hot, pad
 from corexq.engine.topics.documents import SHORT_DOCUMENT, Documents
 from corexq.engine.topics.family import Guidance, TopicStats, chances, filled_weight, lengths
 from corexq.engine.topics.known import steered
+from corexq.engine.topics.reductions import log
 from corexq.engine.topics.space import SHARPNESS
 from corexq.stream.batch import summable
 
@@ -132,7 +133,7 @@ class MixtureFamily:
         totals = counts.sum(0)
         prior = overall * totals.mean() + _PSEUDO_COUNT
         ratios = (counts + prior).div_(overall * totals + prior)
-        return ratios.div_((overall.T @ ratios).clamp_(min=1e-9)).log_()
+        return log(ratios.div_((overall.T @ ratios).clamp_(min=1e-9)))
 
     def _word_weights(self, sums: TopicStats, bias: Tensor) -> Tensor:
         # As in CorEx, a word's say follows how well one topic explains it. Otherwise many words

@@ -17,6 +17,7 @@ from corexq.engine.topics.family import (
     chances,
     lengths,
 )
+from corexq.engine.topics.reductions import log
 from corexq.stream.batch import Batch
 from corexq.stream.rows import Rows
 
@@ -53,7 +54,8 @@ def _boosts(topics: TopicParams) -> Tensor:
 
 def refined(rows: Rows[Batch], clusters: TopicStats) -> TopicStats:
     """Move documents to the clusters whose profiles fit them."""
-    clusters = clusters.take(clusters.documents > 0)
+    if not clusters.documents.all():
+        clusters = clusters.take(clusters.documents > 0)
     bias = torch.zeros(len(clusters.documents))
     for _ in range(_PASSES):
         clusters = rows.sum(_shared_out, Scorer(profile_weights(clusters), bias), False)
@@ -65,8 +67,10 @@ def profile_weights(sums: TopicStats) -> Tensor:
     counts = sums.counts.float()
     overall = sums.word_counts.float()[:, None].clamp(min=1e-6)
     overall /= overall.sum()
-    counts += _PSEUDO_COUNT + overall * counts.sum(0).mean()
-    return counts.div_(counts.sum(0)).div_(overall).log_().mul_(sums.word_counts[:, None] > 0)
+    totals = counts.sum(0)
+    prior = _PSEUDO_COUNT + overall * totals.mean()
+    ratios = counts.add_(prior).div_(totals + prior.sum()).div_(overall)
+    return log(ratios).mul_((sums.word_counts[:, None] > 0).float())
 
 
 def tempering(batch: Batch) -> Tensor:
@@ -79,8 +83,8 @@ def shares_by(batch: Batch, scorer: Scorer, or_none: bool = True) -> Tensor:
 
     With `or_none`, a rival that always scores 0 takes the documents that fit no topic.
     """
-    scores = pad(scorer.of(batch), (0, int(or_none))) * tempering(batch)
-    return chances(scores)[:, : len(scorer.bias)]
+    scores = scorer.of(batch).mul_(tempering(batch))
+    return chances(pad(scores, (0, 1)))[:, :-1] if or_none else chances(scores)
 
 
 def _shared_out(batch: Batch, scorer: Scorer, or_none: bool = True) -> TopicStats:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,6 +10,7 @@ from torch.nn.functional import pad
 
 from corexq.engine.em import EMRun, Progress, run_em
 from corexq.engine.topics.family import Scorer, TopicFamily, TopicParams, TopicStats
+from corexq.engine.topics.reductions import runners_up
 from corexq.engine.topics.start import Start
 from corexq.stream.batch import Batch
 from corexq.stream.rows import Rows
@@ -28,6 +30,20 @@ _NEGLIGIBLE_SHARE = 0.2  # of the leading topics' TC: see `is_noise`
 # elsewhere, and fewer topics must gain this much more TC.
 _COPY_SHARE = 0.25
 _COARSER_GAIN = 0.15
+
+
+class _Spares(NamedTuple):
+    """Topics that could take the place of weak ones."""
+
+    sums: TopicStats
+    claims: Tensor  # (n_words, n_spares)
+    unused: Tensor  # (n_spares,) boolean
+
+    @classmethod
+    def of(cls, family: TopicFamily, topics: TopicStats, spares: TopicStats) -> "_Spares":
+        n_anchored = family.guidance.n_anchored
+        claims = family.claims(topics.take(slice(n_anchored)).joined(spares))[:, n_anchored:]
+        return cls(spares, claims, torch.ones(claims.shape[1], dtype=torch.bool))
 
 
 def search(
@@ -69,10 +85,10 @@ def _searched(
         run = _better(run, latest)
 
     # A cluster leaves out documents that it shares with other topics. One step alone takes them in.
-    spares = rows.sum(_scored_sums, family.lone_odds(start.clusters))
+    spares = _Spares.of(family, run.sums, rows.sum(_scored_sums, family.lone_odds(start.clusters)))
     n_weak = min(math.ceil(n_topics / 10), n_topics - n_anchored)
     swaps, refills = _MAX_SWAPS, _MAX_REFILLS
-    while len(spares.documents):
+    while spares.unused.any():
         n_vacant = n_topics - len(run.tcs)
         if n_vacant and refills:
             sums, spares = _reseeded(family, run.sums, spares, 0, n_vacant)
@@ -133,33 +149,29 @@ def is_noise(run: EMRun[TopicParams]) -> Tensor:
 
 def _weakest(claims: Tensor, information: Tensor, removable: Tensor) -> tuple[int, float]:
     """The removable topic that TC would miss least, and by how much."""
-    best, parents = claims.max(1, keepdim=True)
-    margins = (best[:, 0] - claims.scatter(1, parents, 0.0).amax(1)).double()
-    worth = (-information).index_add_(0, parents[:, 0], margins)
+    worth = (claims - runners_up(claims)[:, None]).clamp_(min=0).sum(0) - information
     loss, topic = worth.masked_fill_(~removable, torch.inf).min(0)
     return int(topic), float(loss)
 
 
 def _reseeded(
-    family: TopicFamily, sums: TopicStats, spares: TopicStats, n_dropped: int, n_added: int
-) -> tuple[TopicStats, TopicStats]:
+    family: TopicFamily, sums: TopicStats, spares: _Spares, n_dropped: int, n_added: int
+) -> tuple[TopicStats, _Spares]:
     """The topics less the weakest and with the most promising spares, and the other spares."""
     n_topics = len(sums.documents)
-    everything = sums.joined(spares)
-    claims, information = family.claims(everything), everything.information
-    present, offered = claims[:, :n_topics].contiguous(), claims[:, n_topics:]
+    present, offered = family.claims(sums), spares.claims
     best = present.amax(1, keepdim=True)
 
-    chosen = torch.zeros(len(spares.documents), dtype=torch.bool)
-    for _ in range(min(n_added, len(chosen))):
+    unused = spares.unused.clone()
+    for _ in range(min(n_added, int(unused.sum()))):
         # A spare that takes part of a topic also sharpens the rest, so it pays half its cost.
-        gains = (offered - best).clamp_(min=0).sum(0) - information[n_topics:] / 2
-        spare = gains.masked_fill_(chosen, -torch.inf).argmax()
-        chosen[spare] = True
+        gains = (offered - best).clamp_(min=0).sum(0) - spares.sums.information / 2
+        spare = gains.masked_fill_(~unused, -torch.inf).argmax()
+        unused[spare] = False
         best = best.maximum(offered[:, spare, None])
 
-    kept = torch.ones(n_topics, dtype=torch.bool)
+    chosen, kept = spares.unused & ~unused, torch.ones(n_topics, dtype=torch.bool)
     free = torch.arange(n_topics) >= family.guidance.n_anchored
     for _ in range(min(n_dropped, int(chosen.sum()))):
-        kept[_weakest(present.mul_(kept), information[:n_topics], kept & free)[0]] = False
-    return everything.take(torch.cat([kept, chosen])), spares.take(~chosen)
+        kept[_weakest(present.mul_(kept), sums.information, kept & free)[0]] = False
+    return sums.take(kept).joined(spares.sums.take(chosen)), spares._replace(unused=unused)

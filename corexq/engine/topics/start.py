@@ -10,8 +10,10 @@ import torch
 from torch import Tensor
 
 from corexq.engine.spectral import top_eigenvectors, varimax
+from corexq.engine.topics.documents import Documents
 from corexq.engine.topics.family import Guidance, TopicStats, filled_weight, lengths
 from corexq.engine.topics.profiles import profile_weights, refined, tempering
+from corexq.engine.topics.reductions import by_topic, row_maxima
 from corexq.stream.batch import Batch, summable
 from corexq.stream.rows import Rows
 
@@ -106,9 +108,9 @@ def _expected(row_totals: Tensor, column_totals: Tensor) -> Tensor:
 
 def _clusters(rows: Rows[Batch], embedding: Tensor) -> TopicStats:
     """A cluster per axis at most: spherical k-means in the embedding, then word profiles."""
-    centres = torch.eye(embedding.shape[1])
+    centres, points = torch.eye(embedding.shape[1]), rows.map(_points, embedding).kept()
     for _ in range(_CENTRE_PASSES):
-        centres = _unit(rows.sum(_cluster_totals, embedding, centres)).float()
+        centres = _unit(points.sum(_cluster_totals, centres)).float()
     return refined(rows, rows.sum(_nearest_sums, embedding @ centres.T))
 
 
@@ -166,8 +168,9 @@ def word_axes(rows: Rows[Any], count: int, steps: int = _SOLVER_STEPS) -> Tensor
 
 
 def only_words(batch: Batch, words: Tensor) -> Batch:
-    """The documents over fewer columns."""
-    return Batch(batch.matrix[:, words.numpy()], batch.weights, batch.device)
+    """The documents over fewer columns, which come in their old order."""
+    matrix = batch.matrix if len(words) == batch.matrix.shape[1] else batch.matrix[:, words.numpy()]
+    return Documents(matrix, batch.weights, batch.device)
 
 
 def _word_counts(batch: Batch) -> tuple[Tensor, float]:
@@ -194,12 +197,21 @@ def _unit(vectors: Tensor) -> Tensor:
 
 
 def _one_hot(scores: Tensor) -> Tensor:
-    return torch.zeros_like(scores).scatter_(1, scores.argmax(1, keepdim=True), 1.0)
+    return _marked(row_maxima(by_topic(scores))[1], scores)
 
 
-def _cluster_totals(batch: Batch, embedding: Tensor, centres: Tensor) -> Tensor:
-    points = _unit(batch.times(embedding))
-    return summable(_one_hot(points @ centres.T.to(points)).T @ (points * batch.weight[:, None]))
+def _marked(columns: Tensor, like: Tensor) -> Tensor:
+    return torch.zeros_like(like).scatter_(1, columns[:, None], 1.0)
+
+
+def _points(batch: Batch, embedding: Tensor) -> Tensor:
+    """Each document's direction, at the length of its weight."""
+    return _unit(batch.times(embedding)).mul_(batch.weight[:, None])
+
+
+def _cluster_totals(points: Tensor, centres: Tensor) -> Tensor:
+    nearest = row_maxima((centres.to(points) @ points.T).T)[1]
+    return summable(_marked(nearest, points).T @ points)
 
 
 def _nearest_sums(batch: Batch, weights: Tensor) -> TopicStats:
