@@ -23,6 +23,7 @@ from corexq.files.anchors import read_anchors, read_words
 from corexq.files.notes import listing
 from corexq.files.output import write_csv
 from corexq.files.streams import parts_of
+from corexq.inputs.text.memory import cutting_texts_once
 from corexq.models.persistence import load
 from corexq.models.resampling import stability
 from corexq.models.stack import CorExTree
@@ -35,6 +36,7 @@ _DEFAULT_TOPICS = 20
 _TOP_DOCUMENTS = 20  # more than the report shows
 
 
+@cutting_texts_once()
 def run(options: Namespace) -> None:
     """Read the documents, fit or edit a topic tree and write the results."""
     _check(options)

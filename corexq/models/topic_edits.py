@@ -10,6 +10,7 @@ from corexq.engine.topics.documents import Documents
 from corexq.engine.topics.layer import TopicLayer
 from corexq.inputs.sources import Chunk
 from corexq.inputs.text.documents import holds_texts
+from corexq.inputs.text.memory import cutting_texts_once
 from corexq.inputs.text.vectorising import Vectoriser
 from corexq.inputs.text.vocabulary import extended
 from corexq.models.topic_measures import Measures
@@ -104,6 +105,7 @@ class TopicEdits(TopicTables):
         return self._edited(layer, measures, self._numbers[kept], self.dead_[kept])
 
     @sparing_threads()
+    @cutting_texts_once()
     def partial_fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, embeddings: Any = None
     ) -> Self:

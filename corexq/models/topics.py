@@ -34,6 +34,7 @@ from corexq.inputs.text.documents import (
 )
 from corexq.inputs.text.embeddings import check_embedder
 from corexq.inputs.text.known import known_names, numbered
+from corexq.inputs.text.memory import cutting_texts_once
 from corexq.inputs.text.vectorising import Vectoriser, check_own, own_vocabulary
 from corexq.inputs.text.vocabulary import vectorised
 from corexq.models.branches import layer_above_topics
@@ -203,6 +204,7 @@ class TopicModel(TopicEdits):
             warn(message)
         return self
 
+    @cutting_texts_once()
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> np.ndarray:
         """Find the topics of some documents, and score those.
 

@@ -7,7 +7,7 @@ import hashlib
 import heapq
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Iterator, Set
 
 from corexq.inputs.sources import Chunk
 from corexq.inputs.text.documents import texts_of
@@ -17,6 +17,7 @@ _SAMPLE = 4_000
 _FEWEST_DOCUMENTS = 5
 _SHORTEST_LINE = 25
 _OWN_CHARACTERS = 80
+_HASHER = hashlib.blake2s(digest_size=8)
 
 
 def boilerplate(texts: Rows[Chunk]) -> list[str]:
@@ -40,11 +41,12 @@ def boilerplate(texts: Rows[Chunk]) -> list[str]:
     )
 
 
-def skipping(skipped: Set[str], find: Callable[[str], list[str]]) -> Callable[[str], list[str]]:
-    """`find`, on a text less the lines whose digests are `skipped`."""
+def without_lines(text: str, skipped: Set[str]) -> str:
+    """The text less the lines whose digests are `skipped`."""
     if not skipped:
-        return find
-    return lambda text: find("\n".join(s for s in _lines(text) if digest(s) not in skipped))
+        return text
+    lines = _lines(text)
+    return "\n".join([s for s in lines if len(s) < _SHORTEST_LINE or digest(s) not in skipped])
 
 
 def skipped_lines(chunk: Chunk, skipped: Set[str]) -> Counter[str]:
@@ -55,7 +57,9 @@ def skipped_lines(chunk: Chunk, skipped: Set[str]) -> Counter[str]:
 
 def digest(line: str) -> str:
     """Models keep only this, since a signature holds names, addresses and phone numbers."""
-    return hashlib.blake2s(line.encode(errors="replace"), digest_size=8).hexdigest()
+    hasher = _HASHER.copy()  # twice as fast as a new one
+    hasher.update(line.encode("utf-8", "replace"))
+    return hasher.hexdigest()
 
 
 def _lines(text: str) -> Iterator[str]:

@@ -38,5 +38,7 @@ def without_markup(text: str) -> str:
     if "://" in text or "www." in text or "WWW." in text:
         text = _LINKS.sub(" ", text)
     if "@" in text:
-        text = _ADDRESSES_AND_HANDLES.sub(" ", text)
+        text = "\n".join(
+            [_ADDRESSES_AND_HANDLES.sub(" ", s) if "@" in s else s for s in text.split("\n")]
+        )
     return _BARE_LINKS.sub(" ", text) if _ENDINGS.search(text) else text

@@ -2,10 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property
 from itertools import pairwise
 
+from corexq.inputs.text.boilerplate import without_lines
 from corexq.inputs.text.markup import without_markup
 
 # Scripts written without spaces are cut into overlapping pairs of characters. A run of katakana
@@ -22,6 +23,9 @@ _LONG_RUN = re.compile(r"(?<![!-~])(?:[!-~]|(?<![a-z]) (?![a-z])){40,}+")
 _SYMBOL = re.compile(r"[^\w ]")
 _LEGIBLE = re.compile(r"[A-Za-z]{4,}")
 _NAME_WITH_SYMBOLS = re.compile(r"((?<!\w)(?:[a-z]#|[a-z]{1,12}\+\+)(?![a-z#+])|\.net\b)")
+# A search that begins with a fixed character is many times as fast, and rules out most texts.
+_NAME_ENDINGS = [re.compile(end) for end in (r"#(?<=\b[a-z]#)", r"\+\+(?<=[a-z]..)", r"\.net")]
+_INNER_SPACE = "\xa0"  # of a term; normalised text has none
 _BREAK = "0"  # no word, so no phrase runs across it
 
 
@@ -35,50 +39,71 @@ def normalised(text: str) -> str:
 
 def words_of(text: str) -> list[str]:
     """The candidate words of normalised text. `is_word` has the last say on each."""
+    return _spaced_words(text).split()
+
+
+def _spaced_words(text: str) -> str:
     if text.isascii():
-        return text.translate(_ASCII_BREAKS).split()
+        return text.translate(_ASCII_BREAKS)
     words = []
     for paired, whole in _RUNS.findall(text):
         letters = _letter().findall(paired)
         words += [a + b for a, b in pairwise(letters)] or [paired or whole]
-    return words + _word().findall(_RUNS.sub(" ", text))
+    return " ".join(words + _word().findall(_RUNS.sub(" ", text)))
 
 
 def is_word(token: str) -> bool:
     """False for numbers, and for single letters other than ideographs and Korean syllables."""
     if len(token) == 1:
         return unicodedata.name(token, "").startswith(("CJK", "HANGUL"))
-    return token.isalpha() or any(character.isalpha() for character in token)
+    return token.isalpha() or any(map(str.isalpha, token))
 
 
-def word_finder(terms: Sequence[str], literal: bool = False) -> Callable[[str], list[str]]:
-    """A function from raw text to its candidate words in order, then those of `terms` it has.
+@dataclass(frozen=True)
+class WordFinder:
+    """From raw text to its candidate words in order, then those of `terms` that it has."""
 
-    Terms are normalised, and may be what `words_of` would cut up: "space shuttle", "3.5".
-    `literal` reads markup as text and "c++" as "c", as the models of format 1 were fitted.
-    """
-    searches = [(term, term.split()[0], _pattern(term)) for term in terms]
+    # Normalised, and may be what `words_of` would cut up: "space shuttle", "3.5".
+    terms: tuple[str, ...] = ()
+    # Reads markup as text and "c++" as "c", as the models of format 1 were fitted.
+    literal: bool = False
+    skipped: frozenset[str] = frozenset()  # the digests of lines
 
-    def find(text: str) -> list[str]:
-        text = normalised(_without_encoded_data(text if literal else without_markup(text)))
-        words = words_of(text) if literal else _running_words(text)
-        for term, head, pattern in searches:
+    def __call__(self, text: str) -> list[str]:
+        return [restored(word) for word in self.spaced(text, True).split(" ") if word]
+
+    def spaced(self, text: str, with_breaks: bool) -> str:
+        """The words with only spaces between them and, if asked, a break after each clause."""
+        text = without_lines(text, self.skipped)
+        text = normalised(_without_encoded_data(text if self.literal else without_markup(text)))
+        words = _spaced_words(text) if self.literal else _running_words(text, with_breaks)
+        for ending, head, pattern in self._searches:
             if head in text and pattern.search(text):
-                words += (_BREAK, term)
+                words += ending
         return words
 
-    return find
+    @cached_property
+    def _searches(self) -> list[tuple[str, str, re.Pattern[str]]]:
+        return [
+            (f" {_BREAK} {term.replace(' ', _INNER_SPACE)}", term.split()[0], _pattern(term))
+            for term in self.terms
+        ]
 
 
-def _running_words(text: str) -> list[str]:
-    """`words_of`, with names such as "c#" whole and a break after each clause."""
-    for mark in (", ", ". ", "? ", "! ", "; ", ": ", "\n"):
+def restored(word: str) -> str:
+    """A word of `WordFinder.spaced` as the vocabulary spells it."""
+    return word.replace(_INNER_SPACE, " ")
+
+
+def _running_words(text: str, with_breaks: bool) -> str:
+    """`_spaced_words`, with names such as "c#" whole."""
+    for mark in (", ", ". ", "? ", "! ", "; ", ": ", "\n") if with_breaks else ():
         if mark in text:
             text = text.replace(mark, f" {_BREAK} ")
-    if not ("#" in text or "++" in text or ".net" in text):
-        return words_of(text)
+    if not any(ending.search(text) for ending in _NAME_ENDINGS):
+        return _spaced_words(text)
     parts = enumerate(_NAME_WITH_SYMBOLS.split(text))
-    return [word for place, part in parts for word in ([part] if place % 2 else words_of(part))]
+    return " ".join([part if place % 2 else _spaced_words(part) for place, part in parts])
 
 
 def _without_encoded_data(text: str) -> str:

@@ -11,12 +11,11 @@ from torch import Tensor
 
 from corexq.engine.topics.documents import Documents
 from corexq.inputs.sources import Chunk
-from corexq.inputs.text.boilerplate import skipping
 from corexq.inputs.text.documents import holds_texts, presence_of
 from corexq.inputs.text.forms import Forms
 from corexq.inputs.text.function_words import PARTICLES
 from corexq.inputs.text.token_rows import Tokens
-from corexq.inputs.text.tokens import spelling, word_finder, words_of
+from corexq.inputs.text.tokens import WordFinder, spelling, words_of
 
 _MAX_PHRASES = 1_000  # each is one more search of every text
 _SKIPPED, _UNKNOWN = -1, -2
@@ -31,7 +30,7 @@ class Vectoriser:
     phrases: list[str] | None = None  # the terms to search for; None means all that need it
     boilerplate: Sequence[str] = ()  # digests of the lines to skip
     forms: Forms | None = None  # None where the vocabulary was given, and is matched as spelled
-    literal: bool = False  # see `word_finder`
+    literal: bool = False  # see `WordFinder`
 
     def batch(self, chunk: Chunk, device: str) -> Documents:
         """A chunk of texts, or of counts over this vocabulary."""
@@ -77,6 +76,8 @@ class Vectoriser:
         """(n_phrases, 3) the column of each phrase of two known words, and their places."""
         terms = [] if self.forms is None else self.vocabulary
         columns = np.flatnonzero([term.count(" ") == 1 for term in terms])
+        if not len(columns):
+            return np.empty((0, 3), np.int64)
         places = self._places_of([word for column in columns for word in terms[column].split()])
         phrases = np.column_stack([columns, places.reshape(-1, 2)]).astype(np.int64)
         return phrases[(phrases >= 0).all(1)]
@@ -100,14 +101,14 @@ class Vectoriser:
         if self.own is not None:
             return self.own.build_analyzer()
         if self.phrases is not None:
-            return skipping(set(self.boilerplate), word_finder(self.phrases, self.literal))
+            return WordFinder(tuple(self.phrases), self.literal, frozenset(self.boilerplate))
         phrases = special_terms(self.vocabulary)
         if len(phrases) > _MAX_PHRASES:
             raise ValueError(
                 f"The vocabulary has {len(phrases):,} phrases or other special terms, such as "
                 f"{phrases[0]!r}. To score raw text, fit with the `vectorizer` that made them."
             )
-        return word_finder(phrases, self.literal)
+        return WordFinder(tuple(phrases), self.literal)
 
     def _places_of(self, words: list[str]) -> np.ndarray:
         columns = self._columns

@@ -10,13 +10,13 @@ from sklearn.base import clone
 
 from corexq.engine.topics.documents import SHORT_DOCUMENT, Documents
 from corexq.inputs.sources import Chunk
-from corexq.inputs.text.boilerplate import boilerplate, digest, skipping
+from corexq.inputs.text.boilerplate import boilerplate, digest
 from corexq.inputs.text.documents import texts_of
 from corexq.inputs.text.forms import Forms
 from corexq.inputs.text.function_words import function_words, main_language
 from corexq.inputs.text.phrases import found_phrases
 from corexq.inputs.text.token_rows import Tokens
-from corexq.inputs.text.tokens import spelling, word_finder
+from corexq.inputs.text.tokens import WordFinder, spelling
 from corexq.inputs.text.vectorising import Vectoriser, own_vocabulary, special_terms
 from corexq.stream.rows import Rows
 
@@ -41,12 +41,12 @@ def vectorised(
         vectoriser = Vectoriser(vocabulary, clone(own))
         return vectoriser, texts.map(vectoriser.batch, device)
     searched = special_terms(anchors)
-    find, wanted = word_finder(searched), set(map(spelling, anchors))
+    find, wanted = WordFinder(tuple(searched)), set(map(spelling, anchors))
     lines = [digest(line) for line in boilerplate(texts) if wanted.isdisjoint(find(line))]
     length = _mean_length(texts)
     are_short = length <= _SHORT_TEXT
     in_order = are_short or any(" " in term for term in searched)
-    tokens = texts.map(Tokens.of, skipping(set(lines), find), in_order).kept()
+    tokens = texts.map(Tokens.of, replace(find, skipped=frozenset(lines)), in_order).kept()
 
     counts, n_votes, n_documents = tokens.sum(Tokens.counted)
     stopped = frozenset(word for term in stop_words for word in find(term))
@@ -105,7 +105,9 @@ def _most_words(n_documents: float) -> int:
 
 def _common_words(counts: Counter[str], forms: Forms, needed: float, most: int) -> list[str]:
     """The words whose forms have the `needed` votes, each in its commonest form."""
-    tokens = sorted(counts, key=lambda token: (-counts[token], len(token), token))
+    fewest = needed if forms.language is None else 0  # rare forms may add up to a common word
+    tokens = [token for token, n in counts.items() if n >= fewest]
+    tokens.sort(key=lambda token: (-counts[token], len(token), token))
     stems = forms.stems(tokens)
     shown: dict[str, str] = {}
     votes: Counter[str] = Counter()

@@ -1,11 +1,11 @@
 import pytest
 
 from corexq.inputs.text.function_words import function_words
-from corexq.inputs.text.tokens import is_word, word_finder
+from corexq.inputs.text.tokens import WordFinder, is_word
 
 
 def words(text, terms=()):
-    return [word for word in word_finder(terms)(text) if is_word(word) or word in terms]
+    return [word for word in WordFinder(tuple(terms))(text) if is_word(word) or word in terms]
 
 
 @pytest.mark.parametrize(
@@ -72,4 +72,4 @@ def test_markup_goes_and_names_with_symbols_stay(text, expected):
 
 
 def test_the_models_of_format_1_read_text_literally():
-    assert word_finder((), literal=True)("<b>C++</b> @jo") == ["b", "c", "b", "jo"]
+    assert WordFinder(literal=True)("<b>C++</b> @jo") == ["b", "c", "b", "jo"]
