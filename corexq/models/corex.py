@@ -11,12 +11,11 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from corexq.common.cells import answer_key
-from corexq.common.options import size_option, whole_number
+from corexq.common.options import check_states, size_option, whole_number
 from corexq.engine.curves.readout import with_stretches
 from corexq.engine.discrete.fit import DiscreteFit
 from corexq.engine.discrete.readout import read_out
 from corexq.engine.discrete.sample import DiscreteSample, require_discrete_memory
-from corexq.engine.discrete.states import MAX_STATES
 from corexq.engine.discrete.table import LevelTable
 from corexq.engine.em import Progress
 from corexq.engine.pairwise.states import best_states, edge_measures
@@ -301,9 +300,7 @@ class CorEx(StatePlots, DiscreteRows):
 
     def _check_options(self) -> None:
         super()._check_options()
-        why = "A factor with one state is a constant, and explains nothing."
-        if self.n_states != "auto":
-            whole_number("n_states", self.n_states, 2, MAX_STATES, why * (self.n_states == 1))
+        check_states(self.n_states)
         whole_number("n_bins", self.n_bins, 2, MAX_LEVELS)
         if self.mi_estimator is not None:
             back_end_estimator(self.mi_estimator)

@@ -49,17 +49,25 @@ def write_release(folder):
     rng = np.random.default_rng(0)
     themes = [["price", "cost", "value", "cheap"], ["late", "parcel", "van", "delivery"]]
     texts = [" ".join(rng.choice(themes[i % 2], 3)) for i in range(200)]
+    words = [
+        [f"{stem}{end}" for stem in theme for end in "bcdfghjklmnpqrtvwxz"] for theme in themes
+    ]
+    essays = [" ".join(rng.choice(words[i % 2], 120)) for i in range(100)]
     cases = {
+        "covariate": (cq.CorExTree(given="site"), numbers.assign(site=np.arange(600) % 3)),
+        "curves": (cq.CorEx(mi_estimator="plugin"), cq.datasets.curves()[0].round(2)),
+        "topic_tree": (cq.CorExTree((cq.TopicModel(2), 1)), texts),
         "corex": (cq.CorEx(missing=-9), mixed),
         "back_end": (cq.CorEx(mi_estimator=cq.estimators.KSG(k=5)), numbers),
         "linear": (cq.LinearCorEx(), numbers),
         "tree": (cq.CorExTree((3, 1)), mixed),
         "topics": (cq.TopicModel(2, anchors={"money": ["price"]}), texts),
+        "long_topics": (cq.TopicModel(2), essays),
     }
     folder.mkdir(parents=True)
     for name, (model, data) in cases.items():
         model.fit(data).rename({0: "The first"}).save(folder / f"{name}.corexq")
-        rows = data[:3] if data is texts else data[:3].to_dict("list")
+        rows = data[:3] if isinstance(data, list) else data[:3].to_dict("list")
         (folder / f"{name}.json").write_text(json.dumps({"rows": rows, **results(model, rows)}))
 
 

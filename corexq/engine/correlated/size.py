@@ -14,18 +14,21 @@ from corexq.engine.size import MAX_AUTOMATIC_SIZE, size_curve
 # docs/surveys-accuracy.md says how it does on questionnaires it was not fitted to.
 PRICE = 0.4
 LEAST_RELATED = 0.3  # the usual bar for a link that can put two things on one scale
-# The family's own search saw more of the columns than their correlations, so it wins close calls.
+# On the same rows, the family's own search sees more than correlations do, and wins close calls.
 _OWN_LEAD = 0.01
 _PATIENCE = 3  # sizes past the best so far, or a quarter more, since gains come unevenly
 _ALWAYS_TRIED = 24  # many short scales can lie beyond a few broad ones, and are cheap to look for
 
 
-def of_size(search: Search, start: CorrelatedFit, size: int) -> CorrelatedFit:
-    """The best fit of `size` factors, or of as many as can be told from chance."""
+def of_size(search: Search, start: CorrelatedFit, size: int, saw_all: bool) -> CorrelatedFit:
+    """The best fit of `size` factors, or of as many as can be told from chance.
+
+    `saw_all` says whether the search that gave `start` read all the rows of the correlations.
+    """
     size = min(size, search.most)
     grown = grown_to(search, start, size)
     fit = search.best(size, grown)
-    if start.n_factors == size and start.gain >= (1 - _OWN_LEAD) * fit.gain:
+    if saw_all and start.n_factors == size and start.gain >= (1 - _OWN_LEAD) * fit.gain:
         fit = start
     while fit.n_factors > grown.n_factors or fit.closest > MOST_RELATED:
         if search.is_real(fit, less := merged(fit)):

@@ -59,9 +59,9 @@ def grouping_of_size(fit: TableFit[Any], start: CorrelatedFit, size: int, seed: 
     """`size` groups, or as many as can be told from chance."""
     is_free = start.correlations.matrix is not None and lies_on_lines(fit, start)
     start = _without_skew(fit, start)
-    return Grouping.of(
-        fit.parents >= 0, (of_size if is_free else grown_to)(Search(start, seed), start, size)
-    )
+    search, saw_all = Search(start, seed), start.correlations.n_rows <= 1.01 * fit.table.weight
+    found = of_size(search, start, size, saw_all) if is_free else grown_to(search, start, size)
+    return Grouping.of(fit.parents >= 0, found)
 
 
 def ranked_groupings(

@@ -150,7 +150,6 @@ def _restore_table(model: Any, state: Content, shapes: dict[str, str], **lengths
     model._describe(state["columns"], state["set_aside"], found)
     model.labels_, model._weighting = state["labels"], state["weighting"]
     model._cells = Cells(state["columns"], state["missing"], state["strays"], state["boxes"])
-    model._idle_rows = None
     model._norms = state["norms"] and _norms(state["norms"])
     model._adjustment = state["adjustment"] and _adjustment(state["adjustment"], model)
     model.missing_, passive = state["missing_found"], state["passive"]
