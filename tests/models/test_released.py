@@ -55,7 +55,7 @@ def write_release(folder):
     essays = [" ".join(rng.choice(words[i % 2], 120)) for i in range(100)]
     cases = {
         "covariate": (cq.CorExTree(given="site"), numbers.assign(site=np.arange(600) % 3)),
-        "curves": (cq.CorEx(mi_estimator="plugin"), cq.datasets.curves()[0].round(2)),
+        "curves": (cq.CorEx(mi_estimator="plugin"), cq.datasets.curves()[0].iloc[:, :6].round(2)),
         "topic_tree": (cq.CorExTree((cq.TopicModel(2), 1)), texts),
         "corex": (cq.CorEx(missing=-9), mixed),
         "back_end": (cq.CorEx(mi_estimator=cq.estimators.KSG(k=5)), numbers),
