@@ -78,3 +78,9 @@ def test_a_wide_table_keeps_a_factor_that_has_no_eigenvalue(monkeypatch):
     spreads = rng.normal(size=(200, 30)) * rng.choice([0.1, 3], (200, 1))
     groups = cq.CorEx().fit(np.hstack([table, spreads])).groups_
     assert groups.max() == 2 and (groups[-30:] == groups[-1]).all() and groups[-1] >= 0
+
+
+def test_fifty_small_groups_are_reached():
+    table, groups = cq.datasets.gaussian_groups(50, 8, 300)
+    found = cq.CorEx().fit(table).groups_
+    assert found.max() == 49 and len({*zip(groups, found, strict=True)}) < 55

@@ -9,12 +9,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from corexq.engine.correlated.correlations import Correlations
 
 _MAX_LOADING = 0.995  # leaves each column some noise
 _MIN_LOADING = _MIN_SIGNAL = 1e-3  # EM could never leave 0
 _TOLERANCE = 1e-4  # nats; the gains that decide anything are fifty times that
+_MANY_FACTORS = 20  # from here it pays to skip the zeros among the weights
 _FILLINGS = 8  # each takes a pair that was never asked most of the way to the model's value
 
 
@@ -43,8 +45,14 @@ class CorrelatedFit:
             loadings = np.copysign(np.abs(loadings).clip(_MIN_LOADING, _MAX_LOADING), loadings)
             noise = 1 - loadings**2
             weights[own] = loadings / noise
-            roots, products = np.sqrt(loadings @ weights), correlations.times(weights)
-            scatter = weights.T @ products
+            roots = np.sqrt(loadings @ weights)
+            if n_factors < _MANY_FACTORS or correlations.matrix is None:
+                products = correlations.times(weights)
+                scatter = weights.T @ products
+            else:
+                by_factor = sparse.csc_array((weights[own], groups, np.arange(n_columns + 1)))
+                products = (by_factor @ correlations.matrix).T
+                scatter = by_factor @ products
             # Given the loadings, the factors' best covariance is known in closed form.
             values, axes = np.linalg.eigh(scatter / roots / roots[:, None])
             signals, axes = (values - 1).clip(min=_MIN_SIGNAL), axes / roots[:, None]

@@ -59,6 +59,14 @@ def ranked_sizes(search: Search, start: CorrelatedFit) -> tuple[list[CorrelatedF
     def merit(size: int) -> float:
         return _merit(fits[size], single)
 
+    # Among very many factors that are hardly related, single steps would take long to arrive.
+    while _ALWAYS_TRIED < first < most and np.median(_links(fits[first])) < LEAST_RELATED:
+        larger = search.best(min(first + first // 4, most))
+        if larger.closest > MOST_RELATED or _merit(larger, single) <= merit(first):
+            break
+        first = larger.n_factors
+        fits = {1: single, first: larger}
+
     def is_plausible(size: int) -> bool:
         fit = fits[size]
         return size == 1 or (search.is_real(fit, fits[size - 1]) and fit.closest < MOST_RELATED)
@@ -104,6 +112,11 @@ def _with_lost_groups(fit: CorrelatedFit, start: CorrelatedFit) -> CorrelatedFit
     if not is_lost.any() or 1 in np.bincount(groups):
         return fit
     return fit.refitted(groups, np.where(is_lost, start.loadings, fit.loadings))
+
+
+def _links(fit: CorrelatedFit) -> np.ndarray:
+    """(n_factors,) each factor's strongest correlation with another."""
+    return np.abs(fit.between - np.eye(fit.n_factors)).max(1)
 
 
 def _merit(fit: CorrelatedFit, single: CorrelatedFit) -> float:
