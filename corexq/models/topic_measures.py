@@ -74,7 +74,7 @@ def ranked_words(layer: TopicLayer) -> list[np.ndarray]:
     ranked, anchors, members = [], layer.anchors.numpy(), layer.members.numpy()
     for topic, mi in enumerate(layer.mis.numpy().T):
         own = anchors[anchors[:, 1] == topic, 0]
-        others = np.setdiff1d(np.flatnonzero(members[:, topic]), own)
+        others = np.setdiff1d(np.flatnonzero(members[:, topic]), own, assume_unique=True)
         parts = [words[np.argsort(-mi[words], kind="stable")] for words in (own, others)]
         ranked.append(np.concatenate(parts))
     return ranked

@@ -55,7 +55,12 @@ def fit_mixture(
 
 
 def search_mixture(
-    drawn: Documents, guidance: Guidance, phrases: Tensor, n_topics: int, progress: Progress
+    drawn: Documents,
+    guidance: Guidance,
+    phrases: Tensor,
+    n_topics: int,
+    progress: Progress,
+    shared: start.SharedAxes | None = None,
 ) -> tuple[MainTopics, list[float]]:
     """The topics of documents in the order of their hashes, and the TC after each pass."""
     drawn = drawn.take(drawn.is_filled.cpu().numpy())
@@ -79,7 +84,9 @@ def search_mixture(
         return converged(start.from_points(start_rows, centres, space, n_topics))
     # Twice too many axes find the small topics, but in a small corpus the later ones are noise.
     sizes = [2 * n_topics, n_topics + 1] if drawn.weights.sum() < _SMALL_CORPUS else [2 * n_topics]
-    runs = (converged(start.from_words(rows, family.unguided, n_topics, size)) for size in sizes)
+    shared = shared or start.SharedAxes()
+    each_axes = (shared.of(rows, phrases, size) for size in sizes)
+    runs = (converged(start.from_words(rows, family.unguided, n_topics, a)) for a in each_axes)
     return max(runs, key=lambda run: run[1][-1])
 
 

@@ -13,8 +13,8 @@ from corexq.engine.topics.family import Guidance, chances
 from corexq.engine.topics.known import steered
 from corexq.engine.topics.mixture import Evidence, MixtureFamily, MixtureStats
 from corexq.engine.topics.space import Space, memberships
-from corexq.engine.topics.start import only_words, word_axes
 from corexq.engine.topics.ward import consensus, ward
+from corexq.engine.topics.word_axes import WordComponents, only_words
 from corexq.stream.batch import summable
 from corexq.stream.rows import Rows
 
@@ -26,14 +26,27 @@ _PASSES = 5
 _SOLVER_STEPS, _SOLVER_BASIS = (4, 8), 1_000
 
 
+class SharedAxes:
+    """For several starts on the same documents: the components of many axes serve fewer too."""
+
+    _components: WordComponents
+    _count = 0
+
+    def of(self, rows: Rows[Documents], phrases: Tensor, count: int) -> Tensor:
+        """(n_words, count at most), with zeros for phrases."""
+        words = (~phrases).nonzero()[:, 0]
+        if count > self._count:
+            steps = int(np.clip(_SOLVER_BASIS // count, *_SOLVER_STEPS))
+            self._components = WordComponents.of(rows.map(only_words, words).kept(), count, steps)
+            self._count = count
+        axes = self._components.axes(count)
+        return torch.zeros(len(phrases), axes.shape[1]).index_copy_(0, words, axes)
+
+
 def from_words(
-    rows: Rows[Documents], family: MixtureFamily, count: int, n_axes: int
+    rows: Rows[Documents], family: MixtureFamily, count: int, axes: Tensor
 ) -> MixtureStats:
     """A cluster for each axis of the words, merged to `count` at most."""
-    words = (~family.phrases).nonzero()[:, 0]
-    steps = int(np.clip(_SOLVER_BASIS // n_axes, *_SOLVER_STEPS))
-    axes = word_axes(rows.map(only_words, words).kept(), n_axes, steps)
-    axes = torch.zeros(len(family.phrases), axes.shape[1]).index_copy_(0, words, axes)
     stats = rows.sum(_along, axes)
     for _ in range(_PASSES):
         evidence = family.m_step(stats)

@@ -9,8 +9,8 @@ from torch import Tensor
 
 
 def by_topic(table: Tensor) -> Tensor:
-    """A float32 copy of (n_rows, n_topics) values, with each topic's column contiguous."""
-    return table.new_empty(table.shape[::-1], dtype=torch.float32).T.copy_(table)
+    """(n_rows, n_topics) values as float32, with each topic's column contiguous."""
+    return table.float().T.contiguous().T
 
 
 def row_maxima(table: Tensor) -> tuple[Tensor, Tensor]:

@@ -46,11 +46,11 @@ def _chosen_size(
     fewest = solver.guidance.n_anchored
 
     def fold(held: np.ndarray) -> Callable[[int], HeldOut]:
-        training = drawn.reweighted(drawn.weights - held)
+        trial = solver.trials(drawn.reweighted(drawn.weights - held), progress)
         held_out = drawn.reweighted(held)
 
         def attempt(size: int) -> HeldOut:
-            tcs, pointwise_tc = solver.trial(training, max(size, fewest), progress)
+            tcs, pointwise_tc = trial(max(size, fewest))
             pointwise = pointwise_tc(held_out).sum(1).double().cpu().numpy()
             return HeldOut(tcs.numpy(), pointwise, held_out.weights)
 

@@ -12,6 +12,7 @@ from corexq.engine.topics.documents import Documents
 from corexq.engine.topics.family import Guidance, TopicFamily
 from corexq.engine.topics.fit import CorpusCounts, TopicFit, fit_word_groups
 from corexq.engine.topics.mixture_fit import fit_mixture, mean_tcs, pruned, search_mixture
+from corexq.engine.topics.mixture_start import SharedAxes
 from corexq.engine.topics.search import search
 from corexq.engine.topics.space import Space
 from corexq.stream.rows import Rows
@@ -37,9 +38,14 @@ class WordGroupSolver(NamedTuple):
     ) -> TopicFit:
         return fit_word_groups(rows, self.family, counted, size, seed, progress)
 
-    def trial(self, training: Any, size: int, progress: Progress) -> Trial:
-        run = search(Rows.of(*training.pieces()), self.family, size, progress)
-        return run.tcs, run.params.pointwise_tc
+    def trials(self, training: Any, progress: Progress) -> Callable[[int], Trial]:
+        rows = Rows.of(*training.pieces())
+
+        def trial(size: int) -> Trial:
+            run = search(rows, self.family, size, progress)
+            return run.tcs, run.params.pointwise_tc
+
+        return trial
 
     def size_without_words(self, drawn: Any) -> int:
         return 0
@@ -56,12 +62,16 @@ class MixtureSolver(NamedTuple):
     ) -> TopicFit:
         return fit_mixture(rows, self.guidance, self.phrases, counted, size, seed, progress)
 
-    def trial(self, training: Any, size: int, progress: Progress) -> Trial:
+    def trials(self, training: Any, progress: Progress) -> Callable[[int], Trial]:
         """On the words alone, which is what TC measures."""
-        words = training.with_vectors(training.vectors[:, :0])
-        parts, _ = search_mixture(words, self.guidance, self.phrases, size, progress)
-        parts = pruned(words, parts, of_blends=True)
-        return mean_tcs(Rows.of(*words.pieces()), parts), parts.pointwise_tc
+        words, axes = training.with_vectors(training.vectors[:, :0]), SharedAxes()
+
+        def trial(size: int) -> Trial:
+            parts, _ = search_mixture(words, self.guidance, self.phrases, size, progress, axes)
+            parts = pruned(words, parts, of_blends=True)
+            return mean_tcs(Rows.of(*words.pieces()), parts), parts.pointwise_tc
+
+        return trial
 
     def size_without_words(self, drawn: Any) -> int:
         """Where only embeddings show topics: the usual most for k-means. Copies then merge."""

@@ -1,37 +1,24 @@
-"""The start for topics: sort documents into too many clusters, then merge the closest.
-
-The eigen-solver always begins from the same block, so a corpus always gives the same topics.
-"""
+"""The start for topics: sort documents into too many clusters, then merge the closest."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from corexq.engine.spectral import top_eigenvectors, varimax
-from corexq.engine.topics.documents import Documents
-from corexq.engine.topics.family import Guidance, TopicStats, filled_weight, lengths
+from corexq.engine.topics.family import Guidance, TopicStats, lengths
 from corexq.engine.topics.profiles import profile_weights, refined, tempering
 from corexq.engine.topics.reductions import by_topic, row_maxima
+from corexq.engine.topics.word_axes import WordComponents
 from corexq.stream.batch import Batch, summable
 from corexq.stream.rows import Rows
 
-# Shares of the mean count that are added to each word's and each document's. Without them the
-# leading eigenvectors belong to a few rare words in a few short documents.
-_WORD_DAMPING = 0.15
-_DOCUMENT_DAMPING = 0.1
 _CENTRE_PASSES = 3  # the rotated axes start near the centres
 # An anchored topic replaces a cluster when its anchors reach this share of the cluster's text.
 _CLAIMED_SHARE = 0.3
 _COMPANION_LIFT = 3.0  # a word this much commoner beside the anchors is always their companion
 _EXTRA_SHARE = 0.1  # of spare clusters, so that TC and not the merging has the last word
-# The embedding needs only the commonest words; the clusters' profiles bring in the others.
-_FEWEST_WORDS = 8_000
-_WORDS_PER_AXIS = 200
-# The axes only have to start the clusters, so a few steps on the cubed matrix are enough.
-_POWER = 3
-_SOLVER_STEPS = 4
+_SOLVER_STEPS = 4  # the axes only have to start the clusters
 
 
 class Start(NamedTuple):
@@ -50,7 +37,8 @@ class Start(NamedTuple):
         unrelated = _unrelated(anchored)
         if guidance.n_anchored == n_topics:
             return cls(rows, anchored, unrelated, anchored.take(slice(0)), anchors[:, :0])
-        embedding = word_axes(rows, 2 * n_topics + 1)
+        n_axes = 2 * n_topics + 1
+        embedding = WordComponents.of(rows, n_axes, _SOLVER_STEPS).axes(n_axes)
         clusters = _clusters(rows, embedding)
         axes = (embedding * _one_hot(embedding)).clamp_(min=0)
         if guidance.n_anchored:
@@ -135,61 +123,6 @@ def _merged(sums: TopicStats, count: int) -> TopicStats:
         roots[kept] = (counts[kept] / sizes[kept]).sqrt()
         overlaps[kept] = overlaps[:, kept] = roots @ roots[kept]
     return sums._replace(counts=counts.T.double(), documents=documents).take(left)
-
-
-def word_axes(rows: Rows[Any], count: int, steps: int = _SOLVER_STEPS) -> Tensor:
-    """(n_words, count) rotated axes of a damped correspondence analysis.
-
-    That scales co-occurrence by what length and frequency alone would give, so it is the
-    linear counterpart of CorEx given length.
-    """
-    all_counts, weight = rows.sum(_word_counts)
-    order = all_counts[:, 0].argsort(descending=True, stable=True)
-    common = order[: max(_FEWEST_WORDS, _WORDS_PER_AXIS * count)].sort().values
-    rows, word_counts = rows.map(only_words, common).kept(), all_counts[common]
-    damping = _DOCUMENT_DAMPING * float(word_counts.sum()) / weight
-    scale = (word_counts + _WORD_DAMPING * all_counts[all_counts > 0].mean()).rsqrt().float()
-    squares, diagonal = scale**2, rows.sum(_diagonal, damping).float()
-
-    # A sparse product costs less than the solver's own step, so each step takes an odd power.
-    def power(vectors: Tensor) -> Tensor:
-        scaled = vectors.float() * scale
-        for _ in range(_POWER):
-            together = rows.sum(_together, scaled, damping).float()
-            scaled = together.addcmul_(diagonal, scaled, value=-1).mul_(squares)
-        return scaled.div_(scale)
-
-    values, vectors = top_eigenvectors(
-        power, len(scale), count, seed=0, tolerance=0, max_passes=steps
-    )
-    axes = varimax(vectors[:, : max(int((values > 1e-7 * values[0]).sum()), 1)].float(), 15)
-    axes = axes * scale * torch.where((axes**3).sum(0) < 0, -1, 1)
-    return axes.new_zeros(len(all_counts), axes.shape[1]).index_copy_(0, common, axes)
-
-
-def only_words(batch: Batch, words: Tensor) -> Batch:
-    """The documents over fewer columns, which come in their old order."""
-    matrix = batch.matrix if len(words) == batch.matrix.shape[1] else batch.matrix[:, words.numpy()]
-    return Documents(matrix, batch.weights, batch.device)
-
-
-def _word_counts(batch: Batch) -> tuple[Tensor, float]:
-    weight = filled_weight(batch)
-    return summable(batch.transposed_times(weight[:, None])), float(weight.sum())
-
-
-def _damped_weight(batch: Batch, damping: float) -> Tensor:
-    return (batch.weight / (lengths(batch) + damping))[:, None]
-
-
-def _diagonal(batch: Batch, damping: float) -> Tensor:
-    return summable(batch.transposed_times(_damped_weight(batch, damping)))
-
-
-def _together(batch: Batch, vectors: Tensor, damping: float) -> Tensor:
-    return summable(
-        batch.transposed_times(batch.times(vectors).mul_(_damped_weight(batch, damping)))
-    )
 
 
 def _unit(vectors: Tensor) -> Tensor:
