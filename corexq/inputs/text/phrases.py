@@ -55,8 +55,14 @@ def _meetings(
 
     starts, codes = words.pairs(tokens, places)
     chosen = np.isin(codes, wanted)
-    starts, spellings = starts[chosen], Counter[tuple[int, str]]()
-    parts = codes[chosen], tokens.numbers[starts], tokens.numbers[starts + 1], weights[rows[starts]]
-    for code, a, b, weight in zip(*(part.tolist() for part in parts), strict=True):
-        spellings[code, f"{tokens.words[a]} {tokens.words[b]}"] += weight
-    return both, spellings
+    codes, starts = codes[chosen], starts[chosen]
+    spelled = (
+        tokens.numbers[starts].astype(np.int64) * len(tokens.words) + tokens.numbers[starts + 1]
+    )
+    _, examples, kinds = np.unique(spelled, return_index=True, return_inverse=True)
+    counts, starts = np.bincount(kinds, weights[rows[starts]]), starts[examples]
+    parts = codes[examples], tokens.numbers[starts], tokens.numbers[starts + 1], counts
+    found = zip(*(part.tolist() for part in parts), strict=True)
+    return both, Counter(
+        {(code, f"{tokens.words[a]} {tokens.words[b]}"): n for code, a, b, n in found}
+    )

@@ -17,14 +17,15 @@ _KATAKANA = "\u30a1-\u30fa\u30fc"
 _SOUTHEAST_ASIAN = "\u0e01-\u0e4e\u0e81-\u0ecd\u1000-\u103f\u1780-\u17d3"
 _UNSPACED = _HAN + _HIRAGANA + _KATAKANA + _SOUTHEAST_ASIAN
 _RUNS = re.compile(f"([{_HAN}]+|[{_HIRAGANA}]+|[{_SOUTHEAST_ASIAN}]+)|([{_KATAKANA}]+)")
-_ASCII_BREAKS = re.sub(r"\W", " ", bytes(range(128)).decode())  # a table for str.translate
+_ANY_UNSPACED = re.compile(f"[{_UNSPACED}]")
+_BREAKS = re.sub(rb"[^\w\x80-\xff]", b" ", bytes(range(256)))  # a table for bytes.translate
 # Some encodings use the space as a digit, so only one beside a small letter ends a run.
 _LONG_RUN = re.compile(r"(?<![!-~])(?:[!-~]|(?<![a-z]) (?![a-z])){40,}+")
 _SYMBOL = re.compile(r"[^\w ]")
 _LEGIBLE = re.compile(r"[A-Za-z]{4,}")
 _NAME_WITH_SYMBOLS = re.compile(r"((?<!\w)(?:[a-z]#|[a-z]{1,12}\+\+)(?![a-z#+])|\.net\b)")
 # A search that begins with a fixed character is many times as fast, and rules out most texts.
-_NAME_ENDINGS = [re.compile(end) for end in (r"#(?<=\b[a-z]#)", r"\+\+(?<=[a-z]..)", r"\.net")]
+_NAME_ENDINGS = re.compile(r"#(?<=\b[a-z]#)"), re.compile(r"\+\+(?<=[a-z]..)")
 _INNER_SPACE = "\xa0"  # of a term; normalised text has none
 _BREAK = "0"  # no word, so no phrase runs across it
 
@@ -44,12 +45,16 @@ def words_of(text: str) -> list[str]:
 
 def _spaced_words(text: str) -> str:
     if text.isascii():
-        return text.translate(_ASCII_BREAKS)
+        return text.encode().translate(_BREAKS).decode()
     words = []
-    for paired, whole in _RUNS.findall(text):
-        letters = _letter().findall(paired)
-        words += [a + b for a, b in pairwise(letters)] or [paired or whole]
-    return " ".join(words + _word().findall(_RUNS.sub(" ", text)))
+    if _ANY_UNSPACED.search(text):
+        for paired, whole in _RUNS.findall(text):
+            letters = _letter().findall(paired)
+            words += [a + b for a, b in pairwise(letters)] or [paired or whole]
+        text = _RUNS.sub(" ", text)
+    # Most breaks are ASCII in any script, and bytes are the quickest way to find those.
+    rest = text.encode(errors="replace").translate(_BREAKS).decode()
+    return " ".join([*words, _other_breaks().sub(" ", rest)])
 
 
 def is_word(token: str) -> bool:
@@ -100,7 +105,8 @@ def _running_words(text: str, with_breaks: bool) -> str:
     for mark in (", ", ". ", "? ", "! ", "; ", ": ", "\n") if with_breaks else ():
         if mark in text:
             text = text.replace(mark, f" {_BREAK} ")
-    if not any(ending.search(text) for ending in _NAME_ENDINGS):
+    has_symbols = "#" in text or "++" in text
+    if not (".net" in text or (has_symbols and any(end.search(text) for end in _NAME_ENDINGS))):
         return _spaced_words(text)
     parts = enumerate(_NAME_WITH_SYMBOLS.split(text))
     return " ".join([part if place % 2 else _spaced_words(part) for place, part in parts])
@@ -134,8 +140,9 @@ def _marks() -> str:
 
 
 @cache
-def _word() -> re.Pattern[str]:
-    return re.compile(rf"\w[\w{_marks()}]*")
+def _other_breaks() -> re.Pattern[str]:
+    """Runs of symbols. A mark stays only where it goes on with a word."""
+    return re.compile(rf"[^\w ](?:(?<![{_marks()}])|(?<![^ ].))[^\w ]*+")
 
 
 @cache

@@ -1,7 +1,10 @@
+import re
+from itertools import product
+
 import pytest
 
 from corexq.inputs.text.function_words import function_words
-from corexq.inputs.text.tokens import WordFinder, is_word
+from corexq.inputs.text.tokens import WordFinder, is_word, words_of
 
 
 def words(text, terms=()):
@@ -73,3 +76,10 @@ def test_markup_goes_and_names_with_symbols_stay(text, expected):
 
 def test_the_models_of_format_1_read_text_literally():
     assert WordFinder(literal=True)("<b>C++</b> @jo") == ["b", "c", "b", "jo"]
+
+
+def test_a_word_is_a_letter_and_then_letters_and_marks():
+    marks = "\u0301\u093f\u200d\U00011001"
+    characters = "aé7_ ,\n’\u2003\ud800😀" + marks
+    for text in map("".join, product(characters, repeat=3)):
+        assert words_of(text) == re.findall(rf"\w[\w{marks}]*", text)
