@@ -1,8 +1,8 @@
 """Items that differ by group at the same level of their factor: I(item; group | factor).
 
-Regressing an item on an observed score would mistake a true difference between the groups for bias,
-since the score's noise flattens the slope. So the slope is corrected for that noise (Fuller, 1987),
-and biased items leave the score one by one.
+An observed score is noisy and items are curved, so a regression on it would mistake a true
+difference between the groups for bias. Each item gets a score test within a model of item
+responses instead, and biased items leave that model one by one.
 """
 
 from typing import NamedTuple
@@ -10,14 +10,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
+from corexq.analysis.item_response import TRAITS, Answers, ItemResponses
 from corexq.analysis.items import Moments, loadings_of
 
 FALSE_DISCOVERY_RATE = 0.01
 FEWEST_ROWS = 20  # a smaller group's slope is too wild for a large-sample test
-# With many rows any bias is significant. These gaps between two equal groups, in the item's
-# standard deviations, are negligible. That of slopes is wider, since a floor or ceiling bends them.
-_LEAST_SHIFT = 0.1
-_LEAST_TILT = 0.25
+# With many rows any bias is significant. This is that of a typical item on which two equal groups
+# differ by a tenth of its standard deviation.
+_NEGLIGIBLE = 0.002
+_FITTED_ROWS = 2_500  # of each group; the test allows for what error that leaves in the model
+_FIRST_STEPS, _LATER_STEPS = 20, 6
 
 
 class Bias(NamedTuple):
@@ -33,93 +35,111 @@ def scale_bias(
     items: np.ndarray, groups: np.ndarray, weights: np.ndarray, are_counts: bool
 ) -> list[Bias]:
     """For the (n_rows, n_items) keyed items of one factor, with NaN for gaps."""
-    n_items = items.shape[1]
-    if n_items < 3:  # two items cannot tell which of them is off
+    n_items, has_answer = items.shape[1], ~np.isnan(items).all(1)
+    large = np.bincount(groups, has_answer * (weights if are_counts else 1)) >= FEWEST_ROWS
+    if n_items < 3 or large.sum() < 2:  # two items cannot tell which of them is off
         return [_UNTESTED] * n_items
-    answered, filled = ~np.isnan(items), np.nan_to_num(items)
-    sums, counts = (_by_group(groups, weights[:, None] * part) for part in (filled, answered))
-    within = Moments.of(items - (sums / counts.clip(min=1e-12))[groups], weights)
-    covariance = within.keyed(np.arange(n_items), np.ones(n_items))
-    variances, loadings = covariance.diagonal().clip(min=1e-12), loadings_of(covariance)
-    pulls = loadings / np.maximum(variances - loadings**2, 0.05 * variances)
-    terms = (filled - np.nan_to_num(Moments.of(items, weights).means)) * answered * pulls
-    precisions, anchors = answered * (pulls * loadings), np.ones(n_items)
-
+    rows = large[groups] & has_answer
+    answers = Answers.of(items[rows], (large.cumsum() - 1)[groups[rows]], weights[rows])
+    part, anchors = _part_of(answers), np.ones(n_items, dtype=bool)
+    loadings = loadings_of(Moments.of(part.values, part.weights).correlations)
+    model = ItemResponses.start(part, loadings).fitted(part, anchors, _FIRST_STEPS)
     while True:
-        total, precision, found = terms @ anchors, precisions @ anchors, []
-        for i in range(n_items):
-            rest = precision - anchors[i] * precisions[:, i]
-            rows = np.flatnonzero(answered[:, i] & (rest > 0.2 * rest.max()))
-            score = (total - anchors[i] * terms[:, i])[rows] / rest[rows]
-            item = items[rows, i] / np.sqrt(variances[i])
-            found.append(
-                _bias(item, score, 1 / rest[rows], groups[rows], weights[rows], are_counts)
-            )
+        found = _tests(model, answers, anchors, are_counts)
         is_sure = [bias.matters and bias.p_value * n_items < FALSE_DISCOVERY_RATE for bias in found]
         suspects = anchors * is_sure * np.nan_to_num([bias.mi for bias in found])
         if not suspects.any() or anchors.sum() - 1 < max(n_items / 2, 2):
             return found
-        anchors[suspects.argmax()] = 0
+        anchors[suspects.argmax()] = False
+        model = model.fitted(part, anchors, _LATER_STEPS)
+
+
+def _part_of(answers: Answers) -> Answers:
+    """Some rows of each group, and the counts of their answers."""
+    chances = (_FITTED_ROWS / np.bincount(answers.groups))[answers.groups]
+    rows = np.random.default_rng(0).random(len(chances)) < chances
+    values, answered, groups, weights = (part[rows] for part in answers[2:])
+    counts = [weights @ (answered * (values == points)) for points in answers.points.T]
+    # An answer that these rows lack must stay possible.
+    rare = np.where(answers.counts > 0, 1e-3 * weights.mean(), 0)
+    return Answers(answers.points, np.transpose(counts) + rare, values, answered, groups, weights)
+
+
+def _tests(
+    model: ItemResponses, answers: Answers, anchors: np.ndarray, are_counts: bool
+) -> list[Bias]:
+    shared, (means, variances) = model.posterior(answers, anchors), model.curves()
+    centres, found = model.means[answers.groups], []
+    for i, is_anchor in enumerate(anchors):
+        with_own = anchors | (np.arange(len(anchors)) == i)
+        posterior = shared if is_anchor else model.posterior(answers, with_own)
+        curves = [TRAITS, TRAITS**2, means[i], means[i] * TRAITS]
+        trait, square, mean, product, *told = (
+            np.stack([*curves, *(variances[i] * TRAITS**k for k in range(3))]) @ posterior.T
+        )
+        own, answered = answers.values[:, i], answers.answered[:, i]
+        spread = square - 2 * centres * trait + centres**2 - model.variances[answers.groups]
+        # The scores for the item's level and slope, then for the trait's mean and variance.
+        scores = [
+            (own - mean) * answered,
+            (own * trait - product) * answered,
+            trait - centres,
+            spread,
+        ]
+        found.append(
+            _bias(np.array(scores), np.array(told) * answered, answered, answers, are_counts)
+        )
+    return found
 
 
 def _bias(
-    item: np.ndarray,
-    score: np.ndarray,
-    noise: np.ndarray,
-    groups: np.ndarray,
-    weights: np.ndarray,
-    are_counts: bool,
+    scores: np.ndarray, told: np.ndarray, answered: np.ndarray, answers: Answers, are_counts: bool
 ) -> Bias:
-    """Wald tests of equal intercepts and equal slopes, on a score with noise of known variance."""
-    large = np.bincount(groups, weights if are_counts else None) >= FEWEST_ROWS
-    if large.sum() < 2:
+    """Neyman's (1959) test that the groups share the item's level and slope.
+
+    `told` is what each row would say of those, if its trait were known.
+    """
+
+    def totals(terms: np.ndarray, power: int = 1) -> np.ndarray:
+        weighted = terms.reshape(-1, len(answered)) * answers.weights**power
+        sums = np.array([np.bincount(answers.groups, each) for each in weighted])
+        return sums.T.reshape(-1, *terms.shape[:-1])
+
+    tested = totals(answered[None], int(are_counts))[:, 0] >= FEWEST_ROWS
+    complete = totals(told[[[0, 1], [1, 2]]])
+    if tested.sum() < 2 or complete[tested, 0, 0].min() < 1e-6:
         return _UNTESTED
-    item, score, noise, weights, groups = (
-        a[large[groups]] for a in (item, score, noise, weights, groups)
-    )
-    groups = (large.cumsum() - 1)[groups]
-    sizes = np.bincount(groups, weights)
-    shares = sizes / sizes.sum()
-
-    def means(values: np.ndarray) -> np.ndarray:
-        return np.bincount(groups, weights * values) / sizes
-
-    def variance_of_means(values: np.ndarray) -> np.ndarray:
-        squares = (values - means(values)[groups]) ** 2 * weights ** (1 if are_counts else 2)
-        return (np.bincount(groups, squares) / sizes**2).clip(min=1e-12)
-
-    levels = means(score)
-    x, s = item - means(item)[groups], score - levels[groups]
-    trait = means(s * s - noise).clip(min=0.05)
-    slope = shares @ means(x * s) / (shares @ trait)
-    shifts, tilts = means(item) - slope * levels, means(x * s) / trait
-    tilt_errors = variance_of_means(x * s - slope * (s * s - noise)) / trait**2
-    slope_error = (shares * trait) ** 2 @ tilt_errors / (shares @ trait) ** 2
-    shift_errors = np.diag(variance_of_means(x - slope * s)) + slope_error * np.outer(
-        levels, levels
-    )
-    p_values = _equal(shifts, shift_errors), _equal(tilts, np.diag(tilt_errors))
-
-    shift = max(
-        shares @ (shifts - shares @ shifts) ** 2
-        - (shares * (1 - shares)) @ shift_errors.diagonal(),
-        0,
-    )
-    tilt = max(shares @ (trait * (tilts - slope) ** 2) - (shares * (1 - shares)) @ tilt_errors, 0)
-    unexplained = max(1 - slope**2 * (shares @ trait), 0.05)
-    # Two equal groups a gap apart vary by a quarter of its square.
-    is_large = np.array([shift, tilt]) >= np.array([_LEAST_SHIFT, _LEAST_TILT]) ** 2 / 4
-    matters = bool((is_large & (np.array(p_values) < FALSE_DISCOVERY_RATE)).any())
-    return Bias(np.log1p((shift + tilt) / unexplained) / 2, min(2 * min(p_values), 1), matters)
+    products = totals(scores[:, None] * scores)
+    explained = products[:, :2, 2:] @ np.linalg.pinv(products[:, 2:, 2:])
+    efficient = scores[:2] - np.einsum("rab,br->ar", explained[answers.groups], scores[2:])
+    information, complete = totals(efficient[:, None] * efficient)[tested], complete[tested]
+    floors = _shortfalls(information, complete)
+    information += floors
+    inverses = np.linalg.inv(information)
+    errors = inverses
+    if not are_counts:
+        typical = (answers.weights @ answers.weights) / answers.weights.sum()
+        scatter = totals(efficient[:, None] * efficient, 2)[tested] + typical * floors
+        errors = inverses @ scatter @ inverses
+    effects = np.einsum("gab,gb->ga", inverses, totals(efficient)[tested])
+    statistic, freedom = _disagreement(effects, np.linalg.inv(errors)), 2 * (tested.sum() - 1)
+    # In nats, less the share of it that chance gives.
+    mi = _disagreement(effects, complete) / 2 / (answered @ answers.weights)
+    mi *= max(1 - freedom / max(statistic, 1e-12), 0)
+    return Bias(mi, float(chdtrc(freedom, statistic)), mi >= _NEGLIGIBLE)
 
 
-def _equal(values: np.ndarray, covariance: np.ndarray) -> float:
-    contrasts = np.diff(np.eye(len(values)), axis=0)
-    gaps = contrasts @ values
-    return float(
-        chdtrc(len(gaps), gaps @ np.linalg.solve(contrasts @ covariance @ contrasts.T, gaps))
-    )
+def _shortfalls(information: np.ndarray, complete: np.ndarray) -> np.ndarray:
+    """What each group's information lacks of the usual share of `complete`, in any direction.
+
+    A group in which hardly anyone gives a rare answer would look as if it were known exactly.
+    """
+    roots = np.linalg.cholesky(complete + 1e-9 * np.eye(2))
+    shares = np.linalg.solve(roots, np.linalg.solve(roots, information).mT)
+    gaps, axes = np.linalg.eigh(np.average(shares, 0, complete[:, 0, 0]) - shares)
+    return roots @ (axes * gaps.clip(min=1e-6)[:, None]) @ axes.mT @ roots.mT
 
 
-def _by_group(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return np.stack([np.bincount(groups, column) for column in values.T], 1)
+def _disagreement(effects: np.ndarray, precisions: np.ndarray) -> float:
+    common = np.linalg.solve(precisions.sum(0), np.einsum("gab,gb->a", precisions, effects))
+    return float(np.einsum("ga,gab,gb", effects - common, precisions, effects - common))

@@ -31,13 +31,13 @@ _MOST_FACTORS = 10_000
 def refuse_foreign(paths: Iterable[Path], score_names: Collection[str] = ()) -> None:
     """Raise an error if a file is in the way that is no earlier result."""
     for path in paths:
-        if path.is_file() and path.stat().st_size and not _is_result(path, score_names):
+        if path.is_file() and path.stat().st_size and not is_result(path, score_names):
             raise FileExistsError(
                 f"{path} was not written by corexq. Give another --out, or --force to replace it."
             )
 
 
-def _is_result(path: Path, score_names: Collection[str]) -> bool:
+def is_result(path: Path, score_names: Collection[str] = ()) -> bool:
     with suppress(ValueError, OSError, EOFError, KeyError, csv.Error, zipfile.BadZipFile):
         if path.name == "model.corexq":
             return bool(read_archive(path))

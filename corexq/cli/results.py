@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from corexq.cli.console import say
-from corexq.cli.ownership import refuse_foreign
+from corexq.cli.ownership import is_result, refuse_foreign
 from corexq.common.atomic import replacing
 from corexq.files.grid import unique_names
 from corexq.files.notes import Notes, counted
@@ -23,6 +23,7 @@ from corexq.views.naming import Wording
 from corexq.views.text import clip
 
 RESULTS = ("report.html", "tree.svg", "groups.csv", "factors.csv", "scores.csv", "model.corexq")
+_OPTIONAL = ("comparison.csv", "imputed.csv")
 _STOPS = (signal.SIGINT, signal.SIGTERM)
 _MOST_FACTORS_PRINTED = 30
 _ROOM_BESIDE_HEADING = 72
@@ -70,6 +71,11 @@ def results_folder(
                 each.rmdir()
         raise
     say(f"Wrote {', '.join(names)} to {folder}.")
+    for path in (folder / name for name in _OPTIONAL if name not in names):
+        is_input = path.exists() and any(each and each.samefile(path) for each in inputs)
+        if path.is_file() and is_result(path) and not is_input:
+            path.unlink()
+            say(f"Removed {path.name}, which belonged to the model that was replaced.")
 
 
 def write_scores(

@@ -28,7 +28,12 @@ def key_of(path: Path | None, columns: list[str]) -> dict[str, list[str]] | None
     if path is None:
         return None
     key = read_key_file(path)
-    return {scale: [find_name(name, columns) for name in own] for scale, own in key.items()}
+
+    def found(name: str) -> str:
+        is_marked = name.startswith("-") and not match_names([name], columns)
+        return f"-{find_name(name[1:], columns)}" if is_marked else find_name(name, columns)
+
+    return {scale: list(map(found, own)) for scale, own in key.items()}
 
 
 def name_and_turn(model: CorExTree, names: Sequence[str], flips: Sequence[str]) -> None:

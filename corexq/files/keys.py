@@ -12,7 +12,8 @@ _SCALE = ("factor_name", "scale", "factor", "group", "trait")  # in order of pre
 def read_key_file(path: FilePath) -> dict[str, list[str]]:
     """The columns of each scale. `groups.csv` is such a file.
 
-    A scale rises with its first column, so any that a `sign` marks as reversed come last.
+    A scale rises with its first column, so any that a `sign` marks as reversed come last. If
+    all are, the first gets a minus in front.
     """
     grid = read_grid(path, Notes(), None)
     table = {
@@ -29,8 +30,9 @@ def read_key_file(path: FilePath) -> dict[str, list[str]]:
     names: dict[str, str] = {}  # a scale's first spelling stands for the others
     rows = [(c, names.setdefault(answer_key(s).rstrip("."), s), sign) for c, s, sign in rows]
     key: dict[str, list[str]] = {scale: [] for scale in names.values()}
-    for column, scale, _ in sorted(rows, key=lambda row: (row[2] or "").startswith(("-", "−"))):
-        key[scale].append(column)
+    signed = [(c, scale, (sign or "").startswith(("-", "−"))) for c, scale, sign in rows]
+    for column, scale, is_reversed in sorted(signed, key=lambda row: row[2]):
+        key[scale].append(f"-{column}" if is_reversed and not key[scale] else column)
     if not key:
         raise ValueError(f"{path} gives no column a scale.")
     return key

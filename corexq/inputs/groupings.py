@@ -1,24 +1,26 @@
 """The group of each row or document, from columns, arrays or times."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_datetime64_any_dtype, is_list_like, is_numeric_dtype
+from pandas.api.types import infer_dtype, is_datetime64_any_dtype, is_list_like, is_numeric_dtype
 
+from corexq.common.cells import find_marks, key_values, respelled
 from corexq.common.dates import ambiguous, read_dates
 from corexq.inputs.per_row import check_column, column_of, lined_up
 from corexq.inputs.sources import Source, open_source
+from corexq.inputs.table.cells import Cells
 from corexq.inputs.table.checks import as_table
 
 # A time belongs to the day and month on its writer's clock, whatever the offset was that season.
 _OFFSET = r"(?<=\d:\d\d)((?:\.\d+)?) ?(?:Z|[+-]\d\d(?::?\d\d)?)$"
 
 
-def named_columns(by: Any, source: Source) -> list[str]:
+def named_columns(by: Any, source: Source) -> list[Any]:
     """The columns of the table that `by` names, if it is not values."""
-    if isinstance(by, str):
+    if isinstance(by, str | int):
         check_column(source, by, "by")
         return [by]
     columns = getattr(source.head, "columns", ())
@@ -31,19 +33,31 @@ def named_columns(by: Any, source: Source) -> list[str]:
     return list(by) if all(name in columns for name in by) else []
 
 
-def group_codes(X: Any, by: Any, n_rows: int) -> tuple[np.ndarray, pd.Index]:
+def group_codes(X: Any, by: Any, n_rows: int, cells: Cells) -> tuple[np.ndarray, pd.Index]:
     """Each row's group, or -1 for none, and the groups' labels in order."""
     if by is None:
         return np.zeros(n_rows, np.intp), pd.Index(["all"])
-    groups = groups_of(by, None, X, open_source(as_table(X)), n_rows)
+    groups = groups_of(by, None, X, open_source(as_table(X)), n_rows, cells.missing_under)
     # A gap makes floats of whole numbers, and no wave is called 1.0.
     columns = [c.convert_dtypes() if c.dtype.kind == "f" else c for _, c in groups.items()]
     grouped = groups.groupby(columns, observed=True)
+    if not grouped.ngroups:
+        raise ValueError("by gives no row a group.")
     return grouped.ngroup().fillna(-1).to_numpy(np.intp), grouped.size().index.to_flat_index()
 
 
-def groups_of(by: Any, freq: str | None, X: Any, source: Source, n_rows: int) -> pd.DataFrame:
-    """A row per row of `X` and a column per grouping. With `freq`, times become periods."""
+def groups_of(
+    by: Any,
+    freq: str | None,
+    X: Any,
+    source: Source,
+    n_rows: int,
+    missing: Callable[[Any], set[str]] = lambda name: set(),
+) -> pd.DataFrame:
+    """A row per row of `X` and a column per grouping. With `freq`, times become periods.
+
+    `missing` gives the further keys that mean no group under a column's name.
+    """
     if names := named_columns(by, source):
         groupings = [column_of(source, name, "by") for name in names]
     else:
@@ -53,10 +67,20 @@ def groups_of(by: Any, freq: str | None, X: Any, source: Source, n_rows: int) ->
             raise ValueError(f"by has {len(values)} values for {n_rows} rows.")
     if freq is not None:
         groupings = _with_periods(groupings, freq)
+    groupings = [_as_answers(values, missing(values.name)) for values in groupings]
     if len(groupings) > 1:
         names = [f"group_{i}" if g.name is None else g.name for i, g in enumerate(groupings)]
         groupings = list(map(pd.Series.rename, groupings, names))
     return pd.concat(groupings, axis=1).set_axis([g.name for g in groupings], axis=1)
+
+
+def _as_answers(values: pd.Series, missing: set[str]) -> pd.Series:
+    """Groups are cells: neither case nor outer spaces tell them apart, and a blank is none."""
+    if values.dtype.kind in "iuf":
+        return values.mask(values.isin(key_values(missing))) if missing else values
+    if infer_dtype(getattr(values.dtype, "categories", values)) != "string":
+        return values
+    return respelled(values, missing | find_marks({0: values.dropna().unique()})[0])
 
 
 def _each_grouping(by: Any) -> list[Any]:

@@ -71,7 +71,7 @@ def _as_array(values: Any) -> np.ndarray:
     return values.toarray() if hasattr(values, "toarray") else np.asanyarray(values)
 
 
-def check_column(source: Source, name: str, option: str) -> None:
+def check_column(source: Source, name: str | int, option: str) -> None:
     if name not in getattr(source.head, "columns", ()):
         raise ValueError(f"{option}={name!r} is not a column of the table.")
 

@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,21 +30,34 @@ def with_pilot(source: Source, seed: int) -> Source:
     n_rows, weight = (source.n_rows,) * 2 if source.n_rows else source.chunks.sum(_size)
     if n_rows <= 2 * size:
         return replace(source, chunks=source.chunks.map(compact).kept())
-    parts, weights = zip(*source.chunks.sum(_drawn, size / weight, seed), strict=True)
-    data = pd.concat(parts) if isinstance(parts[0], pd.DataFrame) else np.concatenate(parts)
-    every = np.concatenate(weights)
-    chunks = [
-        c._replace(weights=every[c.start :][: len(c.weights)])
-        for c in map(compact, chunks_of([data]))
-    ]
+    drawn = _joined(source.chunks.sum(_drawn, size / weight, seed))
+    # Uneven survey weights make the rows count for fewer, by Kish's formula as the whole does.
+    scale = 1 if source.is_counted else drawn.weights.sum() / (drawn.weights @ drawn.weights)
+    every = drawn.weights * min(scale, weight / drawn.weights.sum())
+    parts = map(compact, chunks_of([drawn.data]))
+    chunks = [part._replace(weights=every[part.start :][: len(part.weights)]) for part in parts]
     return replace(source, chunks=Rows(lambda: chunks, whole=source.chunks), lengths=None)
+
+
+def some_rows(source: Source, size: int, seed: int) -> Chunk:
+    """About `size` random rows in one chunk, or all if there are no more."""
+    n_rows, weight = source.chunks.sum(_size)
+    if n_rows <= size:
+        return _joined(source.chunks.sum(lambda chunk: [(chunk.data, chunk.weights)]))
+    return _joined(source.chunks.sum(_drawn, size / weight, seed))
+
+
+def _joined(drawn: list[tuple[Any, np.ndarray]]) -> Chunk:
+    parts, weights = zip(*drawn, strict=True)
+    data = pd.concat(parts) if isinstance(parts[0], pd.DataFrame) else np.concatenate(parts)
+    return Chunk(data, np.concatenate(weights), 0)
 
 
 def _size(chunk: Chunk) -> tuple[int, float]:
     return len(chunk.weights), chunk.weights.sum()
 
 
-def _drawn(chunk: Chunk, rate: float, seed: int) -> list[tuple[object, np.ndarray]]:
+def _drawn(chunk: Chunk, rate: float, seed: int) -> list[tuple[Any, np.ndarray]]:
     """Rows come in by their weight and then count once, unless they were sure to come."""
     start = chunk.start
     if start is None:  # any number that differs from chunk to chunk will do

@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -62,7 +62,7 @@ class FactorModel(Model):
         -------
         ndarray of shape (n_rows, n_factors_)
         """
-        return self._source(X).gather(self._scores)
+        return self._graded(X, self._scores)
 
     def pointwise_tc(self, X: Any) -> np.ndarray:
         """The nats that each factor explains in each row.
@@ -188,6 +188,10 @@ class FactorModel(Model):
     ) -> Source:
         """The same, weighted by the fit's column of weights if they have it and get no others."""
         return self._source(X, sample_weight, survey_weight)
+
+    def _graded(self, X: Any, scorer: Callable[[Chunk], np.ndarray]) -> Any:
+        """Stack what `scorer` gives for these rows, which may be averaged."""
+        return self._source(X).gather(scorer)
 
     def _layer_above(self, size: Any) -> Any:
         """The model to stack on this one when only its size is given; None means `CorEx`."""

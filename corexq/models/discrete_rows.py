@@ -49,6 +49,9 @@ class DiscreteRows(TableModel):
         excess, variance = self._layer.excess_surprise(self._batch(chunk))
         return self._curves.excess_surprise(chunk, _by_row(excess), _by_row(variance))
 
+    def _is_unknown(self, chunk: Chunk) -> np.ndarray:
+        return self._encoder.levels(chunk) == 0
+
     def _cell_levels(self, chunk: Chunk) -> np.ndarray:
         return self._encoder.levels(chunk) + self._layer.layout.starts.numpy()
 

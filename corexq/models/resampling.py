@@ -82,9 +82,9 @@ def stability(
         return topic_stability(layer, source, _counts(source), n_resamples, seed_of(random_state))
     source = layer._raw_source(X, **layer._weights_for(X, sample_weight, survey_weight))
     source = replace(source, chunks=source.chunks.map(compact).kept())
-    profiles, _, idle_rows = layer._screen(source, layer.columns_, {})
+    idle_rows = layer._screen(source, layer.columns_, {}).idle_rows
     source = answering(source, idle_rows)
-    source = layer._adjustment.blurred(source, profiles) if layer._adjustment else source
+    source = layer._adjusted(source)
     source = replace(source, chunks=Rows.of(*source.chunks))
     weights, counts = np.concatenate([chunk.weights for chunk in source.chunks]), _counts(source)
     rival = clone(layer).set_params(n_factors=max(layer.n_factors_, 1), verbose=False)

@@ -55,7 +55,7 @@ class _Scoring(TopicTree):
     def transform(self: Any, X: Any, *, embeddings: Any = None) -> np.ndarray:
         X = self._with_embeddings(X, embeddings)
         if isinstance(self._first_layer(), TableModel):
-            return self._first_layer()._source(X).gather(self._scores)
+            return self._first_layer()._graded(X, self._scores)
         return self._gather(X, "_scores")
 
 

@@ -42,7 +42,7 @@ class TableGaps(TableStudy):
         values, answers = self._values(fitted), self._answer_values()
         means = expected_cells(values, norms.moments, self._model_correlations(norms.moments))
         if self._adjustment:
-            answers, means = self._adjustment.answers, means + self._adjustment.shifts(raw)
+            answers, means = self._adjustment.answers, self._adjustment.restored(raw, means)
         filled, names = pd.DataFrame(given).copy(), pd.DataFrame(fitted).columns
         spelled = {str(name): name for name in filled.columns}
         for place, position in enumerate(self._usable):

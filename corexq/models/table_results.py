@@ -133,14 +133,20 @@ class TableResults(TablePlots, FactorModel):
         Returns
         -------
         dict
-            Each factor's columns by its name, led by the strongest that rises with it.
+            Each factor's columns by its name, led by the strongest that rises with it. If none
+            does, the first has a minus in front.
         """
         names = np.array(self.columns_, dtype=object)[self._usable]
         order = np.lexsort((-self._own_mis(), self._description.correlations < 0))
         groups = self._description.groups[order]
-        return {
-            name: names[order[groups == j]].tolist() for j, name in enumerate(self.factor_names_)
-        }
+        key = {}
+        for j, name in enumerate(self.factor_names_):
+            first, *others = names[own := order[groups == j]].tolist()
+            key[name] = [
+                f"-{first}" if self._description.correlations[own[0]] < 0 else first,
+                *others,
+            ]
+        return key
 
     def flip(self, factor: int | str) -> Self:
         """Turn a factor round, in every score, table, drawing and saved model.
@@ -199,7 +205,7 @@ class TableResults(TablePlots, FactorModel):
             places, covariance = self._keyed(moments, j)
             statistics[:, places] = items.item_statistics(covariance)
         table = {
-            "n": moments.counts.diagonal().round(),
+            "effective_n": moments.counts.diagonal().round(),
             "mean": np.where(self._unordered(), np.nan, moments.means),
             "sd": np.where(self._unordered(), np.nan, moments.spreads),
         }

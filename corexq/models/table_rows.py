@@ -1,5 +1,6 @@
 """What a fitted layer of a table says about each row: its scores, and how unusual it is."""
 
+import os
 from abc import abstractmethod
 from collections.abc import Mapping
 from functools import partial
@@ -10,7 +11,10 @@ import pandas as pd
 
 from corexq.analysis.short_form import PartScorer, choose_items
 from corexq.common.options import listed, seed_of, whole_number
+from corexq.files.file_rows import FileRows
+from corexq.files.parquet import ParquetRows
 from corexq.inputs.sources import Chunk
+from corexq.inputs.table.covariates import COVARIATE
 from corexq.models.table_results import TOO_OLD, TOP_COLUMNS, TableResults
 from corexq.stream.sampling import DenseRows, folds, rows_within_budget, sample
 
@@ -139,7 +143,7 @@ class TableRows(TableResults):
     def _score_table(self, X: Any, names: list[str], errors: bool, scorer: Any) -> pd.DataFrame:
         """`scores`, for a `scorer` that gives a chunk's scores and errors on the named factors."""
         X = self._by_name(X)
-        both = np.asarray(self._source(X).gather(partial(_side_by_side, scorer)))
+        both = np.asarray(self._graded(X, partial(_side_by_side, scorer)))
         scores, spreads = np.hsplit(both, [len(names)])
         index = X.index if isinstance(X, pd.DataFrame) else None
         table = pd.DataFrame(np.where(np.isnan(spreads), np.nan, scores), index, names)
@@ -152,12 +156,21 @@ class TableRows(TableResults):
     def _by_name(self, X: Any) -> Any:
         """Of a DataFrame, the fit's columns in its order, with any that it lacks as unanswered."""
         frame = X.to_pandas() if hasattr(X, "to_pandas") else X
-        if not isinstance(frame, pd.DataFrame) or not self._is_named:
+        if not self._is_named:
             return frame
-        frame = frame.rename(columns=lambda name: name if name in self.columns_ else str(name))
+        if isinstance(frame, str | os.PathLike | FileRows):
+            rows = frame if isinstance(frame, FileRows) else ParquetRows(frame)
+            return rows[self.columns_] if {*self.columns_} <= {*rows.columns} else rows
+        if not isinstance(frame, pd.DataFrame):
+            return frame
+        names = [name if name in self.columns_ else str(name) for name in frame.columns]
+        frame = frame.set_axis(pd.Index(names, tupleize_cols=False), axis=1)
         attached = [name for name, j in zip(self.columns_, self.groups_, strict=True) if j >= 0]
         if attached and not frame.columns.isin(attached).any():
             raise ValueError(f"The table has none of the model's columns: {listed(attached)}.")
+        covariates = [name for name, why in self.set_aside_.items() if why == COVARIATE]
+        if absent := [name for name in covariates if name not in names]:
+            raise ValueError(f"The table lacks the covariate {listed(absent)}.")
         return frame.loc[:, frame.columns.isin(self.columns_)].reindex(columns=self.columns_)
 
     def _surprise(self, chunk: Chunk) -> np.ndarray:

@@ -15,8 +15,10 @@ from corexq.analysis.runs import longest_runs, run_surprise
 from corexq.common.options import listed
 from corexq.engine.correlated.correlations import MAX_MATRIX_COLUMNS
 from corexq.inputs.groupings import group_codes
-from corexq.inputs.sources import Source, open_source, row_weights
+from corexq.inputs.per_row import lined_up
+from corexq.inputs.sources import Chunk, Source, open_source, row_weights
 from corexq.inputs.table.answer_values import AnswerValues
+from corexq.inputs.table.cells import Cells
 from corexq.inputs.table.checks import as_table
 from corexq.inputs.table.covariates import Adjustment
 from corexq.inputs.table.profiling import Profiles
@@ -30,12 +32,14 @@ if TYPE_CHECKING:
 # Standard deviations. The tails of real answers are long, and about one careful row in a hundred
 # passes this.
 _CARELESS = 3.5
+_UNLIKE = 5  # times the spread of another item; a common and a rare tick differ by less
 
 
 class TableStudy(TableRows):
     """The side of a table's layer that reads answers on their own scale."""
 
     _adjustment: Adjustment | None
+    _cells: Cells
     _weighting: dict[str, str]  # the fit's option for weights, if it named a column
 
     @sparing_threads()
@@ -69,7 +73,9 @@ class TableStudy(TableRows):
                 mean[places], sd[places] = both.means[n_factors:], both.spreads[n_factors:]
                 links[places] = both.correlations[n_factors:, :n_factors]
             if j >= 0:
-                keyed = both.keyed(n_factors + np.arange(len(own)), self._turns()[own])
+                is_asked = ~np.isnan(sd[own])
+                own, places = own[is_asked], n_factors + np.flatnonzero(is_asked)
+                keyed = both.keyed(places, self._turns()[own])
                 item_rest[own], without[own] = items.item_statistics(keyed)
         mean[self._unordered()] = sd[self._unordered()] = np.nan
         n = (weights if are_counts else np.sign(weights)) @ ~np.isnan(values)
@@ -161,7 +167,7 @@ class TableStudy(TableRows):
             and the bias is not negligible. Factors of under three items are not tested.
         """
         weights, are_counts = self._row_weights(X, sample_weight, survey_weight)
-        codes, labels = group_codes(X, by, len(weights))
+        codes, labels = self._groups(X, by, len(weights))
         if len(labels) < 2:
             raise ValueError(f"item_bias needs at least two groups, and by gives {len(labels)}.")
         rows = (codes >= 0) & (weights > 0)
@@ -198,8 +204,7 @@ class TableStudy(TableRows):
             standard deviations, and a row is `flagged` above 3.5.
         """
         X = self._by_name(X)
-        answers = self._adjustment.answers if self._adjustment else self._answer_values()
-        values = np.asarray(self._raw_source(X).gather(answers.values))
+        values = self._raw_values(X)
         runs, surprise = longest_runs(values), np.asarray(self.surprise(X))
         carelessness = np.maximum(
             surprise, run_surprise(runs, self._norms_or_those_of(X).usual_run)
@@ -209,13 +214,9 @@ class TableStudy(TableRows):
         return pd.DataFrame(table, X.index if isinstance(X, pd.DataFrame) else None)
 
     def _keyed_means(self, X: Any) -> pd.DataFrame:
-        if self._adjustment:
-            raise ValueError(
-                "Plain means make no allowance for covariates, so this model has none."
-            )
         if odd := list(self._usable_index()[self._unordered() & (self._description.groups >= 0)]):
             raise ValueError(f"Plain means need ordered answers, which {listed(odd)} lack.")
-        values, norms = self._values(X), self._norms_or_those_of(X)
+        values, norms = self._raw_values(X), self._norms_or_those_of(X)
         words = self._answer_values().words
         ends = [
             list(words[position].values()) if position in words else own[:2] if is_range else own
@@ -226,7 +227,13 @@ class TableStudy(TableRows):
         means = {}
         for j, name in enumerate(self.factor_names_):
             own = np.flatnonzero(self._description.groups == j)
-            both_ends = min(min(ends[c]) for c in own) + max(max(ends[c]) for c in own)
+            spreads = norms.moments.spreads[own]
+            if spreads.max() > _UNLIKE * spreads.min():
+                pair = self._usable_index()[own[[spreads.argmax(), spreads.argmin()]]]
+                raise ValueError(f"Plain means need one scale, which {listed(pair)} do not share.")
+            # An end counts if a third of the items reach it, so that one slip moves nothing.
+            lows, highs = (sorted(pick(ends[c]) for c in own) for pick in (min, max))
+            both_ends = lows[(len(own) - 1) // 3] + highs[-1 - (len(own) - 1) // 3]
             keyed = np.where(self._turns()[own] < 0, both_ends - values[:, own], values[:, own])
             means[name] = pd.DataFrame(keyed).mean(axis=1).to_numpy()
         return pd.DataFrame(means, X.index if isinstance(X, pd.DataFrame) else range(len(values)))
@@ -240,7 +247,7 @@ class TableStudy(TableRows):
         survey_weight: Any = None,
     ) -> pd.DataFrame:
         weights, are_counts = self._row_weights(X, sample_weight, survey_weight)
-        codes, labels = group_codes(X, by, len(scores))
+        codes, labels = self._groups(X, by, len(scores))
         rows, parts = (codes >= 0) & (weights > 0), []
         for j, (name, own) in enumerate(scores[rows].items()):
             found = compare_means(
@@ -252,9 +259,23 @@ class TableStudy(TableRows):
         columns = ["factor", "name", "group", "n", "mean", "low", "high", "effect_size", "p_value"]
         return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=columns)
 
+    def _groups(self, X: Any, by: Any, n_rows: int) -> tuple[np.ndarray, pd.Index]:
+        return group_codes(X, by, n_rows, self._cells)
+
     def _values(self, X: Any) -> np.ndarray:
         """(n_rows, n_usable) the answers, less what any covariates explain."""
-        return np.asarray(self._source(self._by_name(X)).gather(self._answer_values().values))
+        return self._known_values(self._source(self._by_name(X)))
+
+    def _raw_values(self, X: Any) -> np.ndarray:
+        return self._known_values(self._raw_source(self._by_name(X)))
+
+    def _known_values(self, source: Source) -> np.ndarray:
+        read = self._answer_values().values
+        return np.asarray(source.gather(lambda c: np.where(self._is_unknown(c), np.nan, read(c))))
+
+    def _is_unknown(self, chunk: Chunk) -> np.ndarray | bool:
+        """(n_rows, n_usable) the cells that the model takes for gaps."""
+        return False
 
     def _unordered(self) -> np.ndarray:
         """Which usable columns have answers that make no scale."""
@@ -276,7 +297,8 @@ class TableStudy(TableRows):
         self, X: Any, sample_weight: Any, survey_weight: Any
     ) -> tuple[np.ndarray, bool]:
         """A weight for every row, and whether they count rows."""
-        options = self._weights_for(X, sample_weight, survey_weight)
+        given = self._weights_for(X, sample_weight, survey_weight)
+        options = {option: lined_up(weights, X, option) for option, weights in given.items()}
         return row_weights(as_table(X), **options), options.get("survey_weight") is None
 
     def _norms_or_those_of(self, X: Any) -> Norms:

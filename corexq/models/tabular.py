@@ -2,8 +2,9 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -19,13 +20,13 @@ from corexq.engine.correlated.correlations import is_affordable
 from corexq.engine.em import Progress
 from corexq.engine.structure.keys import Key
 from corexq.engine.structure.regrouping import Grouping
-from corexq.inputs.pilot import with_pilot
-from corexq.inputs.sources import Source, open_source
+from corexq.inputs.pilot import compact, with_pilot
+from corexq.inputs.sources import Chunk, Source, open_source
 from corexq.inputs.table.answer_values import AnswerValues
 from corexq.inputs.table.cells import Cells
 from corexq.inputs.table.checks import as_table, column_names, for_sklearn
 from corexq.inputs.table.covariates import Adjustment
-from corexq.inputs.table.keys import engine_key, read_key
+from corexq.inputs.table.keys import engine_key, falling_scales, read_key
 from corexq.inputs.table.passive_links import passive_correlations
 from corexq.inputs.table.profiling import Profiles, asked_types, positions_of, profile_columns
 from corexq.inputs.table.screening import (
@@ -110,12 +111,12 @@ class TableModel(TableGaps):
         names = column_names(source.head)
         attrs = X.attrs if isinstance(X, pd.DataFrame) else {}
         screening = self._screen(source, names, attrs)
-        rows = fitted = raw = answering(source, screening.idle_rows)
+        rows = raw = answering(source, screening.idle_rows)
         profiles = screening.profiles
         if adjustment := self._adjustment_for(raw, names, profiles):
-            rows, fitted = adjustment.applied(raw), adjustment.blurred(raw, profiles)
-            profiles = self._profiles_as_adjusted(fitted, profiles)
-        self._fit_source(fitted, names, profiles=profiles)
+            rows = adjustment.applied(raw)
+            rows = replace(rows, chunks=rows.chunks.map(compact).kept())
+        self._fit_source(rows, names, profiles=profiles)
         self._cells, self._adjustment = screening.profiles.cells, adjustment
         if len(self._usable) <= MOST_COLUMNS and is_affordable(len(self._usable), profiles.weight):
             self._norms = Norms.of(rows, self._answer_values(), screening.profiles)
@@ -127,6 +128,8 @@ class TableModel(TableGaps):
         validate_data(self, for_sklearn(source.head), skip_check_array=True)
         wording = attrs.get("labels", {})
         self.labels_ = {name: str(wording[name]) for name in self.columns_ if name in wording}
+        for factor in falling_scales(self.groups, names):
+            self.flip(factor)
         for sentence in said:
             warn(sentence)
         self._warn_if_short()
@@ -166,14 +169,7 @@ class TableModel(TableGaps):
             answers = self._answer_values()
         asked = asked_types(self.column_types, names)
         kinds = {c: asked.get(c) for c in covariates}
-        return Adjustment.of(rows, answers, kinds, seed_of(self.random_state))
-
-    def _profiles_as_adjusted(self, rows: Source, raw: Profiles) -> Profiles:
-        asked, seed = dict.fromkeys(raw.usable, "continuous"), seed_of(self.random_state)
-        found = profile_columns(rows, Cells(raw.cells.names, ()), asked, raw.set_aside, seed, False)
-        if lost := [raw.cells.names[c] for c in raw.usable if c not in found.usable]:
-            raise ValueError(f"The covariates leave nothing of {listed(lost)}. Leave them out.")
-        return found
+        return Adjustment.of(rows, answers, profiles, kinds, seed_of(self.random_state))
 
     def _keep_screening(
         self, source: Source, screening: Screening, attrs: Mapping[Any, Any]
@@ -208,8 +204,6 @@ class TableModel(TableGaps):
         """Of other rows from `_source`, read as those of the fit were."""
         cells, left_out = self._answer_values().cells, self._set_aside_by_position()
         asked = asked_types(self.column_types, cells.names)
-        if self._adjustment:
-            asked = dict.fromkeys(self._usable.tolist(), "continuous")
         seed = seed_of(self.random_state)
         return profile_columns(rows, cells, asked, left_out, seed, self._reads_text)
 
@@ -282,6 +276,11 @@ class TableModel(TableGaps):
 
     def _source(self, X: Any, sample_weight: Any = None, survey_weight: Any = None) -> Source:
         return self._adjusted(self._raw_source(X, sample_weight, survey_weight))
+
+    def _graded(self, X: Any, scorer: Callable[[Chunk], np.ndarray]) -> Any:
+        if not self._adjustment:
+            return self._source(X).gather(scorer)
+        return self._raw_source(X).gather(partial(self._adjustment.averaged, scorer))
 
     def _adjusted(self, source: Source) -> Source:
         return self._adjustment.applied(source) if self._adjustment else source

@@ -109,8 +109,6 @@ def study_of(model: Any, data: Any, by: Any = None, **options: Any) -> Study:
     kinds = layer.loadings().query("factor >= 0")["kind"]
     # Measurements are not answered, carefully or otherwise.
     is_survey = (kinds != "continuous").mean() > 0.5
-    if layer._adjustment and layer._norms:  # it has made all answers continuous
-        is_survey = layer._norms.is_range.mean() < 0.5
     if is_survey and layer._norms is not None and not is_out_of_core(data):
         study = replace(study, n_flagged=int(layer.quality(data)["flagged"].sum()))
     return study

@@ -46,6 +46,7 @@ def test_a_key_groups_and_further_columns(survey, tmp_path, capsys):
 
     assert tree(survey, tmp_path / "a", *options) == 0  # its own results are not in the way
     assert tree(survey, tmp_path / "b", "--key", tmp_path / "a/groups.csv") == 0
+    assert tree(survey, tmp_path / "a") == 0 and not (tmp_path / "a/imputed.csv").exists()
     assert pd.read_csv(tmp_path / "b/scores.csv")["Worry"].corr(scores["Worry"]) > 0.999
 
 

@@ -56,7 +56,7 @@ def test_a_covariate_that_is_unknown_new_or_missing_is_named(sites):
     for rows, message in (
         (table.assign(site="z"), "'site' has 'z' in row 0"),
         (table.assign(age=np.nan), "'age' has no value in row 0"),
-        (table.drop(columns="site"), "'site' has no value"),
+        (table.drop(columns="site"), "lacks the covariate 'site'"),
     ):
         with pytest.raises(ValueError, match=message):
             layer.scores(rows)
@@ -78,3 +78,34 @@ def test_a_covariate_leaves_the_signs_of_carelessness_as_they_were(plant):
     table.iloc[:5, :24] = 3
     flagged = cq.CorEx(given="age").fit(table).quality(table)["flagged"]
     assert flagged[:5].all() and flagged[5:].mean() < 0.02
+
+
+@pytest.mark.parametrize("layer", [cq.CorEx, cq.LinearCorEx])
+@pytest.mark.parametrize("shape", ["rare", "inflated", "lognormal"])
+@pytest.mark.parametrize("effect", [0, 0.7])
+def test_lopsided_columns_keep_their_factors_and_lose_the_site(sites, layer, shape, effect):
+    _, groups, clean = sites
+    site, rng = np.arange(1500) % 3, np.random.default_rng(0)
+    behind = np.hstack([clean / clean.std(), rng.normal(size=(1500, 6))])
+    behind += effect * rng.normal(size=(3, 30))[site]
+    cells = {
+        "rare": behind > 1.1,
+        "inflated": (behind - 0.5).clip(min=0),
+        "lognormal": np.exp(behind),
+    }
+    table = pd.DataFrame(cells[shape]).add_prefix("q").assign(site=site)
+    fitted = layer(given="site", passive=[]).fit(table)
+    assert ari(groups, fitted.groups_[:24]) > 0.94 and (fitted.groups_[24:] < 0).all()
+    assert fitted.scores(table).groupby(site).mean().abs().max(axis=None) < 0.12
+
+
+@pytest.mark.parametrize("layer", [cq.CorEx, cq.LinearCorEx])
+def test_an_idle_covariate_changes_nothing_and_scores_still_rise(plant, layer):
+    table = plant(0.7 * np.eye(3).repeat(5, axis=0), 0.2, 2000)[0]
+    plain, table = layer().fit(table), table.assign(site=np.arange(2000) % 3)
+    given = layer(given="site").fit(table)
+    assert given.tc_ == pytest.approx(plain.tc_, rel=0.05)
+    np.testing.assert_allclose(given.scores(table).std(), plain.scores(table).std(), atol=0.02)
+    assert given.loadings()["kind"][:15].tolist() == plain.loadings()["kind"].tolist()
+    rows = table.iloc[[0] * 5].assign(q0=range(1, 6))
+    assert (np.diff(given.transform(rows)[:, given.groups_[0]]) > 0).all()

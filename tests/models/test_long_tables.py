@@ -79,3 +79,12 @@ def test_rare_answers_that_the_pilot_lacks_still_form_factors(monkeypatch):
     causes = rng.random((100_000, 3)).repeat(4, axis=1) < 0.001
     rare = (causes & (rng.random(causes.shape) < 0.7)) | (rng.random(causes.shape) < 0.0005)
     assert ari(np.arange(12) // 4, cq.CorEx(n_states=2).fit(rare).groups_) == 1
+
+
+def test_a_pilot_of_uneven_survey_weights_counts_for_no_more_than_the_whole(table, small_pilot):
+    small_pilot()
+    source = open_source(table, None, np.random.default_rng(0).lognormal(0, 2.5, len(table)))
+    drawn, whole = (
+        sum(c.weights.sum() for c in s.chunks) for s in (pilot.with_pilot(source, 0), source)
+    )
+    assert 0.7 * whole < drawn <= whole * 1.0001 < 5_000

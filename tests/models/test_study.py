@@ -220,3 +220,85 @@ def test_answers_with_no_order_have_no_mean_and_survive_a_covariate(table):
 def test_groups_are_matched_to_rows_by_their_index(table):
     layer, waves = cq.CorEx().fit(table), (table["q0"] > 3).rename("wave")
     pd.testing.assert_frame_equal(layer.compare(table, waves[::-1]), layer.compare(table, waves))
+
+
+def test_a_true_difference_on_easy_and_hard_items_is_no_bias():
+    flagged = 0
+    for seed in range(5):
+        rng, group = np.random.default_rng(seed), np.arange(3000) % 2
+        behind = 0.75 * (rng.normal(size=3000) + group)[:, None] + 0.66 * rng.normal(
+            size=(3000, 12)
+        )
+        table = pd.DataFrame(behind > np.linspace(-1.3, 1.3, 12)).add_prefix("q")
+        flagged += cq.CorEx(1).fit(table).item_bias(table, group)["flagged"].sum()
+    assert flagged <= 1
+
+
+def test_a_code_that_the_fit_never_saw_is_a_gap_everywhere(table):
+    layer = cq.CorEx().fit(table)
+    coded, holed = (table.assign(q0=table["q0"].mask(table.index < 5, x)) for x in (99, np.nan))
+    for call in (
+        layer.item_table,
+        layer.impute,
+        layer.quality,
+        lambda X: layer.scores(X, means=True),
+    ):
+        with pytest.warns(UserWarning, match="not seen"):
+            pd.testing.assert_frame_equal(call(coded), call(holed), check_dtype=False)
+
+
+def test_plain_means_are_moved_by_no_slip_and_refused_across_scales(table):
+    turned = table.assign(q1=6 - table["q1"])
+    slipped = turned.assign(q2=turned["q2"].mask(table.index == 0, 7))
+    plain, found = (cq.CorEx(missing=[]).fit(X).scores(X, means=True) for X in (turned, slipped))
+    np.testing.assert_allclose(found[1:], plain[1:])
+    wide = table.assign(q0=table["q0"] * 20 + np.arange(len(table)) % 20)
+    with pytest.raises(ValueError, match="'q0'"):
+        cq.CorEx(passive=[]).fit(wide).scores(wide, means=True)
+
+
+@pytest.mark.parametrize("is_ordered", [False, True])
+def test_words_keep_their_points_despite_a_stray_or_an_unchosen_end(table, is_ordered):
+    numbers = table.assign(q1=table["q1"].clip(lower=2))
+    worded = numbers.map(lambda answer: WORDS[answer - 1])
+    if is_ordered:
+        worded = worded.astype(pd.CategoricalDtype(WORDS, ordered=True))
+    else:
+        worded.loc[:1, "q0"], numbers = "Other", numbers.assign(q0=numbers["q0"][2:])
+    found, expected = (cq.CorEx().fit(X).item_table(X)[["n", "mean"]] for X in (worded, numbers))
+    np.testing.assert_allclose(found, expected)
+
+
+def test_an_absent_item_has_no_statistics_and_lends_none(table):
+    found = cq.CorEx().fit(table).item_table(table.drop(columns="q0"))
+    own = found.index[found["factor"] == found["factor"]["q1"]].drop(["q0", "q1"])
+    rest = (table[own] * found["sign"][own]).sum(axis=1)
+    assert np.isnan(found["item_rest"]["q0"])
+    assert found["item_rest"]["q1"] == pytest.approx(rest.corr(table["q1"] * found["sign"]["q1"]))
+
+
+def test_groups_are_read_as_cells_are(table):
+    sex = np.resize(["Male", "male ", "Female", "", "-99", "Female"], len(table))
+    table = table.assign(sex=sex, wave=np.resize([1, 2, -99], len(table)), w=1.0 + table["q0"])
+    layer = cq.CorEx(missing=-99, passive=["sex", "wave", "w"]).fit(table)
+    assert layer.compare(table, "sex")["group"].unique().tolist() == ["Female", "Male"]
+    assert layer.compare(table, "wave")["group"].unique().tolist() == [1, 2]
+    with pytest.raises(ValueError, match="no row a group"):
+        layer.compare(table, np.full(len(table), np.nan))
+    forward, backward = (layer.compare(table, survey_weight=table["w"][::s]) for s in (1, -1))
+    pd.testing.assert_frame_equal(forward, backward)
+
+
+def test_a_key_keeps_a_flip_though_no_item_then_rises(plant):
+    table = plant(0.7 * np.eye(2).repeat(4, axis=0), 0.2, 500)[0]
+    flipped = cq.CorEx().fit(table).flip(0)
+    again = cq.CorEx(groups=flipped.key()).fit(table)
+    assert (flipped.scores(table).corrwith(again.scores(table)) > 0.999).all()
+
+
+def test_columns_of_two_levels_and_files_with_more_columns_are_read(table, tmp_path):
+    stacked = pd.concat({"wave 1": table}, axis=1)
+    layer = cq.CorEx().fit(stacked)
+    np.testing.assert_allclose(layer.scores(stacked), layer.transform(stacked))
+    table.assign(s=table["q0"] > 3).to_parquet(path := tmp_path / "rows.parquet")
+    assert len(cq.CorEx().fit(table).compare(path, "s")) == 2 * layer.n_factors_

@@ -1,14 +1,17 @@
 """Answers as numbers on their own scale, as a paper reports them."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from corexq.common.cells import answer_key
+from corexq.common.cells import answer_key, key_values
+from corexq.common.wording import word_ranks
 from corexq.inputs.sources import Chunk
 from corexq.inputs.table.cells import Cells
 from corexq.inputs.table.encoding import Coding
+from corexq.inputs.table.scales import shared_scales
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,14 @@ class AnswerValues:
                     zip(names, (own - own.min() + 1.0).tolist(), strict=True)
                 )
             start += coding.n_levels + 1
+        ordered = {c.position for c in codings if c.kind == "ordinal"}
+        for keys, columns in shared_scales(
+            {c.position: c.answers for c in codings if c.answers}
+        ).items():
+            points = _points(keys, [words[c] for c in columns], ordered.issuperset(columns))
+            for c in columns if points else ():
+                spelled = ((word, points.get(answer_key(word))) for word in words[c])
+                words[c] = {word: point for word, point in spelled if point is not None}
         return cls(cells, np.array([coding.position for coding in codings], np.intp), words)
 
     def values(self, chunk: Chunk) -> np.ndarray:
@@ -48,3 +59,30 @@ class AnswerValues:
                 codes
             ]
         return values
+
+
+def _points(keys: Sequence[str], lines: list[dict[str, float]], is_given: bool) -> dict[str, float]:
+    """The point of each answer on a scale that some columns share, if its order is known."""
+    fullest = {answer_key(word): place for word, place in max(lines, key=len).items()}
+    if is_given:
+        numbers = key_values(fullest)
+        return (
+            fullest
+            if np.isnan(numbers).any()
+            else dict(zip(fullest, numbers.tolist(), strict=True))
+        )
+    # A word that is no part of the scale is in few of its columns.
+    offered = Counter(answer_key(word) for line in lines for word in line)
+    ranks = dict(zip(keys, word_ranks(tuple(keys)).tolist(), strict=True))
+    ranks = {k: r for k, r in ranks.items() if not np.isnan(r) or 2 * offered[k] >= len(lines)}
+    if np.isnan(list(ranks.values())).any():
+        return fullest if len(lines) > 1 and _agree(lines, fullest) else {}
+    steps = sorted(set(ranks.values()))
+    is_graded = len(steps) >= sum(2 * offered[key] >= len(lines) for key in ranks)
+    return {key: steps.index(rank) + 1.0 for key, rank in ranks.items()} if is_graded else {}
+
+
+def _agree(lines: list[dict[str, float]], fullest: dict[str, float]) -> bool:
+    """Whether the columns' lines differ only in where they start."""
+    shifts = ([fullest[answer_key(word)] - place for word, place in line.items()] for line in lines)
+    return all(np.ptp(own) < 1e-6 for own in shifts)

@@ -76,8 +76,11 @@ class Cells:
         return seen
 
     def _missing_in(self, column: int) -> set[str]:
-        strays = self.strays.get(str(self.names[column]), ())
-        return self._missing_keys.union(map(answer_key, strays))
+        return self.missing_under(self.names[column])
+
+    def missing_under(self, name: Any) -> set[str]:
+        """The keys that are missing in a column of this name."""
+        return self._missing_keys.union(map(answer_key, self.strays.get(str(name), ())))
 
     def answers(self, chunk: Chunk, column: int) -> tuple[np.ndarray, list[str], list[str]]:
         """A code per row (-1 if missing), and each code's key and spelling. Keys may repeat."""

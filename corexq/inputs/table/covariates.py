@@ -1,11 +1,10 @@
 """Taking what some columns, the covariates, explain out of the others.
 
-The factors of what is left explain TC(X;Y | Z), where the covariates shift the columns.
+The factors of what is left explain TC(X;Y | Z), where the covariates shift the columns' ranks.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from operator import or_
 from typing import Any, NamedTuple
 
@@ -15,9 +14,11 @@ from scipy import sparse
 from scipy.interpolate import BSpline
 
 from corexq.common import roles
+from corexq.inputs.pilot import some_rows
 from corexq.inputs.sources import Chunk, Source
 from corexq.inputs.table.answer_values import AnswerValues
 from corexq.inputs.table.cells import Cells, dtypes_of, holds_numbers
+from corexq.inputs.table.equating import Ladders, fit_equating
 from corexq.inputs.table.profiling import Profiles, number_sample
 from corexq.stream.hashing import hash_dense_rows, scramble, uniform
 from corexq.stream.limits import require_memory
@@ -26,6 +27,8 @@ COVARIATE = "a covariate"
 _MOST_GROUPS = 500  # more sites or batches than studies have; the cost grows with their square
 _KNOTS = np.linspace(0, 1, 5)  # quantiles; a quadratic spline on these follows any effect of age
 _DEGREE = 2
+_FITTED_CELLS = 2_000_000  # they fix the effects better than any factor could notice
+_N_DRAWS = 12  # evenly through each band, so a score is within a 24th of a step of its mean
 _GAP = ""  # the key of a missing covariate, which is a group like any other
 
 
@@ -84,71 +87,92 @@ class Covariate(NamedTuple):
 class Adjustment:
     answers: AnswerValues
     covariates: list[Covariate]
-    effects: np.ndarray  # (n_terms, n_columns) departures from the columns' means
+    ladders: Ladders
+    effects: np.ndarray  # (n_terms, n_columns) in standard deviations behind the answers
+    is_continuous: np.ndarray  # (n_columns,)
 
     @classmethod
     def of(
-        cls, source: Source, answers: AnswerValues, kinds: Mapping[int, Any], seed: int
+        cls,
+        source: Source,
+        answers: AnswerValues,
+        raw: Profiles,
+        kinds: Mapping[int, Any],
+        seed: int,
     ) -> "Adjustment":
-        """Least squares for each column on its answered rows. `kinds` has the covariates."""
-        covariates = [
-            Covariate.of(source, answers.cells, c, kind, seed) for c, kind in kinds.items()
-        ]
+        """`kinds` has the covariates, with any type that the user gave them."""
+        cells, n_columns = answers.cells, len(answers.positions)
+        covariates = [Covariate.of(source, cells, c, kind, seed) for c, kind in kinds.items()]
         n_terms = sum(len(c.keys) + bool(c.knots) * (len(c.knots) + 1) for c in covariates)
-        what = f"Allowing {len(answers.positions):,} columns for {n_terms:,} groups"
-        require_memory(32 * len(answers.positions) * n_terms**2, what, "Give fewer covariates.")
-        blank = cls(answers, covariates, np.empty(0))
-        grams, products, totals, counts = source.chunks.all.sum(blank._normal_equations)
-        # Each covariate's terms add up to 1 in every row.
-        centred = (
-            products - grams.sum(2) / len(covariates) * (totals / counts.clip(min=1e-9))[:, None]
-        )
-        effects = np.linalg.solve(grams + 1e-6 * np.eye(n_terms), centred[:, :, None])
-        return cls(answers, covariates, effects[:, :, 0].T.copy())
-
-    def shifts(self, chunk: Chunk) -> np.ndarray:
-        """(n_rows, n_columns) what the covariates add to each cell."""
-        return self._basis(chunk) @ self.effects
+        what = f"Allowing {n_columns:,} columns for {n_terms:,} groups"
+        require_memory(32 * n_columns * n_terms**2, what, "Give fewer covariates.")
+        rows = some_rows(source, max(_FITTED_CELLS // n_columns, 50 * n_terms), seed)
+        is_continuous = np.array([raw.usable[c].kind == "continuous" for c in answers.positions])
+        known = [
+            np.array(list(answers.words[c].values()))
+            if c in answers.words
+            else raw.usable[c].values
+            for c in answers.positions
+        ]
+        known = [own[: 0 if free else None] for own, free in zip(known, is_continuous, strict=True)]
+        basis = _basis(covariates, rows, cells)
+        fitted = fit_equating(answers.values(rows), rows.weights, basis, known)
+        return cls(answers, covariates, *fitted, is_continuous)
 
     def applied(self, source: Source) -> Source:
-        """The same table, with numbers that the covariates do not explain for its answers."""
-        return source.map(self._adjusted, self._adjusted(Chunk(source.head[:0], np.empty(0), 0)))
+        """The same table, with answers that say nothing of the covariates.
 
-    def blurred(self, source: Source, raw: Profiles) -> Source:
-        """As `applied`, with each answer spread evenly over its step of the scale.
-
-        Each group shifts the points of a scale to values of its own. A fit to those
-        would tell the groups apart again, and the covariate would come back as a factor.
+        A band may overlap those of two answers. A hash of the row then picks one, by its share.
         """
-        steps = np.zeros(len(self.answers.positions))
+        return source.map(self._drawn, source.head)
+
+    def averaged(self, function: Callable[[Chunk], np.ndarray], chunk: Chunk) -> np.ndarray:
+        """The mean of `function` over such picks, which is free of their noise."""
+        values, bands = self._bands(chunk)
+        draws = (np.arange(_N_DRAWS) + 0.5) / _N_DRAWS
+        tables = (self._table(chunk, values, self.ladders.equated(bands, draw)) for draw in draws)
+        return np.mean([function(chunk._replace(data=table)) for table in tables], axis=0)
+
+    def restored(self, chunk: Chunk, equated: np.ndarray) -> np.ndarray:
+        """Values that are free of the covariates, as the chunk's rows would give them."""
+        return self.ladders.restored(equated, self._shifts(chunk))
+
+    def _shifts(self, chunk: Chunk) -> np.ndarray:
+        if not len(chunk.weights):
+            return self.effects[:0]
+        return _basis(self.covariates, chunk, self.answers.cells) @ self.effects
+
+    def _bands(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
+        values = self.answers.values(chunk)
+        return values, self.ladders.bands(values, self._shifts(chunk))
+
+    def _drawn(self, chunk: Chunk) -> Any:
+        values, bands = self._bands(chunk)
+        hashes = hash_dense_rows(bands[0], 0)[:, None] + self.answers.positions.astype(np.uint64)
+        return self._table(chunk, values, self.ladders.equated(bands, uniform(scramble(hashes))))
+
+    def _table(self, chunk: Chunk, values: np.ndarray, equated: np.ndarray) -> Any:
+        """The chunk's cells, with the equated answers as that column spells them."""
+        frame = pd.DataFrame(chunk.data)
+        columns: list[Any] = [frame.iloc[:, c].array for c in range(frame.shape[1])]
         for place, position in enumerate(self.answers.positions):
-            words = self.answers.words.get(position)
-            points = np.unique(list(words.values())) if words else raw.usable[position].values
-            steps[place] = np.median(np.diff(points)) if len(points) > 1 else 0
-        spread = source.map(partial(self._adjusted, steps=steps), self.applied(source).head)
-        return replace(spread, chunks=spread.chunks.kept())
+            own, new = values[:, place], equated[:, place]
+            # An answer that the fit never saw stays, to be dealt with as in any model.
+            is_known = self.is_continuous[place] | np.isin(own, self.ladders.values[:, place])
+            new = np.where(is_known & ~np.isnan(own), new, own)
+            if words := self.answers.words.get(position):
+                moved = np.flatnonzero(~np.isnan(own) & (new != own))
+                picks = np.abs(new[moved, None] - list(words.values())).argmin(1)
+                columns[position] = np.array(columns[position], dtype=object)
+                columns[position][moved] = np.array(list(words), dtype=object)[picks]
+            else:
+                is_truth = frame.dtypes.iloc[position].kind == "b"
+                columns[position] = pd.array(new, "boolean") if is_truth else new
+        return pd.DataFrame(dict(enumerate(columns)), frame.index).set_axis(frame.columns, axis=1)
 
-    def _adjusted(self, chunk: Chunk, steps: np.ndarray | None = None) -> Any:
-        frame, positions = pd.DataFrame(chunk.data).copy(deep=False), self.answers.positions
-        values = np.empty((0, len(positions)))
-        if len(frame):
-            values = self.answers.values(chunk) - self.shifts(chunk)
-        if steps is not None:
-            cells = hash_dense_rows(values, 0)[:, None] + positions.astype(np.uint64)
-            values += steps * (uniform(scramble(cells)) - 0.5)
-        adjusted = pd.DataFrame(values, frame.index, frame.columns[positions])
-        return pd.concat([frame.drop(columns=adjusted.columns), adjusted], axis=1)[frame.columns]
 
-    def _basis(self, chunk: Chunk) -> sparse.csr_array:
-        parts = [covariate.basis(chunk, self.answers.cells) for covariate in self.covariates]
-        return sparse.hstack(parts, format="csr")
-
-    def _normal_equations(self, chunk: Chunk) -> tuple[np.ndarray, ...]:
-        basis, values = self._basis(chunk), self.answers.values(chunk)
-        answered = ~np.isnan(values) * chunk.weights[:, None]
-        weighted = np.nan_to_num(values) * answered
-        grams = [(basis * basis[:, [term]]).T @ answered for term in range(basis.shape[1])]
-        return np.stack(grams).T, weighted.T @ basis, weighted.sum(0), answered.sum(0)
+def _basis(covariates: list[Covariate], chunk: Chunk, cells: Cells) -> sparse.csr_array:
+    return sparse.hstack([covariate.basis(chunk, cells) for covariate in covariates], format="csr")
 
 
 def _keys_seen(chunk: Chunk, cells: Cells, position: int) -> set[str]:

@@ -20,7 +20,7 @@ def read_key(key: Any, names: list[Any], option: str = "groups") -> dict[str, li
     if not isinstance(key, Mapping):
         raise TypeError(f"{option} must map each scale's name to its columns, not be {key!r}.")
     scales = {
-        str(name): positions_of(columns if is_list_like(columns) else [columns], names, option)
+        str(name): positions_of([c for c, _ in _signed(columns, names)], names, option)
         for name, columns in key.items()
     }
     if empty := [name for name, columns in scales.items() if not columns]:
@@ -33,6 +33,19 @@ def read_key(key: Any, names: list[Any], option: str = "groups") -> dict[str, li
             "A column counts towards one factor."
         )
     return scales
+
+
+def falling_scales(key: Any, names: list[Any]) -> list[int]:
+    """The numbers of the scales that fall as their first column rises."""
+    return [j for j, columns in enumerate((key or {}).values()) if _signed(columns, names)[0][1]]
+
+
+def _signed(columns: Any, names: list[Any]) -> list[tuple[Any, bool]]:
+    """Each column, and whether a minus in front marks it as reversed."""
+    marked = {f"-{name}": name for name in names}
+    marked = {text: marked[text] for text in marked.keys() - set(names)}
+    given = columns if is_list_like(columns) else [columns]
+    return [(marked.get(column, column), column in marked) for column in given]
 
 
 def engine_key(scales: Mapping[str, list[int]], profiles: Profiles) -> Key | None:

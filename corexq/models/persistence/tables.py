@@ -14,6 +14,7 @@ from corexq.inputs.table.answer_values import AnswerValues
 from corexq.inputs.table.cells import Cells
 from corexq.inputs.table.covariates import Adjustment, Covariate
 from corexq.inputs.table.encoding import Coding, Encoder
+from corexq.inputs.table.equating import Ladders
 from corexq.inputs.table.margins import Margins
 from corexq.inputs.table.normal_scores import NumberReader
 from corexq.models.curves import CurvedFactor, Curves
@@ -46,7 +47,11 @@ _TABLE_SHAPES = {
     "norms.means": "usable",
     "norms.covariance": "usable usable",
     "norms.is_range": "usable",
+    "adjustment.values": "rungs usable",
+    "adjustment.pooled": "rungs usable",
+    "adjustment.cuts": "rungs usable",
     "adjustment.effects": "terms usable",
+    "adjustment.is_continuous": "usable",
     "relations.between": "factors factors",
     "relations.extra_columns": "edges < usable",
     "relations.extra_factors": "edges < factors",
@@ -181,19 +186,19 @@ def _adjustment_state(adjustment: Adjustment) -> Content:
             {"position": each.position, "keys": each.keys, "knots": each.knots}
             for each in adjustment.covariates
         ],
+        "values": adjustment.ladders.values,
+        "pooled": adjustment.ladders.pooled,
+        "cuts": adjustment.ladders.cuts,
         "effects": adjustment.effects,
+        "is_continuous": adjustment.is_continuous,
     }
 
 
 def _adjustment(saved: Content, model: Any) -> Adjustment:
     covariates = [Covariate(c["position"], c["keys"], c["knots"]) for c in saved["covariates"]]
     answers = AnswerValues(model._cells, model._usable, saved["words"])
-    return Adjustment(answers, covariates, saved["effects"])
-
-
-def _fitted_cells(model: Any) -> Cells:
-    """Once adjusted, a table holds plain numbers."""
-    return Cells(model.columns_, ()) if model._adjustment else model._cells
+    ladders = Ladders(saved["values"], saved["pooled"], saved["cuts"])
+    return Adjustment(answers, covariates, ladders, saved["effects"], saved["is_continuous"])
 
 
 def _discrete_state(model: Any) -> Content:
@@ -258,7 +263,7 @@ def _curved_factor(saved: Content, model: Any) -> CurvedFactor:
     n_levels = max(coding.n_levels for coding in codings) + 1
     check_shapes({"curve": saved}, _CURVE_SHAPES, members=len(columns), levels=n_levels)
     curve = Curve(saved["chances"], saved["marginal"], saved["prior"], saved["places"])
-    return CurvedFactor(columns, Encoder(_fitted_cells(model), codings), curve)
+    return CurvedFactor(columns, Encoder(model._cells, codings), curve)
 
 
 def _restore_discrete(model: Any, state: Content) -> None:
@@ -266,7 +271,7 @@ def _restore_discrete(model: Any, state: Content) -> None:
     n_levels = sum(coding.n_levels + 1 for coding in codings)
     _restore_table(model, state, _DISCRETE_SHAPES, levels=n_levels)
     model._encoder, model._level_values = (
-        Encoder(_fitted_cells(model), codings),
+        Encoder(model._cells, codings),
         state["level_values"],
     )
     curves = state["curves"]
@@ -304,7 +309,7 @@ def _restore_linear(model: Any, state: Content) -> None:
     saved, arrays = state["numbers"], tensors(state["layer"])
     margins = Margins(saved["knots"], saved["scores"])
     model._reader = NumberReader(
-        _fitted_cells(model), model._usable, margins, saved["mean"], saved["scale"]
+        model._cells, model._usable, margins, saved["mean"], saved["scale"]
     )
     parents = torch.from_numpy(state["description"]["groups"])
     model._layer = GaussianLayer(parents, arrays["loadings"], arrays["between"], state["equates"])
