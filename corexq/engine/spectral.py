@@ -48,15 +48,18 @@ def top_eigenvectors(
         image = times(block).float().T
         overlap = image @ known.T
         projected[used - width : used, :used] = overlap
-        values, mixtures = torch.linalg.eigh(projected[:used, :used])
-        values, mixtures = values.flip(0)[:count], mixtures.flip(1)[:, :count].float()
-        if used == len(basis):
+        is_last = used == len(basis)
+        if tolerance or is_last:
+            values, mixtures = torch.linalg.eigh(projected[:used, :used])
+            values, mixtures = values.flip(0)[:count], mixtures.flip(1)[:, :count].float()
+        if is_last:
             break
         block, remainder = torch.linalg.qr(image.addmm(overlap, known, alpha=-1).T)
-        residuals = (remainder @ mixtures[-width:]).norm(dim=0)
-        if (residuals <= tolerance * (values.abs() * values.abs().max()).sqrt()).all():
-            break
-        if remainder.diagonal().abs().min() < _CANCELLED * values.abs().max():
+        if tolerance:
+            residuals = (remainder @ mixtures[-width:]).norm(dim=0)
+            if (residuals <= tolerance * (values.abs() * values.abs().max()).sqrt()).all():
+                break
+        if not tolerance or remainder.diagonal().abs().min() < _CANCELLED * values.abs().max():
             block = torch.linalg.qr(block - known.T @ (known @ block)).Q
     return values, (mixtures.T @ known).T.contiguous().double()
 

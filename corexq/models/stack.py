@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from corexq.common.options import size_option, whole_number
 from corexq.inputs.sources import Chunk, Source
+from corexq.inputs.text.memory import cutting_texts_once
 from corexq.models.base import FactorModel
 from corexq.models.corex import CorEx
 from corexq.models.display import StatePlots, TablePlots
@@ -128,6 +129,7 @@ class CorExTree(_AtAnyLevel, _Scoring):
         return CorEx().__sklearn_tags__()
 
     @sparing_threads()
+    @cutting_texts_once()
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **fit_params: Any) -> Self:
         """Fit layer after layer.
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from corexq.inputs.sources import Source
 from corexq.inputs.text.documents import open_documents
+from corexq.inputs.text.memory import cutting_texts_once
 from corexq.models.table_tree import TableTree, first_layer_offers
 from corexq.models.topic_plots import TopicPlots
 from corexq.models.topic_shares import TopicShares
@@ -56,6 +57,7 @@ class TopicTree(TableTree):
         self._stack(self._first_layer(), X, sample_weight, fit_params)._reading = reading
         return self
 
+    @cutting_texts_once()
     def fit_transform(self: Any, X: Any, y: Any = None, **fit_params: Any) -> np.ndarray:
         """Fit the tree, and score the same rows.
 
