@@ -14,8 +14,8 @@ from corexq.common.options import seed_of, whole_number
 from corexq.engine.correlated.afresh import groups_from
 from corexq.engine.correlated.correlations import PairSums, is_affordable
 from corexq.engine.discrete.lines import LevelLines
-from corexq.inputs.pilot import compact
 from corexq.inputs.sources import Chunk, Source, is_out_of_core
+from corexq.inputs.table.pilot import compact
 from corexq.inputs.table.screening import answering
 from corexq.models.corex import CorEx
 from corexq.models.tabular import TableModel

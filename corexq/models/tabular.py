@@ -20,7 +20,6 @@ from corexq.engine.correlated.correlations import is_affordable
 from corexq.engine.em import Progress
 from corexq.engine.structure.keys import Key
 from corexq.engine.structure.regrouping import Grouping
-from corexq.inputs.pilot import compact, with_pilot
 from corexq.inputs.sources import Chunk, Source, open_source
 from corexq.inputs.table.answer_values import AnswerValues
 from corexq.inputs.table.cells import Cells
@@ -28,6 +27,7 @@ from corexq.inputs.table.checks import as_table, column_names, for_sklearn
 from corexq.inputs.table.covariates import Adjustment
 from corexq.inputs.table.keys import engine_key, falling_scales, read_key
 from corexq.inputs.table.passive_links import passive_correlations
+from corexq.inputs.table.pilot import compact, with_pilot
 from corexq.inputs.table.profiling import Profiles, asked_types, positions_of, profile_columns
 from corexq.inputs.table.screening import (
     Requests,

@@ -20,7 +20,7 @@ from sklearn.metrics import adjusted_rand_score as ari
 from tables import ratings, warm_up
 
 import corexq as cq
-from corexq.inputs import pilot
+from corexq.inputs.table import pilot
 
 PLANTED = np.arange(50) // 10
 

@@ -6,8 +6,8 @@ import pytest
 from sklearn.metrics import adjusted_rand_score as ari
 
 import corexq as cq
-from corexq.inputs import pilot
 from corexq.inputs.sources import open_source
+from corexq.inputs.table import pilot
 
 
 @pytest.fixture(scope="module")

@@ -14,11 +14,11 @@ from scipy import sparse
 from scipy.interpolate import BSpline
 
 from corexq.common import roles
-from corexq.inputs.pilot import some_rows
 from corexq.inputs.sources import Chunk, Source
 from corexq.inputs.table.answer_values import AnswerValues
 from corexq.inputs.table.cells import Cells, dtypes_of, holds_numbers
 from corexq.inputs.table.equating import Ladders, fit_equating
+from corexq.inputs.table.pilot import some_rows
 from corexq.inputs.table.profiling import Profiles, number_sample
 from corexq.stream.hashing import hash_dense_rows, scramble, uniform
 from corexq.stream.limits import require_memory
