@@ -15,6 +15,7 @@ from corexq.estimators.inputs import RandomState, generator, read_variables
 from corexq.estimators.repeats import original_rows
 from corexq.estimators.result import Estimate
 from corexq.estimators.shuffles import shuffle_within, similar_rows
+from corexq.stream.threads import sparing_threads
 
 # The estimators that condition and give entropies, as a message lists them.
 GENERAL = "'auto', 'plugin', 'gaussian' or 'ksg'"
@@ -51,6 +52,7 @@ class Estimator(ABC):
     can_condition: ClassVar[bool] = False
     min_rows: ClassVar[int] = 10  # fewer give noise, not an estimate
 
+    @sparing_threads()
     def estimate(
         self, x: Any, y: Any, given: Any = None, n_shuffles: int = 0, random_state: RandomState = 0
     ) -> Estimate:
@@ -69,6 +71,7 @@ class Estimator(ABC):
         variables, condition = self._read({"x": x, "y": y}, given, rng)
         return self._test(variables, condition, n_shuffles, rng)
 
+    @sparing_threads()
     def total_correlation(
         self, x: Any, given: Any = None, n_shuffles: int = 0, random_state: RandomState = 0
     ) -> Estimate:
@@ -87,6 +90,7 @@ class Estimator(ABC):
         (columns,), condition = self._read({"x": x}, given, rng)
         return self._test([[column] for column in columns], condition, n_shuffles, rng)
 
+    @sparing_threads()
     def entropy(self, x: Any, given: Any = None, random_state: RandomState = 0) -> Estimate:
         """Estimate H(x | given).
 
@@ -104,6 +108,7 @@ class Estimator(ABC):
         cleaned, counts = self._clean([*variables, condition], rng, entropy=True)
         return _with_counts(self.measure_entropy(cleaned[0], cleaned[1], rng), counts)
 
+    @sparing_threads()
     def pair_scores(self, a: Any, b: Any = None, random_state: RandomState = 0) -> np.ndarray:
         """I(a_i; b_j) in nats for every column i of `a` and j of `b`.
 

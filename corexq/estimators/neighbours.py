@@ -1,6 +1,5 @@
 """Batched, threaded neighbour searches in the maximum norm."""
 
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +9,7 @@ from scipy.special import digamma
 
 from corexq.estimators.base import TooFewRowsError
 from corexq.estimators.columns import Variable
+from corexq.stream.threads import allowed_threads
 
 _ROWS_PER_THREAD = 2000  # fewer do not repay starting a thread
 _ROWS_TO_COMPARE = 200  # a quarter of fewer gives too noisy an estimate
@@ -91,6 +91,4 @@ def grows_with_rows(
 
 def _n_threads(n_rows: int) -> int:
     """How many threads a search over this many rows is given."""
-    limit = os.environ.get("OMP_NUM_THREADS", "")
-    available = int(limit) if limit.isdigit() else os.cpu_count() or 1
-    return max(1, min(available, n_rows // _ROWS_PER_THREAD))
+    return max(1, min(allowed_threads(), n_rows // _ROWS_PER_THREAD))

@@ -5,16 +5,17 @@ waits a whole time slice, and a fit takes fifty times as long. So small products
 Large ones get the caller's, and so do separate batches, which never wait for each other.
 """
 
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from importlib import import_module
 from itertools import chain, islice
 from typing import Any, TypeVar
 
-import torch
 from threadpoolctl import ThreadpoolController
 
 Part = TypeVar("Part")
@@ -36,6 +37,21 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _torch_threads() -> int:
+    """Torch's setting, or 0 if it is not loaded: most estimators do without its slow import."""
+    return import_module("torch").get_num_threads() if "torch" in sys.modules else 0
+
+
+def _set_torch_threads(n_threads: int) -> None:
+    if n_threads and _torch_threads() not in (0, n_threads):
+        import_module("torch").set_num_threads(n_threads)
+
+
+def allowed_threads() -> int:
+    """How many threads the caller has left to work that never waits between them."""
+    return max(_caller.n_threads, 1)
+
+
 @contextmanager
 def sparing_threads() -> Iterator[None]:
     """Run on one thread but where this module allows more, and then put the settings back."""
@@ -43,32 +59,30 @@ def sparing_threads() -> Iterator[None]:
         yield
         return
     with _lock:
-        _inside.append(
-            _inside[0] if _inside else (torch.get_num_threads(), _blas().limit(limits=1))
-        )
-        _caller.n_threads = _inside[0][0]
-        torch.set_num_threads(1)
+        _inside.append(_inside[0] if _inside else (_torch_threads(), _blas().limit(limits=1)))
+        n_threads, limits = _inside[0]
+        _caller.n_threads = n_threads or limits.get_original_num_threads().get("blas") or 1
+        _set_torch_threads(1 if n_threads else 0)
     try:
         yield
     finally:
         with _lock:
-            (n_threads, limits), _caller.n_threads = _inside.pop(), 0
+            _inside.pop()
+            _caller.n_threads = 0
             if not _inside:
                 limits.restore_original_limits()
-            torch.set_num_threads(n_threads)
+            _set_torch_threads(n_threads)
 
 
 @contextmanager
 def threads_for(n_multiplications: float) -> Iterator[None]:
-    """The caller's threads, if a product is large enough to gain from them."""
-    if _caller.n_threads < 2 or n_multiplications < _LARGE_PRODUCT:
-        yield
-        return
-    torch.set_num_threads(_caller.n_threads)
+    """The caller's threads for torch if a product is large enough to gain from them, or one."""
+    before = _torch_threads()
+    _set_torch_threads(_caller.n_threads if n_multiplications >= _LARGE_PRODUCT else 1)
     try:
         yield
     finally:
-        torch.set_num_threads(1)
+        _set_torch_threads(before)
 
 
 def in_parallel(function: Callable[[Part], Result], parts: Iterable[Part]) -> Iterator[Result]:
@@ -89,4 +103,4 @@ def in_parallel(function: Callable[[Part], Result], parts: Iterable[Part]) -> It
 
 def _as_worker() -> None:
     _caller.n_threads = 1
-    torch.set_num_threads(1)
+    _set_torch_threads(1)

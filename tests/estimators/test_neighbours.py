@@ -60,8 +60,8 @@ def test_ksg_equals_brute_force(rng, algorithm, n_given, widths):
 def test_threads_change_nothing(monkeypatch):
     x, y, _ = correlated_gaussians(4500, 0.6, 2)
     values = []
-    for n_threads in ("1", "2"):
-        monkeypatch.setenv("OMP_NUM_THREADS", n_threads)
+    for n_threads in (1, 2):
+        monkeypatch.setattr("corexq.estimators.neighbours.allowed_threads", lambda n=n_threads: n)
         values.append(cq.mutual_information(x, y).value)
     assert values[0] == values[1]
 

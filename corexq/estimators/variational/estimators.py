@@ -31,6 +31,7 @@ from corexq.estimators.variational.training import (
     folds,
     random_parts,
 )
+from corexq.stream.threads import threads_for
 
 _CRITICS = {"separable": SeparableCritic, "joint": JointCritic}
 # Bounds with exp(score) in them are at the mercy of one large score. A capped critic is still a
@@ -141,7 +142,8 @@ class Variational(Estimator):
             for masks in islice(folds(random_parts(len(data[0]), rng)), self.n_folds):
                 critic = self._new_critic(data[0].shape[1], data[1].shape[1], rng)
                 critic.to(device, torch.float32).train()
-                results += fit_and_score(critic, self.objective(), data, masks, schedule, rng)
+                with threads_for(self.batch_size * sum(p.numel() for p in critic.parameters())):
+                    results += fit_and_score(critic, self.objective(), data, masks, schedule, rng)
         return results
 
     def _new_critic(self, x_width: int, y_width: int, rng: np.random.Generator) -> nn.Module:
@@ -367,12 +369,12 @@ def _linear_information(x: Variable, y: Variable, rng: np.random.Generator) -> f
 
 @contextmanager
 def _training(device: torch.device, rng: np.random.Generator) -> Iterator[None]:
-    """Gradients on, and a seeded stand-in for the global generator, for a user's module."""
+    """Gradients on, one thread, and a seeded stand-in for the global generator."""
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
         seed = int(rng.integers(2**63))
         torch.default_generator.manual_seed(seed)
         if device.type == "cuda":
             with torch.cuda.device(device):
                 torch.cuda.manual_seed(seed)
-        with torch.inference_mode(False), torch.enable_grad():
+        with torch.inference_mode(False), torch.enable_grad(), threads_for(0):
             yield

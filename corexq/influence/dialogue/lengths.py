@@ -14,11 +14,13 @@ from corexq.influence.dialogue.shuffles import context_shuffles
 from corexq.influence.dialogue.turns import read_turns
 from corexq.influence.results import Influence, compare_with_nulls
 from corexq.influence.tables import find_column
+from corexq.stream.threads import sparing_threads
 
 _FEWEST_EXCHANGES = 10  # fewer than 8 would fall in a single bin
 _MOST_BINS = 20  # finer bins add more bias than they find dependence
 
 
+@sparing_threads()
 def length_coordination(
     turns: pd.DataFrame,
     n_shuffles: int = 200,

@@ -14,6 +14,7 @@ from corexq.influence.dialogue.marker_tests import CONDITIONED, RAW, TurnFeature
 from corexq.influence.dialogue.markers import ALL, read_markers, scan
 from corexq.influence.dialogue.turns import exchanges_by_pair, read_turns
 from corexq.influence.tables import find_column, require_complete
+from corexq.stream.threads import sparing_threads
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -93,6 +94,7 @@ class Coordination(pd.DataFrame):
         return pd.DataFrame(rows).set_index("marker")
 
 
+@sparing_threads()
 def coordination(
     turns: pd.DataFrame,
     by: Hashable = "speaker",

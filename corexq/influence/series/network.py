@@ -20,6 +20,7 @@ from corexq.influence.series.pruning import Pair, prune_edges
 from corexq.influence.series.sequential import SequentialTest, run_tests, run_until_decided
 from corexq.influence.series.surrogates import Surrogates, find_trial_terms
 from corexq.influence.series.transfer import Link, LinkSettings
+from corexq.stream.threads import sparing_threads
 
 if TYPE_CHECKING:
     from corexq.views.naming import Labels
@@ -68,6 +69,7 @@ class Network(pd.DataFrame):
         return draw_network(pd.DataFrame(self), labels)
 
 
+@sparing_threads()
 def influence_network(
     frame: Any,
     history: int = 1,

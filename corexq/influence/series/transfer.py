@@ -20,6 +20,7 @@ from corexq.estimators.plugin import table_information
 from corexq.influence.results import Influence, compare_with_nulls
 from corexq.influence.series.inputs import Timeline, read_series
 from corexq.influence.series.surrogates import Surrogates, find_trial_terms
+from corexq.stream.threads import sparing_threads
 
 Delayed = tuple[Variable, int]
 """A series as it was this many steps earlier."""
@@ -27,6 +28,7 @@ Delayed = tuple[Variable, int]
 _FEWEST_ROWS = Estimator.min_rows
 
 
+@sparing_threads()
 def transfer_entropy(
     source: Any,
     target: Any,
