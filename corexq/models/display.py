@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from corexq.models import view_data
+from corexq.stream.threads import sparing_threads
 from corexq.tree import Tree
 from corexq.views.findings import Study
 from corexq.views.naming import Labels, Names
@@ -76,6 +77,7 @@ class Display(ABC):
         """
         return self.tree_.edges()
 
+    @sparing_threads()
     def report(
         self,
         path: str | os.PathLike[str],
@@ -144,6 +146,7 @@ class Display(ABC):
         findings = replace(view_data.findings_of(layer, outline), study=study)
         return write_report(path, findings, sample, title)
 
+    @sparing_threads()
     def explore(
         self,
         data: Any = None,

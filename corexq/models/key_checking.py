@@ -11,8 +11,10 @@ from corexq.inputs.sources import open_source
 from corexq.inputs.table.checks import as_table, column_names
 from corexq.inputs.table.keys import read_key
 from corexq.models.corex import CorEx
+from corexq.stream.threads import sparing_threads
 
 
+@sparing_threads()
 def check_key(
     X: Any, key: Any, *, sample_weight: Any = None, survey_weight: Any = None, **options: Any
 ) -> pd.DataFrame:

@@ -17,6 +17,7 @@ from corexq.inputs.sources import Chunk
 from corexq.inputs.table.covariates import COVARIATE
 from corexq.models.table_results import TOO_OLD, TOP_COLUMNS, TableResults
 from corexq.stream.sampling import DenseRows, folds, rows_within_budget, sample
+from corexq.stream.threads import sparing_threads
 
 _SHORT_FORM_ROWS = 100_000  # these fix a fidelity to three decimals
 
@@ -31,6 +32,7 @@ class TableRows(TableResults):
         """Whether the fit's table had names of its own, which new rows must then have too."""
         return "feature_names_in_" in vars(self)
 
+    @sparing_threads()
     def scores(self, X: Any, errors: bool = False, means: bool = False) -> pd.DataFrame:
         """Score each row on each factor, as a table to publish.
 
@@ -72,6 +74,7 @@ class TableRows(TableResults):
         """
         return self._source(X).gather(self._surprise)
 
+    @sparing_threads()
     def anomalies(self, X: Any, n: int = 10) -> pd.DataFrame:
         """The `n` most surprising rows, with the factor and the answers that make them so.
 
@@ -94,6 +97,7 @@ class TableRows(TableResults):
 
         return self._source(X).chunks.fold(top, self._most_surprising, n)
 
+    @sparing_threads()
     def short_form(self, X: Any, n_items: int = 15) -> pd.DataFrame:
         """The `n_items` columns to keep, in order of choice, and the fidelity reached with each.
 

@@ -86,6 +86,7 @@ class TableStudy(TableRows):
             [pd.DataFrame(table, index), pd.DataFrame(links, index, self.factor_names_)], axis=1
         )
 
+    @sparing_threads()
     def compare(
         self, X: Any, by: Any = None, *, sample_weight: Any = None, survey_weight: Any = None
     ) -> pd.DataFrame:
@@ -188,6 +189,7 @@ class TableStudy(TableRows):
         flagged = (matters > 0) & (q_value < FALSE_DISCOVERY_RATE)
         return pd.DataFrame(table | {"flagged": flagged}, self._usable_index())
 
+    @sparing_threads()
     def quality(self, X: Any) -> pd.DataFrame:
         """Screen for random, contradictory and straight-lined answers.
 

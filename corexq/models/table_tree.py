@@ -12,6 +12,7 @@ from corexq.inputs.sources import Chunk
 from corexq.models.base import FactorModel, Model
 from corexq.models.corex import CorEx
 from corexq.models.tabular import TableModel
+from corexq.stream.threads import sparing_threads
 
 
 def first_layer_offers(plots: type) -> Callable[[Any], Any]:
@@ -67,6 +68,7 @@ class TableTree(Model):
         self._layer_at(level).flip(factor)
         return self
 
+    @sparing_threads()
     def compare(
         self, X: Any, by: Any = None, *, level: int | str | None = None, **weights: Any
     ) -> pd.DataFrame:

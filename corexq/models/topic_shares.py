@@ -14,6 +14,7 @@ from corexq.inputs.per_row import column_of, index_of, lined_up, without_columns
 from corexq.inputs.sources import Chunk, open_source, row_weights
 from corexq.inputs.text.documents import answered_of, as_documents
 from corexq.models.corex import CorEx
+from corexq.stream.threads import sparing_threads
 
 _MEASURES = ("n", "count", "share", "mean", "low", "high", "p_value", "q_value", "no_topic")
 
@@ -47,6 +48,7 @@ class TopicShares:
         table = {"topic": topics, "name": np.array([*names, None], object)[topics], "score": best}
         return pd.DataFrame(table, index=index)
 
+    @sparing_threads()
     def compare(
         self: Any,
         X: Any,

@@ -12,6 +12,7 @@ from corexq.inputs.text.memory import cutting_texts_once
 from corexq.models.table_tree import TableTree, first_layer_offers
 from corexq.models.topic_plots import TopicPlots
 from corexq.models.topic_shares import TopicShares
+from corexq.stream.threads import sparing_threads
 
 
 class TopicTree(TableTree):
@@ -24,6 +25,7 @@ class TopicTree(TableTree):
     plot_topic_words = first_layer_offers(TopicPlots)(TopicPlots.plot_topic_words)
     plot_prevalence = first_layer_offers(TopicPlots)(TopicPlots.plot_prevalence)
 
+    @sparing_threads()
     def compare(self, X: Any, by: Any = None, *args: Any, **options: Any) -> pd.DataFrame:
         """Compare groups on the factors, topics or branches of a layer.
 
