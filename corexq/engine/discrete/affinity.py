@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from corexq.engine.discrete.family import Edges, independent
+from corexq.engine.discrete.family import Edges, independent, over_states
 from corexq.engine.discrete.levels import sum_by
 from corexq.engine.discrete.table import LevelTable
 from corexq.engine.significance import chi_square_tail
@@ -11,7 +11,26 @@ from corexq.engine.structure.assignment import Affinity
 
 
 def affinity(table: LevelTable, edges: Edges, counts: Tensor) -> Affinity:
-    """A score test of every column against every factor's log-odds.
+    """A score test of every column against every factor's log-odds."""
+    layout, width = table.layout, counts.shape[1] - 1
+    blocks = table.blocks(edges.n_factors, width)
+    parts = map(edges.take, blocks) if len(blocks) > 1 else [(edges, slice(None))]
+    found = [_statistics(table, part, counts[slots]) for part, slots in parts]
+    any_shape, trend = (torch.cat(each, 1) for each in zip(*found, strict=True))
+    freedom = table.freedom[:, None] * width
+    has_trend = (layout.ordered & (table.freedom > 1))[:, None]
+
+    def p_values(factors: Tensor) -> Tensor:
+        plain = chi_square_tail(any_shape.gather(1, factors), freedom)
+        # An ordered column mostly rises or falls with its factor, and that test has more power.
+        least = plain.minimum(chi_square_tail(trend.gather(1, factors), width))
+        return torch.where(has_trend, 1 - (1 - least) ** 2, plain)
+
+    return Affinity((any_shape - freedom) / (2 * table.answered.clamp(min=1e-3)), p_values)
+
+
+def _statistics(table: LevelTable, edges: Edges, counts: Tensor) -> tuple[Tensor, Tensor]:
+    """(n_columns, n_factors) chi-squares for a link of any shape, and for a trend.
 
     Log-odds are a sum over columns, so a column's own term can be taken out of their moments
     exactly. Left in, it would vote for its present parent, and no column would ever move.
@@ -37,20 +56,11 @@ def affinity(table: LevelTable, edges: Edges, counts: Tensor) -> Affinity:
     whitened -= table.marginal[:, :, None] * layout.per_column(whitened)[layout.column]
 
     scale = table.weight / _relative_scatter(table, edges, _trace(alone))
-    any_shape = scale * layout.per_column(whitened.square().sum(2) / table.counts.clamp(min=1e-3))
-    trend = layout.per_column(whitened * table.ordinal_scores[:, :, None]).square().sum(2)
-    trend *= scale / table.answered.clamp(min=1e-3)
-
-    freedom = table.freedom[:, None] * shape[2]
-    has_trend = (layout.ordered & (table.freedom > 1))[:, None]
-
-    def p_values(factors: Tensor) -> Tensor:
-        plain = chi_square_tail(any_shape.gather(1, factors), freedom)
-        # An ordered column mostly rises or falls with its factor, and that test has more power.
-        least = plain.minimum(chi_square_tail(trend.gather(1, factors), shape[2]))
-        return torch.where(has_trend, 1 - (1 - least) ** 2, plain)
-
-    return Affinity((any_shape - freedom) / (2 * table.answered.clamp(min=1e-3)), p_values)
+    squares = over_states(whitened.square())[:, :, 0]
+    any_shape = scale * layout.per_column(squares / table.counts.clamp(min=1e-3))
+    trend = layout.per_column(whitened * table.ordinal_scores[:, :, None])
+    trend = over_states(trend.square())[:, :, 0] * scale / table.answered.clamp(min=1e-3)
+    return any_shape, trend
 
 
 def _relative_scatter(table: LevelTable, edges: Edges, shares: Tensor) -> Tensor | float:

@@ -62,6 +62,15 @@ class Edges:
         """(n_slots,) each slot's position in a flattened table of levels by factors."""
         return self.level * self.n_factors + self.factor
 
+    def take(self, factors: Tensor) -> tuple["Edges", Tensor]:
+        """The edges of some factors, numbered in the order given, and a mask of their slots."""
+        numbers = torch.full((self.n_factors,), -1).index_copy_(
+            0, factors, torch.arange(len(factors))
+        )
+        kept = numbers[self.factors] >= 0
+        edges = Edges(self.layout, self.columns[kept], numbers[self.factors][kept], len(factors))
+        return edges, kept[self.slots.column]
+
     def spread(self, values: Tensor) -> Tensor:
         """(n_slots, width) values as (n_levels, n_factors, width), 0 where there is no edge."""
         table = values.new_zeros(self.layout.n_levels, self.n_factors, values.shape[1])
@@ -141,15 +150,8 @@ class DiscreteParams:
 
     def take(self, factors: Tensor) -> "DiscreteParams":
         """Some of the factors, in the order given."""
-        old = self.edges
-        renumbered = torch.full((old.n_factors,), -1).index_copy_(
-            0, factors, torch.arange(len(factors))
-        )
-        kept = renumbered[old.factors] >= 0
-        edges = Edges(old.layout, old.columns[kept], renumbered[old.factors][kept], len(factors))
-        return DiscreteParams(
-            edges, self.log_ratios[kept[old.slots.column]], self.log_priors[factors]
-        )
+        edges, slots = self.edges.take(factors)
+        return DiscreteParams(edges, self.log_ratios[slots], self.log_priors[factors])
 
     def posterior(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """p(y|x) as (n_factors, n_states, n_rows), and log Z as (n_factors, n_rows)."""
@@ -205,17 +207,17 @@ class DiscreteFamily:
 def independent(slots: Layout, counts: Tensor) -> Tensor:
     """The counts to expect if each edge's column and factor were unrelated."""
     states = slots.per_column(counts)
-    shares = states / _over_states(states).clamp(min=1e-12)
-    return slots.per_level(shares).mul_(_over_states(counts))
+    shares = states / over_states(states).clamp(min=1e-12)
+    return slots.per_level(shares).mul_(over_states(counts))
 
 
-def _over_states(values: Tensor) -> Tensor:
-    """(n, 1) sums. A product is several times faster than `sum` over so short an axis."""
-    return values @ values.new_ones(values.shape[1], 1)
+def over_states(values: Tensor) -> Tensor:
+    """(..., 1) sums. A product is several times faster than `sum` over so short an axis."""
+    return values @ values.new_ones(values.shape[-1], 1)
 
 
 def information(slots: Layout, counts: Tensor) -> Tensor:
     """(n_edges,) the mutual information of each edge's column and factor, where answered."""
     terms = torch.xlogy(counts, counts / independent(slots, counts).clamp(min=1e-300))
-    totals = slots.per_column(torch.cat([_over_states(terms), _over_states(counts)], 1))
+    totals = slots.per_column(torch.cat([over_states(terms), over_states(counts)], 1))
     return (totals[:, 0] / totals[:, 1].clamp(min=1e-12)).clamp(min=0)

@@ -57,9 +57,14 @@ class DiscreteFit(TableFit[DiscreteParams]):
 
     @cached_property
     def mis(self) -> Tensor:
-        everything = torch.ones_like(self.edges.members)
+        params, blocks = self.run.params, self.table.blocks(self.n_factors, self.n_states)
+        parts = map(params.take, blocks) if len(blocks) > 1 else [params]
+        return torch.cat([self._mis_of(part) for part in parts], 1)
+
+    def _mis_of(self, params: DiscreteParams) -> Tensor:
+        everything = torch.ones_like(params.edges.members)
         family = DiscreteFamily(Edges.of(self.table.layout, everything))
-        counts = family.counts(self.table.rows.sum(family.e_step, self.run.params))
+        counts = family.counts(self.table.rows.sum(family.e_step, params))
         return information(family.edges.slots, counts).view(everything.shape)
 
     @cached_property

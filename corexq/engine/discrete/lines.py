@@ -38,6 +38,10 @@ class LevelLines:
         return self.table.answered
 
     def covariance_times(self, vectors: Tensor) -> Tensor:
+        parts = vectors.tensor_split(len(self.table.blocks(vectors.shape[1], 1)), 1)
+        return torch.cat([self._times(part) for part in parts], 1)
+
+    def _times(self, vectors: Tensor) -> Tensor:
         layout = self.table.layout
         totals = self.table.totals(self.scores * vectors[layout.column])
         return layout.per_column(self.scores * totals) / self.weight

@@ -1,5 +1,6 @@
 """An encoded table with its marginals, and the covariances of scores given to its levels."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import torch
@@ -11,6 +12,9 @@ from corexq.stream.rows import Rows
 
 # Up to this many levels, a table that is searched keeps its level-by-level counts.
 _MAX_CACHED_LEVELS = 800
+# Larger tables miss the cache, and get fresh pages from the system for every step.
+_BLOCK_NUMBERS = 500_000
+_FEW_CELLS = 10_000_000  # these stay in memory, so a pass is cheap
 
 
 class LevelTable:
@@ -73,6 +77,15 @@ class LevelTable:
     def ordinal_scores(self) -> Tensor:
         """(n_levels, 1) each level's position in its column, standardised."""
         return self.standardised(self.layout.rank[:, None].double())
+
+    def blocks(self, n_factors: int, width: int) -> Sequence[Tensor]:
+        """The factors in blocks, for work on tables of levels by factors by `width`.
+
+        Each block costs a pass, so many rows get one block. Their products outweigh the tables.
+        """
+        is_short = self.weight * self.layout.n_columns < _FEW_CELLS
+        count = self.layout.n_levels * n_factors * width // _BLOCK_NUMBERS if is_short else 1
+        return torch.arange(n_factors).tensor_split(max(min(count, n_factors), 1))
 
     def mean(self, scores: Tensor) -> Tensor:
         """(n_columns, width) each column's mean score over its answered cells."""
