@@ -39,6 +39,8 @@ def count_within(points: np.ndarray, radii: np.ndarray) -> np.ndarray:
         counts = np.empty(n_rows, dtype=np.int64)
         counts[order] = count_on_line(points[order, 0], radii[order])
         return counts
+    if width == 2:
+        return _count_in_plane(points, radii)
     # Slow to import, but unlike scipy's tree it counts a whole node without visiting its points.
     from sklearn.neighbors import KDTree
 
@@ -52,6 +54,39 @@ def count_within(points: np.ndarray, radii: np.ndarray) -> np.ndarray:
 def count_on_line(line: np.ndarray, radii: np.ndarray) -> np.ndarray:
     """`count_within` for ascending numbers."""
     return line.searchsorted(line + radii, "right") - line.searchsorted(line - radii)
+
+
+def _count_in_plane(points: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    """`count_within` for two columns, about three times as fast as a tree.
+
+    A square is a run of places in one column's order and a run of ranks in the other's. A wavelet
+    matrix (Claude and Navarro, 2012) counts the ranks under a bound in a run, one bit at a time.
+    """
+    n_rows = len(points)
+    orders = points.argsort(axis=0).T
+    runs = np.empty((2, 2, n_rows), dtype=np.intp)
+    for run, column, order in zip(runs, points.T, orders, strict=True):
+        line, reach = column[order], radii[order]
+        run[0, order] = line.searchsorted(line - reach)
+        run[1, order] = line.searchsorted(line + reach, "right")
+    ranks = np.empty(n_rows, dtype=np.intp)
+    ranks[orders[1]] = np.arange(n_rows)
+    ranks = ranks[orders[0]]
+
+    (start, end), bounds = runs
+    length, below = end - start, np.zeros_like(bounds)
+    for bit in reversed(range(n_rows.bit_length())):
+        is_low = (ranks >> bit) & 1 == 0
+        lows = np.concatenate([[0], is_low.cumsum()])
+        # Where each place goes once the low ranks are put first: among those, or among the high.
+        moved = np.concatenate([lows, np.arange(n_rows + 1) - lows + lows[-1]])
+        is_high = (bounds >> bit) & 1
+        shift = is_high * (n_rows + 1)
+        start, end = moved.take(start + shift), moved.take(end + shift)
+        before, length = length, end - start
+        below += is_high * (before - length)
+        ranks = np.concatenate([ranks.compress(is_low), ranks.compress(~is_low)])
+    return below[1] - below[0]
 
 
 def digamma_of(counts: np.ndarray) -> np.ndarray:

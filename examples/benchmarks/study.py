@@ -132,7 +132,7 @@ def gaps() -> Iterator[Row]:
         }
         for method, fill in methods.items():
             with warnings.catch_warnings(action="ignore"):
-                filled, cost = measured(fill)
+                filled, cost = measured(fill, 3)
             errors = (np.asarray(filled) - items.to_numpy())[holed.isna()]
             error = np.sqrt(np.nanmean(errors**2))
             yield {"name": name, "method": method, "error": error, "seconds": cost.seconds}

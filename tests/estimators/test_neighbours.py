@@ -7,6 +7,7 @@ from scipy.special import digamma
 import corexq as cq
 from corexq.estimators import KSG, LNC, lnc_threshold
 from corexq.estimators.inputs import generator, read_variables
+from corexq.estimators.neighbours import count_within
 from corexq.estimators.samplers import correlated_gaussians, noisy_function
 
 NORMAL_ENTROPY = np.log(2 * np.pi * np.e) / 2
@@ -55,6 +56,17 @@ def test_ksg_equals_brute_force(rng, algorithm, n_given, widths):
     condition = condition[:n_given]
     value = KSG(3, algorithm).measure(groups, condition, rng).value
     assert value == pytest.approx(naive(groups, condition, 3, algorithm))
+
+
+@pytest.mark.parametrize("width", [1, 2, 3])
+@pytest.mark.parametrize("n_rows", [1, 2, 63, 64, 65, 300])
+def test_counts_equal_brute_force_with_ties_and_points_on_the_edge(rng, n_rows, width):
+    points, radii = (
+        rng.integers(12, size=(n_rows, width)) * 1.0,
+        rng.integers(13, size=n_rows) * 1.0,
+    )
+    distances = abs(points[:, None] - points).max(2)
+    assert (count_within(points, radii) == (distances <= radii[:, None]).sum(1)).all()
 
 
 def test_threads_change_nothing(monkeypatch):
