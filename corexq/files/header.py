@@ -12,6 +12,7 @@ from corexq.files.notes import Notes, counted, shorten
 Row = list[str]
 SAMPLE_ROWS = 300  # room for any titles, and for enough data to compare the header with
 _MOST_CELLS = 0.7  # a clear majority of a row's cells, which allows for some rare answers
+_YEARS = range(1900, 2100)  # as they name columns
 # What SurveyMonkey writes under a question that has one column.
 _WHOLE_QUESTION = {"response", "open-ended response", ""}
 
@@ -63,7 +64,23 @@ def _count_titles(rows: list[Row]) -> int:
     # A header with many blank cells passes for a title, but then data follow it.
     if top and _n_filled(rows[top - 1]) > 1 and _is_data(rows[top], rows[top + 1 :]):
         return top - 1
+    if top and _n_filled(rows[top - 1]) == full - 1 and _names_numbers(*rows[top - 1 :]):
+        return top - 1
     return top
+
+
+def _names_numbers(names: Row, first: Row, *below: Row) -> bool:
+    """Whether a row has a word over a column of numbers, and the next cannot be the header.
+
+    In a narrow table, a header with one blank cell is as empty as a title.
+    """
+    rest = list(below)
+    if len(names) != len(first) or names[0].endswith(":"):
+        return False
+    if _odd_words(first, _verdicts(first, rest)):
+        return False
+    named = [as_number(first[p]) for p in _odd_words(names, _verdicts(names, rest))]
+    return any(number is not None and number not in _YEARS for number in named)
 
 
 def _read_header(rows: list[Row], notes: Notes) -> Header:

@@ -351,3 +351,20 @@ def test_the_star_wars_export(data_dir):
 def test_real_files_match_pandas(data_dir):
     for name in ("big5/sample_cr_line_ends.csv", "bfi/data.csv"):
         pd.testing.assert_frame_equal(read_table(data_dir / name), pd.read_csv(data_dir / name))
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "n_rows"),
+    [
+        ("a,b,\n1,2,3\n4,5,6\n", ["a", "b", "column 3"], 2),
+        ("a,\n1,2\n3,4\n5,6\n", ["a", "column 2"], 3),
+        ("name,score,\nAnn,3,ok\nBo,4,late\nCy,5,ok\n", ["name", "score", "column 3"], 3),
+        ("a,,c\n1,2,3\n4,5,6\n2,2,1\n", ["a", "column 2", "c"], 3),
+        ("Sales,\nregion,total\nNorth,5\nSouth,7\n", ["region", "total"], 2),
+        ("Sales,March,\nregion,2019,2020\nNorth,5,6\nSouth,7,8\n", ["region", "2019", "2020"], 2),
+        ("Source:,Lab,\nmouse,10,20\nA,5,6\nB,7,8\n", ["mouse", "10", "20"], 2),
+    ],
+)
+def test_a_narrow_header_with_a_blank_cell_is_told_from_a_title(read, text, names, n_rows):
+    frame = read(text)
+    assert (list(frame.columns), len(frame)) == (names, n_rows)
