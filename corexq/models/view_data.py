@@ -76,7 +76,7 @@ def findings_of(layer: Any, outline: Outline) -> Findings:
         mis=mi_table(layer),
         correlations=getattr(layer, "factor_correlations_", None),  # an old file has none
         solutions=layer.solutions(_SIZES),
-        n_fitted=items["n"].max() if "n" in items else np.nan,
+        n_fitted=items["effective_n"].max() if "effective_n" in items else np.nan,
     )
 
 

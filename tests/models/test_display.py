@@ -309,3 +309,9 @@ def test_a_model_offers_only_the_plots_that_it_can_draw(layer, offered):
     special = {"plot_column", "plot_profile", "plot_topic_words", "plot_prevalence"}
     for model in (layer, cq.CorExTree((layer, "auto"))):
         assert {name for name in special if hasattr(model, name)} == offered
+
+
+def test_a_report_without_data_says_how_many_rows_the_model_rests_on(tmp_path):
+    model = cq.CorEx().fit(cq.datasets.gaussian_groups(2, 4, 300)[0])
+    page = model.report(tmp_path / "report.html").read_text("utf-8")
+    assert "The model rests on at least 300 rows." in page
