@@ -14,6 +14,7 @@ from corexq import __version__
 from corexq.cli.arguments import add_apply, add_demo, add_tree
 from corexq.cli.early_checks import check_early
 from corexq.cli.topic_arguments import add_topics
+from corexq.stream.threads import sparing_threads
 
 _INTERRUPTED = 130  # what shells report for Ctrl-C
 _MOST_WARNINGS_ALIKE = 3  # enough to show the kind, without burying the results
@@ -37,7 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             command = _imported(options.command, is_process=argv is None)
             if options.command != "apply" and not options.force:
                 import_module("corexq.cli.results").refuse_foreign_results(options.out)
-            command.run(options)
+            with sparing_threads():  # after the import, which loads the libraries that it limits
+                command.run(options)
     except KeyboardInterrupt:
         _complain("interrupted", "no results were written")
         if argv is None:  # unloading torch takes long enough to draw a second Ctrl-C

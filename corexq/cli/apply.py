@@ -19,13 +19,11 @@ from corexq.files.streams import first_rows
 from corexq.files.text import suffix_of
 from corexq.models.persistence import load
 from corexq.models.tabular import TableModel
-from corexq.stream.threads import sparing_threads
 
 # A short form drops at least this share of the columns. Fewer were more likely renamed by mistake.
 _FEWEST_DROPPED = 0.2
 
 
-@sparing_threads()
 def run(options: Namespace) -> None:
     """Write the scores of the file's rows or documents, laid out as in `scores.csv`."""
     protect([options.model, options.file], [options.out])

@@ -21,9 +21,7 @@ def add_tree(parser: argparse.ArgumentParser) -> None:
         metavar="NAMES",
         help="use only these, such as E1:O10 or 'Q5_*'",
     )
-    add(
-        "--exclude", nargs="+", action="extend", default=[], metavar="NAMES", help="leave these out"
-    )
+    add_list(add, "--exclude", "NAMES", "leave these out")
     add(
         "--missing",
         action="append",
@@ -31,13 +29,8 @@ def add_tree(parser: argparse.ArgumentParser) -> None:
         metavar="[NAMES=]CODE",
         help="a code that means no answer, in all columns or in these; may be repeated",
     )
-    add(
-        "--passive",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="NAMES",
-        help="show these against the factors, but keep them out of the fit",
+    add_list(
+        add, "--passive", "NAMES", "show these against the factors, but keep them out of the fit"
     )
     add("--labels", type=as_path, metavar="FILE", help="CSV file with column,label")
     add(
@@ -86,7 +79,7 @@ def _add_study(parser: argparse.ArgumentParser) -> None:
         ("--names", "for the factors in order, or as COLUMN=NAME, or a file of such pairs"),
         ("--flip", "factors to turn round, each by its name or by one of its columns"),
     ):
-        add(flag, nargs="+", action="extend", default=[], metavar="NAMES", help=meaning)
+        add_list(add, flag, "NAMES", meaning)
     add("--impute", action="store_true", help="also write imputed.csv, with the gaps filled")
 
 
@@ -139,14 +132,11 @@ def add_results_folder(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_keep(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--keep",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="NAMES",
-        help="columns to copy into the scores",
-    )
+    add_list(parser.add_argument, "--keep", "NAMES", "columns to copy into the scores")
+
+
+def add_list(add: Any, flag: str, metavar: str, meaning: str) -> None:
+    add(flag, nargs="+", action="extend", default=[], metavar=metavar, help=meaning)
 
 
 def _add_force(parser: argparse.ArgumentParser) -> None:

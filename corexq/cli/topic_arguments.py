@@ -1,10 +1,10 @@
 """The arguments of `corexq topics`."""
 
 import argparse
-from typing import Any
 
 from corexq.cli.arguments import (
     add_fitting,
+    add_list,
     add_reading,
     add_results_folder,
     as_path,
@@ -27,7 +27,7 @@ def add_topics(parser: argparse.ArgumentParser) -> None:
     add("--topics", type=as_size, metavar="N", help="a number or auto (default: 20)")
     add("--anchors", type=as_path, metavar="FILE", help="lines such as 'space: nasa, orbit'")
     add("--known", metavar="COLUMN", help="names the topic of a few documents")
-    _add_list(add, "--stop-words", "WORDS", "more words to skip, or a .txt file of them")
+    add_list(add, "--stop-words", "WORDS", "more words to skip, or a .txt file of them")
     add("--embedder", metavar="NAME", help="a sentence-transformers model's name or folder")
     add("--weights", metavar="COLUMN", help="survey weights, whose scale does not matter")
     add("--stability", action="store_true", help="measure each topic's support by refitting")
@@ -39,16 +39,12 @@ def add_topics(parser: argparse.ArgumentParser) -> None:
         help="factors per layer above the topics, such as 8,1 (default: auto)",
     )
     add = parser.add_argument_group("shares").add_argument
-    _add_list(add, "--by", "COLUMNS", "compare the groups of these columns, in comparison.csv")
+    add_list(add, "--by", "COLUMNS", "compare the groups of these columns, in comparison.csv")
     add("--freq", metavar="PERIOD", help="group the times in --by, such as by W, M, Q or Y")
     add = parser.add_argument_group("editing, in this order").add_argument
     add("--model", type=as_path, metavar="FILE", help="start from a saved model, not a new fit")
     add("--update", action="store_true", help="add these documents and their new words to it")
-    _add_list(add, "--merge", "TOPICS", "such as 3,7 for one merge, or 3,7 4,9 for two")
-    _add_list(add, "--split", "TOPICS", "divide each of these in two")
-    _add_list(add, "--drop", "TOPICS", "remove these")
-    _add_list(add, "--names", "NAMES", "for the topics in order, or such as 3=Delivery")
-
-
-def _add_list(add: Any, flag: str, metavar: str, meaning: str) -> None:
-    add(flag, nargs="+", action="extend", default=[], metavar=metavar, help=meaning)
+    add_list(add, "--merge", "TOPICS", "such as 3,7 for one merge, or 3,7 4,9 for two")
+    add_list(add, "--split", "TOPICS", "divide each of these in two")
+    add_list(add, "--drop", "TOPICS", "remove these")
+    add_list(add, "--names", "NAMES", "for the topics in order, or such as 3=Delivery")

@@ -29,7 +29,6 @@ from corexq.models.resampling import stability
 from corexq.models.stack import CorExTree
 from corexq.models.topics import TopicModel
 from corexq.models.view_data import study_of
-from corexq.stream.threads import sparing_threads
 from corexq.views.findings import SIGNIFICANT, Study
 from corexq.views.outline import LOW_SUPPORT
 
@@ -38,7 +37,6 @@ _TOP_DOCUMENTS = 20  # more than the report shows
 
 
 @cutting_texts_once()
-@sparing_threads()
 def run(options: Namespace) -> None:
     """Read the documents, fit or edit a topic tree and write the results."""
     _check(options)

@@ -35,7 +35,6 @@ from corexq.files.streams import Table, first_rows, open_table, parts_of, spread
 from corexq.models.resampling import stability
 from corexq.models.stack import CorExTree
 from corexq.models.view_data import study_of
-from corexq.stream.threads import sparing_threads
 from corexq.views.findings import Study
 from corexq.views.outline import LOW_SUPPORT
 
@@ -56,7 +55,6 @@ class Roles(NamedTuple):
     by: Sequence[str] = ()
 
 
-@sparing_threads()
 def run(options: Namespace) -> None:
     """Read the table, fit a tree and write the results."""
     more = ["comparison.csv"] * bool(options.by) + ["imputed.csv"] * options.impute

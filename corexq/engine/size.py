@@ -45,6 +45,13 @@ def size_curve(tcs: dict[int, tuple[float, float]], chosen: int) -> pd.DataFrame
     return pd.DataFrame(rows, columns=["n_factors", "tc", "error", "chosen"])
 
 
+def error_of_mean(values: np.ndarray, weights: np.ndarray) -> float:
+    """The standard error of the rows' mean, where a weight counts rows."""
+    total = weights.sum()
+    deviations = values - (values * weights).sum() / total
+    return float(np.sqrt((deviations**2 * weights).sum() / total / total))
+
+
 class _Curve:
     def __init__(self, attempts: Sequence[Callable[[int], HeldOut]]) -> None:
         self._attempts = attempts
@@ -109,4 +116,4 @@ class _Curve:
         return float((values * self._weights).sum() / self._weights.sum())
 
     def _error(self, values: np.ndarray) -> float:
-        return float(np.sqrt(self._mean((values - self._mean(values)) ** 2) / self._weights.sum()))
+        return error_of_mean(values, self._weights)

@@ -8,7 +8,7 @@ from torch import Tensor
 _SOLVE_DIRECTLY_BELOW = 400  # up to here one product with the identity beats several passes
 # What is left of a vector that shrinks this much is partly rounding, and is made orthogonal again.
 _CANCELLED = 0.1
-_START_LOADING = 0.7  # of a group's best column: EM moves quickly from here, and slowly from 0 or 1
+START_LOADING = 0.7  # of a group's best column: EM moves quickly from here, and slowly from 0 or 1
 _POWER_STEPS = 10  # the halves only have to start EM
 
 
@@ -92,7 +92,7 @@ def halves(
 
 def rough_loadings(directions: Tensor) -> Tensor:
     """(n_columns, n_groups) directions, 0 outside each group, scaled to start EM from."""
-    return directions * _START_LOADING / directions.abs().amax(0).clamp(min=1e-12)
+    return directions * START_LOADING / directions.abs().amax(0).clamp(min=1e-12)
 
 
 def rotations(values: Tensor, vectors: Tensor) -> list[Tensor]:

@@ -195,9 +195,12 @@ class TableResults(TablePlots, FactorModel):
         """(n_usable,) -1 for a column whose numbers fall as its factor rises, and else 1."""
         return np.where(self._description.correlations < 0, -1, 1)
 
+    def _usable_index(self) -> pd.Index:
+        return pd.Index([self.columns_[c] for c in self._usable], name="column")
+
     def _training_items(self: Any) -> pd.DataFrame:
         """The first columns of `item_table` for the rows of the fit, if the model has norms."""
-        index = pd.Index([self.columns_[c] for c in self._usable], name="column")
+        index = self._usable_index()
         if self._norms is None:
             return pd.DataFrame(index=index)
         moments, statistics = self._norms.moments, np.full((2, len(index)), np.nan)

@@ -284,9 +284,6 @@ class TableStudy(TableRows):
         is_worded = np.isin(self._usable, list(self._answer_values().words))
         return is_worded & ~np.asarray(self._description.directed)
 
-    def _usable_index(self) -> pd.Index:
-        return pd.Index([self.columns_[c] for c in self._usable], name="column")
-
     def _weights_for(self, X: Any, sample_weight: Any, survey_weight: Any) -> dict[str, Any]:
         """Those given, or else the fit's column of weights if these rows have it."""
         check_is_fitted(self)

@@ -18,6 +18,7 @@ from corexq.common.options import check_stopping, listed, seed_of, size_option
 from corexq.common.warning import warn
 from corexq.engine.correlated.correlations import is_affordable
 from corexq.engine.em import Progress
+from corexq.engine.spectral import START_LOADING
 from corexq.engine.structure.keys import Key
 from corexq.engine.structure.regrouping import Grouping
 from corexq.inputs.sources import Chunk, Source, open_source
@@ -51,8 +52,6 @@ from corexq.models.screened import (
 from corexq.models.table_gaps import TableGaps
 from corexq.stream.batch import checked_device
 from corexq.stream.threads import sparing_threads
-
-_DECIDED_LOADING = 0.7  # where EM starts on groups that it is given
 
 
 class TableModel(TableGaps):
@@ -247,7 +246,7 @@ class TableModel(TableGaps):
             return size_option("n_factors", self.n_factors)
         parents, signs = (part[list(profiles.usable)] for part in self._decided)
         parents[parents >= 0] = np.unique(parents[parents >= 0], return_inverse=True)[1]
-        return Grouping(torch.from_numpy(parents), torch.from_numpy(_DECIDED_LOADING * signs))
+        return Grouping(torch.from_numpy(parents), torch.from_numpy(START_LOADING * signs))
 
     @property
     def _leaders(self) -> torch.Tensor:

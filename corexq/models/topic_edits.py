@@ -106,7 +106,6 @@ class TopicEdits(TopicTables):
 
     @sparing_threads()
     @cutting_texts_once()
-    @sparing_threads()
     def partial_fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, embeddings: Any = None
     ) -> Self:

@@ -12,6 +12,7 @@ from corexq.common.options import MAX_STATES
 from corexq.engine.discrete.family import DiscreteFamily, DiscreteParams
 from corexq.engine.discrete.fit import DiscreteFit
 from corexq.engine.discrete.levels import sum_by
+from corexq.engine.size import error_of_mean
 from corexq.stream.batch import Batch
 
 _STEPS_TO_PART = 12  # random states barely move at first, so no tolerance may end these
@@ -44,9 +45,7 @@ def held_out_states(folds: list[tuple[DiscreteFit, Batch]], seed: int) -> int:
         best = max(tcs.values(), key=shares.dot)
         losses = {count: best - rows for count, rows in tcs.items()}
         chosen = min(
-            count
-            for count, loss in losses.items()
-            if shares @ loss <= np.sqrt(shares @ (loss - shares @ loss) ** 2 / weights.sum())
+            count for count, loss in losses.items() if shares @ loss <= error_of_mean(loss, weights)
         )
         if chosen < most or most == MAX_STATES:
             return chosen

@@ -9,6 +9,7 @@ from torch import Tensor
 from corexq.engine.correlated.correlations import Correlations
 from corexq.engine.correlated.model import CorrelatedFit
 from corexq.engine.correlated.search import merged, reassigned
+from corexq.engine.spectral import START_LOADING
 from corexq.engine.structure.fit import TableFit
 from corexq.engine.structure.regrouping import Grouping
 
@@ -56,4 +57,4 @@ def _first_components(correlations: Correlations, groups: np.ndarray) -> np.ndar
     for _ in range(_POWER_STEPS):
         vectors = correlations.times(vectors) * members
         vectors /= np.abs(vectors).max(0).clip(min=1e-12)
-    return 0.7 * vectors.sum(1)
+    return START_LOADING * vectors.sum(1)

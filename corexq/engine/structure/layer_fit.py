@@ -15,7 +15,14 @@ from corexq.engine.correlated.correlations import (
     Lines,
     is_affordable,
 )
-from corexq.engine.size import FIRST_SIZE, MAX_AUTOMATIC_SIZE, HeldOut, choose_size, size_curve
+from corexq.engine.size import (
+    FIRST_SIZE,
+    MAX_AUTOMATIC_SIZE,
+    HeldOut,
+    choose_size,
+    error_of_mean,
+    size_curve,
+)
 from corexq.engine.structure.assignment import reassign_by_affinity, reassign_by_mi
 from corexq.engine.structure.fit import AnyFit, is_same_grouping, members_of
 from corexq.engine.structure.keys import Key, keyed_grouping
@@ -144,11 +151,7 @@ def _automatic(
         # Groups that lie on no line have no eigenvalue, and are left among the loose columns.
         is_whole = fit.n_factors == size == with_loose_groups(fit, 2, seed).n_factors
         if is_whole and fit.is_monotone[fit.parents >= 0].float().mean() >= NEARLY_ALL:
-            tcs, shares = (
-                sample.pointwise_tc(fit, sample.weights),
-                sample.weights / fit.table.weight,
-            )
-            error = np.sqrt(shares @ (tcs - shares @ tcs) ** 2 / fit.table.weight)
+            error = error_of_mean(sample.pointwise_tc(fit, sample.weights), sample.weights)
             curve = size_curve({0: (0.0, 0.0), size: (fit.tc - fit.overfit, error)}, size)
             return fit, None, Sizing(curve)
     size, sizing = _held_out_size(sample, len(blank.parents) // 2, unit, seed)
