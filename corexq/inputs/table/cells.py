@@ -98,7 +98,8 @@ class Cells:
 
         Integer and boolean values keep their type, and are not copied where that can be avoided.
         """
-        data = chunk.data if len(columns) == len(self.names) else _columns(chunk.data, columns)
+        is_whole = np.array_equal(columns, np.arange(len(self.names)))
+        data = chunk.data if is_whole else _columns(chunk.data, columns)
         dtypes = set(data.dtypes) if isinstance(data, pd.DataFrame) else {data.dtype}
         if len(columns) == 0:
             values = np.empty((len(data), 0))

@@ -1,7 +1,7 @@
 """Columns that were worked out from others: copies, recodings and totals."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,8 @@ from scipy.linalg import solve_triangular
 
 from corexq.common.options import listed
 from corexq.common.roles import MAX_SCALE_POINTS
-from corexq.inputs.table.batteries import TableSample, standardised
+from corexq.inputs.table.relations import standardised
+from corexq.inputs.table.sample import TableSample
 
 _FEWEST_ROWS = 30  # fewer may agree by chance
 _SLIPS = 0.005  # the share of a copy's cells that may have been edited
@@ -18,46 +19,54 @@ _TOTAL_FIT = 0.97  # a mean rounded to one decimal fits better, and no answer th
 _ROWS_PER_PART = 5  # with fewer, a regression fits anything
 
 
-def find_copies(
-    drawn: TableSample, items: set[int], names: Sequence[Any], is_survey: bool
-) -> dict[int, str]:
-    """Columns that another determines. Of two that determine each other, the later is the copy.
+def find_copies(drawn: TableSample, items: Collection[int], is_survey: bool) -> dict[int, str]:
+    """Columns that another determines. Of two that determine each other, the fuller is kept.
 
     Outside a survey only identical columns count, as a logarithm or a square is there on purpose.
     """
-    columns, found = drawn.columns, {}
-    close = abs(drawn.correlations) > (_CLOSE if is_survey else 0.9)
-    nominal = drawn.places(sorted(drawn.nominal))
-    # Labels keep no order, so a relabelled copy shows only in having the same counts.
-    if len(nominal) and is_survey:
-        sizes = np.array([np.unique(each, return_counts=True)[1].max() for each in drawn.values.T])
-        close[nominal] |= sizes[nominal, None] == sizes
-    first, second = np.nonzero(np.triu(close | close.T, 1))
-    for a, b in zip(first.tolist(), second.tolist(), strict=True):
-        if columns[a] in found or columns[b] in found:
-            continue
-        known = ~np.isnan(drawn.values[:, [a, b]])
-        both = known.all(1)
-        if drawn.weights[both].sum() < _FEWEST_ROWS or both.sum() < 0.8 * known.sum(0).min():
-            continue
-        x, y = drawn.values[both, a], drawn.values[both, b]
-        if not is_survey and (x != y).any():
-            continue
-        forward, backward = _determine(x, y)
-        if forward and backward:
-            copy, original = (a, b) if columns[b] in items and columns[a] not in items else (b, a)
-            found[columns[copy]] = f"a copy of {names[columns[original]]!r}"
-        elif forward or backward:
-            copy, original = (b, a) if forward else (a, b)
-            found[columns[copy]] = f"recoded from {names[columns[original]]!r}"
+    names, usable = drawn.profiles.cells.names, drawn.profiles.usable
+    sources: dict[int, tuple[str, int]] = {}
+    rest = drawn
+    while True:  # a copy hides its original's other links, so the search goes on without it
+        for a, b in _candidates(rest, is_survey):
+            if a in sources or b in sources:
+                continue
+            forward, backward = _determine(drawn.take([a, b]), drawn.weights, is_survey)
+            if forward and backward:
+                merits = {c: (round(usable[c].weights.sum(), 3), c in items, -c) for c in (a, b)}
+                copy, original = sorted(merits, key=merits.__getitem__)
+                sources[copy] = "a copy of", original
+            elif forward or backward:
+                sources[b if forward else a] = "recoded from", a if forward else b
+        if (fewer := rest.without(sources)) is rest:
+            break
+        rest = fewer
     # Where columns share nothing but with their copies, those are all there is to explain.
-    kept = drawn.places([c for c in columns if c not in found])
-    n_related = drawn.correlations[np.ix_(kept, kept)].any(0).sum()
-    return found if n_related > len(kept) / 3 else {}
+    if 2 * sum(link > 0 for link in rest.links.values()) <= len(sources):
+        return {}
+    return {c: f"{how} {names[original]!r}" for c, (how, original) in sources.items()}
 
 
-def _determine(x: np.ndarray, y: np.ndarray) -> tuple[bool, bool]:
-    """Whether y is a function of x, and whether x is one of y."""
+def _candidates(drawn: TableSample, is_survey: bool) -> list[tuple[int, int]]:
+    least, usable = _CLOSE if is_survey else 0.9, drawn.profiles.usable
+    pairs = [(c, other) for c, (link, other) in drawn.closest.items() if link > least]
+    # Labels keep no order, so a relabelled copy shows only in having the same counts.
+    alike = defaultdict(list)
+    for c in drawn.columns if is_survey and drawn.nominal else ():
+        alike[np.sort(usable[c].weights).round(3).tobytes()].append(c)
+    pairs += [(own[0], c) for own in alike.values() if drawn.nominal & {*own} for c in own[1:]]
+    return list({frozenset(pair): pair for pair in pairs}.values())
+
+
+def _determine(pair: np.ndarray, weights: np.ndarray, is_survey: bool) -> tuple[bool, bool]:
+    """Whether the second column is a function of the first, and the first one of the second."""
+    x_known, y_known = ~np.isnan(pair.T)
+    both = x_known & y_known
+    x, y = pair[:, 0][both], pair[:, 1][both]
+    if weights @ both < _FEWEST_ROWS or len(x) < 0.8 * min(x_known.sum(), y_known.sum()):
+        return False, False
+    if not is_survey and (x != y).any():
+        return False, False
     (x_codes, xs), (y_codes, ys) = pd.factorize(x), pd.factorize(y)
     if max(len(xs), len(ys)) > 4 * MAX_SCALE_POINTS:  # values that hardly repeat fit any function
         return len(xs) >= len(ys) and _is_monotone(x, y), len(ys) >= len(xs) and _is_monotone(y, x)
@@ -77,12 +86,10 @@ def _rows_determine(table: np.ndarray) -> bool:
     return bool(is_finer and by_guessing >= _FEWEST_ROWS / 2 and misses <= _SLIPS * by_guessing)
 
 
-def totals_of_items(
-    drawn: TableSample, items: list[int], others: list[int], names: Sequence[Any]
-) -> dict[int, str]:
+def totals_of_items(drawn: TableSample, items: list[int], others: list[int]) -> dict[int, str]:
     """Those of `others` that are sums or means of items, some of which may be reversed."""
-    others = [c for c in others if c not in drawn.nominal]
-    if not others or len(drawn.values) < 2 * len(items):
+    items, others = drawn.related(items), drawn.related(set(others) - drawn.nominal)
+    if not others or len(drawn.weights) < 2 * len(items):
         return {}
     cells, targets = drawn.take(items), drawn.take(others)
     ones = np.ones(len(cells))
@@ -96,14 +103,16 @@ def totals_of_items(
             rows = standardised(rows, np.ones(len(rows)))
             residuals = rows[:, -1] - rows[:, :-1] @ np.linalg.lstsq(rows[:, :-1], rows[:, -1])[0]
             if rows[:, -1].any() and 1 - residuals.var() > _TOTAL_FIT:
-                found[c] = _total_of([names[items[part]] for part in parts])
+                found[c] = _total_of(drawn, [items[part] for part in parts])
     return found
 
 
-def exact_totals(drawn: TableSample, columns: list[int], names: Sequence[Any]) -> dict[int, str]:
+def exact_totals(drawn: TableSample) -> dict[int, str]:
     """Among any numbers, those that are the plain sum or mean of three or more others."""
-    columns = [c for c in columns if c not in drawn.nominal]
-    columns = [c for c in columns if len(np.unique(drawn.take([c]))) > 3]  # no dummies
+    usable = drawn.profiles.usable  # dummies add up to 1, and are no totals
+    columns = drawn.related(
+        c for c in {*drawn.columns} - drawn.nominal if len(usable[c].values) > 3
+    )
     rows = drawn.take(columns)
     rows = rows[~np.isnan(rows).any(1)]
     if len(columns) < 4 or len(rows) < max(2 * len(columns), _FEWEST_ROWS):
@@ -113,7 +122,7 @@ def exact_totals(drawn: TableSample, columns: list[int], names: Sequence[Any]) -
     gram, found = scores.T @ scores / len(rows), {}
     free: list[int] = []
     root = np.zeros_like(gram)  # a Cholesky factor, grown over the columns that add something
-    for place in range(len(columns)):
+    for place in np.argsort(spreads, kind="stable").tolist():  # a sum comes after its parts
         own = root[: len(free), : len(free)]
         shared = solve_triangular(own, gram[free, place], lower=True) if free else np.empty(0)
         if (left := gram[place, place] - shared @ shared) > 1e-4:  # more than rounding leaves
@@ -122,24 +131,22 @@ def exact_totals(drawn: TableSample, columns: list[int], names: Sequence[Any]) -
         elif free:
             slopes = np.append(solve_triangular(own.T, shared), -1)
             involved = abs(slopes) > 0.02
-            members = np.array([*free, place])[involved]
-            if (total := _the_total(slopes[involved] / spreads[members])) is not None:
-                parts = [names[columns[part]] for part in np.delete(members, total)]
-                found[columns[members[total]]] = _total_of(parts)
+            members = np.array(columns)[[*free, place]][involved].tolist()
+            if (total := _the_total((slopes / spreads[[*free, place]])[involved])) is not None:
+                found[members[total]] = _total_of(drawn, {*members} - {members[total]})
     return found
 
 
 def _the_total(slopes: np.ndarray) -> int | None:
     """Of columns that cancel with these slopes, the one that stands against equal others."""
     for side in (slopes > 0, slopes < 0):
-        if (
-            side.sum() == 1
-            and len(slopes) > 3
-            and np.allclose(slopes[~side], slopes[~side][0], 0.02)
-        ):
+        parts = slopes[~side]
+        if side.sum() == 1 and len(parts) > 2 and np.allclose(parts, parts[0], 0.02):
             return int(side.argmax())
     return None
 
 
-def _total_of(parts: list[Any]) -> str:
-    return f"a total of {listed(parts, 3)}"
+def _total_of(drawn: TableSample, parts: Collection[int]) -> str:
+    return (
+        f"a total of {listed(sorted((drawn.profiles.cells.names[c] for c in parts), key=str), 3)}"
+    )

@@ -4,16 +4,18 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtri
 
 from corexq.inputs.sources import Chunk, Source
-from corexq.inputs.table.batteries import Battery, RowReader, TableSample, correlations
+from corexq.inputs.table.batteries import Battery
+from corexq.inputs.table.relations import correlations
+from corexq.inputs.table.sample import MOST_COMPARED, RowReader, TableSample
 from corexq.stream.hashing import hash_dense_rows
 
 _HARMLESS = 0.01  # a smaller share of rows moves no column
 _FEWEST_IDLE = 8  # rows; fewer may be chance
 _FEWEST_ITEMS = 8  # on a shorter scale, many honest people give one answer throughout
-_MOST_ITEMS = 100  # are simulated; more make an honest straight line no likelier
 _SAME = 0.9  # of a row's answers: a straight-liner may slip once in ten
 _SIMULATED_ROWS = 4_000
 _EXCESS = 8  # real tables have up to a few times the straight lines that a normal model expects
@@ -24,14 +26,16 @@ _FEWEST_DISTINCT = 30  # so many rows never all repeat alike by chance
 _MOST_PASTES = 20  # more are the repeats of a designed experiment
 _MOST_ROWS = 1_000_000  # finding copies takes about 50 bytes a row
 _QUARTERS = 4
+_FIRST_LOOK = 24  # columns in which rows seldom agree by chance
 
 
 class StraightLines(NamedTuple):
-    places: np.ndarray  # the battery's, among the reader's columns
+    columns: list[int]
     answers: np.ndarray  # as the reader numbers them
 
 
 class Copies(NamedTuple):
+    columns: list[int]
     hashes: np.ndarray  # in order
     counts: np.ndarray
 
@@ -53,12 +57,12 @@ class IdleRows:
         return np.array([(1 - is_answer).sum(), is_answer @ (1 - share)])
 
     def _shares(self, chunk: Chunk) -> np.ndarray:
-        values = self.reader.rows(chunk).values
-        shares = np.ones((2, len(values)))
+        shares = np.ones((2, len(chunk.weights)))
         if self.straight:
-            shares[0] = ~_on_lines(values[:, self.straight.places], self.straight.answers).any(0)
+            cells = self.reader.values(chunk, self.straight.columns)
+            shares[0] = ~_on_lines(cells, self.straight.answers).any(0)
         if self.copies:
-            hashes = hash_dense_rows(values, 0)
+            hashes = _hashes(self.reader.values(chunk, self.copies.columns))[:, 0]
             lines = self.copies.hashes.searchsorted(hashes).clip(max=len(self.copies.hashes) - 1)
             shares[1] = np.where(
                 self.copies.hashes[lines] == hashes, 1 / self.copies.counts[lines], 1
@@ -66,19 +70,17 @@ class IdleRows:
         return shares
 
 
-def find_straight_lines(
-    battery: Battery, drawn: TableSample, reader: RowReader, seed: int
-) -> StraightLines | None:
+def find_straight_lines(battery: Battery, drawn: TableSample, seed: int) -> StraightLines | None:
     """The answers that far more rows give throughout than the battery's correlations explain."""
-    if len(battery.columns) < _FEWEST_ITEMS or battery.n_points < 3:
+    if len(battery.items) < _FEWEST_ITEMS or battery.n_points < 3:
         return None
-    cells, weights = drawn.take(battery.columns), drawn.weights
+    cells, weights = drawn.take(battery.items), drawn.weights
     answers = np.arange(battery.n_points) + battery.ends[0]
     lines = _on_lines(cells, answers)
     seen, honest = lines @ weights / weights.sum(), ~lines.any(0)
     if seen.sum() < _HARMLESS or honest.sum() < _FEWEST_DISTINCT:
         return None
-    cells, weights = cells[honest, :_MOST_ITEMS], weights[honest]
+    cells, weights = cells[honest], weights[honest]
     shares = np.stack([weights @ (cells == answer) for answer in answers])
     shares /= np.maximum(shares.sum(0), 1e-12)
     expected = _on_lines(_simulated(cells, weights, shares, seed) + answers[0], answers).mean(1)
@@ -92,9 +94,7 @@ def find_straight_lines(
         is_idle[end] &= not is_one_way or seen[end] > _HONEST_EXTREMES
     if seen[is_idle].sum() < max(_HARMLESS, _FEWEST_IDLE / drawn.weights.sum()):
         return None
-    places, rows = drawn.places(battery.columns), lines[is_idle].argmax(1)
-    numbers = drawn.answer_codes(battery.columns)[rows] - reader.lowest[places]
-    return StraightLines(places, np.unique(np.nanmedian(numbers, axis=1)))
+    return StraightLines(battery.items, answers[is_idle])
 
 
 def _on_lines(cells: np.ndarray, answers: np.ndarray) -> np.ndarray:
@@ -116,16 +116,17 @@ def _simulated(cells: np.ndarray, weights: np.ndarray, shares: np.ndarray, seed:
     return sum(scores > cut for cut in ndtri(shares.cumsum(0)[:-1].clip(0, 1))) + 0.0 * scores
 
 
-def find_pasted_rows(
-    source: Source, batteries: list[Battery], drawn: TableSample, reader: RowReader
-) -> Copies | None:
+def find_pasted_rows(source: Source, batteries: list[Battery], drawn: TableSample) -> Copies | None:
     """Rows that repeat although no other row comes near them, or a whole table that repeats."""
-    is_plain = source.unit == 1  # otherwise the sample's weights do not count its rows
-    is_blank = np.isnan(drawn.values).all(1)
-    repeats = (drawn.weights[~is_blank] - 1).clip(min=0).sum() / drawn.weights.sum()
-    if source.is_counted or (is_plain and repeats < _HARMLESS):
+    reader = drawn.reader
+    if source.is_counted or drawn.profiles.weight > _MOST_ROWS:
         return None
-    hashes = source.chunks.all.fold(_both_hashes, _row_hashes, reader)
+    columns = drawn.columns[:MOST_COMPARED]  # the most varied, which tell rows apart best
+    hashes = source.chunks.fold(_both_hashes, _row_hashes, reader, columns[:_FIRST_LOOK])
+    share = 1 if hashes is None else len(hashes) / drawn.profiles.weight  # a pilot has fewer pairs
+    if hashes is None or len(pd.unique(hashes[:, 0])) > len(hashes) * (1 - _HARMLESS * share / 2):
+        return None
+    hashes = source.chunks.all.fold(_both_hashes, _row_hashes, reader, columns)
     if hashes is None or not len(hashes):
         return None
     _, first, counts = np.unique(hashes[:, 0], return_index=True, return_counts=True)
@@ -140,7 +141,7 @@ def find_pasted_rows(
         is_apart &= alike[lines] == 1
     is_repeated = counts > spare
     n_items = len(batteries[0].columns) if batteries else 0
-    has_items = n_items >= max(_FEWEST_ITEMS, len(drawn.columns) / 2)
+    has_items = n_items >= max(_FEWEST_ITEMS, len(drawn.related(drawn.columns)) / 2)
     # A table that was expanded from counts, or resampled, repeats rows every number of times.
     *_, second, commonest = np.sort(np.bincount(counts)) / len(counts)
     is_expanded = commonest + second < 0.93 or (commonest < 0.6 and not has_items)
@@ -152,16 +153,19 @@ def find_pasted_rows(
     least = max((_HARMLESS if has_items else _HONEST_TWINS) * counts.sum(), _FEWEST_IDLE)
     if (counts - counts / spare).sum() < least:
         return None
-    return Copies(hashes[spare > 1, 0], spare[spare > 1])
+    return Copies(columns, hashes[spare > 1, 0], spare[spare > 1])
 
 
-def _row_hashes(chunk: Chunk, reader: RowReader) -> np.ndarray | None:
-    """Of each row that has answers: its hash, and those without each quarter of its columns."""
-    values = reader.rows(chunk).values
-    values = values[~np.isnan(values).all(1)]
-    quarters = np.arange(values.shape[1]) % _QUARTERS
-    parts = [values, *(values[:, quarters != left_out] for left_out in range(_QUARTERS))]
-    return np.column_stack([hash_dense_rows(part, 0) for part in parts])
+def _row_hashes(chunk: Chunk, reader: RowReader, columns: list[int]) -> np.ndarray | None:
+    values = reader.values(chunk, columns)
+    return _hashes(values)[~np.isnan(values).all(1)]
+
+
+def _hashes(values: np.ndarray) -> np.ndarray:
+    """Of each row: its hash, and those without each quarter of its columns."""
+    parts = np.stack([hash_dense_rows(values[:, q::_QUARTERS], q) for q in range(_QUARTERS)], 1)
+    whole = parts.sum(1, keepdims=True)
+    return np.hstack([whole, whole - parts])
 
 
 def _both_hashes(left: np.ndarray | None, right: np.ndarray | None) -> np.ndarray | None:

@@ -2,27 +2,21 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
 from corexq.common.cells import MARKS, answer_key
 from corexq.common.numbers import read_numbers
 from corexq.common.wording import is_denial, is_doubt, is_non_answer, word_ranks
-from corexq.inputs.table.batteries import (
-    FEWEST_SHARING,
-    Battery,
-    TableSample,
-    correlations,
-    is_real,
-    standardised,
-)
+from corexq.inputs.table.batteries import FEWEST_SHARING, Battery
 from corexq.inputs.table.off_scale import codes_past_a_gap, far_codes, looks_like_code
 from corexq.inputs.table.profiling import Profile, Profiles
+from corexq.inputs.table.relations import correlations, standardised
+from corexq.inputs.table.sample import MOST_COMPARED, TableSample
 
 Found = dict[int, set[str]]  # keys by position
 _NUMBERED = re.compile(r"(-?\d+)($| ?[-=.:)] ?[^\d\s])")
-_MOST_COLUMNS = 100  # of a battery; more add no evidence
 _MOST_CODES = 4  # 6 to 9, after a scale of five points
 _CLIFF = 0.05  # no scale's end falls off twenty times as steeply as the point beside it
 _SKIPPING = 0.12  # a habit this strong means that some people skip whole pages
@@ -50,9 +44,7 @@ def listed_non_answers(
     return {c: keys for c, keys in found.items() if keys}
 
 
-def behaving_non_answers(
-    profiles: Profiles, batteries: list[Battery], drawn: Callable[[], TableSample]
-) -> Found:
+def behaving_non_answers(profiles: Profiles, batteries: list[Battery], drawn: TableSample) -> Found:
     """What the rows show, for values beside a scale and phrases that no list has."""
     found: Found = defaultdict(set)
     for battery in batteries:
@@ -131,11 +123,10 @@ def _words_among_numbers(answers: tuple[str, ...]) -> list[str]:
     return np.array(answers)[is_unplaced].tolist() if is_unplaced.sum() <= len(points) / 2 else []
 
 
-def _numbers_off(
-    battery: Battery, profiles: Profiles, drawn: Callable[[], TableSample]
-) -> dict[str, list[int]]:
+def _numbers_off(battery: Battery, profiles: Profiles, drawn: TableSample) -> dict[str, list[int]]:
     """By key, the columns in which a number past a gap, or at an end, is no point of the scale."""
-    own = [profiles.usable[c] for c in battery.columns]
+    columns = battery.items or battery.columns[:MOST_COMPARED]
+    own = [profiles.usable[c] for c in columns]
     values, lines = np.unique(np.concatenate([p.values for p in own]), return_inverse=True)
     weights = np.bincount(lines, np.concatenate([p.weights for p in own]))
     apart = codes_past_a_gap(values, weights, least_gap=1)
@@ -150,7 +141,7 @@ def _numbers_off(
             and steepness < _CLIFF < counts[1] / counts.sum()
         )
         ends = {points[0]: True} if is_cliff else {}
-        if len(battery.columns) > FEWEST_SHARING and is_real(battery, profiles, drawn()):
+        if len(battery.items) > FEWEST_SHARING:
             ends = dict.fromkeys(points[[0, -1]], False) | ends
         most = weights.sum() * (0.5 if len(points) > 3 else _RARE / 2)
         suspects |= {end: ends[end] for end in ends if weights[values == end] < most}
@@ -159,26 +150,25 @@ def _numbers_off(
         rest = points[points != value]
         if value in points and not _is_spread_evenly(value, own):
             continue
-        columns = battery.columns[:_MOST_COLUMNS]
-        cells, row_weights = _varied(drawn().take(columns), drawn().weights)
+        cells, row_weights = _varied(drawn.take(columns), drawn.weights)
         is_average, is_extreme = _who_gives(value, rest, cells, row_weights)
         if (is_average or is_presumed) and is_extreme.sum() <= (cells == value).any(0).sum() / 2:
             extreme = np.array(columns)[is_extreme]  # a longer scale among the others
             found[answer_key(value)] = [c for c in battery.columns if c not in extreme]
-    if not found and points[-1] in suspects:
+    if not found and battery.items and points[-1] in suspects:
         run = _codes_above(battery, points, counts, drawn)
         return dict.fromkeys(map(answer_key, run), battery.columns)
     return found
 
 
 def _codes_above(
-    battery: Battery, points: np.ndarray, counts: np.ndarray, drawn: Callable[[], TableSample]
+    battery: Battery, points: np.ndarray, counts: np.ndarray, drawn: TableSample
 ) -> np.ndarray:
     """Codes that carry on from a scale, such as 6 and 7, hide each other. Try them as one."""
     for n_codes in range(2, min(len(points) - 4, _MOST_CODES) + 1):
         if counts[-n_codes:].max() < 0.7 * counts[-n_codes - 1]:  # the scale ends with a step down
-            cells = drawn().take(battery.columns[:_MOST_COLUMNS]).clip(max=points[-n_codes])
-            rows = _varied(cells, drawn().weights)
+            cells = drawn.take(battery.items).clip(max=points[-n_codes])
+            rows = _varied(cells, drawn.weights)
             if _who_gives(points[-n_codes], points[:-n_codes], *rows)[0]:
                 return points[-n_codes:]
     return points[:0]
@@ -255,17 +245,16 @@ def _habit(chosen: np.ndarray, weights: np.ndarray) -> float:
     return float(np.quantile(correlations(chosen.astype(float), weights)[pairs], 0.25))
 
 
-def _habits(battery: Battery, drawn: Callable[[], TableSample]) -> list[str]:
+def _habits(battery: Battery, drawn: TableSample) -> list[str]:
     """An answer that the scale's words do not place, and that some give whatever is asked."""
     ranks = word_ranks(battery.answers)
-    unplaced = np.flatnonzero(np.isnan(ranks))
-    if not len(unplaced):
+    if not np.isnan(ranks).any() or not battery.items:
         return []
-    columns = battery.columns[:_MOST_COLUMNS]
-    codes, weights = _varied(drawn().answer_codes(columns), drawn().weights)
-    habits = np.array([_habit(codes == answer, weights) for answer in range(battery.n_points)])
+    codes, weights = _varied(drawn.take(battery.items), drawn.weights)
+    numbers = [drawn.reader.numbering[battery.items[0]][key] for key in battery.answers]
+    habits = np.array([_habit(codes == answer, weights) for answer in numbers])
     *_, second, first = habits.argsort()
     # Liking a scale's ends gave up to 0.26 on real questionnaires, and then for both ends alike.
-    is_habit = habits[first] > max(0.3, 4 * habits[second]) and first in unplaced
-    is_rare = weights @ (codes == first).mean(1) < _RARE * weights.sum()
+    is_habit = habits[first] > max(0.3, 4 * habits[second]) and np.isnan(ranks[first])
+    is_rare = weights @ (codes == numbers[first]).mean(1) < _RARE * weights.sum()
     return [battery.answers[first]] if is_habit and is_rare else []

@@ -17,6 +17,8 @@ def looks_like_code(value: float) -> bool:
 
 def scale_ends(values: np.ndarray, weights: np.ndarray) -> tuple[int, int]:
     """The lowest and highest point of whole numbers in order, without those that lie far off."""
+    if values[-1] - values[0] == len(values) - 1:
+        return int(values[0]), int(values[-1])
     runs = np.split(np.arange(len(values)), np.flatnonzero(np.diff(values) > 1) + 1)
     main = max(runs, key=lambda run: (len(run) > 1, weights[run].sum()))
     low, high = main[0], main[-1]

@@ -7,76 +7,74 @@ from typing import Any
 import numpy as np
 
 from corexq.common.roles import MAX_SCALE_POINTS, is_background_name, is_timer_name
-from corexq.inputs.table.batteries import FEWEST_SHARING, Battery, TableSample, is_real
+from corexq.inputs.table.batteries import FEWEST_SHARING, Battery
 from corexq.inputs.table.derived import exact_totals, find_copies, totals_of_items
-from corexq.inputs.table.profiling import Profile, Profiles
+from corexq.inputs.table.profiling import Profile
+from corexq.inputs.table.relations import correlations
+from corexq.inputs.table.sample import LEAST_LINK, TableSample
 
 BACKGROUND = "background"
 _FEWEST_RATINGS = 5  # the shortest questionnaires in common use
 _FEWEST_BINARY = 8  # any table may have a few columns of yes, no and perhaps unknown
 _SURELY_A_SURVEY = 12  # so many ratings on one scale are the table's subject, whatever else it has
 _AS_CLOSE = 0.8  # most items' closest links reach this share of the typical item's
-_FAINT = 0.2  # a correlation that explains 4% of an item
 _LONGEST_NAME = 3  # words; more are a question
 
 
-def find_passive(
-    profiles: Profiles, batteries: list[Battery], drawn: TableSample
-) -> dict[int, str]:
+def find_passive(batteries: list[Battery], drawn: TableSample) -> dict[int, str]:
     """By position, the reason that a column is no item."""
-    names = profiles.cells.names
-    items = sorted(c for battery in batteries for c in battery.columns)
-    is_survey = _is_survey(profiles, batteries, drawn)
-    found = find_copies(drawn, set(items), names, is_survey)
+    names, usable = drawn.profiles.cells.names, drawn.profiles.usable
+    related = drawn.related(drawn.columns, len(drawn.columns))  # noise has no say
+    is_survey = _is_survey([battery for battery in batteries if battery.items], drawn, len(related))
+    found = find_copies(drawn, {c for battery in batteries for c in battery.columns}, is_survey)
+    drawn = drawn.without(found)
     if not is_survey:
-        found |= exact_totals(drawn, [c for c in drawn.columns if c not in found], names)
         # Sliders and test scores share no set of answers, but their names show them to be items.
-        whole = [
-            c for c, p in profiles.usable.items() if len(p.values) and not (p.values % 1).any()
-        ]
+        whole = [c for c in related if len(usable[c].values) and not usable[c].values[0] % 1]
         n_items = sum(_is_numbered_or_question(names[c]) for c in whole)
-        is_battery = n_items >= max(_SURELY_A_SURVEY, 0.75 * len(drawn.columns))
+        is_battery = n_items >= max(_SURELY_A_SURVEY, 0.75 * len(related))
         named = [c for c in drawn.columns if is_battery and is_background_name(names[c], True)]
-        return dict.fromkeys(named, BACKGROUND) | found
+        return dict.fromkeys(named, BACKGROUND) | found | exact_totals(drawn)
     # Subscale totals may share a scale too, but a longer one than their items'.
     short = [b for b in batteries if b.n_points <= batteries[0].n_points + 2]
-    parts = sorted(c for battery in short for c in battery.columns if c not in found)
-    others = [c for c in drawn.columns if c not in found and c not in parts]
-    found |= totals_of_items(drawn, parts, others, names)
-    return _background(profiles, batteries, drawn, found) | found
+    parts = {c for battery in short for c in battery.columns if c not in found}
+    found |= totals_of_items(drawn, list(parts), [c for c in drawn.columns if c not in parts])
+    return _background(batteries, drawn, found) | found
 
 
-def _is_survey(profiles: Profiles, batteries: list[Battery], drawn: TableSample) -> bool:
-    names, n_columns = profiles.cells.names, len(drawn.columns)
-    real = [battery for battery in batteries if is_real(battery, profiles, drawn)]
-    ratings = [len(battery.columns) for battery in real if _is_rating(battery)]
+def _is_survey(real: list[Battery], drawn: TableSample, n_related: int) -> bool:
+    cells = drawn.profiles.cells
+    ratings = [battery.n_related for battery in real if _is_rating(battery)]
     if max(ratings, default=0) >= _FEWEST_RATINGS:
-        return max(ratings) >= _SURELY_A_SURVEY or sum(ratings) >= n_columns / 2
+        return max(ratings) >= _SURELY_A_SURVEY or sum(ratings) >= n_related / 2
     # Items are numbered or are questions. The dummies of an ordinary table have names of their own.
     binary = [c for battery in real if battery.n_points == 2 for c in battery.columns]
-    n_items = sum(
-        _is_numbered_or_question(names[c]) or str(names[c]) in profiles.cells.boxes for c in binary
-    )
-    return n_items >= max(_FEWEST_BINARY, 0.6 * n_columns)
+    names = [cells.names[c] for c in drawn.related(binary, len(binary))]
+    n_items = sum(_is_numbered_or_question(name) or str(name) in cells.boxes for name in names)
+    return n_items >= max(_FEWEST_BINARY, 0.6 * n_related)
 
 
 def _is_rating(battery: Battery) -> bool:
-    return battery.n_points > (2 if len(battery.columns) >= _FEWEST_BINARY else 3)
+    return battery.n_points > (2 if battery.n_related >= _FEWEST_BINARY else 3)
 
 
 def _background(
-    profiles: Profiles, batteries: list[Battery], drawn: TableSample, derived: dict[int, str]
+    batteries: list[Battery], drawn: TableSample, derived: dict[int, str]
 ) -> dict[int, str]:
-    names, usable = profiles.cells.names, profiles.usable
+    names, usable = drawn.profiles.cells.names, drawn.profiles.usable
     batteries = [b._replace(columns=[c for c in b.columns if c not in derived]) for b in batteries]
     stems = {c: _stem(names[c]) for c in drawn.columns if c not in derived}
     named = {c for c in stems if is_background_name(names[c])}
-    main = max(batteries, key=lambda battery: len(battery.columns))
+    main = max(batteries, key=lambda battery: len(drawn.related(battery.columns)))
     items = {c for battery in batteries if battery is not main for c in _family(battery, named)}
     items |= set(main.columns)
-    closest = abs(drawn.correlations[drawn.places(sorted(items))]).max(0)
-    links = dict(zip(drawn.columns, closest.tolist(), strict=True))
-    close = _AS_CLOSE * np.median([links[c] for c in main.columns])
+    if not (doubtful := stems.keys() - (items - named)):
+        return {}
+    links, core = dict.fromkeys(stems, 0.0), drawn.related(items)
+    compared = [*core, *drawn.related(doubtful - set(core))]
+    between = correlations(drawn.tamed(compared), drawn.weights)[: len(core)]
+    links.update(zip(compared, abs(between).max(0, initial=0).tolist(), strict=True))
+    close = _AS_CLOSE * np.median([drawn.links[c] for c in drawn.related(main.columns)] or 1)
     # "Religion" may be rated like the rest. Then it is as close to them as they are to each other.
     items -= {c for c in named if not main.answers and links[c] < close}
     items -= {c for c in named if is_background_name(names[c], surely=True)}
@@ -119,7 +117,7 @@ def _is_timer(name: Any, values: np.ndarray, link: float) -> bool:
         return is_timer_name(name)
     low, middle, high = np.quantile(values, [0.02, 0.5, 0.98])
     is_per_item = bool(re.search(r"\d[ _.]?(e|t|rt|ms)$", str(name), re.IGNORECASE))
-    return (is_per_item or link < _FAINT) and low > 0 and high - middle > 2 * (middle - low)
+    return (is_per_item or link < LEAST_LINK) and low > 0 and high - middle > 2 * (middle - low)
 
 
 def _stem(name: Any) -> str:

@@ -46,6 +46,11 @@ class Profile:
     values: np.ndarray = field(default_factory=lambda: np.empty(0))
     answers: tuple[str, ...] = ()
 
+    def outline(self) -> tuple[float, ...]:
+        """What sorts the most varied columns first, like ones together and copies side by side."""
+        span = self.values[-1] - self.values[0] if len(self.values) else 0
+        return round(float(self.weights[self.weights.argmax()]), 3), len(self.weights), float(span)
+
 
 @dataclass(frozen=True)
 class Profiles:

@@ -1,9 +1,8 @@
 """From a raw table to what a fit may use: its answers, its items and its respondents."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
 from operator import or_
 from typing import Any, NamedTuple
 
@@ -11,8 +10,8 @@ from pandas.api.types import is_list_like
 
 from corexq.common.missing import MissingCodes, spelled_codes
 from corexq.common.platforms import PLATFORM, platform_columns
-from corexq.inputs.sources import Source
-from corexq.inputs.table.batteries import Battery, RowReader, TableSample, find_batteries
+from corexq.inputs.sources import Chunk, Source
+from corexq.inputs.table.batteries import Battery, find_batteries
 from corexq.inputs.table.cells import Cells
 from corexq.inputs.table.covariates import COVARIATE
 from corexq.inputs.table.idle_rows import IdleRows, find_pasted_rows, find_straight_lines
@@ -25,10 +24,10 @@ from corexq.inputs.table.profiling import (
     positions_of,
     profile_columns,
 )
+from corexq.inputs.table.sample import TableSample, draw_rows
 
 PASSIVE = "passive: "  # starts the reason that such a column is set aside
 AS_ASKED = "as asked"
-_MOST_COLUMNS = 1_000  # no questionnaire is longer, and comparing columns costs their square
 _FEWEST_ROWS = 30  # fewer show nothing of how answers behave
 
 
@@ -66,7 +65,8 @@ def screen(source: Source, names: list[Any], requests: Requests, seed: int) -> S
         return profile_columns(rows, cells, asked, recorded, seed, requests.reads_text)
 
     profiles = profile(source, given_cells(names, requests.missing, requests.answer_codes))
-    batteries, drawn = _evidence(source, profiles, seed)
+    sampled = draw_rows(source, seed)
+    batteries, drawn = _evidence(sampled, profiles)
     settled = set(positions_of(given.by_column, names, "missing"))
     settled |= {c for c, kind in asked.items() if isinstance(kind, tuple)}
     codes = {places[name]: own for name, own in requests.answer_codes.items() if name in places}
@@ -75,7 +75,7 @@ def screen(source: Source, names: list[Any], requests: Requests, seed: int) -> S
         nonlocal profiles, batteries, drawn
         if found := {c: keys for c, keys in found.items() if keys and c not in settled}:
             profiles = profile(source, profiles.cells.without(found))
-            batteries, drawn = _evidence(source, profiles, seed)
+            batteries, drawn = _evidence(sampled, profiles)
         return bool(found)
 
     if not _is_empty_list(requests.missing):
@@ -90,13 +90,13 @@ def screen(source: Source, names: list[Any], requests: Requests, seed: int) -> S
     idle_rows = None
     passive = dict.fromkeys(chosen, AS_ASKED)
     if _shows_behaviour(profiles):
-        idle_rows = _idle_rows(source, profiles, batteries, drawn(), seed)
+        idle_rows = _idle_rows(source, batteries, drawn, seed)
         if idle_rows:
             rows = answering(source, idle_rows)
             profiles = profile(rows, profiles.cells)
-            batteries, drawn = _evidence(rows, profiles, seed)
+            batteries, drawn = _evidence(idle_rows.reweighted(sampled), profiles)
     if _shows_behaviour(profiles) and not _is_empty_list(requests.passive):
-        inferred = find_passive(profiles, batteries, drawn())
+        inferred = find_passive(batteries, drawn)
         passive = {c: inferred[c] for c in inferred.keys() - {*asked, *requests.keyed}} | passive
     passive = {c: why for c, why in sorted(passive.items()) if c in profiles.usable}
     described = {c: profiles.usable[c] for c in passive}
@@ -141,24 +141,20 @@ def given_cells(
 
 
 def _shows_behaviour(profiles: Profiles) -> bool:
-    return profiles.weight >= _FEWEST_ROWS and 2 < len(profiles.usable) <= _MOST_COLUMNS
+    return profiles.weight >= _FEWEST_ROWS and len(profiles.usable) > 2
 
 
-def _evidence(
-    source: Source, profiles: Profiles, seed: int
-) -> tuple[list[Battery], Callable[[], TableSample]]:
-    """The batteries, and a sample that is drawn when it is first wanted."""
-    batteries = find_batteries(profiles.usable) if len(profiles.usable) <= _MOST_COLUMNS else []
-    return batteries, cache(partial(TableSample.of, source, profiles, batteries, seed))
+def _evidence(rows: Chunk, profiles: Profiles) -> tuple[list[Battery], TableSample]:
+    drawn = TableSample.of(rows, profiles)
+    return find_batteries(drawn), drawn
 
 
 def _idle_rows(
-    source: Source, profiles: Profiles, batteries: list[Battery], drawn: TableSample, seed: int
+    source: Source, batteries: list[Battery], drawn: TableSample, seed: int
 ) -> IdleRows | None:
-    reader = RowReader.of(profiles, batteries)
-    straight = find_straight_lines(batteries[0], drawn, reader, seed) if batteries else None
-    copies = find_pasted_rows(source, batteries, drawn, reader)
-    return IdleRows(reader, straight, copies) if straight or copies else None
+    straight = find_straight_lines(batteries[0], drawn, seed) if batteries else None
+    copies = find_pasted_rows(source, batteries, drawn)
+    return IdleRows(drawn.reader, straight, copies) if straight or copies else None
 
 
 def answering(source: Source, idle_rows: IdleRows | None) -> Source:

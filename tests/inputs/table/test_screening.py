@@ -135,3 +135,26 @@ def test_many_codes_with_no_order_are_not_binned(ratings):
     table = pd.DataFrame({"v1": codes, "hours": hours})
     usable = screen(open_source(table), list(table), Requests(), 0).profiles.usable
     assert [profile.kind for profile in usable.values()] == ["categorical", "ordinal"]
+
+
+@pytest.fixture(scope="module")
+def untidy(ratings):
+    """With skipping coded 6, straight-liners, two copies, a total and an age."""
+    table = ratings[0].mask(skipped(ratings[0].shape, "scattered"), 6)
+    table.iloc[:60] = 3
+    clean = table.mask(table == 6)
+    return table.assign(
+        old=clean["g1_0"].mask(table.index % 5 < 3),
+        top=clean["g2_0"].map(lambda answer: float(answer > 3), na_action="ignore"),
+        total=clean[["g0_0", "g0_2", "g0_3"]].sum(axis=1, skipna=False),
+        age=np.random.default_rng(0).integers(18, 80, N_ROWS),
+    )
+
+
+@pytest.mark.parametrize("noise", [None, "ratings", "measurements"])
+def test_neither_noise_nor_the_order_of_the_columns_changes_what_is_inferred(untidy, noise):
+    rng = np.random.default_rng(3)
+    cells = rng.integers(1, 6, (N_ROWS, 2500)) if noise == "ratings" else rng.random((N_ROWS, 2500))
+    table = untidy.join(pd.DataFrame(cells).add_prefix("n")) if noise else untidy
+    for columns in (table.columns, rng.permutation(table.columns)):
+        assert screened(table[columns]) == ({"6"}, {"old", "top", "total", "age"}, [60, 0])
