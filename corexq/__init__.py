@@ -8,12 +8,12 @@ __version__ = "0.1.0"
 # Names load on first use, so that `corexq --help` and the kNN estimators never import torch.
 _HOMES = {
     "CorEx": "models.corex",
-    "CorExTree": "models.stack",
+    "CorExTree": "models.tree",
     "LinearCorEx": "models.linear",
     "TopicModel": "models.topics",
-    "load": "models.persistence",
-    "stability": "models.resampling",
-    "check_key": "models.key_checking",
+    "load": "models.loading",
+    "stability": "models.validation",
+    "check_key": "models.validation",
     "read_table": "files.tables",
     "ParquetRows": "files.parquet",
     "Tree": "tree",

@@ -1,1 +1,1 @@
-"""Questions asked of a fit: its size, stability, short forms and coherence."""
+"""Questions put to a fit, as functions of fitted values and rows."""

@@ -1,9 +1,17 @@
 """Mean scores by group, with intervals, effect sizes and a test of whether the groups differ."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import fdtrc, stdtrit
+
+from corexq.analysis.answers import weights_of
+from corexq.analysis.scores import score_table
+from corexq.fitted.hierarchy import Hierarchy, Level
+from corexq.fitted.table import TableLayer
+from corexq.inputs.groupings import group_codes
+from corexq.stream.threads import sparing_threads
 
 
 class GroupMeans(NamedTuple):
@@ -15,6 +23,28 @@ class GroupMeans(NamedTuple):
     high: np.ndarray
     effect_size: np.ndarray  # Cohen's d against the first group
     p_value: float
+
+
+@sparing_threads()
+def compare_groups(
+    hierarchy: Hierarchy,
+    X: Any,
+    by: Any = None,
+    sample_weight: Any = None,
+    survey_weight: Any = None,
+    level: Level = 1,
+) -> pd.DataFrame:
+    """A row per factor and group of a table's rows."""
+    first, scores = hierarchy.first, score_table(hierarchy, X, level)
+    assert isinstance(first, TableLayer)
+    weights, are_counts = weights_of(first, X, sample_weight, survey_weight)
+    codes, labels = group_codes(X, by, len(scores), first.columns.cells)
+    rows, parts = (codes >= 0) & (weights > 0), []
+    for j, (name, own) in enumerate(scores[rows].items()):
+        found = compare_means(own.to_numpy(), codes[rows], len(labels), weights[rows], are_counts)
+        parts.append(pd.DataFrame({"factor": j, "name": name, "group": labels, **found._asdict()}))
+    columns = ["factor", "name", "group", *GroupMeans._fields]
+    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=columns)
 
 
 def compare_means(

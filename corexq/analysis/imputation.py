@@ -1,11 +1,56 @@
-"""The expected value of each missing cell, given the rest of its row."""
+"""Filling a table's gaps with what the rest of each row leads one to expect."""
+
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from corexq.analysis.items import Moments
+from corexq.analysis.answers import answers_of
+from corexq.analysis.item_tables import keyed_covariance
+from corexq.analysis.items import loadings_of
+from corexq.common.numbers import read_numbers
+from corexq.fitted.factors import DiscreteFactors
+from corexq.fitted.norms import Moments, nearest
+from corexq.fitted.table import TableLayer
+from corexq.inputs.sources import Chunk, is_out_of_core
+from corexq.inputs.table.checks import as_table
+from corexq.stream.threads import sparing_threads
 
 _MIN_EIGENVALUE = 0.02  # pairs from different rows need not fit together
 _SOLVED_AT_ONCE = 4_000_000  # entries
+
+
+@sparing_threads()
+def impute(layer: TableLayer, X: Any, expected: bool = False) -> Any:
+    """A copy of `X` with the gaps of the usable columns filled. The layer needs norms."""
+    if is_out_of_core(X):
+        raise TypeError("impute needs rows in memory. Pass them a part at a time.")
+    given, norms = as_table(X), layer.norms
+    assert norms is not None
+    fitted = as_table(layer.by_name(given))
+    raw = Chunk(fitted, np.ones(len(fitted)), 0)
+    values, answers = answers_of(layer, fitted), layer.factors.answer_values()
+    means = expected_cells(values, norms.moments, _model_correlations(layer, norms.moments))
+    if layer.adjustment:
+        answers, means = layer.adjustment.answers, layer.adjustment.restored(raw, means)
+    filled, names = pd.DataFrame(given).copy(), pd.DataFrame(fitted).columns
+    spelled = {str(name): name for name in filled.columns}
+    for place, position in enumerate(layer.columns.usable):
+        words, name = answers.words.get(position), spelled.get(str(names[position]))
+        gaps = answers.cells.answers(raw, position)[0] < 0 if words else np.isnan(values[:, place])
+        if name is None or not gaps.any():
+            continue
+        cells = means[gaps, place]
+        if words:
+            picks = _likeliest(layer, raw.take(np.flatnonzero(gaps)), place)
+            picks = nearest(np.array(list(words.values())), cells) if picks is None else picks
+            cells = np.array(list(words), dtype=object)[picks]
+        elif not expected:
+            cells = norms.valid(place, cells)
+        # Covariates have shifted `values`, so the cells that stay are read again.
+        numbers = None if words else answers.cells.floats(raw, np.array([position]))[:, 0]
+        filled[name] = _with_cells(filled[name], gaps, cells, numbers)
+    return filled if isinstance(given, pd.DataFrame) else filled.to_numpy()
 
 
 def expected_cells(values: np.ndarray, moments: Moments, model: np.ndarray) -> np.ndarray:
@@ -32,3 +77,53 @@ def expected_cells(values: np.ndarray, moments: Moments, model: np.ndarray) -> n
             found = np.linalg.solve(blocks, pulls[rows[:, None], columns, None])
             standard[rows[:, None], columns] = -found[:, :, 0]
     return np.where(gaps, moments.means + spreads * standard, values)
+
+
+def _model_correlations(layer: TableLayer, moments: Moments) -> np.ndarray:
+    """What the factors imply for the answers."""
+    found = layer.description
+    loadings = np.zeros((len(found.groups), layer.n_factors))
+    for j in range(layer.n_factors):
+        places, covariance = keyed_covariance(layer, moments, j)
+        spreads = np.sqrt(covariance.diagonal()).clip(min=1e-12)
+        standard = covariance / spreads / spreads[:, None]
+        loadings[places, j] = loadings_of(standard) * found.keying[places]
+    between = found.relations.between if found.relations else np.eye(layer.n_factors)
+    implied = loadings @ between @ loadings.T
+    np.fill_diagonal(implied, 1)
+    return implied
+
+
+def _likeliest(layer: TableLayer, chunk: Chunk, place: int) -> np.ndarray | None:
+    """For a column that has no order, each row's likeliest answer, as a position."""
+    factors, found = layer.factors, layer.description
+    if not isinstance(factors, DiscreteFactors):
+        return None
+    coding, factor = factors.encoder.codings[place], found.groups[place]
+    if coding.kind != "categorical" or found.directed[place]:
+        return None
+    first, n_answers = factors.layer.layout.starts[place] + 1, coding.n_levels - bool(coding.other)
+    chances = factors.layer.conditionals.numpy()[int(first) :][:n_answers]
+    if factor < 0:
+        return np.full(len(chunk.data), chances.sum(1).argmax())
+    return (factors.posterior(chunk)[:, factor] @ chances.T).argmax(1)
+
+
+def _with_cells(
+    column: pd.Series, gaps: np.ndarray, cells: np.ndarray, numbers: np.ndarray | None
+) -> pd.Series:
+    """The column with `cells` in its gaps, in its own type if that can hold them."""
+    if numbers is not None:
+        filled = numbers.copy()
+        filled[gaps] = cells
+        is_whole = column.dtype.kind in "iub" and not (filled % 1).any()
+        return pd.Series(filled, column.index).astype(column.dtype if is_whole else float)
+    worded = column.astype(object)
+    worded[gaps] = (
+        read_numbers(cells) if column.dtype.kind in "iuf" and column.notna().any() else cells
+    )
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        own = {str(answer): answer for answer in column.dtype.categories}
+        worded[gaps] = [own.get(cell, cell) for cell in cells]
+        return worded.astype(column.dtype) if {*cells} <= {*own} else worded
+    return worded.astype(column.dtype) if column.dtype.kind == "O" else worded.infer_objects()

@@ -5,13 +5,20 @@ difference between the groups for bias. Each item gets a score test within a mod
 responses instead, and biased items leave that model one by one.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import chdtrc
+from scipy.stats import false_discovery_control
 
+from corexq.analysis.answers import answers_of, weights_of
 from corexq.analysis.item_response import TRAITS, Answers, ItemResponses
-from corexq.analysis.items import Moments, loadings_of
+from corexq.analysis.items import loadings_of
+from corexq.fitted.norms import Moments
+from corexq.fitted.table import TableLayer
+from corexq.inputs.groupings import group_codes
+from corexq.stream.threads import sparing_threads
 
 FALSE_DISCOVERY_RATE = 0.01
 FEWEST_ROWS = 20  # a smaller group's slope is too wild for a large-sample test
@@ -29,6 +36,29 @@ class Bias(NamedTuple):
 
 
 _UNTESTED = Bias(np.nan, np.nan, False)
+
+
+@sparing_threads()
+def item_bias(
+    layer: TableLayer, X: Any, by: Any, sample_weight: Any = None, survey_weight: Any = None
+) -> pd.DataFrame:
+    """A row per usable column."""
+    weights, are_counts = weights_of(layer, X, sample_weight, survey_weight)
+    codes, labels = group_codes(X, by, len(weights), layer.columns.cells)
+    if len(labels) < 2:
+        raise ValueError(f"item_bias needs at least two groups, and by gives {len(labels)}.")
+    rows, groups = (codes >= 0) & (weights > 0), layer.description.groups
+    values = answers_of(layer, X)[rows] * layer.description.keying
+    found = np.full((values.shape[1], 3), [np.nan, np.nan, 0])
+    for j in range(layer.n_factors):
+        own = groups == j
+        found[own] = scale_bias(values[:, own], codes[rows], weights[rows], are_counts)
+    mi, p_value, matters = found.T
+    q_value, tested = p_value.copy(), ~np.isnan(p_value)
+    q_value[tested] = false_discovery_control(p_value[tested]) if tested.any() else []
+    flagged = (matters > 0) & (q_value < FALSE_DISCOVERY_RATE)
+    table = {"factor": groups, "mi": mi, "p_value": p_value, "q_value": q_value, "flagged": flagged}
+    return pd.DataFrame(table, layer.columns.usable_index())
 
 
 def scale_bias(

@@ -1,53 +1,9 @@
 """Classical test theory, from the covariances of answers on their own scale."""
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.special import fdtri
 
-from corexq.engine.correlated.correlations import PairSums
-
 _LOADING_STEPS = 25  # each halves the error or better
-
-
-class Moments(NamedTuple):
-    """Each covariance rests on the rows that answer both columns, as in R's psych."""
-
-    counts: np.ndarray  # (n_columns, n_columns)
-    means: np.ndarray  # (n_columns,)
-    covariance: np.ndarray  # NaN for a pair with under two joint answers
-
-    @classmethod
-    def of(cls, values: np.ndarray, weights: np.ndarray) -> "Moments":
-        """From (n_rows, n_columns) values with NaN for gaps."""
-        return cls.of_sums(PairSums.of(values, weights))
-
-    @classmethod
-    def of_sums(cls, sums: PairSums) -> "Moments":
-        counts = np.broadcast_to(sums.counts, sums.products.shape).copy()
-        means = sums.firsts / counts.clip(min=1e-9)
-        scatter = sums.products - counts * means * means.T
-        covariance = np.where(counts > 1, scatter / (counts - 1).clip(min=1e-9), np.nan)
-        return cls(counts, np.where(counts.diagonal() > 0, means.diagonal(), np.nan), covariance)
-
-    @property
-    def spreads(self) -> np.ndarray:
-        return np.sqrt(self.covariance.diagonal().clip(min=0))
-
-    @property
-    def correlations(self) -> np.ndarray:
-        """0 where they are not known."""
-        spreads = self.spreads.clip(min=1e-12)
-        return np.nan_to_num(self.covariance / spreads / spreads[:, None]).clip(-1, 1)
-
-    def keyed(self, columns: np.ndarray, signs: np.ndarray) -> np.ndarray:
-        """Some columns' covariance, with reversed ones turned round.
-
-        A pair that was never asked together is taken to covary as the others do on average.
-        """
-        block = self.covariance[np.ix_(columns, columns)] * signs * signs[:, None]
-        known = block[~np.eye(len(block), dtype=bool) & ~np.isnan(block)]
-        return np.nan_to_num(block, nan=known.mean() if len(known) else 0)
 
 
 def alpha(covariance: np.ndarray) -> float:

@@ -1,11 +1,38 @@
 """Choosing the few columns whose scores come closest to those of all the columns."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-# From the terms of a factor's columns, its scores if only those that a mask picks are answered.
-PartScorer = Callable[[np.ndarray, np.ndarray], np.ndarray]
+from corexq.common.options import whole_number
+from corexq.fitted.factors import PartScorer
+from corexq.fitted.table import TableLayer
+from corexq.stream.sampling import DenseRows, folds, rows_within_budget, sample
+from corexq.stream.threads import sparing_threads
+
+_MOST_ROWS = 100_000  # these fix a fidelity to three decimals
+
+
+@sparing_threads()
+def short_form(layer: TableLayer, X: Any, n_items: int, seed: int) -> pd.DataFrame:
+    """A row per column kept, in order of choice."""
+    source, groups = layer.open_weighted(X), layer.description.groups
+    attached = int((groups >= 0).sum())
+    if not attached:
+        raise ValueError("The model has no factor, so there is nothing to shorten.")
+    whole_number("n_items", n_items, 1, attached, "That many columns belong to a factor.")
+    terms = source.chunks.map(lambda chunk: DenseRows(layer.factors.terms(chunk), chunk.weights))
+    values, weights = sample(terms, rows_within_budget(len(groups), _MOST_ROWS), seed)
+    if weights.sum() < 20:
+        raise ValueError("A short form needs at least 20 rows, since some are held out.")
+    held_out = folds(weights, seed, source.unit)[0]
+    chosen, fidelity = choose_items(
+        values, groups, weights - held_out, held_out, n_items, layer.factors.part_scorers
+    )
+    columns = layer.columns.usable_names[chosen].tolist()
+    return pd.DataFrame({"column": columns, "factor": groups[chosen], "fidelity": fidelity})
 
 
 def choose_items(

@@ -17,7 +17,7 @@ from corexq.files.names import find_name, match_names, select_columns
 from corexq.files.notes import counted, listing
 from corexq.files.streams import first_rows
 from corexq.files.text import suffix_of
-from corexq.models.persistence import load
+from corexq.models.loading import load
 from corexq.models.tabular import TableModel
 
 # A short form drops at least this share of the columns. Fewer were more likely renamed by mistake.
@@ -30,15 +30,17 @@ def run(options: Namespace) -> None:
     model = load(options.model)
     if not options.force:
         refuse_foreign([options.out], list(model.get_feature_names_out()))
-    first, reading = model._first_layer(), model._reading
+    first, reading = model.first_layer_, model.reading_
     if isinstance(first, TableModel):
-        table, _ = read_rows(options, list(first._cells.missing), reading.get("text_columns", ()))
+        table, _ = read_rows(
+            options, list(first.fitted_.columns.cells.missing), reading.get("text_columns", ())
+        )
         found = _model_columns(list(table.columns), first, suffix_of(options.file) == ".npy")
         id_column, heading = _id_column(first_rows(table), first, options, reading)
         kept = select_columns(options.keep, list(table.columns))
         needed = {*found, id_column, *kept}
         table = table[[name for name in table.columns if name in needed]]
-        names = first.feature_names_in_ if first._is_named else range(len(found))
+        names = first.feature_names_in_ if first.fitted_.columns.are_named else range(len(found))
 
         def pick(part: pd.DataFrame) -> pd.DataFrame:
             return part.reindex(columns=found).set_axis(names, axis=1)
@@ -57,7 +59,7 @@ def _model_columns(columns: list[str], layer: TableModel, is_array: bool) -> lis
     """What the file calls the model's columns, in its order. It may have only some of them."""
     names = [str(name) for name in layer.columns_]
     matches = match_names(names, columns)
-    if not layer._is_named and (is_array or not matches):
+    if not layer.fitted_.columns.are_named and (is_array or not matches):
         if len(columns) != len(names):
             raise ValueError(
                 f"The model was fitted to an array of {len(names):,} columns, but the file has "

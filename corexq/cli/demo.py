@@ -7,7 +7,7 @@ from corexq.cli.console import say_read
 from corexq.cli.results import results_folder
 from corexq.cli.tree import Roles, write_results
 from corexq.files.notes import counted
-from corexq.models.stack import CorExTree
+from corexq.models.tree import CorExTree
 from corexq.views.findings import Study
 
 _SOURCE = "the bfi personality survey (Revelle, Wilt and Rosenthal, 2010)"

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from corexq.analysis.topic_shares import main_topics
 from corexq.cli.console import say_read
 from corexq.cli.results import write_scores
 from corexq.files.arrays import mapped_array
@@ -15,7 +16,6 @@ from corexq.files.corpus import Corpus, read_corpus
 from corexq.files.names import find_name
 from corexq.files.notes import counted
 from corexq.files.streams import parts_of
-from corexq.models.topic_shares import main_topics
 
 
 class DocumentFile(NamedTuple):

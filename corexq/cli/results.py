@@ -18,7 +18,7 @@ from corexq.files.grid import unique_names
 from corexq.files.notes import Notes, counted
 from corexq.files.output import write_parts
 from corexq.files.streams import Table, first_rows, parts_of
-from corexq.models.stack import CorExTree
+from corexq.models.tree import CorExTree
 from corexq.views.naming import Wording
 from corexq.views.text import clip
 
@@ -145,7 +145,7 @@ def factor_table(model: CorExTree, details: pd.DataFrame) -> pd.DataFrame:
 
 def save_model(model: CorExTree, path: Path, **reading: Any) -> None:
     """Save the model with what `apply` must know to read a new file as this one was read."""
-    model._reading = reading
+    model.reading_ = reading
     model.save(path)
 
 

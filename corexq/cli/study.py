@@ -15,9 +15,9 @@ from corexq.files.keys import read_key_file
 from corexq.files.labels import read_labels
 from corexq.files.names import find_name, match_names
 from corexq.files.notes import listing
-from corexq.models.key_checking import check_key
-from corexq.models.stack import CorExTree
-from corexq.models.view_data import has_segments
+from corexq.models.display import has_segments
+from corexq.models.tree import CorExTree
+from corexq.models.validation import check_key
 from corexq.views.findings import SIGNIFICANT, Study
 from corexq.views.report.highlights import key_sentence
 
@@ -110,7 +110,7 @@ def notes_on_rows() -> Iterator[list[str]]:
 
 def scorer(model: Any, options: Namespace) -> Callable[[pd.DataFrame], pd.DataFrame]:
     """The scores of some rows, and whatever else the options add for each."""
-    first = model._first_layer()
+    first = model.first_layer_
 
     def score(rows: pd.DataFrame) -> pd.DataFrame:
         parts = [model.scores(rows, errors=options.errors)]
@@ -118,7 +118,7 @@ def scorer(model: Any, options: Namespace) -> Callable[[pd.DataFrame], pd.DataFr
             parts.append(first.scores(rows, means=True).add_suffix("_mean"))
         if has_segments(first):
             names = [f"{name}_segment" for name in first.factor_names_]
-            states = pd.DataFrame(first.predict(first._by_name(rows)), parts[0].index, names)
+            states = pd.DataFrame(first.predict(first.fitted_.by_name(rows)), parts[0].index, names)
             parts.append(states.astype("Int64").mask(states < 0))
         if options.quality:
             parts.append(first.quality(rows))

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from corexq.analysis.findings import study_of
 from corexq.cli.console import say
 from corexq.cli.documents import DocumentFile, read_documents, write_document_scores
 from corexq.cli.results import (
@@ -24,11 +25,10 @@ from corexq.files.notes import listing
 from corexq.files.output import write_csv
 from corexq.files.streams import parts_of
 from corexq.inputs.text.memory import cutting_texts_once
-from corexq.models.persistence import load
-from corexq.models.resampling import stability
-from corexq.models.stack import CorExTree
+from corexq.models.loading import load
 from corexq.models.topics import TopicModel
-from corexq.models.view_data import study_of
+from corexq.models.tree import CorExTree
+from corexq.models.validation import stability
 from corexq.views.findings import SIGNIFICANT, Study
 from corexq.views.outline import LOW_SUPPORT
 
@@ -47,15 +47,16 @@ def run(options: Namespace) -> None:
     with results_folder(options.out, *inputs, more=more) as paths:
         saved = options.model and load(options.model)
         others = [name for name in (options.known, options.weights, *options.by) if name]
-        documents = read_documents(options, saved and saved._reading, others)
+        documents = read_documents(options, saved and saved.reading_, others)
         corpus = documents.corpus
-        given = {
+        given: dict[str, Any] = {
             "embeddings": documents.vectors,
             "survey_weight": documents.column(options.weights),
         }
         topics = _edited(_topics(options, saved, documents, given), options, documents)
         model = CorExTree((topics, *options.layers), **fitting_options(options))
-        model._stack(topics, corpus.texts, None, given)
+        model.layers_ = [topics]
+        model.refit_branches(corpus.texts, **given)
 
         say_factors(model)
         support = _support(topics, options, documents, given)
@@ -70,7 +71,7 @@ def run(options: Namespace) -> None:
         study = Study(file_name(options.file), len(corpus.table), corpus.notes, options.by)
         if options.by:
             by = list(map(documents.column, options.by))
-            table = study_of(model, corpus.texts, by, freq=options.freq, **given).comparison
+            table = study_of(model.fitted_, corpus.texts, by, freq=options.freq, **given).comparison
             study = replace(study, comparison=table)
             _write_comparison(table, options.by, paths["comparison.csv"])
         model.draw(stability=support).save(paths["tree.svg"])
@@ -103,7 +104,7 @@ def _topics(
             **shared,
         )
         return topics.fit(texts, known=documents.column(options.known), **given)
-    topics = saved._first_layer()
+    topics = saved.first_layer_
     if not isinstance(topics, TopicModel):
         raise ValueError(f"{options.model} is a model of a table, not of documents.")
     topics.set_params(embedder=options.embedder or topics.embedder, **shared)

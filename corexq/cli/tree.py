@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 import corexq
+from corexq.analysis.findings import study_of
+from corexq.analysis.item_tables import training_items
 from corexq.cli import study
 from corexq.cli.console import say, say_read
 from corexq.cli.results import (
@@ -32,9 +34,10 @@ from corexq.files.names import find_name, match_names, select_columns
 from corexq.files.notes import counted, listing
 from corexq.files.output import write_csv, write_parts
 from corexq.files.streams import Table, first_rows, open_table, parts_of, spread_rows
-from corexq.models.resampling import stability
-from corexq.models.stack import CorExTree
-from corexq.models.view_data import study_of
+from corexq.fitted.table import TableLayer
+from corexq.models.display import has_segments
+from corexq.models.tree import CorExTree
+from corexq.models.validation import stability
 from corexq.views.findings import Study
 from corexq.views.outline import LOW_SUPPORT
 
@@ -79,15 +82,20 @@ def run(options: Namespace) -> None:
         with study.notes_on_rows() as notes:
             model.fit(table[columns], **weights)
         about = replace(about, notes=[*about.notes, *notes])
-        model.labels_.update({name: labels[name] for name in model.columns_ if name in labels})
-        model.set_aside_.update(
-            {name: why for name, why in not_answers.items() if name in model.set_aside_}
-        )
+        model.first_layer_.fitted_ = _annotated(model.first_layer_.fitted_, labels, not_answers)
         study.name_and_turn(model, options.names, options.flip)
         roles, score = Roles(columns, id_column, weights, kept, by), study.scorer(model, options)
         write_results(
             model, table, roles, paths, about, options.stability, not options.no_rows, score
         )
+
+
+def _annotated(layer: TableLayer, labels: dict[str, str], reasons: dict[str, str]) -> TableLayer:
+    """With the file's wording, and the command's own reasons for the columns that it ignored."""
+    own = layer.columns
+    wording = own.labels | {name: labels[name] for name in own.names if name in labels}
+    set_aside = {c: reasons.get(own.names[c], why) for c, why in own.set_aside.items()}
+    return replace(layer, columns=replace(own, labels=wording, set_aside=set_aside))
 
 
 def read_rows(
@@ -148,9 +156,9 @@ def write_results(
         _say_support(groups.loc[groups["factor"] >= 0, "support"])
     elif first.n_factors_ and with_support is None and len(frame) >= _STABILITY_LEAST_ROWS:
         say("The table is large, so support was not measured. Add --stability to measure it.")
-    groups = groups.join(first._training_items())
+    groups = groups.join(training_items(first.fitted_))
     key = study.key_verdicts(model, frame, weights) if model.groups else None
-    found = study_of(model, frame, list(by) or None, **weights)
+    found = study_of(model.fitted_, frame, list(by) or None, has_segments(model), **weights)
     found = replace(
         found, source=about.source, n_rows=about.n_rows, notes=about.notes, by=by, key=key
     )

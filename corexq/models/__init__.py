@@ -1,1 +1,1 @@
-"""The scikit-learn estimators that users fit."""
+"""The estimators: parameters, `fit`, and methods that call `analysis` and `views`."""

@@ -1,30 +1,268 @@
-"""What every fitted layer has in common: names, results for new rows, a tree and a file."""
+"""What every model has in common: a frozen fit, results for new rows, views and a file."""
 
 import os
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
-from tqdm import tqdm
+from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
-from corexq.common.options import listed
-from corexq.inputs.sources import Chunk, Source
-from corexq.models import persistence
-from corexq.models.display import Display
-from corexq.tree import ExtraEdge, Node, Tree
+from corexq.analysis import scores, structure
+from corexq.fitted.file_format import Record, write_model
+from corexq.fitted.hierarchy import Hierarchy, Level
+from corexq.fitted.layer import NewNames
+from corexq.inputs.text.memory import cutting_texts_once
+from corexq.models import display, plots
+from corexq.tree import Tree
 
-_PROGRESS_DELAY = 2.0  # seconds before a bar appears
 
+class Model(TransformerMixin, BaseEstimator):
+    """One layer of factors, or a tree of them. Every result derives from `fitted_`.
 
-class Model(Display, TransformerMixin, BaseEstimator, ABC):
-    """A model that can be drawn and saved."""
+    Of a tree, the attributes about factors and columns are those of its first layer.
+    """
 
-    # How a command read the model's file, so that `corexq apply` reads the next one alike.
-    _reading: dict[str, Any]
+    kind: ClassVar[str]  # of its fit, as options and the model file know it
+    device: str
+    _fitted: Any
+    layer_above_: "Model | None" = None  # in its tree
+    # How a command read the model's data, so that `corexq apply` reads the next file alike.
+    reading_: Mapping[str, Any] = MappingProxyType({})
+
+    draw = display.draw
+    report = display.report
+    explore = display.explore
+    plot_tc = plots.plot_tc
+    plot_convergence = plots.plot_convergence
+    plot_size_curve = plots.plot_size_curve
+    plot_mi = plots.plot_mi
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_fitted" in vars(self)
+
+    @property
+    def fitted_(self) -> Any:
+        """The frozen result of the fit. An edit replaces it with a new one."""
+        check_is_fitted(self)
+        self._fitted = self._as_configured(self._fitted)
+        return self._fitted
+
+    @fitted_.setter
+    def fitted_(self, fitted: Any) -> None:
+        self._fitted = fitted
+
+    @property
+    def hierarchy_(self) -> Hierarchy:
+        """`fitted_` as a hierarchy, of one layer or more."""
+        return Hierarchy((self.fitted_,))
+
+    @property
+    def first_layer_(self) -> Any:
+        """The model that reads the user's data: this one, or a tree's first layer."""
+        check_is_fitted(self)
+        return self
+
+    @property
+    def tree_(self) -> Tree:
+        """The columns and factors as plain nodes, for drawing."""
+        return structure.tree_of(self.hierarchy_)
+
+    @property
+    def tc_(self) -> float:
+        return float(self.hierarchy_.tcs.sum())
+
+    @property
+    def tcs_(self) -> np.ndarray:
+        return self.hierarchy_.first.tcs
+
+    @property
+    def n_factors_(self) -> int:
+        return self.hierarchy_.first.n_factors
+
+    @property
+    def factor_names_(self) -> list[str]:
+        """Each factor's name: the one given to `rename`, or else one such as `factor_0`."""
+        return self.hierarchy_.first.names
+
+    @property
+    def groups_(self) -> np.ndarray:
+        return self.hierarchy_.first.groups
+
+    @property
+    def mis_(self) -> np.ndarray:
+        return self.hierarchy_.first.mis
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.hierarchy_.first.column_names)
+
+    @property
+    def size_curve_(self) -> pd.DataFrame | None:
+        return self.hierarchy_.first.trace.size_curve
+
+    @property
+    def history_(self) -> np.ndarray:
+        return self.hierarchy_.first.trace.history
+
+    @property
+    def n_iter_(self) -> int:
+        return len(self.history_)
+
+    @property
+    def converged_(self) -> bool:
+        return self.hierarchy_.first.trace.converged
+
+    @cutting_texts_once()
+    def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> np.ndarray:
+        """Fit the model, and score the same rows.
+
+        Parameters
+        ----------
+        X, y, **fit_params
+            As in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_factors)
+        """
+        return self.fit(X, y, **fit_params).transform(X, embeddings=fit_params.get("embeddings"))
+
+    def transform(self, X: Any, *, embeddings: Any = None) -> np.ndarray:
+        """Score each row on each factor. A topic's scores are on a log-odds scale.
+
+        Parameters
+        ----------
+        X : table or documents
+            New rows, of any kind that `fit` takes.
+        embeddings : array or str, optional
+            The documents' vectors, if topics were fitted to the user's own.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_factors)
+        """
+        return scores.transform(self.hierarchy_, X, self._level(None), embeddings)
+
+    def predict(self, X: Any, level: Level | None = None, *, embeddings: Any = None) -> np.ndarray:
+        """Each factor's most likely state, or True where a document has a topic.
+
+        The states of a continuous factor are the thirds of its range.
+
+        Parameters
+        ----------
+        X, embeddings
+            As in `transform`.
+        level : int or "all", optional
+            In a tree, 1 is the first layer. By default, the tree's own `level`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_factors)
+            Higher states score higher. -1 where none of a factor's columns is answered.
+        """
+        return scores.predict(self.hierarchy_, X, self._level(level), embeddings)
+
+    def pointwise_tc(
+        self, X: Any, level: Level | None = None, *, embeddings: Any = None
+    ) -> np.ndarray:
+        """The nats that each factor explains in each row, or each topic in a document's words.
+
+        Parameters
+        ----------
+        X, level, embeddings
+            As in `predict`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_factors)
+            Its mean over the fitted rows, less any blank documents, is the layer's `tcs_`.
+        """
+        return scores.pointwise_tc(self.hierarchy_, X, self._level(level), embeddings)
+
+    def score(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, embeddings: Any = None
+    ) -> float:
+        """The TC that all factors together explain in a row, or a document that is not blank.
+
+        Parameters
+        ----------
+        X, embeddings
+            As in `transform`.
+        y : None
+            Ignored.
+        sample_weight : array or str, optional
+            Counts of rows, or the name of their column: weight 2 equals a repeated row.
+
+        Returns
+        -------
+        float
+            In nats.
+        """
+        return scores.total_tc(self.hierarchy_, X, sample_weight, embeddings)
+
+    def loadings(self, level: int = 1) -> pd.DataFrame:
+        """Describe each column's link to its factor, or each word's to its topic.
+
+        Parameters
+        ----------
+        level : int
+            In a tree, 1 is the first layer. The columns of another are the factors below it.
+
+        Returns
+        -------
+        DataFrame
+            A row per column: `factor` (-1 for none), `factor_name` and `mi`. A word also has
+            `anchor`. A table's column has `correlation`, `sign`, `second_factor`, `kind`, and the
+            answers that go with a `low` and a `high` score. A passive column has its closest
+            factor as `second_factor`, and its `correlation` with that.
+        """
+        return structure.loadings(self.hierarchy_.at(level))
+
+    def edges(self) -> pd.DataFrame:
+        """List the edges of the tree.
+
+        Returns
+        -------
+        DataFrame
+            A row per edge: `layer`, `parent`, `child`, `mi`, `sign`, `anchor` and `support`.
+        """
+        return self.tree_.edges()
+
+    def rename(self, names: NewNames, level: int = 1) -> Self:
+        """Name factors, in every table, drawing and saved model.
+
+        Parameters
+        ----------
+        names : mapping or list
+            New names by position or present name, or one for every factor.
+        level : int
+            In a tree, 1 is the first layer.
+
+        Returns
+        -------
+        self
+        """
+        return self._edit(Hierarchy.renamed, level, names)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The factors' names, as scikit-learn asks for them.
+
+        Parameters
+        ----------
+        input_features : array of str, optional
+            Only checked against a table's names in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_factors,)
+        """
+        names = self.hierarchy_.names(self._level(None))
+        if self.first_layer_.kind != "topics":
+            _check_feature_names_in(self, input_features, generate_names=False)
+        return np.asarray(names, dtype=object)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, without pickle. `corexq.load` reads it.
@@ -34,206 +272,44 @@ class Model(Display, TransformerMixin, BaseEstimator, ABC):
         path : str or path
             Replaced whole, or not at all.
         """
-        check_is_fitted(self)
-        persistence.save(self, path)
+        self.hierarchy_.check_branches()
+        write_model(path, _record(self), self.reading_)
 
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        """A short summary once fitted, and until then scikit-learn's box of parameters."""
+        if self.__sklearn_is_fitted__():
+            return lambda: display.summary_html(self)
+        return super()._repr_html_
 
-class FactorModel(Model):
-    """One layer of factors. It can be the first layer of a `CorExTree`.
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        if self.__sklearn_is_fitted__():
+            return {"text/plain": repr(self), "text/html": display.summary_html(self)}
+        return super()._repr_mimebundle_(**options)
 
-    A subclass's `fit` ends in `_set_results`. The abstract steps say how it reads new rows, and
-    what it makes of one chunk of them.
-    """
+    def _as_configured(self, fitted: Any) -> Any:
+        """With the parameters that still apply after a fit, which may have been set anew."""
+        return fitted.on(self.device)
 
-    verbose: bool
-    _titles: dict[int, str]
-    _factor_prefix = "factor"
-    _leaf_kind: Any = "columns"
+    def _level(self, level: Level | None) -> Level:
+        return 1 if level is None else level
 
-    def transform(self, X: Any) -> np.ndarray:
-        """Score each row on each factor.
-
-        Parameters
-        ----------
-        X : table or documents
-            New rows, of any kind that `fit` takes.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_factors_)
-        """
-        return self._graded(X, self._scores)
-
-    def pointwise_tc(self, X: Any) -> np.ndarray:
-        """The nats that each factor explains in each row.
-
-        Parameters
-        ----------
-        X : table or documents
-            New rows, of any kind that `fit` takes.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_factors_)
-            Its mean over the training rows is `tcs_`.
-        """
-        return self._source(X).gather(self._pointwise)
-
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The TC that the factors explain on these rows, in nats.
-
-        Parameters
-        ----------
-        X : table or documents
-            New rows, of any kind that `fit` takes.
-        y : None
-            Ignored.
-        sample_weight : array or str, optional
-            Counts of rows, or the name of their column: weight 2 equals a repeated row.
-
-        Returns
-        -------
-        float
-        """
-        total, weight = self._weighted_source(X, sample_weight).chunks.sum(self._total_tc)
-        return float(total / weight)
-
-    def rename(self, names: Mapping[int | str, str] | Sequence[str]) -> Self:
-        """Name factors, in every table, drawing and saved model.
-
-        Parameters
-        ----------
-        names : mapping or list
-            New names by position or present name, or one for every factor.
-
-        Returns
-        -------
-        self
-        """
-        current = self.factor_names_
-        if not isinstance(names, Mapping):
-            if isinstance(names, str) or len(names) != len(current):
-                raise ValueError(f"Give a mapping, or a list of {len(current)} names.")
-            names = dict(enumerate(names))
-        places: dict[Any, int] = {key: j for j, name in enumerate(current) for key in (j, name)}
-        if unknown := [key for key in names if key not in places]:
-            raise ValueError(f"There is no factor {listed(unknown)}; there are {listed(current)}.")
-        titles = self._titles | {places[key]: str(name) for key, name in names.items()}
-        renamed = pd.Index([titles.get(j, name) for j, name in enumerate(current)])
-        if renamed.has_duplicates:
-            raise ValueError(f"Two factors would be named {renamed[renamed.duplicated()][0]!r}.")
-        self._titles = titles
+    def _edit(self, edit: Callable[..., Hierarchy], level: int, *details: Any) -> Self:
+        """Swap in `edit(hierarchy, depth, *details)`, which the layers above must follow."""
+        depth, models = self.hierarchy_.depths(level)[0], [self.first_layer_]
+        while models[-1].layer_above_ is not None:
+            models.append(models[-1].layer_above_)
+        edited = edit(Hierarchy(tuple(model.fitted_ for model in models)), depth, *details)
+        for model, layer in zip(models, edited.layers, strict=True):
+            model.fitted_ = layer
         return self
 
-    @property
-    def factor_names_(self) -> list[str]:
-        """Each factor's name: the one given to `rename`, or else one such as `factor_0`."""
-        check_is_fitted(self)
-        return [self._titles.get(j, f"{self._factor_prefix}_{j}") for j in range(self.n_factors_)]
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The factors' names, as scikit-learn asks for them.
-
-        Parameters
-        ----------
-        input_features : array of str, optional
-            Only checked against the names seen in `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_factors_,)
-        """
-        return np.asarray(self.factor_names_, dtype=object)
-
-    @property
-    def tree_(self) -> Tree:
-        """The layer as a frozen value, for drawing."""
-        check_is_fitted(self)
-        return Tree((self._leaves(), self._factor_nodes()), self._leaf_kind, self._extra_edges())
-
-    def _factor_nodes(self) -> tuple[Node, ...]:
-        return tuple(
-            Node(f"{self._factor_prefix}_{j}", tc=float(tc), title=self._titles.get(j))
-            for j, tc in enumerate(self.tcs_)
-        )
-
-    def _set_results(
-        self, tcs: np.ndarray, history: Sequence[float], converged: bool, curve: pd.DataFrame | None
-    ) -> None:
-        self.tcs_ = tcs
-        self.tc_ = float(tcs.sum())
-        self.n_factors_ = len(tcs)
-        self.history_ = np.asarray(history, dtype=np.float64)
-        self.n_iter_ = len(history)
-        self.converged_ = converged
-        self.size_curve_ = curve
-        self._titles, self._reading = {}, {}
-
-    def _progress_bar(self) -> tqdm:
-        """A bar that counts passes over the data, if `verbose` and the fit takes a while."""
-        name = f"Fitting {type(self).__name__}"
-        return _Bar(
-            desc=name, unit=" passes", delay=_PROGRESS_DELAY, leave=False, disable=not self.verbose
-        )
-
-    def _total_tc(self, chunk: Chunk) -> tuple[float, float]:
-        return chunk.weights @ self._pointwise(chunk).sum(1), chunk.weights.sum()
-
-    @abstractmethod
-    def _source(self, X: Any, sample_weight: Any = None, survey_weight: Any = None) -> Source:
-        """New rows, checked against those that the model was fitted to."""
-
-    def _weighted_source(
-        self, X: Any, sample_weight: Any = None, survey_weight: Any = None
-    ) -> Source:
-        """The same, weighted by the fit's column of weights if they have it and get no others."""
-        return self._source(X, sample_weight, survey_weight)
-
-    def _graded(self, X: Any, scorer: Callable[[Chunk], np.ndarray]) -> Any:
-        """Stack what `scorer` gives for these rows, which may be averaged."""
-        return self._source(X).gather(scorer)
-
-    def _layer_above(self, size: Any) -> Any:
-        """The model to stack on this one when only its size is given; None means `CorEx`."""
-        return None
-
-    def _position(self, factor: int | str) -> int:
-        names = self.factor_names_
-        if factor not in names and factor not in range(len(names)):
-            raise ValueError(f"There is no {self._noun} {factor!r}; there are {listed(names)}.")
-        return names.index(factor) if isinstance(factor, str) else int(factor)
-
-    @property
-    def _noun(self) -> str:
-        return "topic" if self._leaf_kind == "words" else "factor"
-
-    def _extra_edges(self) -> tuple[ExtraEdge, ...]:
-        return ()
-
-    def _first_layer(self) -> Self:
-        check_is_fitted(self)
-        return self
-
-    @abstractmethod
-    def _scores(self, chunk: Chunk) -> np.ndarray:
-        """(n_rows, n_factors_) graded scores."""
-
-    @abstractmethod
-    def _states(self, chunk: Chunk) -> np.ndarray:
-        """(n_rows, n_factors_) the most likely states."""
-
-    @abstractmethod
-    def _pointwise(self, chunk: Chunk) -> np.ndarray:
-        """(n_rows, n_factors_) log Z."""
-
-    @abstractmethod
-    def _upward(self, chunk: Chunk) -> np.ndarray:
-        """(n_rows, n_factors_) the next layer's columns, NaN where a row says nothing."""
-
-    @abstractmethod
-    def _leaves(self) -> tuple[Node, ...]:
-        """A node for each column or word."""
-
-
-class _Bar(tqdm):
-    monitor_interval = 0  # tqdm would otherwise leave a thread running
+def _record(model: Any, with_fit: bool = True) -> Record:
+    params = model.get_params(deep=False)
+    if isinstance(specs := params.get("layers"), list | tuple):
+        params["layers"] = tuple(_record(s, False) if isinstance(s, Model) else s for s in specs)
+    if not with_fit:
+        return Record(model.kind, params, None)
+    fit = list(map(_record, model.layers_)) if model.kind == "tree" else model.fitted_
+    return Record(model.kind, params, fit)

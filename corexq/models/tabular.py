@@ -1,82 +1,52 @@
-"""What layers fitted to tables have in common: their input, and their tables of results."""
+"""What the models of tables have in common. On a tree, each method is for its first layer."""
 
-from abc import abstractmethod
-from collections import Counter
-from collections.abc import Callable, Mapping
-from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import torch
 from sklearn.utils import Tags
-from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
+from sklearn.utils.metaestimators import available_if
 
-from corexq.common.missing import spelled_codes
-from corexq.common.options import check_stopping, listed, seed_of, size_option
-from corexq.common.warning import warn
-from corexq.engine.correlated.correlations import is_affordable
-from corexq.engine.em import Progress
-from corexq.engine.spectral import START_LOADING
-from corexq.engine.structure.keys import Key
-from corexq.engine.structure.regrouping import Grouping
-from corexq.inputs.sources import Chunk, Source, open_source
-from corexq.inputs.table.answer_values import AnswerValues
-from corexq.inputs.table.cells import Cells
-from corexq.inputs.table.checks import as_table, column_names, for_sklearn
-from corexq.inputs.table.covariates import Adjustment
-from corexq.inputs.table.keys import engine_key, falling_scales, read_key
-from corexq.inputs.table.passive_links import passive_correlations
-from corexq.inputs.table.pilot import compact, with_pilot
-from corexq.inputs.table.profiling import Profiles, asked_types, positions_of, profile_columns
-from corexq.inputs.table.screening import (
-    Requests,
-    Screening,
-    answering,
-    as_names,
-    codes_found,
-    given_cells,
-    given_codes,
-    screen,
-)
-from corexq.models.description import Description
-from corexq.models.norms import MOST_COLUMNS, Norms
-from corexq.models.screened import (
-    PassiveLinks,
-    by_reason,
-    code_warnings,
-    column_warnings,
-    row_warnings,
-)
-from corexq.models.table_gaps import TableGaps
-from corexq.stream.batch import checked_device
-from corexq.stream.threads import sparing_threads
+from corexq.analysis import factor_tables, item_tables, states, unusual_rows
+from corexq.analysis.group_means import compare_groups
+from corexq.analysis.imputation import impute
+from corexq.analysis.item_bias import item_bias
+from corexq.analysis.scores import score_table
+from corexq.analysis.short_form import short_form
+from corexq.fitted.description import TOO_OLD
+from corexq.fitted.factors import DiscreteFactors
+from corexq.fitted.hierarchy import Hierarchy, Level
+from corexq.fitted.table import TableLayer
+from corexq.models import plots
+from corexq.models.base import Model
+from corexq.models.fitting.options import TableOptions
+from corexq.models.fitting.table import fit_table, with_norms
+
+# A tree offers only what its first layer does.
+for_tables = available_if(lambda model: model.first_kind != "topics")
+for_states = available_if(lambda model: model.first_kind in ("discrete", "branches"))
 
 
-class TableModel(TableGaps):
-    """A layer whose factors explain the columns of a table."""
+class TableModel(Model):
+    """A model whose factors explain the columns of a table."""
 
-    n_factors: int | str
-    max_iter: int
-    tol: float
-    device: str
-    missing: Any
-    column_types: Any
-    passive: Any
-    groups: Any
-    given: Any
-    random_state: Any
-    labels_: dict[Any, str]
-    _cells: Cells
-    # Set while a fit runs.
-    _key: Key | None = None
-    _decided: tuple[np.ndarray, np.ndarray] | None = None  # parents and signs, by a tree
+    plot_column = for_tables(plots.plot_column)
+    plot_comparison = for_tables(plots.plot_comparison)
+    plot_profile = for_states(plots.plot_profile)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan, tags.input_tags.string = True, self.kind != "gaussian"
         return tags
+
+    @property
+    def first_kind(self) -> str:
+        """The `kind` of the layer that reads the user's data, which is known before a fit."""
+        return self.kind
+
+    def fit_options(self) -> TableOptions:
+        """The first layer's parameters, as the frozen value that the steps of a fit take."""
+        return TableOptions.of(self.kind, self.get_params(deep=False))
 
     def fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, survey_weight: Any = None
@@ -98,239 +68,393 @@ class TableModel(TableGaps):
         -------
         self
         """
-        self._fit_table(X, sample_weight, survey_weight)
+        self.fitted_ = fit_table(X, self.fit_options(), sample_weight, survey_weight)[0]
+        self.reading_ = {}
         return self
 
-    @sparing_threads()
-    def _fit_table(self, X: Any, sample_weight: Any = None, survey_weight: Any = None) -> Source:
-        """Fit, and return the rows as the layer reads and weighs them."""
-        self._check_options()
-        source = open_source(as_table(X), sample_weight, survey_weight)
-        source = with_pilot(source, seed_of(self.random_state))
-        names = column_names(source.head)
-        attrs = X.attrs if isinstance(X, pd.DataFrame) else {}
-        screening = self._screen(source, names, attrs)
-        rows = raw = answering(source, screening.idle_rows)
-        profiles = screening.profiles
-        if adjustment := self._adjustment_for(raw, names, profiles):
-            rows = adjustment.applied(raw)
-            rows = replace(rows, chunks=rows.chunks.map(compact).kept())
-        self._fit_source(rows, names, profiles=profiles)
-        self._cells, self._adjustment = screening.profiles.cells, adjustment
-        if len(self._usable) <= MOST_COLUMNS and is_affordable(len(self._usable), profiles.weight):
-            self._norms = Norms.of(rows, self._answer_values(), screening.profiles)
-            if adjustment:
-                self._norms = self._norms.with_runs_of(raw, adjustment.answers)
-        said = self._keep_screening(source, screening, attrs)
-        weights = {"sample_weight": sample_weight, "survey_weight": survey_weight}
-        self._weighting = {option: w for option, w in weights.items() if isinstance(w, str)}
-        validate_data(self, for_sklearn(source.head), skip_check_array=True)
-        wording = attrs.get("labels", {})
-        self.labels_ = {name: str(wording[name]) for name in self.columns_ if name in wording}
-        for factor in falling_scales(self.groups, names):
-            self.flip(factor)
-        for sentence in said:
-            warn(sentence)
-        self._warn_if_short()
-        return rows
-
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        names = super().get_feature_names_out()
-        _check_feature_names_in(self, input_features, generate_names=False)
-        return names
-
-    def _screen(self, source: Source, names: list[Any], attrs: Mapping[Any, Any]) -> Screening:
-        """`attrs` are those that `read_table` gives a DataFrame."""
-        known = attrs.get("labels", {}), attrs.get("codes", {})
-        keyed = [c for columns in read_key(self.groups, names).values() for c in columns]
-        requests = Requests(
-            self.missing,
-            self.column_types,
-            self.passive,
-            self._reads_text,
-            *known,
-            self._covariates(names),
-            keyed,
-        )
-        return screen(source, names, requests, seed_of(self.random_state))
-
-    def _covariates(self, names: list[Any]) -> list[int]:
-        return list(dict.fromkeys(positions_of(as_names(self.given), names, "given")))
-
-    def _adjustment_for(
-        self, rows: Source, names: list[Any], profiles: Profiles
-    ) -> Adjustment | None:
-        if not (covariates := self._covariates(names)) or not profiles.usable:
-            return None
-        answers = AnswerValues(profiles.cells, np.array(list(profiles.usable)), {})
-        if any(own.answers or own.kind == "categorical" for own in profiles.usable.values()):
-            self._fit_source(rows, names, profiles=profiles)  # only a fit puts words on a line
-            answers = self._answer_values()
-        asked = asked_types(self.column_types, names)
-        kinds = {c: asked.get(c) for c in covariates}
-        return Adjustment.of(rows, answers, profiles, kinds, seed_of(self.random_state))
-
-    def _keep_screening(
-        self, source: Source, screening: Screening, attrs: Mapping[Any, Any]
-    ) -> list[str]:
-        """Measure the passive columns and list the missing codes. Return what to warn of."""
-        profiles, passive, idle_rows = screening
-        names = self.columns_
-        if passive:
-            rows = self._adjusted(answering(source, idle_rows))
-            described = replace(profiles, usable=passive)
-            found, ordered = passive_correlations(rows, described, self._known_scores)
-            self._passive = PassiveLinks(np.array(list(passive)), np.array(ordered), found)
-        emptied = [c for c, why in profiles.set_aside.items() if why in ("constant", "all missing")]
-        read = sorted([*profiles.usable, *passive, *emptied])
-        seen = {names[c]: codes for c, codes in codes_found(source, self._cells, read).items()}
-        for name, codes in attrs.get("missing", {}).items():
-            seen[name] = spelled_codes([*codes, *seen.get(name, ())])
-        self.missing_ = {name: seen[name] for name in names if name in seen}
-        given = given_codes(names, self.missing)
-        idle = source.chunks.all.sum(idle_rows.counts) if idle_rows else (0, 0)
-        return [
-            *column_warnings(self.set_aside_),
-            *code_warnings(self._cells, given, seen, attrs.get("codes", {})),
-            *row_warnings(*idle),
-        ]
+    @property
+    def columns_(self) -> list[Any]:
+        return self._table.columns.names
 
     @property
-    def _reads_text(self) -> bool:
-        return self.__sklearn_tags__().input_tags.string
+    def feature_names_in_(self) -> np.ndarray:
+        if not self._table.columns.are_named:
+            raise AttributeError("The model was fitted to a table without feature names.")
+        return self._table.columns.feature_names
 
-    def _profiles_like_fit(self, rows: Source) -> Profiles:
-        """Of other rows from `_source`, read as those of the fit were."""
-        cells, left_out = self._answer_values().cells, self._set_aside_by_position()
-        asked = asked_types(self.column_types, cells.names)
-        seed = seed_of(self.random_state)
-        return profile_columns(rows, cells, asked, left_out, seed, self._reads_text)
+    @property
+    def labels_(self) -> dict[Any, str]:
+        return self._table.columns.labels
 
-    def _fit_source(
+    @property
+    def set_aside_(self) -> dict[Any, str]:
+        return self._table.columns.reasons
+
+    @property
+    def missing_(self) -> dict[Any, list[Any]]:
+        return self._table.columns.missing
+
+    @property
+    def n_states_(self) -> int:
+        if not isinstance(factors := self._table.factors, DiscreteFactors):
+            raise AttributeError("Continuous factors have no n_states_.")
+        return factors.n_states
+
+    @property
+    def factor_correlations_(self) -> np.ndarray:
+        """(n_factors_, n_factors_) the factors' correlations, free of their columns' noise."""
+        if (found := factor_tables.factor_correlations(self._table)) is None:
+            raise AttributeError(TOO_OLD.format("factor_correlations_"))
+        return found
+
+    @property
+    def passive_(self) -> pd.DataFrame:
+        """A row per passive column: `reason`, `ordered`, and its correlation with each factor.
+
+        That is the correlation of its ranks with the scores, or the correlation ratio if it is
+        not `ordered`.
+        """
+        return factor_tables.passive_table(self._table)
+
+    def summary(self) -> pd.DataFrame:
+        """Describe each factor.
+
+        Returns
+        -------
+        DataFrame
+            A row per factor: `name`, `tc`, `n_columns`, `reliability` and `top_columns`; then
+            `alpha` and `omega` of the answers on their own scale, each with its 95% interval
+            from `_low` to `_high`.
+        """
+        return factor_tables.summary(self._table)
+
+    @for_tables
+    def cross_loadings(self, level: int = 1) -> pd.DataFrame:
+        """List the factors that tell about a column beyond what its own factor does.
+
+        Parameters
+        ----------
+        level : int
+            In a tree, 1 is the first layer.
+
+        Returns
+        -------
+        DataFrame
+            A row per extra edge, strongest first: `column`, `factor`, `factor_name`, `mi` given
+            the column's own factor, and `sign`.
+        """
+        return factor_tables.cross_loadings(self._table_at(level))
+
+    @for_tables
+    def solutions(self, n: int = 3, level: int = 1) -> pd.DataFrame:
+        """The groups at the size that "auto" chose, and at the runners-up.
+
+        Facets and their domains are often both right. Pass a size as `n_factors` to fit it.
+
+        Parameters
+        ----------
+        n : int
+            The most sizes to list. A fit that was told its size has only that one.
+        level : int
+            In a tree, 1 is the first layer.
+
+        Returns
+        -------
+        DataFrame
+            A row per column and a column per size, the chosen one first. A group has the number
+            of the fitted factor that it matches, if any, and an unattached column has -1.
+        """
+        return factor_tables.solutions(self._table_at(level), n)
+
+    @for_tables
+    def key(self) -> dict[str, list[Any]]:
+        """The model's own scoring key, as `groups` and `corexq.check_key` take it.
+
+        Returns
+        -------
+        dict
+            Each factor's columns by its name, led by the strongest that rises with it. If none
+            does, the first has a minus in front.
+        """
+        return factor_tables.scoring_key(self._table)
+
+    @for_tables
+    def flip(self, factor: int | str, level: int = 1) -> Self:
+        """Turn a factor round, in every score, table, drawing and saved model.
+
+        Parameters
+        ----------
+        factor : int or str
+            A position or a name.
+        level : int
+            In a tree, 1 is the first layer.
+
+        Returns
+        -------
+        self
+        """
+        return self._edit(Hierarchy.flipped, level, factor)
+
+    @for_tables
+    def scores(
+        self, X: Any, errors: bool = False, means: bool = False, *, level: Level | None = None
+    ) -> pd.DataFrame:
+        """Score each row on each factor, as a table to publish.
+
+        Scores keep their scale when columns are skipped, and `X` may hold only some of them.
+
+        Parameters
+        ----------
+        X : table
+            New rows. A DataFrame's columns are matched by name, and any others are ignored.
+        errors : bool
+            Whether to add each score's standard error, as the factor's name and `_se`.
+        means : bool
+            Whether to give plain means of the answers instead, with reversed ones turned round.
+        level : int or "all", optional
+            In a tree, 1 is the first layer. By default, the tree's own `level`.
+
+        Returns
+        -------
+        DataFrame
+            On the input's index, with NaN where none of a factor's columns is answered.
+        """
+        if not means:
+            return score_table(self.hierarchy_, X, self._level(level), errors)
+        if errors:
+            raise ValueError("Plain means have no standard errors. Give means or errors, not both.")
+        if self.hierarchy_.depths(self._level(level)) != range(1):
+            raise ValueError("Only the first layer has plain means. Give level=1.")
+        return item_tables.plain_means(self._with_norms(X), X)
+
+    @for_states
+    def predict_proba(self, X: Any, level: Level | None = None) -> np.ndarray:
+        """The probability of each state of each factor.
+
+        Parameters
+        ----------
+        X : table
+            New rows, with the columns that `fit` had.
+        level : int or "all", optional
+            In a tree, 1 is the first layer. By default, the tree's own `level`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_factors, n_states)
+        """
+        return states.state_probabilities(self.hierarchy_, X, self._level(level))
+
+    @for_states
+    def profiles(self, level: int = 1) -> pd.DataFrame:
+        """How each state answers.
+
+        Parameters
+        ----------
+        level : int
+            In a tree, 1 is the first layer.
+
+        Returns
+        -------
+        DataFrame
+            A row per attached column, answer and state, with answers in order: `factor`, `column`,
+            `answer`, `state` and `probability`.
+        """
+        return states.profiles(self._table_at(level))
+
+    @for_states
+    def segments(self, X: Any) -> pd.DataFrame:
+        """Describe the states as segments of the rows. `profiles` says how each answers.
+
+        Parameters
+        ----------
+        X : table
+            New rows, with the columns that `fit` had.
+
+        Returns
+        -------
+        DataFrame
+            A row per `factor` and `state`: the `n` rows that it is likeliest for, their `share`,
+            and their mean probability of it as `certainty`. `separation` is the factor's relative
+            entropy, which is 1 if every row's state is sure. From 0.8, segments are clear.
+        """
+        return states.segments(self._table, X)
+
+    @for_tables
+    def surprise(self, X: Any) -> np.ndarray:
+        """How unlikely each row is, in standard deviations above what is expected.
+
+        Only answered cells count, so skipping questions neither raises nor lowers it.
+
+        Parameters
+        ----------
+        X : table
+            New rows, with the columns that `fit` had.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
+        return unusual_rows.surprise(self._table, X)
+
+    @for_tables
+    def anomalies(self, X: Any, n: int = 10) -> pd.DataFrame:
+        """The `n` most surprising rows, with the factor and the answers that make them so.
+
+        Parameters
+        ----------
+        X : table
+            New rows, with the columns that `fit` had.
+        n : int
+            How many rows to list.
+
+        Returns
+        -------
+        DataFrame
+            On the input's index: `surprise`, `factor`, `factor_name` and `answers`.
+        """
+        return unusual_rows.anomalies(self._table, X, n)
+
+    @for_tables
+    def quality(self, X: Any) -> pd.DataFrame:
+        """Screen for random, contradictory and straight-lined answers.
+
+        Parameters
+        ----------
+        X : table
+            Rows with the columns that `fit` had, and any others.
+
+        Returns
+        -------
+        DataFrame
+            On the input's index: the columns `answered`, the `longest_run` of one answer, and
+            `surprise`. `carelessness` is the larger of that and of the run's own excess, in
+            standard deviations, and a row is `flagged` above 3.5.
+        """
+        return unusual_rows.quality(self._with_norms(X), X)
+
+    @for_tables
+    def short_form(self, X: Any, n_items: int = 15) -> pd.DataFrame:
+        """The `n_items` columns to keep, in order of choice, and the fidelity reached with each.
+
+        Fidelity is the correlation, on rows not used to choose, between the scores from the
+        columns kept so far and the scores from all columns, averaged over factors.
+
+        Parameters
+        ----------
+        X : table
+            New rows, with the columns that `fit` had.
+        n_items : int
+            How many columns to keep.
+
+        Returns
+        -------
+        DataFrame
+            A row per column kept: `column`, `factor` and `fidelity`.
+        """
+        return short_form(self._table, X, n_items, self.fit_options().seed)
+
+    @for_tables
+    def item_table(
+        self, X: Any, *, sample_weight: Any = None, survey_weight: Any = None
+    ) -> pd.DataFrame:
+        """The table of items for a paper. Worded answers count from 1.
+
+        Parameters
+        ----------
+        X : table
+            Rows with the columns that `fit` had.
+        sample_weight, survey_weight : array or str, optional
+            As in `fit`. By default, the fit's column of weights if `X` has it.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by column: its `factor` and `sign`; `n`, `mean` and `sd`; `item_rest`, its keyed
+            correlation with the sum of its factor's other items; that factor's `alpha_if_deleted`;
+            and under each factor's name, its correlation with the scores.
+        """
+        return item_tables.item_table(self._table, X, sample_weight, survey_weight)
+
+    def compare(
         self,
-        source: Source,
-        names: list[Any],
-        decided: Any = None,
-        profiles: Profiles | None = None,
-    ) -> None:
-        """Fit without warnings or scikit-learn's bookkeeping, as upper layers and resamples do."""
-        seed, self._decided = seed_of(self.random_state), decided
-        with self._progress_bar() as bar:
-            if profiles is None:  # nothing is inferred of the table as a whole
-                cells, asked = (
-                    given_cells(names, self.missing, {}),
-                    asked_types(self.column_types, names),
-                )
-                profiles = profile_columns(source, cells, asked, {}, seed, self._reads_text)
-            if profiles.weight < 2:
-                raise ValueError(
-                    f"The rows count as {profiles.weight:g} sample(s), but at least 2 are needed. "
-                    "If the weights are not counts of rows, pass them as survey_weight."
-                )
-            if not profiles.usable:
-                reasons = {names[position]: why for position, why in profiles.set_aside.items()}
-                raise ValueError(f"No column can be used: {by_reason(reasons)}.")
-            scales = {} if decided else read_key(self.groups, names)
-            self._key = engine_key(scales, profiles)
-            description = self._fit(source, profiles, seed, bar.update)
-        del self._decided, self._key
-        self._norms = self._adjustment = None
-        self._titles = dict(enumerate(scales))
-        self._describe(names, profiles.set_aside, description)
-        self._cells, self.labels_, self._weighting = profiles.cells, {}, {}
-        self.missing_, self._passive = {}, PassiveLinks.none(self.n_factors_)
+        X: Any,
+        by: Any = None,
+        *,
+        sample_weight: Any = None,
+        survey_weight: Any = None,
+        level: Level | None = None,
+    ) -> pd.DataFrame:
+        """Compare the mean scores of groups or waves.
 
-    def _wanted(self, profiles: Profiles) -> int | Grouping | None:
-        """The groups or the size that the fit must have, if any."""
-        if self._decided is None:
-            return size_option("n_factors", self.n_factors)
-        parents, signs = (part[list(profiles.usable)] for part in self._decided)
-        parents[parents >= 0] = np.unique(parents[parents >= 0], return_inverse=True)[1]
-        return Grouping(torch.from_numpy(parents), torch.from_numpy(START_LOADING * signs))
+        Parameters
+        ----------
+        X : table
+            Rows with the columns that `fit` had, and any others.
+        by : str, list or array, optional
+            A column's name or a value per row. Several are crossed. Rows with none are left out.
+        sample_weight, survey_weight : array or str, optional
+            As in `fit`. By default, the fit's column of weights if `X` has it.
+        level : int or "all", optional
+            In a tree, 1 is the first layer. By default, the tree's own `level`.
+
+        Returns
+        -------
+        DataFrame
+            A row per `factor` and `group`: the factor's `name`, the `n` rows with a score, their
+            `mean` and its 95% interval from `low` to `high`, and Cohen's d against the first group
+            as `effect_size`. `p_value` tests whether all groups have the same mean.
+        """
+        weights = sample_weight, survey_weight
+        return compare_groups(self.hierarchy_, X, by, *weights, self._level(level))
+
+    @for_tables
+    def item_bias(
+        self, X: Any, by: Any, *, sample_weight: Any = None, survey_weight: Any = None
+    ) -> pd.DataFrame:
+        """Find the items that groups answer differently at the same level of their factor.
+
+        Parameters
+        ----------
+        X, by, sample_weight, survey_weight
+            As in `compare`. Groups of under 20 rows are left out.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by column: its `factor`, `mi` with the group given that factor, `p_value`, and
+            `q_value`, which allows for testing every item. It is `flagged` if that is under 0.01
+            and the bias is not negligible. Factors of under three items are not tested.
+        """
+        return item_bias(self._table, X, by, sample_weight, survey_weight)
+
+    @for_tables
+    def impute(self, X: Any, expected: bool = False) -> Any:
+        """Fill the gaps of the fitted columns from the rest of each row.
+
+        Parameters
+        ----------
+        X : DataFrame or array
+            Rows with the columns that `fit` had. Any others come back as they are.
+        expected : bool
+            Whether numbers get their expected values, in place of the nearest valid answers.
+
+        Returns
+        -------
+        DataFrame or ndarray
+            A copy of `X`. Codes that count as missing are filled too.
+        """
+        return impute(self._with_norms(X), X, expected)
 
     @property
-    def _leaders(self) -> torch.Tensor:
-        """The usable columns that lead the scales of the key."""
-        return self._key.leaders if self._key else torch.empty(0, dtype=torch.int64)
+    def _table(self) -> TableLayer:
+        if not isinstance(first := self.hierarchy_.first, TableLayer):
+            raise AttributeError("That is for a model of a table, and this is one of documents.")
+        return first
 
-    def _describe(self, names: list[Any], set_aside: dict[int, str], found: Description) -> None:
-        self.columns_ = names
-        self.n_features_in_ = len(names)
-        self.set_aside_ = {names[position]: reason for position, reason in set_aside.items()}
-        self._usable = np.delete(np.arange(len(names)), list(set_aside))
-        self._description = found
-        self.groups_ = self._widened(found.groups, -1)
-        self.mis_ = np.zeros((len(found.mis), len(names)))
-        self.mis_[:, self._usable] = found.mis
+    def _table_at(self, level: int) -> TableLayer:
+        layer = self.hierarchy_.at(level)
+        assert isinstance(layer, TableLayer)
+        return layer
 
-    def _rename_columns(self, names: list[str]) -> None:
-        self._describe(names, self._set_aside_by_position(), self._description)
-
-    def _set_aside_by_position(self) -> dict[int, str]:
-        return {
-            c: self.set_aside_[name]
-            for c, name in enumerate(self.columns_)
-            if name in self.set_aside_
-        }
-
-    def _source(self, X: Any, sample_weight: Any = None, survey_weight: Any = None) -> Source:
-        return self._adjusted(self._raw_source(X, sample_weight, survey_weight))
-
-    def _graded(self, X: Any, scorer: Callable[[Chunk], np.ndarray]) -> Any:
-        if not self._adjustment:
-            return self._source(X).gather(scorer)
-        return self._raw_source(X).gather(partial(self._adjustment.averaged, scorer))
-
-    def _adjusted(self, source: Source) -> Source:
-        return self._adjustment.applied(source) if self._adjustment else source
-
-    def _raw_source(self, X: Any, sample_weight: Any = None, survey_weight: Any = None) -> Source:
-        check_is_fitted(self)
-        source = open_source(as_table(X), sample_weight, survey_weight)
-        given = list(getattr(source.head, "columns", ()))
-        if spare := [name for name in self._weighting.values() if name in given]:
-            source = source.map(
-                lambda c: c.data.drop(columns=spare), source.head.drop(columns=spare)
-            )
-        # scikit-learn compares only names that are text.
-        if given != self.columns_ and Counter(given) == Counter(self.columns_):
-            raise ValueError(
-                "The feature names should match those that were passed during fit.\n"
-                "Feature names must be in the same order as they were in fit.\n"
-                f"That order is {listed(self.columns_)}."
-            )
-        validate_data(self, for_sklearn(source.head), reset=False, skip_check_array=True)
-        return source
-
-    def _weighted_source(
-        self, X: Any, sample_weight: Any = None, survey_weight: Any = None
-    ) -> Source:
-        return self._source(X, **self._weights_for(X, sample_weight, survey_weight))
-
-    def _warn_if_short(self, layer: str = "") -> None:
-        asked = size_option("n_factors", self.n_factors)
-        if not self.n_factors_:
-            why = "the columns are no more related than chance would make them"
-            warn(f"No factor was found{layer}: {why}.")
-        elif asked and self.n_factors_ < asked:
-            warn(
-                f"{asked} factors were asked for{layer}, but the data can tell only "
-                f"{self.n_factors_} from chance."
-            )
-
-    def _profiles(self) -> pd.DataFrame | None:
-        """How each state answers, if the factors have states."""
-        return None
-
-    def _check_options(self) -> None:
-        size = size_option("n_factors", self.n_factors)
-        if size and isinstance(self.groups, Mapping) and size < len(self.groups):
-            raise ValueError(f"groups has {len(self.groups)} scales, but n_factors is {size}.")
-        check_stopping(self.max_iter, self.tol)
-        checked_device(self.device)
-
-    @abstractmethod
-    def _fit(
-        self, source: Source, profiles: Profiles, seed: int, progress: Progress
-    ) -> Description:
-        """Fit the usable columns, and call `_set_results`."""
+    def _with_norms(self, X: Any) -> TableLayer:
+        return with_norms(self._table, self.fit_options(), X)

@@ -1,56 +1,24 @@
 """TopicModel: one layer of topics for documents."""
 
+import os
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import torch
-from sklearn.base import clone
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
-from corexq.common.options import seed_of, size_option, whole_number
-from corexq.common.warning import warn
-from corexq.engine.em import Progress
-from corexq.engine.size import MAX_AUTOMATIC_SIZE
-from corexq.engine.topics.anchoring import with_shared_weakened
-from corexq.engine.topics.documents import Documents
-from corexq.engine.topics.fit import CorpusCounts, TopicFit
-from corexq.engine.topics.layer import TopicLayer
-from corexq.engine.topics.null import is_chance
-from corexq.engine.topics.size import sized_fit
-from corexq.engine.topics.solvers import solver_for
-from corexq.engine.topics.subjects import Subjects
-from corexq.inputs.sources import Source
-from corexq.inputs.text.anchors import Anchors, words_in
-from corexq.inputs.text.boilerplate import skipped_lines
-from corexq.inputs.text.documents import (
-    checked_vocabulary,
-    column_words,
-    holds_texts,
-    open_documents,
-    unnamed_words,
-)
-from corexq.inputs.text.embeddings import check_embedder
-from corexq.inputs.text.known import known_names, numbered
-from corexq.inputs.text.memory import cutting_texts_once
-from corexq.inputs.text.vectorising import Vectoriser, check_own, own_vocabulary
-from corexq.inputs.text.vocabulary import vectorised
-from corexq.models.branches import layer_above_topics
-from corexq.models.subject_branches import SubjectBranches
-from corexq.models.topic_edits import TopicEdits
-from corexq.models.topic_measures import Measures
-from corexq.stream.batch import checked_device, joined
-from corexq.stream.limits import require_memory
-from corexq.stream.rows import Rows
-from corexq.stream.threads import sparing_threads
-
-_MAX_TOPICS = 1_000  # the start merges clusters in pairs, whose cost grows with the cube
-_BYTES_PER_WORD_AND_TOPIC = 250  # the measured peak of the search
+from corexq.analysis import topic_shares, topic_tables
+from corexq.analysis.topic_tables import TOP_WORDS
+from corexq.fitted.topics import Runtime, Topics
+from corexq.inputs.text.embeddings import Embedder, check_embedder
+from corexq.models import plots
+from corexq.models.base import Model
+from corexq.models.fitting import topic_edits
+from corexq.models.fitting.topics import TopicOptions, fit_topics
 
 
-class TopicModel(TopicEdits):
+class TopicModel(Model):
     """Finds topics: groups of words that occur together more than length would explain.
 
     Parameters
@@ -97,6 +65,8 @@ class TopicModel(TopicEdits):
         The share of the fitted documents that are not blank and have no topic.
     size_curve_ : DataFrame or None
         With "auto", the held-out TC of each size tried.
+    fitted_ : Topics
+        The frozen result, from which the others derive.
 
     Examples
     --------
@@ -106,6 +76,10 @@ class TopicModel(TopicEdits):
     >>> model.topic_words(2)[0]
     ['orbit', 'rocket']
     """
+
+    kind = "topics"
+    plot_topic_words = plots.plot_topic_words
+    plot_prevalence = plots.plot_prevalence
 
     def __init__(
         self,
@@ -139,7 +113,6 @@ class TopicModel(TopicEdits):
         tags.input_tags.string = tags.input_tags.sparse = tags.input_tags.positive_only = True
         return tags
 
-    @sparing_threads()
     def fit(
         self,
         X: Any,
@@ -176,52 +149,99 @@ class TopicModel(TopicEdits):
         -------
         self
         """
-        size, anchors = self._checked_options()
-        source = open_documents(X, sample_weight, survey_weight, embeddings=embeddings, known=known)
-        if known is not None:
-            anchors = anchors.with_names(known_names(source.chunks))
-            source = replace(source, chunks=source.chunks.map(numbered, anchors.names))
-        if size is not None and len(anchors.names) > size:
-            guides = "groups of anchors" if known is None else "anchored or known topics"
-            raise ValueError(f"There are {len(anchors.names)} {guides}, but n_topics is {size}.")
-        has_vectors = embeddings is not None or self.embedder is not None
-        vectoriser, rows = self._encoded(source, vocabulary, anchors, has_vectors)
-        rows = rows.through(joined).kept()
-        with self._progress_bar() as bar:
-            fit, size, curve = self._search(
-                rows, vectoriser, anchors, size, source.unit, bar.update
-            )
-        layer = TopicLayer.of(fit.parts, size)
-        dead = layer.totals((~fit.noise).float()[None])[0].numpy() == 0
-        measures = Measures.of(rows, layer, vectoriser)
-        dead |= (measures.shares == 0) & fit.parts.is_mixture
-        self._vectoriser = vectoriser
-        self._set_results(measures.tcs, fit.history, fit.converged, curve)
-        self._keep(layer, measures, np.arange(size), dead)
-        self._titles = {j: name for j, name in enumerate(anchors.names) if name is not None}
-        if self.dead_.all():
-            message = "No topic was found: words occur together no more than chance would give."
-            warn(message)
+        options = TopicOptions.of(self.get_params(deep=False), self._runtime())
+        self.fitted_ = fit_topics(
+            X, options, sample_weight, survey_weight, vocabulary, embeddings, known
+        )
+        self.reading_ = {}
         return self
-
-    @cutting_texts_once()
-    def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> np.ndarray:
-        """Find the topics of some documents, and score those.
-
-        Parameters
-        ----------
-        X, y, **fit_params
-            As in `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_documents, n_topics_)
-        """
-        return self.fit(X, y, **fit_params).transform(X, embeddings=fit_params.get("embeddings"))
 
     @property
     def n_topics_(self) -> int:
         return self.n_factors_
+
+    @property
+    def vocabulary_(self) -> list[str]:
+        return self.fitted_.column_names
+
+    @property
+    def dead_(self) -> np.ndarray:
+        return self.fitted_.dead
+
+    @property
+    def no_topic_share_(self) -> float:
+        return float(self.fitted_.measures.no_topic)
+
+    def topic_words(self, n: int = TOP_WORDS) -> list[list[str]]:
+        """Each topic's anchors, then the words that say most about it.
+
+        Parameters
+        ----------
+        n : int
+            The most words per topic.
+
+        Returns
+        -------
+        list of lists of str
+        """
+        return topic_tables.topic_words(self.fitted_, n)
+
+    def topic_info(self, n_words: int = TOP_WORDS) -> pd.DataFrame:
+        """Describe each topic.
+
+        Parameters
+        ----------
+        n_words : int
+            The most words per topic.
+
+        Returns
+        -------
+        DataFrame
+            A row per topic: `name`, `tc`, `share` of the fitted documents, `coherence`, `anchored`,
+            `dead` and `top_words`. Its `attrs["no_topic"]` is the share with no topic.
+        """
+        return topic_tables.topic_info(self.fitted_, n_words)
+
+    def top_documents(self, X: Any, n: int = 5, *, embeddings: Any = None) -> pd.DataFrame:
+        """The documents that have each topic, highest score first.
+
+        Parameters
+        ----------
+        X, embeddings
+            Documents and their vectors, as for `fit`.
+        n : int
+            The most documents per topic.
+
+        Returns
+        -------
+        DataFrame
+            `topic`, `name`, `score`, `text` and `document`, which is the row's label in a Series or
+            DataFrame, and otherwise its position.
+        """
+        return topic_tables.top_documents(self.fitted_, X, n, embeddings)
+
+    def explain(
+        self, text: Any, topic: int | str | None = None, *, embeddings: Any = None
+    ) -> pd.DataFrame:
+        """What each word adds to one document's score.
+
+        Parameters
+        ----------
+        text : str, or one row of counts
+            The document.
+        topic : int or str, optional
+            By default the topics that the document has, or else the nearest one.
+        embeddings : array, optional
+            Its vector, if the model was fitted to the user's own.
+
+        Returns
+        -------
+        DataFrame
+            `topic`, `name`, `word` and `contribution`. A topic's contributions sum to its score.
+            The word "(embedding)" stands for the vector, and "(unfamiliar)" for how unlike the
+            fitted documents this one is.
+        """
+        return topic_tables.explain(self.fitted_, text, topic, embeddings)
 
     def boilerplate(self, X: Any) -> list[str]:
         """The lines of these texts that are skipped, such as signatures, commonest first.
@@ -235,99 +255,182 @@ class TopicModel(TopicEdits):
         -------
         list of str
         """
-        check_is_fitted(self)
-        counts = open_documents(X).chunks.sum(skipped_lines, set(self._vectoriser.boilerplate))
-        return [line for line, _ in counts.most_common()]
+        return topic_tables.boilerplate(self.fitted_, X)
 
-    @property
-    def n_features_in_(self) -> int:
-        return len(self.vocabulary_)
+    def document_info(
+        self, X: Any, *, embeddings: Any = None, level: int | None = None
+    ) -> pd.DataFrame:
+        """Give each document its main topic.
 
-    def _checked_options(self) -> tuple[int | None, Anchors]:
-        size = size_option("n_topics", self.n_topics)
-        anchors = Anchors.read(self.anchors, self.barred, self.anchor_strength)
-        if size is not None:
-            whole_number("n_topics", size, 1, _MAX_TOPICS)
-        if not isinstance(self.given_length, bool | np.bool_):
-            raise ValueError(f"given_length must be True or False, not {self.given_length!r}.")
-        self._stop_words()
-        check_embedder(self.embedder)
-        check_own(self.vectorizer)
-        checked_device(self.device)
-        return size, anchors
+        Parameters
+        ----------
+        X, embeddings
+            Documents and their vectors, as for `fit`.
+        level : int, optional
+            In a tree, 2 gives each document's main branch.
 
-    def _stop_words(self) -> list[str]:
-        if isinstance(self.stop_words, str):
-            raise TypeError(
-                f"stop_words must be a list of words, not the string {self.stop_words!r}. "
-                "Function words are skipped without asking."
-            )
-        return [] if self.stop_words is None else words_in(self.stop_words, "stop_words")
+        Returns
+        -------
+        DataFrame
+            On the input's index: `topic` (-1 for none), its `name`, and the highest `score`.
+        """
+        return topic_shares.document_info(self.hierarchy_, X, embeddings, level)
 
-    def _encoded(
-        self, source: Source, vocabulary: Any, anchors: Anchors, has_vectors: bool
-    ) -> tuple[Vectoriser, Rows[Documents]]:
-        own, chunks = None if self.vectorizer is None else clone(self.vectorizer), source.chunks
-        if not holds_texts(source.head):
-            n_columns = source.head.shape[1]
-            if vocabulary is None:
-                vocabulary = column_words(source.head) or own_vocabulary(self.vectorizer)
-            words = unnamed_words(n_columns) if vocabulary is None else vocabulary
-            vectoriser = Vectoriser(checked_vocabulary(words, n_columns), own)
-        elif vocabulary is not None:
-            vectoriser = Vectoriser(checked_vocabulary(vocabulary, len(vocabulary)), own)
-        else:
-            stop_words = self._stop_words()
-            vectoriser, rows = vectorised(
-                chunks, self.vectorizer, anchors.words, stop_words, self.device
-            )
-            if not has_vectors:
-                return vectoriser, rows
-        return vectoriser, chunks.map(self._with_vectors, None).map(vectoriser.batch, self.device)
-
-    def _search(
+    def compare(
         self,
-        rows: Rows[Documents],
-        vectoriser: Vectoriser,
-        anchors: Anchors,
-        size: int | None,
-        unit: float,
-        progress: Progress,
-    ) -> tuple[TopicFit, int, pd.DataFrame | None]:
-        counted = rows.sum(CorpusCounts.of)
-        _check_corpus(counted, size or MAX_AUTOMATIC_SIZE)
-        # A learned vocabulary has no stop words, but one that was given keeps its columns.
-        stopped = self._stop_words() if vectoriser.forms is None else []
-        guidance = anchors.guidance(vectoriser, counted.word_counts, stopped)
-        guidance = with_shared_weakened(guidance, rows)
-        given_length = bool(self.given_length)
-        solver = solver_for(rows, counted, guidance, vectoriser.is_phrase, size, given_length)
-        fit, size, curve = sized_fit(
-            rows, solver, counted, size, unit, seed_of(self.random_state), progress
+        X: Any,
+        by: Any = None,
+        freq: str | None = None,
+        *,
+        sample_weight: Any = None,
+        survey_weight: Any = None,
+        embeddings: Any = None,
+        level: int | None = None,
+    ) -> pd.DataFrame:
+        """Compare the share of documents that have each topic between groups.
+
+        Blank documents, and those with no group, are left out.
+
+        Parameters
+        ----------
+        X, embeddings
+            Documents and their vectors, as for `fit`.
+        by : array, str, list or DataFrame, optional
+            A value per document, or the name of a column of them. Several groupings are crossed.
+            By default all documents are one group.
+        freq : str, optional
+            Such as "M" or "Y". Times in `by` are grouped into those periods.
+        sample_weight : array or str, optional
+            Counts of rows, or the name of their column: weight 2 equals a repeated row.
+        survey_weight : array or str, optional
+            Design weights. They change the shares, and widen the intervals as they should.
+        level : int, optional
+            In a tree, 2 compares the branches.
+
+        Returns
+        -------
+        DataFrame
+            A row per topic and group: `topic`, `name`, `group` (or a column for each of several
+            groupings), the group's `n` documents, the `count` that have the topic, their `share`
+            (also as `mean`, its name for tables), and its 95% interval from `low` to `high`.
+            `p_value` tests whether the topic's share is the same in all groups, and `q_value`
+            allows for testing every topic. `no_topic` is the group's share with no topic.
+
+        Examples
+        --------
+        >>> import corexq as cq
+        >>> texts = ["late parcel van"] * 30 + ["rude staff desk"] * 30
+        >>> model = cq.TopicModel(2, {"delivery": ["parcel"]}).fit(texts)
+        >>> model.compare(texts, by=["web"] * 40 + ["shop"] * 20)[["group", "n", "share"]][:2]
+          group   n  share
+        0  shop  20   0.00
+        1   web  40   0.75
+        """
+        return topic_shares.compare_topics(
+            self.hierarchy_, X, by, freq, sample_weight, survey_weight, embeddings, level
         )
-        # "auto" has had its own test, and to plain CorEx length alone is a topic.
-        testable = curve is None and (self.given_length or not counted.lengths_vary)
-        if testable and fit.parts.rests_on_words and is_chance(fit, rows, counted):
-            fit = fit.as_noise()
-        return fit, size, curve
 
-    def _layer_above(self, size: Any) -> Any:
-        if self._layer.parts.is_mixture:
-            points, shares = self._layer.subjects()
-            shares = shares * torch.from_numpy(~self.dead_) * (1 - self.no_topic_share_)
-            return SubjectBranches.above(Subjects(points, shares, torch.tensor(self.tcs_)), size)
-        return layer_above_topics(size)
+    def prevalence(self, X: Any, by: Any, freq: str | None = None, **options: Any) -> pd.DataFrame:
+        """The shares of `compare`, with a row per group and a column per topic.
 
+        Parameters
+        ----------
+        X, by, freq, **options
+            As in `compare`.
 
-def _check_corpus(counted: CorpusCounts, n_topics: int) -> None:
-    n_words = len(counted.word_counts)
-    if not counted.word_counts.any():
-        raise ValueError("The vocabulary is empty: no document has any word.")
-    if counted.filled < 2:
-        raise ValueError(
-            f"Topics need at least 2 documents with words, but these count as {counted.filled:g} "
-            "sample(s). If weights are not counts of documents, pass them as survey_weight."
-        )
-    what = f"Fitting {n_topics:,} topics to {n_words:,} words"
-    needed = _BYTES_PER_WORD_AND_TOPIC * n_words * n_topics
-    require_memory(needed, what, "Ask for fewer topics, or keep fewer words.")
+        Returns
+        -------
+        DataFrame
+        """
+        return topic_shares.by_group(self.compare(X, by, freq, **options), "share")
+
+    def merge(self, topics: Any, X: Any, *, embeddings: Any = None) -> Self:
+        """Make one topic of several. A document has it if it had any of them.
+
+        Parameters
+        ----------
+        topics : list of int or str
+            Positions or names. The result has the place and name of the first.
+        X, embeddings
+            The documents that were fitted, on which shares are measured again.
+
+        Returns
+        -------
+        self
+        """
+        self.fitted_ = topic_edits.merged(self.fitted_, topics, X, embeddings)
+        return self
+
+    def split(self, topic: int | str, X: Any, *, embeddings: Any = None) -> Self:
+        """Divide a topic in two. The new one comes last.
+
+        The half with the anchors, or else the larger half, keeps the place and name. A topic that
+        `merge` made comes apart again.
+
+        Parameters
+        ----------
+        topic : int or str
+            A position or a name.
+        X, embeddings
+            The documents that were fitted.
+
+        Returns
+        -------
+        self
+        """
+        self.fitted_ = topic_edits.split(self.fitted_, topic, X, embeddings)
+        return self
+
+    def drop(self, topics: Any) -> Self:
+        """Remove topics. Their documents are not handed to others, whose scores stay the same.
+
+        Parameters
+        ----------
+        topics : list of int or str
+            Positions or names.
+
+        Returns
+        -------
+        self
+        """
+        self.fitted_ = topic_edits.dropped(self.fitted_, topics)
+        return self
+
+    def partial_fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, embeddings: Any = None
+    ) -> Self:
+        """Add documents to the topics that they fit, and learn their new words.
+
+        No topic is added, so texts on a new subject get none. An unfitted model is fitted.
+
+        Parameters
+        ----------
+        X, embeddings
+            The new documents alone, and their vectors.
+        y : None
+            Ignored.
+        sample_weight : array or str, optional
+            Counts of rows, or the name of their column: weight 2 equals a repeated row.
+
+        Returns
+        -------
+        self
+        """
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, sample_weight=sample_weight, embeddings=embeddings)
+        self.fitted_ = topic_edits.updated(self.fitted_, X, sample_weight, embeddings)
+        return self
+
+    def _as_configured(self, fitted: Topics) -> Topics:
+        runtime = self._runtime()
+        return fitted if runtime == fitted.runtime else replace(fitted, runtime=runtime)
+
+    def _runtime(self) -> Runtime:
+        """An embedder is kept while its name and device are, since it remembers its vectors."""
+        if self.embedder is None:
+            return Runtime(self.device, None, self.verbose)
+        check_embedder(self.embedder)
+        held = vars(self).get("_embedder")
+        if held is None or (held.name, held.device) != (os.fspath(self.embedder), self.device):
+            held = self._embedder = Embedder(self.embedder, self.device)
+        return Runtime(self.device, held, self.verbose)

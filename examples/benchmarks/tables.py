@@ -115,9 +115,9 @@ def iteration() -> Iterator[Row]:
 
 def one_iteration(n_columns: int, n_groups: int) -> Row:
     table = ratings(30_000, n_columns, n_groups)[0]
-    model = cq.CorEx(n_groups).fit(table)
-    rows = open_source(table).chunks.map(model._batch).kept()
-    params = model._layer.params
+    factors = cq.CorEx(n_groups).fit(table).fitted_.factors
+    rows = open_source(table).chunks.map(factors.batch).kept()
+    params = factors.layer.params
     family, weights = DiscreteFamily(params.edges), params.evidence.weights.flatten(1)
     one_hot = torch.from_numpy(sparse.vstack([b.matrix for b in rows]).astype("f").toarray())
     steps = {

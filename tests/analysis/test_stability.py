@@ -41,6 +41,6 @@ def test_correlations_give_the_support_that_whole_fits_do(plant, layer, monkeypa
     table = table.mask(np.random.default_rng(0).random(table.shape) < 0.05)
     fitted = layer(passive=[]).fit(table)
     quick = cq.stability(fitted, table)["support"]
-    monkeypatch.setattr("corexq.models.resampling._lines_suffice", lambda *_: False)
+    monkeypatch.setattr("corexq.models.fitting.resampling._lines_suffice", lambda *_: False)
     for support in (quick, cq.stability(fitted, table)["support"]):
         assert 0.2 < support.iloc[0] < 0.8 < support.iloc[1:].min()

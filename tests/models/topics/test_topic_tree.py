@@ -61,3 +61,15 @@ def test_an_arbitrary_half_of_a_topic_has_little_support(queries, embedded):
 
 def test_the_stability_of_long_documents(corpus, model):
     assert cq.stability(model, corpus.texts, 2)["support"].min() > 0.8
+
+
+def test_a_tree_of_topics_answers_as_its_layers_do(queries):
+    texts = [*queries.texts, *[""] * 100]
+    tree = cq.CorExTree((cq.TopicModel(6), 3)).fit(texts)
+    topics, branches = tree.layers_
+    pd.testing.assert_frame_equal(tree.loadings(), topics.loadings())
+    pd.testing.assert_frame_equal(tree.loadings(level=2), branches.loadings())
+    np.testing.assert_array_equal(tree.pointwise_tc(texts), topics.pointwise_tc(texts))
+    assert tree.score(texts) == pytest.approx(tree.tc_, rel=1e-3)
+    topics.merge([0, 1], texts)
+    assert (tree.n_factors_, tree.factor_names_) == (5, topics.factor_names_)

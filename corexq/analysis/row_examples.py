@@ -1,0 +1,137 @@
+"""What a report or a plot shows of individual rows and documents."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from corexq.analysis.scores import transform
+from corexq.analysis.states import has_states, profiles
+from corexq.analysis.topic_tables import top_documents
+from corexq.analysis.unusual_rows import anomalies
+from corexq.common.cells import answer_key
+from corexq.common.numbers import read_numbers
+from corexq.fitted.hierarchy import Hierarchy
+from corexq.fitted.layer import Layer
+from corexq.fitted.table import TableLayer
+from corexq.fitted.topics import Topics
+from corexq.inputs.sources import Chunk, is_out_of_core
+from corexq.inputs.table.checks import as_table, column_names
+from corexq.inputs.table.encoding import OTHER
+from corexq.views.findings import RowExamples
+from corexq.views.outline import Outline
+
+_ANOMALIES = 10
+_EXAMPLES = 4  # factors plotted against their strongest column
+_DOCUMENTS = 5  # per topic
+
+
+def row_examples(
+    layer: Layer,
+    outline: Outline,
+    data: Any,
+    ids: str | pd.Series | None = None,
+    others: Sequence[Any] = (),
+    embeddings: Any = None,
+) -> RowExamples:
+    """What a report shows of the rows or documents in `data`. With no factor, that is nothing.
+
+    `others` may name columns beside the documents.
+    """
+    factors = range(len(outline.factors))
+    data, ids = _with_ids(data, ids)
+    id_name = None if ids is None or ids.name is None else str(ids.name)
+    if not factors:
+        return RowExamples()
+    if isinstance(layer, Topics):
+        others = [name for name in (id_name, *others) if _holds(data, name)]
+        texts = data.drop(columns=others) if others else data
+        top = top_documents(layer, texts, _DOCUMENTS, embeddings)
+        if "text" not in top:  # a matrix of counts
+            return RowExamples()
+        top["document"] = pd.Series(_identified(top["document"], ids), dtype=object)
+        groups = (top[top["topic"] == j] for j in factors)
+        documents = [list(zip(g["document"], g["text"], strict=True)) for g in groups]
+        return RowExamples(documents=documents, id_name=id_name)
+    assert isinstance(layer, TableLayer)
+    data = layer.by_name(data)
+    found = anomalies(layer, data, _ANOMALIES)
+    unusual = found[["surprise", "factor"]].assign(
+        answers=[_worded(answers, outline) for answers in found["answers"]]
+    )
+    unusual.index = pd.Index(_identified(found.index, ids), object, tupleize_cols=False)
+    pairs = [(leaf.name, j) for j in factors[:_EXAMPLES] for leaf in outline.strongest(j, 1)]
+    examples = [] if is_out_of_core(data) else answers_and_scores(layer, outline, data, pairs)
+    return RowExamples(unusual, examples, id_name=id_name)
+
+
+def _holds(data: Any, column: Any) -> bool:
+    return isinstance(data, pd.DataFrame) and isinstance(column, str) and column in data.columns
+
+
+def _with_ids(data: Any, ids: str | pd.Series | None) -> tuple[Any, pd.Series | None]:
+    """`data`, and the IDs by the labels that its rows then have."""
+    if isinstance(ids, str):
+        if not _holds(data, ids):
+            raise ValueError(f"ids={ids!r} is not a column of a DataFrame given as data.")
+        data = data.reset_index(drop=True)
+        return data, data[ids]
+    if ids is not None and not (isinstance(ids, pd.Series) and ids.index.is_unique):
+        raise TypeError("ids must be a column's name, or a Series with one ID for each row label.")
+    return data, ids
+
+
+def _identified(labels: Iterable[Any], ids: pd.Series | None) -> list[Any]:
+    if ids is None:
+        return list(labels)
+    found = ((label, ids.get(label)) for label in labels)
+    return [f"(none; row {label})" if pd.isna(id) else id for label, id in found]
+
+
+def _worded(answers: str, outline: Outline) -> list[str]:
+    """The parts of "a = 1; b = 2", with the columns' wording for their names."""
+    names = [leaf.name for leaf in outline.leaves if f"{leaf.name} = " in answers]
+    if not names:
+        return []
+    _, *parts = re.split(f"(?:^|; )({'|'.join(map(re.escape, names))}) = ", answers)
+    pairs = zip(parts[::2], parts[1::2], strict=True)
+    return [f"{outline.wording.brief(name, 100)} → {answer}" for name, answer in pairs]
+
+
+def answers_and_scores(
+    layer: TableLayer, outline: Outline, data: Any, pairs: list[tuple[str, int]]
+) -> list[tuple[pd.Series, pd.Series]]:
+    """For each column and factor, their values row by row, named as a plot should show them."""
+    if is_out_of_core(data):
+        raise TypeError("Plotting rows needs them in memory. Pass a sample.")
+    scores, table = np.asarray(transform(Hierarchy((layer,)), data)), as_table(data)
+    names = [str(name) for name in column_names(table)]
+    columns = layer.columns
+    if not columns.are_named or not set(columns.feature_names) <= set(names):
+        names = list(columns.feature_names)  # matched by position
+    cells, chunk = replace(columns.cells, names=names), Chunk(table, np.empty(0), 0)
+    known = profiles(layer) if has_states(layer) else None
+    found = []
+    for column, j in pairs:
+        order = [] if known is None else known.answer[known.column.astype(str) == column]
+        answers = _as_read(*cells.answers(chunk, names.index(column)), order)
+        score = pd.Series(scores[:, j], name=outline.names[1][j])
+        found.append((answers.rename(outline.wording.brief(column, 64)), score))
+    return found
+
+
+def _as_read(codes: np.ndarray, keys: list[str], spellings: list[str], order: Any) -> pd.Series:
+    """A column as the model reads it: without missing codes, and with one spelling per answer."""
+    used = np.unique(codes[codes >= 0])
+    numbers = read_numbers(keys)
+    if np.isfinite(numbers[used]).all():
+        return pd.Series(np.append(numbers, np.nan)[codes])
+    spelling = {answer_key(answer): answer for answer in order}
+    known = bool(spelling)
+    for code in sorted(used, key=keys.__getitem__):
+        spelling.setdefault(keys[code], OTHER if OTHER in spelling else spellings[code])
+    answers = np.array([*map(spelling.get, keys), None], dtype=object)[codes]
+    return pd.Series(pd.Categorical(answers, list(dict.fromkeys(spelling.values())), ordered=known))

@@ -1,0 +1,86 @@
+"""Rows that a table's layer finds unlikely, and those that look carelessly answered."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from corexq.analysis.answers import answers_of
+from corexq.analysis.factor_tables import TOP_COLUMNS
+from corexq.common.cells import answer_key
+from corexq.common.options import whole_number
+from corexq.fitted.factors import DiscreteFactors
+from corexq.fitted.runs import longest_runs, run_surprise
+from corexq.fitted.table import TableLayer
+from corexq.inputs.sources import Chunk
+from corexq.inputs.table.encoding import OTHER
+from corexq.stream.threads import sparing_threads
+
+# Standard deviations. The tails of real answers are long, and about one careful row in a hundred
+# passes this.
+_CARELESS = 3.5
+
+
+def surprise(layer: TableLayer, X: Any) -> Any:
+    """(n_rows,) how unlikely each row is, in standard deviations above what is expected."""
+    return layer.open(X).gather(lambda chunk: _standard(*layer.factors.excess_surprise(chunk)))
+
+
+@sparing_threads()
+def anomalies(layer: TableLayer, X: Any, n: int) -> pd.DataFrame:
+    """The `n` most surprising rows, with the factor and the answers that make them so."""
+    whole_number("n", n, 1)
+
+    def top(*tables: pd.DataFrame) -> pd.DataFrame:
+        return pd.concat(tables).nlargest(n, "surprise")
+
+    return layer.open(X).chunks.fold(top, _most_surprising, layer, n)
+
+
+@sparing_threads()
+def quality(layer: TableLayer, X: Any) -> pd.DataFrame:
+    """Each row's signs of carelessness. The layer needs norms."""
+    assert layer.norms is not None
+    X = layer.by_name(X)
+    values = answers_of(layer, X, raw=True)
+    runs, found = longest_runs(values), np.asarray(surprise(layer, X))
+    carelessness = np.maximum(found, run_surprise(runs, layer.norms.usual_run))
+    table = {"answered": (~np.isnan(values)).sum(1), "longest_run": runs, "surprise": found}
+    table |= {"carelessness": carelessness, "flagged": carelessness > _CARELESS}
+    return pd.DataFrame(table, X.index if isinstance(X, pd.DataFrame) else None)
+
+
+def _standard(excess: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    excess, variance = excess.sum(1), variance.sum(1)
+    return np.where(variance > 1e-4, excess / np.sqrt(np.maximum(variance, 1e-4)), 0.0)
+
+
+def _most_surprising(chunk: Chunk, layer: TableLayer, n: int) -> pd.DataFrame:
+    excess, variance = layer.factors.excess_surprise(chunk)
+    found = _standard(excess, variance)
+    rows = np.argsort(-found, kind="stable")[:n]
+    factors = excess[rows].argmax(1)
+    factors[factors == layer.n_factors] = -1
+    picked = chunk.take(rows)
+    shown = picked.data
+    if not isinstance(shown, pd.DataFrame):
+        shown = pd.DataFrame(shown, index=rows + (chunk.start or 0))
+    is_own = layer.description.groups == factors[:, None]
+    answers = [
+        "; ".join(
+            _as_shown(layer, place, shown.iat[row, layer.columns.usable[place]])
+            for place in np.argsort(-odd)[: min(TOP_COLUMNS, np.isfinite(odd).sum())]
+        )
+        for row, odd in enumerate(np.where(is_own, layer.factors.oddness(picked), np.nan))
+    ]
+    table = {"surprise": found[rows], "factor": factors, "factor_name": layer.names_at(factors)}
+    return pd.DataFrame(table | {"answers": answers}, index=shown.index)
+
+
+def _as_shown(layer: TableLayer, place: int, cell: Any) -> str:
+    text = f"{cell:.6g}" if isinstance(cell, float | np.floating) else str(cell)
+    if isinstance(layer.factors, DiscreteFactors):
+        coding = layer.factors.encoder.codings[place]
+        if coding.other and answer_key(cell) not in map(answer_key, coding.answers):
+            text = OTHER
+    return f"{layer.columns.usable_names[place]} = {text}"

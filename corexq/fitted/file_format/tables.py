@@ -1,0 +1,345 @@
+"""The saved state of layers that are fitted to tables."""
+
+import numpy as np
+import torch
+
+from corexq.engine.curves.curve import Curve
+from corexq.engine.discrete.layer import DiscreteLayer
+from corexq.engine.gaussian.layer import GaussianLayer
+from corexq.engine.structure.measures import Relations
+from corexq.fitted.columns import Columns
+from corexq.fitted.curves import CurvedFactor, Curves
+from corexq.fitted.description import Description, PassiveLinks
+from corexq.fitted.factors import DiscreteFactors, GaussianFactors
+from corexq.fitted.file_format.schema import (
+    Content,
+    Schema,
+    check_shapes,
+    layer_fields,
+    layer_state,
+    tensors,
+)
+from corexq.fitted.norms import Moments, Norms
+from corexq.fitted.table import TableLayer
+from corexq.inputs.table.answer_values import AnswerValues
+from corexq.inputs.table.cells import Cells
+from corexq.inputs.table.covariates import Adjustment, Covariate
+from corexq.inputs.table.encoding import Coding, Encoder
+from corexq.inputs.table.equating import Ladders
+from corexq.inputs.table.margins import Margins
+from corexq.inputs.table.normal_scores import NumberReader
+
+_TABLE_SHAPES = {
+    "tcs": "factors",
+    "description.groups": "usable < factors",
+    "description.kinds": "usable",
+    "description.mis": "factors usable",
+    "description.correlations": "usable",
+    "description.directed": "usable",
+    "description.second": "usable < factors",
+    "description.reliabilities": "factors",
+    "passive.positions": "passive < columns",
+    "passive.ordered": "passive",
+    "passive.correlations": "passive factors",
+    "runners_up": "sizes usable",
+    "norms.counts": "usable usable",
+    "norms.means": "usable",
+    "norms.covariance": "usable usable",
+    "norms.is_range": "usable",
+    "adjustment.values": "rungs usable",
+    "adjustment.pooled": "rungs usable",
+    "adjustment.cuts": "rungs usable",
+    "adjustment.effects": "terms usable",
+    "adjustment.is_continuous": "usable",
+    "relations.between": "factors factors",
+    "relations.extra_columns": "edges < usable",
+    "relations.extra_factors": "edges < factors",
+    "relations.extra_mis": "edges",
+    "relations.extra_signs": "edges",
+}
+_DISCRETE_SHAPES = {
+    "codings": "usable",
+    "layer.marginal": "levels 1",
+    "layer.log_ratios": "levels states",
+    "layer.log_priors": "factors states",
+    "layer.score_weights": "levels 1",
+    "layer.loadings": "usable",
+    "layer.spreads": "factors",
+    "level_values": "levels",
+}
+_CURVE_SHAPES = {
+    "curve.chances": "members levels points",
+    "curve.marginal": "members levels",
+    "curve.prior": "points",
+    "curve.places": "points",
+}
+_GAUSSIAN_SHAPES = {
+    "numbers.knots": "knots usable",
+    "numbers.scores": "knots usable",
+    "numbers.mean": "columns",
+    "numbers.scale": "columns",
+    "layer.loadings": "usable",
+    "layer.between": "factors factors",
+}
+
+
+def _table_state(table: TableLayer) -> Content:
+    columns, found, related = table.columns, table.description, table.description.relations
+    return layer_state(table) | {
+        "columns": columns.names,
+        "named": columns.are_named,
+        "labels": columns.labels,
+        "missing": list(columns.cells.missing),
+        "strays": columns.cells.strays,
+        "boxes": list(columns.cells.boxes),
+        "missing_found": columns.missing,
+        "passive": {
+            "positions": table.passive.positions,
+            "ordered": table.passive.ordered,
+            "correlations": table.passive.correlations,
+        },
+        "weighting": columns.weighting,
+        "set_aside": dict(sorted(columns.set_aside.items())),
+        "description": {
+            "groups": found.groups,
+            "kinds": found.kinds,
+            "mis": found.mis,
+            "correlations": found.correlations,
+            "directed": found.directed,
+            "second": found.second,
+            "reliabilities": found.reliabilities,
+        },
+        "norms": table.norms and _norms_state(table.norms),
+        "adjustment": table.adjustment and _adjustment_state(table.adjustment),
+        "runners_up": found.runners_up,
+        "relations": related
+        and {
+            "between": related.between,
+            "n_rows": related.n_rows,
+            "on_lines": related.on_lines,
+            "extra_columns": related.extra_columns,
+            "extra_factors": related.extra_factors,
+            "extra_mis": related.extra_mis,
+            "extra_signs": related.extra_signs,
+        },
+    }
+
+
+def _columns(state: Content, shapes: dict[str, str], **lengths: int) -> Columns:
+    """Also checks the shapes of every array."""
+    n_columns = len(state["columns"])
+    n_usable = n_columns - len(state["set_aside"])
+    check_shapes(state, _TABLE_SHAPES | shapes, columns=n_columns, usable=n_usable, **lengths)
+    return Columns(
+        names=state["columns"],
+        set_aside=state["set_aside"],
+        cells=Cells(state["columns"], state["missing"], state["strays"], state["boxes"]),
+        are_named=state["named"],
+        labels=state["labels"],
+        missing=state["missing_found"],
+        weighting=state["weighting"],
+    )
+
+
+def _table(
+    state: Content, columns: Columns, factors: DiscreteFactors | GaussianFactors
+) -> TableLayer:
+    saved, related, passive = state["description"], state["relations"], state["passive"]
+    found = Description(
+        groups=saved["groups"],
+        kinds=saved["kinds"],
+        mis=saved["mis"],
+        correlations=saved["correlations"],
+        directed=saved["directed"],
+        second=saved["second"],
+        reliabilities=saved["reliabilities"],
+        runners_up=state["runners_up"],
+        relations=related
+        and Relations(
+            between=related["between"],
+            n_rows=related["n_rows"],
+            on_lines=related["on_lines"],
+            extra_columns=related["extra_columns"],
+            extra_factors=related["extra_factors"],
+            extra_mis=related["extra_mis"],
+            extra_signs=related["extra_signs"],
+        ),
+    )
+    return TableLayer(
+        **layer_fields(state),
+        columns=columns,
+        factors=factors,
+        description=found,
+        passive=PassiveLinks(passive["positions"], passive["ordered"], passive["correlations"]),
+        adjustment=state["adjustment"] and _adjustment(state["adjustment"], columns),
+        norms=state["norms"] and _norms(state["norms"]),
+    )
+
+
+def _norms_state(norms: Norms) -> Content:
+    return {
+        "counts": norms.moments.counts,
+        "means": norms.moments.means,
+        "covariance": norms.moments.covariance,
+        "usual_run": norms.usual_run,
+        "choices": norms.choices,
+        "is_range": norms.is_range,
+    }
+
+
+def _norms(saved: Content) -> Norms:
+    moments = Moments(saved["counts"], saved["means"], saved["covariance"])
+    return Norms(moments, saved["usual_run"], saved["choices"], saved["is_range"])
+
+
+def _adjustment_state(adjustment: Adjustment) -> Content:
+    return {
+        "words": adjustment.answers.words,
+        "covariates": [
+            {"position": each.position, "keys": each.keys, "knots": each.knots}
+            for each in adjustment.covariates
+        ],
+        "values": adjustment.ladders.values,
+        "pooled": adjustment.ladders.pooled,
+        "cuts": adjustment.ladders.cuts,
+        "effects": adjustment.effects,
+        "is_continuous": adjustment.is_continuous,
+    }
+
+
+def _adjustment(saved: Content, columns: Columns) -> Adjustment:
+    covariates = [Covariate(c["position"], c["keys"], c["knots"]) for c in saved["covariates"]]
+    answers = AnswerValues(columns.cells, columns.usable, saved["words"])
+    ladders = Ladders(saved["values"], saved["pooled"], saved["cuts"])
+    return Adjustment(answers, covariates, ladders, saved["effects"], saved["is_continuous"])
+
+
+def _discrete_state(table: TableLayer) -> Content:
+    factors = table.factors
+    assert isinstance(factors, DiscreteFactors)
+    layer = factors.layer
+    return _table_state(table) | {
+        "codings": _codings_state(factors.encoder),
+        "curves": [
+            {
+                "factor": factor,
+                "codings": _codings_state(encoder),
+                "chances": curve.chances,
+                "marginal": curve.marginal,
+                "prior": curve.prior,
+                "places": curve.places,
+            }
+            for factor, (_, encoder, curve) in factors.curves.factors.items()
+        ],
+        "layer": {
+            "marginal": layer.marginal.numpy(),
+            "log_ratios": layer.log_ratios.numpy(),
+            "log_priors": layer.log_priors.numpy(),
+            "score_weights": layer.score_weights.numpy(),
+            "loadings": None if layer.loadings is None else layer.loadings.numpy(),
+            "spreads": None if layer.spreads is None else layer.spreads.numpy(),
+        },
+        "level_values": factors.level_values,
+    }
+
+
+def _codings_state(encoder: Encoder) -> list[Content]:
+    return [
+        {
+            "position": coding.position,
+            "kind": coding.kind,
+            "implicit": coding.implicit,
+            "values": coding.values,
+            "answers": coding.answers,
+            "levels": coding.levels,
+            "open_ends": coding.open_ends,
+        }
+        for coding in encoder.codings
+    ]
+
+
+def _codings(state: Content) -> list[Coding]:
+    return [
+        Coding(
+            position=saved["position"],
+            kind=saved["kind"],
+            implicit=saved["implicit"],
+            values=saved["values"],
+            answers=saved["answers"],
+            levels=saved["levels"],
+            open_ends=saved["open_ends"],
+        )
+        for saved in state["codings"]
+    ]
+
+
+def _curved_factor(saved: Content, groups: np.ndarray, cells: Cells) -> CurvedFactor:
+    columns, codings = np.flatnonzero(groups == saved["factor"]), _codings(saved)
+    n_levels = max(coding.n_levels for coding in codings) + 1
+    check_shapes({"curve": saved}, _CURVE_SHAPES, members=len(columns), levels=n_levels)
+    curve = Curve(saved["chances"], saved["marginal"], saved["prior"], saved["places"])
+    return CurvedFactor(columns, Encoder(cells, codings), curve)
+
+
+def _discrete(state: Content) -> TableLayer:
+    codings, groups = _codings(state), state["description"]["groups"]
+    n_levels = sum(coding.n_levels + 1 for coding in codings)
+    columns = _columns(state, _DISCRETE_SHAPES, levels=n_levels)
+    encoder, arrays = Encoder(columns.cells, codings), tensors(state["layer"])
+    curves = {own["factor"]: _curved_factor(own, groups, columns.cells) for own in state["curves"]}
+    layer = DiscreteLayer(
+        layout=encoder.layout,
+        parents=torch.from_numpy(groups),
+        marginal=arrays["marginal"],
+        log_ratios=arrays["log_ratios"],
+        log_priors=arrays["log_priors"],
+        tcs=torch.from_numpy(state["tcs"]),
+        score_weights=arrays["score_weights"],
+        loadings=arrays.get("loadings"),
+        spreads=arrays.get("spreads"),
+    )
+    factors = DiscreteFactors(encoder, layer, state["level_values"], Curves(curves))
+    return _table(state, columns, factors)
+
+
+def _gaussian_state(table: TableLayer) -> Content:
+    assert isinstance(table.factors, GaussianFactors)
+    reader, layer = table.factors.reader, table.factors.layer
+    return _table_state(table) | {
+        "numbers": {
+            "knots": reader.margins.values,
+            "scores": reader.margins.scores,
+            "mean": reader.mean,
+            "scale": reader.scale,
+        },
+        "layer": {"loadings": layer.loadings.numpy(), "between": layer.between.numpy()},
+        "equates": layer.equates,
+    }
+
+
+def _gaussian(state: Content) -> TableLayer:
+    columns = _columns(state, _GAUSSIAN_SHAPES)
+    saved, arrays = state["numbers"], tensors(state["layer"])
+    margins = Margins(saved["knots"], saved["scores"])
+    reader = NumberReader(columns.cells, columns.usable, margins, saved["mean"], saved["scale"])
+    parents = torch.from_numpy(state["description"]["groups"])
+    layer = GaussianLayer(parents, arrays["loadings"], arrays["between"], state["equates"])
+    return _table(state, columns, GaussianFactors(reader, layer))
+
+
+def _from_1(state: Content) -> None:
+    """Version 1 has no relations and no other sizes, and its scores shrink with gaps."""
+    n_usable = len(state["description"]["groups"])
+    state |= {"relations": None, "runners_up": np.empty((0, n_usable), np.int64), "equates": False}
+    state |= {"norms": None, "adjustment": None, "curves": []}
+    # It did not note which columns held a code.
+    codes = {
+        name: [*state["missing"], *state["strays"].get(str(name), ())] for name in state["columns"]
+    }
+    state |= {"boxes": [], "missing_found": {name: own for name, own in codes.items() if own}}
+    state["passive"] = PassiveLinks.none(len(state["tcs"]))._asdict()
+    state["layer"] = {"loadings": None, "spreads": None} | state["layer"]
+
+
+DISCRETE = Schema(_discrete_state, _discrete, {1: _from_1})
+GAUSSIAN = Schema(_gaussian_state, _gaussian, {1: _from_1})

@@ -1,0 +1,106 @@
+"""A layer that was fitted to a table, or to the factors of the layer below."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Self
+
+import numpy as np
+
+from corexq.fitted.columns import Columns
+from corexq.fitted.description import Description, PassiveLinks
+from corexq.fitted.factors import DiscreteFactors, GaussianFactors
+from corexq.fitted.layer import Layer
+from corexq.fitted.norms import Norms
+from corexq.inputs.sources import Chunk, Source
+from corexq.inputs.table.covariates import Adjustment
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TableLayer(Layer):
+    columns: Columns
+    factors: DiscreteFactors | GaussianFactors
+    description: Description
+    passive: PassiveLinks
+    adjustment: Adjustment | None = None  # for covariates
+    norms: Norms | None = None  # none for a very wide table, an upper layer or a model of format 1
+
+    @property
+    def column_names(self) -> list[Any]:
+        return self.columns.names
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        return self.columns.widened(self.description.groups, -1)
+
+    @cached_property
+    def mis(self) -> np.ndarray:
+        mis = np.zeros((self.n_factors, len(self.columns.names)))
+        mis[:, self.columns.usable] = self.description.mis
+        return mis
+
+    @property
+    def lone_columns(self) -> np.ndarray:
+        """The positions of the columns that have a factor to themselves, and only pass upward."""
+        sizes = np.bincount(self.groups + 1)[self.groups + 1]
+        return np.flatnonzero((self.groups >= 0) & (sizes == 1))
+
+    def by_name(self, X: Any) -> Any:
+        """Of a table that has any columns in any order, the rows that `open` takes."""
+        return self.columns.picked_from(X, self.groups)
+
+    def open(self, X: Any, sample_weight: Any = None, survey_weight: Any = None) -> Source:
+        return self.adjusted(self.open_raw(X, sample_weight, survey_weight))
+
+    def open_raw(self, X: Any, sample_weight: Any = None, survey_weight: Any = None) -> Source:
+        """As `open`, before any allowance for covariates."""
+        return self.columns.open(X, sample_weight, survey_weight, self.factors.model_name)
+
+    def open_weighted(self, X: Any, sample_weight: Any = None) -> Source:
+        """As `open`, weighted by the fit's column of weights if `X` has it and gets no others."""
+        return self.open(X, **self.columns.weights_for(X, sample_weight, None))
+
+    def adjusted(self, source: Source) -> Source:
+        return self.adjustment.applied(source) if self.adjustment else source
+
+    def averaged(self, X: Any, scorer: Callable[[Chunk], np.ndarray]) -> Any:
+        """Stack what `scorer` gives for these rows, without the noise that covariates add."""
+        if self.adjustment:
+            scorer = partial(self.adjustment.averaged, scorer)
+        return self.open_raw(X).gather(scorer)
+
+    def scores(self, chunk: Chunk) -> np.ndarray:
+        return self.factors.scores_and_errors(chunk)[0]
+
+    def states(self, chunk: Chunk) -> np.ndarray:
+        return self.factors.states(chunk)
+
+    def pointwise_tc(self, chunk: Chunk) -> np.ndarray:
+        return self.factors.pointwise_tc(chunk)
+
+    def upward(self, chunk: Chunk) -> np.ndarray:
+        return self.factors.upward(chunk)
+
+    def on(self, device: str) -> Self:
+        if device == self.factors.device:
+            return self
+        return replace(self, factors=replace(self.factors, device=device))
+
+    def with_column_names(self, names: list[str]) -> Self:
+        return replace(self, columns=replace(self.columns, names=names))
+
+    def flipped(self, factor: int) -> Self:
+        """With a factor turned round."""
+        is_turned = np.arange(self.n_factors) == factor
+        description = self.description.turned(np.zeros(len(self.columns.usable), bool), is_turned)
+        factors, passive = self.factors.turned(factor), self.passive.turned(is_turned)
+        return replace(self, factors=factors, description=description, passive=passive)
+
+    def mirrored(self, position: int, top: float) -> Self:
+        """Reading a column as before, now that its values are taken from `top`."""
+        is_turned = self.columns.usable == position
+        if not is_turned.any():
+            return self
+        factors = self.factors.mirrored(int(is_turned.argmax()), top)
+        description = self.description.turned(is_turned, np.zeros(self.n_factors, bool))
+        return replace(self, factors=factors, description=description)

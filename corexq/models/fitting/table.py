@@ -1,0 +1,137 @@
+"""Fitting a layer to a user's table: screen it, allow for covariates, find factors, describe."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from corexq.common.options import listed
+from corexq.common.warning import warn
+from corexq.engine.correlated.correlations import MAX_MATRIX_COLUMNS, is_affordable
+from corexq.fitted.description import PassiveLinks
+from corexq.fitted.factors import known_scores
+from corexq.fitted.norms import MOST_COLUMNS, Norms
+from corexq.fitted.table import TableLayer
+from corexq.inputs.sources import Source, open_source
+from corexq.inputs.table.answer_values import AnswerValues
+from corexq.inputs.table.checks import as_table, column_names, for_sklearn
+from corexq.inputs.table.covariates import Adjustment
+from corexq.inputs.table.keys import falling_scales
+from corexq.inputs.table.passive_links import passive_correlations
+from corexq.inputs.table.pilot import compact, with_pilot
+from corexq.inputs.table.profiling import Profiles, asked_types
+from corexq.inputs.table.screening import answering
+from corexq.models.fitting.factors import fit_factors
+from corexq.models.fitting.options import TableOptions
+from corexq.models.fitting.screening import (
+    covariate_positions,
+    missing_codes,
+    profiles_like_fit,
+    screened,
+    screening_warnings,
+)
+from corexq.stream.threads import sparing_threads
+
+
+@sparing_threads()
+def fit_table(
+    X: Any, options: TableOptions, sample_weight: Any = None, survey_weight: Any = None
+) -> tuple[TableLayer, Source]:
+    """The layer, and the rows as it reads and weighs them."""
+    options.check()
+    source = with_pilot(open_source(as_table(X), sample_weight, survey_weight), options.seed)
+    names = column_names(source.head)
+    attrs = X.attrs if isinstance(X, pd.DataFrame) else {}  # as `read_table` gives them
+    screening = screened(source, names, options, attrs)
+    profiles = screening.profiles
+    rows = raw = answering(source, screening.idle_rows)
+    if adjustment := _adjustment(raw, names, profiles, options):
+        rows = adjustment.applied(raw)
+        rows = replace(rows, chunks=rows.chunks.map(compact).kept())
+
+    layer = replace(fit_factors(rows, names, profiles, options), adjustment=adjustment)
+
+    weights = {"sample_weight": sample_weight, "survey_weight": survey_weight}
+    missing, wording = missing_codes(source, screening, attrs), attrs.get("labels", {})
+    columns = replace(
+        layer.columns,
+        are_named=isinstance(for_sklearn(source.head), pd.DataFrame),
+        labels={name: str(wording[name]) for name in names if name in wording},
+        missing={name: missing[name] for name in names if name in missing},
+        weighting={option: w for option, w in weights.items() if isinstance(w, str)},
+    )
+    passive = _passive_links(layer, raw, profiles, screening.passive)
+    norms = _norms(layer, rows, raw, profiles)
+    layer = replace(layer, columns=columns, passive=passive, norms=norms)
+    for factor in falling_scales(options.groups, names):
+        layer = layer.flipped(factor)
+
+    for sentence in screening_warnings(source, screening, missing, options, attrs):
+        warn(sentence)
+    warn_if_short(layer.n_factors, options.size)
+    return layer, rows
+
+
+def warn_if_short(n_factors: int, asked: int | None, where: str = "") -> None:
+    if not n_factors:
+        why = "the columns are no more related than chance would make them"
+        warn(f"No factor was found{where}: {why}.")
+    elif asked and n_factors < asked:
+        warn(
+            f"{asked} factors were asked for{where}, but the data can tell only "
+            f"{n_factors} from chance."
+        )
+
+
+@sparing_threads()
+def with_norms(layer: TableLayer, options: TableOptions, X: Any) -> TableLayer:
+    """The layer with the norms of these rows, if it has none of its own."""
+    if layer.norms:
+        return layer
+    usable = layer.columns.usable
+    if len(usable) > MAX_MATRIX_COLUMNS:
+        raise ValueError(
+            f"This works on up to {MAX_MATRIX_COLUMNS:,} columns, not {len(usable):,}."
+        )
+    rows = layer.open(layer.by_name(X))
+    profiles = profiles_like_fit(layer, options, rows)
+    if absent := [layer.columns.names[c] for c in usable if c not in profiles.usable]:
+        raise ValueError(f"This model needs rows in which {listed(absent)} vary.")
+    return replace(layer, norms=Norms.of(rows, layer.factors.answer_values(), profiles))
+
+
+def _adjustment(
+    rows: Source, names: list[Any], profiles: Profiles, options: TableOptions
+) -> Adjustment | None:
+    if not (covariates := covariate_positions(options, names)) or not profiles.usable:
+        return None
+    answers = AnswerValues(profiles.cells, np.array(list(profiles.usable)), {})
+    if any(own.answers or own.kind == "categorical" for own in profiles.usable.values()):
+        # Only a fit quantifies words.
+        answers = fit_factors(rows, names, profiles, options).factors.answer_values()
+    asked = asked_types(options.column_types, names)
+    kinds = {c: asked.get(c) for c in covariates}
+    return Adjustment.of(rows, answers, profiles, kinds, options.seed)
+
+
+def _norms(layer: TableLayer, rows: Source, raw: Source, profiles: Profiles) -> Norms | None:
+    n_columns = len(profiles.usable)
+    if n_columns > MOST_COLUMNS or not is_affordable(n_columns, profiles.weight):
+        return None
+    norms = Norms.of(rows, layer.factors.answer_values(), profiles)
+    return norms.with_runs_of(raw, layer.adjustment.answers) if layer.adjustment else norms
+
+
+def _passive_links(
+    layer: TableLayer, raw: Source, profiles: Profiles, passive: Mapping[int, Any]
+) -> PassiveLinks:
+    if not passive:
+        return layer.passive
+    found, ordered = passive_correlations(
+        layer.adjusted(raw),
+        replace(profiles, usable=dict(passive)),
+        lambda chunk: known_scores(*layer.factors.scores_and_errors(chunk)),
+    )
+    return PassiveLinks(np.array(list(passive)), np.array(ordered), found)

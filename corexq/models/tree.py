@@ -1,0 +1,310 @@
+"""CorExTree: layers stacked so that each explains the factors of the one below."""
+
+import copy
+from dataclasses import replace
+from itertools import zip_longest
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from corexq.analysis.structure import tree_summary
+from corexq.common.options import size_option
+from corexq.fitted.hierarchy import Hierarchy, Level
+from corexq.inputs.sources import Source
+from corexq.inputs.text.documents import open_documents
+from corexq.inputs.text.memory import cutting_texts_once
+from corexq.models.base import Model
+from corexq.models.branches import Branches, SubjectBranches
+from corexq.models.corex import CorEx
+from corexq.models.fitting.options import USUAL_STATES, TableOptions
+from corexq.models.fitting.table import fit_table
+from corexq.models.fitting.upper_layers import fit_layers_above
+from corexq.models.linear import LinearCorEx
+from corexq.models.tabular import TableModel
+from corexq.models.topics import TopicModel
+from corexq.stream.threads import sparing_threads
+
+LAYERS: dict[str, Any] = {
+    model.kind: model for model in (CorEx, LinearCorEx, TopicModel, Branches, SubjectBranches)
+}
+_FOR_FIRST_LAYER = "mi_estimator", "missing", "column_types", "passive", "given", "groups"
+_FOR_EVERY_LAYER = "device", "verbose", "random_state"
+
+for_topics = available_if(lambda tree: tree.first_kind == "topics")
+
+
+class CorExTree(TableModel):
+    """A hierarchy of factors.
+
+    Parameters
+    ----------
+    layers : "auto" or sequence
+        From the bottom up, each layer's number of factors, "auto", or a configured model
+        such as `TopicModel(50)`. "auto" chooses every size, and adds layers while they explain
+        something. So does a last entry of "auto" above the first layer.
+    n_states, mi_estimator, missing, column_types, passive, given, groups
+        As in `CorEx`, for layers given as numbers. All but `n_states` are for the first layer.
+    level : int or "all"
+        The layer whose factors `transform` and `predict` give, unless they are told another.
+    device, verbose, random_state
+        As in `CorEx`, for layers given as numbers.
+
+    Attributes
+    ----------
+    layers_ : list
+        The fitted layers. Stacking stops early at a layer with fewer than two factors.
+    tc_, layer_tcs_ : float and (n_layers,)
+        Nats explained, in all and per layer.
+    n_factors_, factor_names_, tcs_, groups_, mis_, size_curve_
+        Those of the first layer, as are a table's other attributes in `CorEx`.
+    tree_ : Tree
+    fitted_ : Hierarchy
+        The frozen result of every layer.
+
+    Examples
+    --------
+    >>> import corexq as cq
+    >>> table, _ = cq.datasets.hierarchy((6, 2), coupling=0.8)
+    >>> tree = cq.CorExTree().fit(table)
+    >>> [layer.n_factors_ for layer in tree.layers_]
+    [6, 2]
+    """
+
+    kind = "tree"
+    document_info = for_topics(TopicModel.document_info)
+    prevalence = for_topics(TopicModel.prevalence)
+    plot_topic_words = for_topics(TopicModel.plot_topic_words)
+    plot_prevalence = for_topics(TopicModel.plot_prevalence)
+
+    def __init__(
+        self,
+        layers: Any = "auto",
+        n_states: int | str = 3,
+        mi_estimator: Any = None,
+        *,
+        missing: Any = None,
+        column_types: Any = None,
+        passive: Any = None,
+        given: Any = None,
+        groups: Any = None,
+        level: int | str = 1,
+        device: str = "cpu",
+        verbose: bool = False,
+        random_state: Any = 0,
+    ) -> None:
+        self.layers = layers
+        self.n_states = n_states
+        self.mi_estimator = mi_estimator
+        self.missing = missing
+        self.column_types = column_types
+        self.passive = passive
+        self.given = given
+        self.groups = groups
+        self.level = level
+        self.device = device
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "layers_" in vars(self)
+
+    @property
+    def fitted_(self) -> Hierarchy:
+        """The frozen result. It is made of the layers' own, so their edits show in it."""
+        check_is_fitted(self)
+        return Hierarchy(tuple(layer.fitted_ for layer in self.layers_))
+
+    @fitted_.setter
+    def fitted_(self, fitted: Hierarchy) -> None:
+        for model, layer in zip(self.layers_, fitted.layers, strict=True):
+            model.fitted_ = layer
+
+    @property
+    def hierarchy_(self) -> Hierarchy:
+        return self.fitted_
+
+    @property
+    def first_layer_(self) -> Any:
+        check_is_fitted(self)
+        return self.layers_[0]
+
+    @property
+    def layer_tcs_(self) -> np.ndarray:
+        return self.fitted_.tcs
+
+    @property
+    def first_kind(self) -> str:
+        first = self.layers[0] if isinstance(self.layers, list | tuple) and self.layers else None
+        return first.kind if isinstance(first, Model) else CorEx.kind
+
+    def fit_options(self) -> TableOptions:
+        """Those of the fitted first layer, with a user's own back end, which no file holds."""
+        options = self.first_layer_.fit_options()
+        if self.mi_estimator is None:
+            return options
+        return replace(options, mi_estimator=self.mi_estimator)
+
+    @sparing_threads()
+    @cutting_texts_once()
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **fit_params: Any) -> Self:  # type: ignore[override]
+        """Fit layer after layer.
+
+        Parameters
+        ----------
+        X : table or documents
+            Whatever the first layer takes.
+        y : None
+            Ignored.
+        sample_weight : array or str, optional
+            Counts of rows, or the name of their column: weight 2 equals a repeated row.
+        **fit_params
+            `survey_weight`, `vocabulary`, `embeddings` or `known`, for the first layer's `fit`.
+
+        Returns
+        -------
+        self
+        """
+        first = self._new_first_layer(self._plan()[0])
+        if isinstance(first, TableModel):
+            first.fitted_, rows = fit_table(X, first.fit_options(), sample_weight, **fit_params)
+        else:
+            first.fit(X, sample_weight=sample_weight, **fit_params)
+            rows = _documents(first, X, sample_weight, fit_params)
+        self.layers_, self.reading_ = self._stacked_on(first, rows), {}
+        return self
+
+    @for_topics
+    @sparing_threads()
+    def refit_branches(self, X: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
+        """Fit the layers above the topics again, after `layers_[0]` has been edited.
+
+        Parameters
+        ----------
+        X, sample_weight, **fit_params
+            As in `fit`.
+
+        Returns
+        -------
+        self
+        """
+        first = self.first_layer_
+        self.layers_ = self._stacked_on(first, _documents(first, X, sample_weight, fit_params))
+        return self
+
+    def summary(self) -> pd.DataFrame:
+        """Describe the factors of every layer.
+
+        Returns
+        -------
+        DataFrame
+            A row per factor: `layer`, `factor`, `name`, `tc`, `n_children`, `top_children` and
+            `parent`.
+        """
+        return tree_summary(self.fitted_)
+
+    def compare(self, X: Any, by: Any = None, *args: Any, **options: Any) -> pd.DataFrame:
+        """Compare groups on the factors, topics or branches of a layer.
+
+        Parameters
+        ----------
+        X, by, *args, **options
+            As in `CorEx.compare` or `TopicModel.compare`, and `level`: 1 is the first layer.
+
+        Returns
+        -------
+        DataFrame
+        """
+        of_documents = isinstance(self.first_layer_, TopicModel)
+        compare: Any = TopicModel.compare if of_documents else TableModel.compare
+        return compare(self, X, by, *args, **options)
+
+    def _level(self, level: Level | None) -> Level:
+        return self.level if level is None else level
+
+    def _plan(self) -> list[Any]:
+        if self.layers is None or (isinstance(self.layers, str) and self.layers == "auto"):
+            return ["auto", "auto"]
+        if not isinstance(self.layers, list | tuple) or not self.layers:
+            raise ValueError(
+                f'layers must be "auto" or a sequence such as (5, 1), not {self.layers!r}.'
+            )
+        for depth, layer in enumerate(self.layers):
+            if not isinstance(layer, Model) or isinstance(layer, CorExTree):
+                size_option(f"layers[{depth}]", layer)
+            elif depth and not isinstance(layer, TableModel):
+                raise ValueError(
+                    f"layers[{depth}]: only the first layer can be a {type(layer).__name__}."
+                )
+            elif depth:
+                layer.fit_options().check()
+        return list(self.layers)
+
+    def _new_first_layer(self, spec: Any) -> Any:
+        own = self._params(_FOR_FIRST_LAYER)
+        if not isinstance(spec, Model):
+            return CorEx(spec, self.n_states, **own, **self._params(_FOR_EVERY_LAYER))
+        return clone(spec).set_params(**{name: own[name] for name in own if own[name] is not None})
+
+    def _stacked_on(self, first: Model, rows: Source) -> list[Any]:
+        """A fitted first layer and new ones above it."""
+        specs, layers = self._plan()[1:], [first]
+        plan = [spec.fit_options() if isinstance(spec, Model) else spec for spec in specs]
+        n_states = USUAL_STATES if self.n_states == "auto" else self.n_states
+        usual = TableOptions(CorEx.kind, n_states=n_states, **self._params(_FOR_EVERY_LAYER))
+        for fitted, options in fit_layers_above(first.fitted_, rows, plan, usual):
+            layer = clone(specs[plan.index(options)]) if options in plan else _model_of(options)
+            layer.fitted_ = fitted
+            layers.append(layer)
+        return linked(layers)
+
+    def _params(self, names: tuple[str, ...]) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in names}
+
+
+def transform(
+    self: Any, X: Any, level: int | str | None = None, *, embeddings: Any = None
+) -> np.ndarray:
+    """Score each row on the factors of a layer.
+
+    Parameters
+    ----------
+    X : table or documents
+        New rows, of any kind that `fit` takes.
+    level : int or "all", optional
+        1 is the first layer. By default, the tree's own `level`.
+    embeddings : array or str, optional
+        The documents' vectors, if topics were fitted to the user's own.
+
+    Returns
+    -------
+    ndarray of shape (n_rows, n_factors)
+    """
+    tree = self if level is None else copy.copy(self).set_params(level=level)
+    return Model.transform(tree, X, embeddings=embeddings)
+
+
+# Set outside the class's body, where `set_output` would name the columns of the wrong level.
+CorExTree.transform = transform  # type: ignore[method-assign]
+
+
+def linked(layers: list[Any]) -> list[Any]:
+    """Fitted layers, each of which now passes its edits on to the next."""
+    for below, above in zip_longest(layers, layers[1:]):
+        below.layer_above_ = above
+    return layers
+
+
+def _model_of(options: TableOptions) -> Any:
+    model = LAYERS[options.kind]()
+    return model.set_params(**{name: getattr(options, name) for name in model.get_params()})
+
+
+def _documents(topics: Any, X: Any, sample_weight: Any, fit_params: dict[str, Any]) -> Source:
+    """As `TopicModel.fit` read them, without the columns that it took for options."""
+    beside = {option: fit_params.get(option) for option in ("embeddings", "known")}
+    source = open_documents(X, sample_weight, fit_params.get("survey_weight"), **beside)
+    return topics.fitted_.open(source)
