@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from corexq.analysis.answers import answers_of
-from corexq.analysis.item_tables import keyed_covariance
 from corexq.analysis.items import loadings_of
 from corexq.common.numbers import read_numbers
 from corexq.fitted.factors import DiscreteFactors
-from corexq.fitted.norms import Moments, nearest
+from corexq.fitted.moments import Moments
+from corexq.fitted.norms import Norms, nearest
 from corexq.fitted.table import TableLayer
 from corexq.inputs.sources import Chunk, is_out_of_core
 from corexq.inputs.table.checks import as_table
@@ -30,15 +30,18 @@ def impute(layer: TableLayer, X: Any, expected: bool = False) -> Any:
     fitted = as_table(layer.by_name(given))
     raw = Chunk(fitted, np.ones(len(fitted)), 0)
     values, answers = answers_of(layer, fitted), layer.factors.answer_values()
-    means = expected_cells(values, norms.moments, _model_correlations(layer, norms.moments))
+    means = _expected_cells(layer, norms, values)
     if layer.adjustment:
         answers, means = layer.adjustment.answers, layer.adjustment.restored(raw, means)
-    filled, names = pd.DataFrame(given).copy(), pd.DataFrame(fitted).columns
-    spelled = {str(name): name for name in filled.columns}
+    frame, names = pd.DataFrame(given), pd.DataFrame(fitted).columns
+    columns = [column for _, column in frame.items()]
+    spelled = {str(name): at for at, name in enumerate(frame.columns)}
+    # Covariates have shifted `values`, so the cells that stay are read again.
+    numbers = answers.values(raw)
     for place, position in enumerate(layer.columns.usable):
-        words, name = answers.words.get(position), spelled.get(str(names[position]))
+        words, at = answers.words.get(position), spelled.get(str(names[position]))
         gaps = answers.cells.answers(raw, position)[0] < 0 if words else np.isnan(values[:, place])
-        if name is None or not gaps.any():
+        if at is None or not gaps.any():
             continue
         cells = means[gaps, place]
         if words:
@@ -47,27 +50,59 @@ def impute(layer: TableLayer, X: Any, expected: bool = False) -> Any:
             cells = np.array(list(words), dtype=object)[picks]
         elif not expected:
             cells = norms.valid(place, cells)
-        # Covariates have shifted `values`, so the cells that stay are read again.
-        numbers = None if words else answers.cells.floats(raw, np.array([position]))[:, 0]
-        filled[name] = _with_cells(filled[name], gaps, cells, numbers)
+        columns[at] = _with_cells(columns[at], gaps, cells, None if words else numbers[:, place])
+    filled = pd.DataFrame(dict(enumerate(columns))).set_axis(frame.columns, axis=1)
     return filled if isinstance(given, pd.DataFrame) else filled.to_numpy()
 
 
-def expected_cells(values: np.ndarray, moments: Moments, model: np.ndarray) -> np.ndarray:
-    """`values` with each NaN replaced by its conditional mean.
+def _expected_cells(layer: TableLayer, norms: Norms, values: np.ndarray) -> np.ndarray:
+    """`values` with each NaN replaced by its conditional mean."""
+    items, found, gaps = norms.items, layer.description, np.isnan(values)
+    loadings = np.zeros((len(found.groups), layer.n_factors))
+    for j in range(layer.n_factors):
+        own = items.asked(found.members(j))
+        keyed = loadings_of(np.ones(len(own)), items.rest_correlations[own])
+        loadings[own, j] = keyed * found.keying[own]
+    between = found.relations.between if found.relations else np.eye(layer.n_factors)
+    spreads = np.nan_to_num(items.spreads).clip(min=1e-12)
+    standard = np.where(gaps, 0, (values - items.means) / spreads)
+    if norms.pairs is None:
+        standard = _from_factors(standard, gaps, loadings, between)
+    else:
+        standard = _from_pairs(standard, gaps, loadings @ between @ loadings.T, norms.pairs)
+    return np.where(gaps, items.means + spreads * standard, values)
+
+
+def _from_factors(
+    standard: np.ndarray, gaps: np.ndarray, loadings: np.ndarray, between: np.ndarray
+) -> np.ndarray:
+    """The cells that each row's posterior mean of the factors implies."""
+    strengths, axes = np.linalg.eigh(between)
+    prior = (axes / strengths.clip(min=_MIN_EIGENVALUE)) @ axes.T
+    weights = loadings / (1 - loadings**2).clip(min=_MIN_EIGENVALUE)
+    evidence, told = standard @ weights, ~gaps @ (weights * loadings)
+    n_batches = 1 + len(standard) * prior.size // _SOLVED_AT_ONCE
+    for rows in np.array_split(np.arange(len(standard)), n_batches):
+        precisions = prior + told[rows, :, None] * np.eye(len(prior))
+        evidence[rows] = np.linalg.solve(precisions, evidence[rows, :, None])[:, :, 0]
+    return evidence @ loadings.T
+
+
+def _from_pairs(
+    standard: np.ndarray, gaps: np.ndarray, model: np.ndarray, moments: Moments
+) -> np.ndarray:
+    """The same from each pair's correlation.
 
     The observed correlations are drawn towards the `model`'s, by as much as the gap between the two
     could be chance. So few rows lean on the factors, and many also use what lies outside them.
     """
-    spreads = np.nan_to_num(moments.spreads).clip(min=1e-12)
+    np.fill_diagonal(model, 1)
     residuals = moments.correlations - model
     chance = (1 - model**2) ** 2 / moments.counts.clip(min=1)
     misfit = max(np.mean(residuals**2 - chance), 1e-6)
     strengths, axes = np.linalg.eigh(model + residuals * misfit / (misfit + chance))
     precision = (axes / strengths.clip(min=_MIN_EIGENVALUE)) @ axes.T
 
-    gaps = np.isnan(values)
-    standard = np.where(gaps, 0, (values - moments.means) / spreads)
     pulls, n_gaps = standard @ precision, gaps.sum(1)
     for count in np.unique(n_gaps[n_gaps > 0]):
         alike = np.flatnonzero(n_gaps == count)
@@ -76,22 +111,7 @@ def expected_cells(values: np.ndarray, moments: Moments, model: np.ndarray) -> n
             blocks = precision[columns[:, :, None], columns[:, None]]
             found = np.linalg.solve(blocks, pulls[rows[:, None], columns, None])
             standard[rows[:, None], columns] = -found[:, :, 0]
-    return np.where(gaps, moments.means + spreads * standard, values)
-
-
-def _model_correlations(layer: TableLayer, moments: Moments) -> np.ndarray:
-    """What the factors imply for the answers."""
-    found = layer.description
-    loadings = np.zeros((len(found.groups), layer.n_factors))
-    for j in range(layer.n_factors):
-        places, covariance = keyed_covariance(layer, moments, j)
-        spreads = np.sqrt(covariance.diagonal()).clip(min=1e-12)
-        standard = covariance / spreads / spreads[:, None]
-        loadings[places, j] = loadings_of(standard) * found.keying[places]
-    between = found.relations.between if found.relations else np.eye(layer.n_factors)
-    implied = loadings @ between @ loadings.T
-    np.fill_diagonal(implied, 1)
-    return implied
+    return standard
 
 
 def _likeliest(layer: TableLayer, chunk: Chunk, place: int) -> np.ndarray | None:

@@ -15,7 +15,7 @@ from scipy.stats import false_discovery_control
 from corexq.analysis.answers import answers_of, weights_of
 from corexq.analysis.item_response import TRAITS, Answers, ItemResponses
 from corexq.analysis.items import loadings_of
-from corexq.fitted.norms import Moments
+from corexq.fitted.moments import Moments
 from corexq.fitted.table import TableLayer
 from corexq.inputs.groupings import group_codes
 from corexq.stream.threads import sparing_threads
@@ -72,7 +72,8 @@ def scale_bias(
     rows = large[groups] & has_answer
     answers = Answers.of(items[rows], (large.cumsum() - 1)[groups[rows]], weights[rows])
     part, anchors = _part_of(answers), np.ones(n_items, dtype=bool)
-    loadings = loadings_of(Moments.of(part.values, part.weights).correlations)
+    related = Moments.of(part.values, part.weights).correlations
+    loadings = loadings_of(related.diagonal(), related.sum(1) - related.diagonal())
     model = ItemResponses.start(part, loadings).fitted(part, anchors, _FIRST_STEPS)
     while True:
         found = _tests(model, answers, anchors, are_counts)

@@ -10,19 +10,14 @@ from corexq.analysis.answers import answers_of, are_unordered, weights_of
 from corexq.analysis.scores import score_table
 from corexq.common.options import listed
 from corexq.fitted.hierarchy import Hierarchy
-from corexq.fitted.norms import Moments
+from corexq.fitted.moments import ItemMoments, Moments
 from corexq.fitted.table import TableLayer
+from corexq.stream.rows import Rows
+from corexq.stream.sampling import DenseRows
 from corexq.stream.threads import sparing_threads
 
 _UNLIKE = 5  # times the spread of another item; a common and a rare tick differ by less
-
-
-def keyed_covariance(
-    layer: TableLayer, moments: Moments, factor: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The places of a factor's columns, and their covariance with reversed ones turned."""
-    places = layer.description.members(factor)
-    return places, moments.keyed(places, layer.description.keying[places])
+_COLUMNS_AT_ONCE = 100  # beside the scores; their pairs with each other are wasted work
 
 
 def reliability_coefficients(layer: TableLayer) -> pd.DataFrame:
@@ -32,10 +27,11 @@ def reliability_coefficients(layer: TableLayer) -> pd.DataFrame:
         # They are those of a sum of the answers, which says little of a curve.
         if layer.norms is None or j in layer.factors.part_scorers:
             continue
-        places, covariance = keyed_covariance(layer, layer.norms.moments, j)
-        n_rows = layer.norms.moments.counts[np.ix_(places, places)].mean()
-        values = items.alpha(covariance), items.omega(covariance)
-        found[j] = [(value, *items.interval(value, len(places), n_rows)) for value in values]
+        moments = layer.norms.items
+        own = moments.asked(layer.description.members(j))
+        scale = moments.variances[own], moments.rest_covariances[own]
+        values = items.alpha(*scale), items.omega(*scale)
+        found[j] = [(x, *items.interval(x, len(own), moments.n_rows[j])) for x in values]
     names = [f"{name}{end}" for name in ("alpha", "omega") for end in ("", "_low", "_high")]
     return pd.DataFrame(found.reshape(-1, 6), columns=names)
 
@@ -45,17 +41,10 @@ def training_items(layer: TableLayer) -> pd.DataFrame:
     index = layer.columns.usable_index()
     if layer.norms is None:
         return pd.DataFrame(index=index)
-    moments, unordered = layer.norms.moments, are_unordered(layer)
-    item_rest, without = np.full((2, len(index)), np.nan)
-    for j in range(layer.n_factors):
-        places, covariance = keyed_covariance(layer, moments, j)
-        item_rest[places], without[places] = items.item_statistics(covariance)
-    table = {
-        "effective_n": moments.counts.diagonal().round(),
-        "mean": np.where(unordered, np.nan, moments.means),
-        "sd": np.where(unordered, np.nan, moments.spreads),
-    }
-    return pd.DataFrame(table | {"item_rest": item_rest, "alpha_if_deleted": without}, index)
+    moments = layer.norms.items
+    return pd.DataFrame(
+        {"effective_n": moments.counts.round(), **_statistics(layer, moments)}, index
+    )
 
 
 @sparing_threads()
@@ -65,24 +54,14 @@ def item_table(
     weights, are_counts = weights_of(layer, X, sample_weight, survey_weight)
     values, scores = answers_of(layer, X), score_table(Hierarchy((layer,)), X).to_numpy()
     found, n_factors = layer.description, layer.n_factors
-    mean, sd, item_rest, without = np.full((4, values.shape[1]), np.nan)
-    links = np.full((values.shape[1], n_factors), np.nan)
-    for j in range(-1, n_factors):
-        own = found.members(j)
-        for places in [own] if j >= 0 else np.array_split(own, 1 + len(own) // 100):
-            both = Moments.of(np.hstack([scores, values[:, places]]), weights)
-            mean[places], sd[places] = both.means[n_factors:], both.spreads[n_factors:]
-            links[places] = both.correlations[n_factors:, :n_factors]
-        if j >= 0:
-            is_asked = ~np.isnan(sd[own])
-            own, places = own[is_asked], n_factors + np.flatnonzero(is_asked)
-            keyed = both.keyed(places, found.keying[own])
-            item_rest[own], without[own] = items.item_statistics(keyed)
-    unordered = are_unordered(layer)
-    mean[unordered] = sd[unordered] = np.nan
+    links = np.empty((values.shape[1], n_factors))
+    for start in range(0, len(links), _COLUMNS_AT_ONCE):
+        some = slice(start, start + _COLUMNS_AT_ONCE)
+        both = Moments.of(np.hstack([scores, values[:, some]]), weights)
+        links[some] = both.correlations[n_factors:, :n_factors]
     n = (weights if are_counts else np.sign(weights)) @ ~np.isnan(values)
-    table = {"factor": found.groups, "sign": found.signs, "n": n, "mean": mean}
-    table |= {"sd": sd, "item_rest": item_rest, "alpha_if_deleted": without}
+    moments = ItemMoments.of(Rows.of(DenseRows(values, weights)), found)
+    table = {"factor": found.groups, "sign": found.signs, "n": n, **_statistics(layer, moments)}
     index = layer.columns.usable_index()
     return pd.concat([pd.DataFrame(table, index), pd.DataFrame(links, index, layer.names)], axis=1)
 
@@ -104,7 +83,7 @@ def plain_means(layer: TableLayer, X: Any) -> pd.DataFrame:
     means = {}
     for j, name in enumerate(layer.names):
         own = found.members(j)
-        spreads = norms.moments.spreads[own]
+        spreads = norms.items.spreads[own]
         if spreads.max() > _UNLIKE * spreads.min():
             pair = names[own[[spreads.argmax(), spreads.argmin()]]]
             raise ValueError(f"Plain means need one scale, which {listed(pair)} do not share.")
@@ -114,3 +93,13 @@ def plain_means(layer: TableLayer, X: Any) -> pd.DataFrame:
         keyed = np.where(found.keying[own] < 0, both_ends - values[:, own], values[:, own])
         means[name] = pd.DataFrame(keyed).mean(axis=1).to_numpy()
     return pd.DataFrame(means, X.index if isinstance(X, pd.DataFrame) else range(len(values)))
+
+
+def _statistics(layer: TableLayer, moments: ItemMoments) -> dict[str, np.ndarray]:
+    item_rest, without = np.full((2, len(moments.means)), np.nan)
+    for j in range(layer.n_factors):
+        own = moments.asked(layer.description.members(j))
+        scale = moments.variances[own], moments.rest_covariances[own]
+        item_rest[own], without[own] = items.item_statistics(*scale)
+    mean, sd = np.where(are_unordered(layer), np.nan, [moments.means, moments.spreads])
+    return {"mean": mean, "sd": sd, "item_rest": item_rest, "alpha_if_deleted": without}

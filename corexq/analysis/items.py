@@ -1,4 +1,4 @@
-"""Classical test theory, from the covariances of answers on their own scale."""
+"""Classical test theory, from each keyed item's variance and its covariance with the rest."""
 
 import numpy as np
 from scipy.special import fdtri
@@ -6,24 +6,21 @@ from scipy.special import fdtri
 _LOADING_STEPS = 25  # each halves the error or better
 
 
-def alpha(covariance: np.ndarray) -> float:
+def alpha(variances: np.ndarray, with_rest: np.ndarray) -> float:
     """Cronbach's (1951) alpha."""
-    return float(_alpha(len(covariance), covariance.trace(), covariance.sum()))
+    return float(_alpha(len(variances), variances.sum(), (variances + with_rest).sum()))
 
 
-def item_statistics(covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def item_statistics(variances: np.ndarray, with_rest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each item's correlation with the sum of the others, and alpha without it."""
-    own = covariance.diagonal()
-    with_rest = covariance.sum(1) - own
-    rest = covariance.sum() - 2 * with_rest - own
+    rest = (variances + with_rest).sum() - 2 * with_rest - variances
     with np.errstate(divide="ignore", invalid="ignore"):  # a lone or constant item has neither
-        return with_rest / np.sqrt(own * rest), _alpha(len(own) - 1, own.sum() - own, rest)
+        item_rest = with_rest / np.sqrt(variances * rest)
+    return item_rest, _alpha(len(variances) - 1, variances.sum() - variances, rest)
 
 
-def loadings_of(covariance: np.ndarray) -> np.ndarray:
+def loadings_of(variances: np.ndarray, with_rest: np.ndarray) -> np.ndarray:
     """One factor's loadings, such that each item's covariance with the rest is as observed."""
-    variances = covariance.diagonal()
-    with_rest = covariance.sum(1) - variances
     loadings = np.sqrt(variances) / 2
     for _ in range(_LOADING_STEPS):
         implied = with_rest / (loadings.sum() - loadings).clip(min=1e-12)
@@ -31,11 +28,12 @@ def loadings_of(covariance: np.ndarray) -> np.ndarray:
     return loadings
 
 
-def omega(covariance: np.ndarray) -> float:
+def omega(variances: np.ndarray, with_rest: np.ndarray) -> float:
     """McDonald's (1999) omega: the share of the sum's variance that its one factor explains."""
-    if len(covariance) < 2 or covariance.sum() <= 0:
+    total = (variances + with_rest).sum()
+    if len(variances) < 2 or total <= 0:
         return np.nan
-    return float(loadings_of(covariance).sum() ** 2 / covariance.sum())
+    return float(loadings_of(variances, with_rest).sum() ** 2 / total)
 
 
 def interval(reliability: float, n_items: int, n_rows: float) -> tuple[float, float]:

@@ -12,7 +12,7 @@ import numpy as np
 from corexq.common.atomic import replacing
 
 FORMAT = "corexq"
-VERSION = 2
+VERSION = 3
 _NUMERIC_KINDS = "biuf"
 _ZIP_MAGIC = b"PK\x03\x04"
 

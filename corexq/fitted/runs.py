@@ -7,14 +7,9 @@ _LEAST_SPREAD = 0.35  # of the log; runs of 2 and of 3 differ by more, and both 
 
 def longest_runs(answers: np.ndarray) -> np.ndarray:
     """(n_rows,) the most neighbouring columns with one answer. A gap ends a run."""
-    columns = np.ascontiguousarray(answers.T)
-    continues, is_answered = columns[1:] == columns[:-1], ~np.isnan(columns).all(0)
-    current, longest = np.zeros((2, len(answers)), np.uint16 if len(columns) < 2**16 else int)
-    for step in continues:
-        current += 1
-        current *= step
-        np.maximum(longest, current, out=longest)
-    return longest.astype(int) + is_answered
+    places = np.arange(1, answers.shape[1], dtype=np.uint16 if answers.shape[1] < 2**16 else int)
+    starts = np.maximum.accumulate((answers[:, 1:] != answers[:, :-1]) * places, axis=1)
+    return (places - starts).max(1, initial=0).astype(int) + ~np.isnan(answers).all(1)
 
 
 def usual_runs(counts: np.ndarray) -> tuple[float, float]:

@@ -23,7 +23,7 @@ class TableLayer(Layer):
     description: Description
     passive: PassiveLinks
     adjustment: Adjustment | None = None  # for covariates
-    norms: Norms | None = None  # none for a very wide table, an upper layer or a model of format 1
+    norms: Norms | None = None  # none for an upper layer, and some that older formats hold
 
     @property
     def column_names(self) -> list[Any]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from corexq.analysis.answers import all_pairs
 from corexq.common.options import seed_of, whole_number
 from corexq.fitted.topics import Topics
 from corexq.inputs.sources import is_out_of_core, open_source
@@ -17,7 +18,7 @@ from corexq.models.corex import CorEx
 from corexq.models.fitting.key_check import checked
 from corexq.models.fitting.resampling import column_stability, topic_stability
 from corexq.models.fitting.screening import covariate_positions
-from corexq.models.fitting.table import fit_table, with_norms
+from corexq.models.fitting.table import fit_table
 from corexq.stream.threads import sparing_threads
 
 
@@ -121,10 +122,9 @@ def check_key(
     asked = replace(asked, column_types=types | {names[c]: "ignore" for c in others})
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Set aside")
-        layer = with_norms(fit_table(X, asked, sample_weight, survey_weight)[0], asked, X)
+        layer, rows = fit_table(X, asked, sample_weight, survey_weight)
 
-    assert layer.norms is not None
-    result = checked(layer.norms.moments, layer.description.groups, layer.description.keying)
+    result = checked(all_pairs(layer, rows), layer.description.groups, layer.description.keying)
     titles = np.array([*scales, None], dtype=object)
     places = layer.columns.usable.searchsorted(keyed)
     groups, found = layer.groups[keyed], result.found[places]

@@ -11,6 +11,7 @@ from corexq.fitted.columns import Columns
 from corexq.fitted.curves import CurvedFactor, Curves
 from corexq.fitted.description import Description, PassiveLinks
 from corexq.fitted.factors import DiscreteFactors, GaussianFactors
+from corexq.fitted.file_format.norms import NORM_SHAPES, norms_from, norms_from_2, norms_state
 from corexq.fitted.file_format.schema import (
     Content,
     Schema,
@@ -19,7 +20,6 @@ from corexq.fitted.file_format.schema import (
     layer_state,
     tensors,
 )
-from corexq.fitted.norms import Moments, Norms
 from corexq.fitted.table import TableLayer
 from corexq.inputs.table.answer_values import AnswerValues
 from corexq.inputs.table.cells import Cells
@@ -42,10 +42,7 @@ _TABLE_SHAPES = {
     "passive.ordered": "passive",
     "passive.correlations": "passive factors",
     "runners_up": "sizes usable",
-    "norms.counts": "usable usable",
-    "norms.means": "usable",
-    "norms.covariance": "usable usable",
-    "norms.is_range": "usable",
+    **NORM_SHAPES,
     "adjustment.values": "rungs usable",
     "adjustment.pooled": "rungs usable",
     "adjustment.cuts": "rungs usable",
@@ -109,7 +106,7 @@ def _table_state(table: TableLayer) -> Content:
             "second": found.second,
             "reliabilities": found.reliabilities,
         },
-        "norms": table.norms and _norms_state(table.norms),
+        "norms": table.norms and norms_state(table.norms),
         "adjustment": table.adjustment and _adjustment_state(table.adjustment),
         "runners_up": found.runners_up,
         "relations": related
@@ -144,8 +141,21 @@ def _columns(state: Content, shapes: dict[str, str], **lengths: int) -> Columns:
 def _table(
     state: Content, columns: Columns, factors: DiscreteFactors | GaussianFactors
 ) -> TableLayer:
-    saved, related, passive = state["description"], state["relations"], state["passive"]
-    found = Description(
+    passive = state["passive"]
+    return TableLayer(
+        **layer_fields(state),
+        columns=columns,
+        factors=factors,
+        description=_description(state),
+        passive=PassiveLinks(passive["positions"], passive["ordered"], passive["correlations"]),
+        adjustment=state["adjustment"] and _adjustment(state["adjustment"], columns),
+        norms=state["norms"] and norms_from(state["norms"]),
+    )
+
+
+def _description(state: Content) -> Description:
+    saved, related = state["description"], state["relations"]
+    return Description(
         groups=saved["groups"],
         kinds=saved["kinds"],
         mis=saved["mis"],
@@ -165,31 +175,6 @@ def _table(
             extra_signs=related["extra_signs"],
         ),
     )
-    return TableLayer(
-        **layer_fields(state),
-        columns=columns,
-        factors=factors,
-        description=found,
-        passive=PassiveLinks(passive["positions"], passive["ordered"], passive["correlations"]),
-        adjustment=state["adjustment"] and _adjustment(state["adjustment"], columns),
-        norms=state["norms"] and _norms(state["norms"]),
-    )
-
-
-def _norms_state(norms: Norms) -> Content:
-    return {
-        "counts": norms.moments.counts,
-        "means": norms.moments.means,
-        "covariance": norms.moments.covariance,
-        "usual_run": norms.usual_run,
-        "choices": norms.choices,
-        "is_range": norms.is_range,
-    }
-
-
-def _norms(saved: Content) -> Norms:
-    moments = Moments(saved["counts"], saved["means"], saved["covariance"])
-    return Norms(moments, saved["usual_run"], saved["choices"], saved["is_range"])
 
 
 def _adjustment_state(adjustment: Adjustment) -> Content:
@@ -341,5 +326,9 @@ def _from_1(state: Content) -> None:
     state["layer"] = {"loadings": None, "spreads": None} | state["layer"]
 
 
-DISCRETE = Schema(_discrete_state, _discrete, {1: _from_1})
-GAUSSIAN = Schema(_gaussian_state, _gaussian, {1: _from_1})
+def _from_2(state: Content) -> None:
+    state["norms"] = state["norms"] and norms_from_2(state["norms"], _description(state))
+
+
+DISCRETE = Schema(_discrete_state, _discrete, {1: _from_1, 2: _from_2})
+GAUSSIAN = Schema(_gaussian_state, _gaussian, {1: _from_1, 2: _from_2})

@@ -7,7 +7,7 @@ import numpy as np
 from corexq.engine.correlated.correlations import Correlations
 from corexq.engine.correlated.model import CorrelatedFit
 from corexq.engine.correlated.search import reassigned
-from corexq.fitted.norms import Moments
+from corexq.fitted.moments import Moments
 
 # A move must gain this many nats in all: a likelihood ratio of 150, which Kass and Raftery (1995)
 # call very strong. An item on the fence between two scales then stays with its key.

@@ -9,10 +9,9 @@ import pandas as pd
 
 from corexq.common.options import listed
 from corexq.common.warning import warn
-from corexq.engine.correlated.correlations import MAX_MATRIX_COLUMNS, is_affordable
 from corexq.fitted.description import PassiveLinks
 from corexq.fitted.factors import known_scores
-from corexq.fitted.norms import MOST_COLUMNS, Norms
+from corexq.fitted.norms import Norms
 from corexq.fitted.table import TableLayer
 from corexq.inputs.sources import Source, open_source
 from corexq.inputs.table.answer_values import AnswerValues
@@ -90,16 +89,13 @@ def with_norms(layer: TableLayer, options: TableOptions, X: Any) -> TableLayer:
     """The layer with the norms of these rows, if it has none of its own."""
     if layer.norms:
         return layer
-    usable = layer.columns.usable
-    if len(usable) > MAX_MATRIX_COLUMNS:
-        raise ValueError(
-            f"This works on up to {MAX_MATRIX_COLUMNS:,} columns, not {len(usable):,}."
-        )
     rows = layer.open(layer.by_name(X))
     profiles = profiles_like_fit(layer, options, rows)
-    if absent := [layer.columns.names[c] for c in usable if c not in profiles.usable]:
+    if absent := [layer.columns.names[c] for c in layer.columns.usable if c not in profiles.usable]:
         raise ValueError(f"This model needs rows in which {listed(absent)} vary.")
-    return replace(layer, norms=Norms.of(rows, layer.factors.answer_values(), profiles))
+    return replace(
+        layer, norms=Norms.of(rows, layer.factors.answer_values(), profiles, layer.description)
+    )
 
 
 def _adjustment(
@@ -116,11 +112,8 @@ def _adjustment(
     return Adjustment.of(rows, answers, profiles, kinds, options.seed)
 
 
-def _norms(layer: TableLayer, rows: Source, raw: Source, profiles: Profiles) -> Norms | None:
-    n_columns = len(profiles.usable)
-    if n_columns > MOST_COLUMNS or not is_affordable(n_columns, profiles.weight):
-        return None
-    norms = Norms.of(rows, layer.factors.answer_values(), profiles)
+def _norms(layer: TableLayer, rows: Source, raw: Source, profiles: Profiles) -> Norms:
+    norms = Norms.of(rows, layer.factors.answer_values(), profiles, layer.description)
     return norms.with_runs_of(raw, layer.adjustment.answers) if layer.adjustment else norms
 
 
