@@ -91,3 +91,36 @@ def test_star_wars_scales_run_the_right_way(data_dir):
         pd.Series(model.transform(frame)[:, found["factor"]]).groupby(frame["Education"]).mean()
     )
     assert found["sign"] == np.sign(scores["Graduate degree"] - scores["High school degree"])
+
+
+LOOK_ALIKES = """accent_for_apostrophe choice_ids closing_line emptier_copy form_per_row json_cell
+    long multi_select no_pain numeric_identifiers sixth_point sliders sosci transport.xpt unable
+    unopened_form unsure"""
+PEOPLE = {"form_per_row": "record_id", "json_cell": "subject", "long": "id"}
+CODES = {"accent_for_apostrophe": ["Don´t know"], "sliders": [-99]}
+
+
+@pytest.mark.parametrize("name", LOOK_ALIKES.split())
+def test_a_look_alike_gives_its_factors_and_loses_no_answer(data_dir, name):
+    path = data_dir / "lookalikes" / (name if "." in name else f"{name}.csv")
+    if name in PEOPLE:
+        with pytest.raises(ValueError, match=f"one_row_per='{PEOPLE[name]}'"):
+            cq.CorEx().fit(cq.read_table(path))
+    frame = cq.read_table(path, one_row_per=PEOPLE.get(name))
+    model = cq.CorEx().fit(frame)
+    assert model.summary()["n_columns"].tolist() == [4] * (2 if name == "sosci" else 3)
+    assert model.missing_ == (dict.fromkeys(ITEMS, CODES[name]) if name in CODES else {})
+    scores, clean = model.scores(frame), pd.read_csv(data_dir / "lookalikes/clean.csv")
+    sums = clean.T.groupby(np.arange(12) // 4).sum().T
+    assert len(scores) == 600
+    assert min(sums.corrwith(own).abs().max() for _, own in scores.items()) > 0.83
+
+
+@pytest.mark.parametrize(
+    ("file", "pattern"),
+    [("social_surveys/anes_2020.dta.gz", "V200001|V200010"), ("pisa/data.csv.gz", "W|UNIT|.*ID")],
+)
+def test_a_real_surveys_ids_and_design_are_no_items(data_dir, file, pattern):
+    book = cq.CorEx(2).fit(cq.read_table(data_dir / file)).codebook_
+    assert set(book["role"][book.index.str.match(pattern)]) == {"set aside"}
+    assert not any(str(answer).startswith("-") for own in book["answers"] for answer in own)

@@ -11,7 +11,7 @@ from corexq.common.options import whole_number
 from corexq.fitted.description import TOO_OLD
 from corexq.fitted.factors import DiscreteFactors, GaussianFactors
 from corexq.fitted.table import TableLayer
-from corexq.inputs.table.screening import PASSIVE
+from corexq.inputs.table.codebook import PASSIVE
 
 TOP_COLUMNS = 3
 _RAREST_POLE = 0.02  # the place of a rarer answer is mostly noise

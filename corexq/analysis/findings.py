@@ -16,6 +16,7 @@ from corexq.analysis.structure import tree_of
 from corexq.analysis.topic_shares import compare_topics
 from corexq.analysis.topic_tables import share_intervals
 from corexq.analysis.unusual_rows import quality
+from corexq.common.personal import FEWEST_PEOPLE
 from corexq.fitted.hierarchy import Hierarchy
 from corexq.fitted.layer import Layer
 from corexq.fitted.table import TableLayer
@@ -126,7 +127,7 @@ def mi_table(layer: Layer) -> pd.DataFrame:
 def _comparison(hierarchy: Hierarchy, data: Any, by: Any, options: dict[str, Any]) -> pd.DataFrame:
     """Of a table's first layer, or of topics and every layer of branches."""
     if isinstance(hierarchy.first, TableLayer):
-        return compare_groups(hierarchy, data, by, **options).assign(layer=1)
+        return compare_groups(hierarchy, data, by, fewest=FEWEST_PEOPLE, **options).assign(layer=1)
     tables = [
         compare_topics(hierarchy, data, by, level=level, **options).assign(layer=level)
         for level in range(1, len(hierarchy.layers) + 1)

@@ -33,15 +33,18 @@ def compare_groups(
     sample_weight: Any = None,
     survey_weight: Any = None,
     level: Level = 1,
+    fewest: int = 0,
 ) -> pd.DataFrame:
-    """A row per factor and group of a table's rows."""
+    """A row per factor and group of a table's rows. A group of under `fewest` counts as empty."""
     first, scores = hierarchy.first, score_table(hierarchy, X, level)
     assert isinstance(first, TableLayer)
     weights, are_counts = weights_of(first, X, sample_weight, survey_weight)
     codes, labels = group_codes(X, by, len(scores), first.columns.cells)
     rows, parts = (codes >= 0) & (weights > 0), []
     for j, (name, own) in enumerate(scores[rows].items()):
-        found = compare_means(own.to_numpy(), codes[rows], len(labels), weights[rows], are_counts)
+        sizes = np.bincount(codes[rows], own.notna() * (weights[rows] if are_counts else 1))
+        shown = own.where(sizes[codes[rows]] >= fewest).to_numpy()
+        found = compare_means(shown, codes[rows], len(labels), weights[rows], are_counts)
         parts.append(pd.DataFrame({"factor": j, "name": name, "group": labels, **found._asdict()}))
     columns = ["factor", "name", "group", *GroupMeans._fields]
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=columns)

@@ -14,6 +14,7 @@ from corexq.fitted.norms import Norms, nearest
 from corexq.fitted.table import TableLayer
 from corexq.inputs.sources import Chunk, is_out_of_core
 from corexq.inputs.table.checks import as_table
+from corexq.inputs.table.multiple_choice import with_options
 from corexq.stream.threads import sparing_threads
 
 _MIN_EIGENVALUE = 0.02  # pairs from different rows need not fit together
@@ -25,9 +26,11 @@ def impute(layer: TableLayer, X: Any, expected: bool = False) -> Any:
     """A copy of `X` with the gaps of the usable columns filled. The layer needs norms."""
     if is_out_of_core(X):
         raise TypeError("impute needs rows in memory. Pass them a part at a time.")
-    given, norms = as_table(X), layer.norms
+    given, norms = with_options(as_table(X), layer.columns.questions), layer.norms
     assert norms is not None
     fitted = as_table(layer.by_name(given))
+    if layer.columns.questions and not isinstance(fitted, pd.DataFrame):
+        raise TypeError("To impute a multiple choice, pass a DataFrame.")
     raw = Chunk(fitted, np.ones(len(fitted)), 0)
     values, answers = answers_of(layer, fitted), layer.factors.answer_values()
     means = _expected_cells(layer, norms, values)

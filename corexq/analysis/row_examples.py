@@ -21,6 +21,7 @@ from corexq.fitted.topics import Topics
 from corexq.inputs.sources import Chunk, is_out_of_core
 from corexq.inputs.table.checks import as_table, column_names
 from corexq.inputs.table.encoding import OTHER
+from corexq.inputs.table.multiple_choice import with_options
 from corexq.views.findings import RowExamples
 from corexq.views.outline import Outline
 
@@ -108,6 +109,7 @@ def answers_and_scores(
     if is_out_of_core(data):
         raise TypeError("Plotting rows needs them in memory. Pass a sample.")
     scores, table = np.asarray(transform(Hierarchy((layer,)), data)), as_table(data)
+    table = with_options(table, layer.columns.questions)
     names = [str(name) for name in column_names(table)]
     columns = layer.columns
     if not columns.are_named or not set(columns.feature_names) <= set(names):

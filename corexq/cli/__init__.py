@@ -79,6 +79,7 @@ def _warn_once() -> Any:
         if str(message) not in alike and len(alike) <= _MOST_WARNINGS_ALIKE:
             alike.add(str(message))
             more = len(alike) > _MOST_WARNINGS_ALIKE
+            message = str(message).replace("See codebook_.", "See codebook.csv.")
             _complain("warning", "More warnings of that kind are not shown." if more else message)
 
     return show

@@ -12,10 +12,12 @@ from corexq.cli.ownership import refuse_foreign
 from corexq.cli.results import protect, write_scores
 from corexq.cli.study import scorer
 from corexq.cli.tree import read_rows
+from corexq.common.personal import PERSONAL
 from corexq.common.roles import find_id_column
 from corexq.files.names import find_name, match_names, select_columns
 from corexq.files.notes import counted, listing
-from corexq.files.streams import first_rows
+from corexq.files.shapes import shape_fault
+from corexq.files.streams import Table, first_rows
 from corexq.files.text import suffix_of
 from corexq.models.loading import load
 from corexq.models.tabular import TableModel
@@ -32,9 +34,7 @@ def run(options: Namespace) -> None:
         refuse_foreign([options.out], list(model.get_feature_names_out()))
     first, reading = model.first_layer_, model.reading_
     if isinstance(first, TableModel):
-        table, _ = read_rows(
-            options, list(first.fitted_.columns.cells.missing), reading.get("text_columns", ())
-        )
+        table = _read_as_fitted(options, first, reading)
         found = _model_columns(list(table.columns), first, suffix_of(options.file) == ".npy")
         id_column, heading = _id_column(first_rows(table), first, options, reading)
         kept = select_columns(options.keep, list(table.columns))
@@ -55,18 +55,33 @@ def run(options: Namespace) -> None:
     say(f"Wrote the scores of {counted(len(table), 'row')} to {options.out}.")
 
 
+def _read_as_fitted(options: Namespace, layer: TableModel, reading: dict[str, Any]) -> Table:
+    """The fit's file may have been reshaped. This one is too, if it has that shape."""
+    how = list(layer.fitted_.columns.cells.missing), reading.get("text_columns", ())
+    table = read_rows(options, *how)[0]
+    if reading.get("one_row_per") and not options.one_row_per:
+        first, person = first_rows(table), match_names([reading["one_row_per"]], table.columns)
+        if person and (shape_fault(first) or first[[*person.values()]].duplicated().any()):
+            options.one_row_per, options.names_from = reading["one_row_per"], reading["names_from"]
+            return read_rows(options, *how)[0]
+    return table
+
+
 def _model_columns(columns: list[str], layer: TableModel, is_array: bool) -> list[str]:
     """What the file calls the model's columns, in its order. It may have only some of them."""
-    names = [str(name) for name in layer.columns_]
+    own = layer.fitted_.columns
+    names = [str(name) for name in own.inputs]
     matches = match_names(names, columns)
-    if not layer.fitted_.columns.are_named and (is_array or not matches):
+    if not own.are_named and (is_array or not matches):
         if len(columns) != len(names):
             raise ValueError(
                 f"The model was fitted to an array of {len(names):,} columns, but the file has "
                 f"{len(columns):,}."
             )
         return columns
-    attached = [name for name, j in zip(names, layer.groups_, strict=True) if j >= 0]
+    grouped = {str(name) for name, j in zip(own.names, layer.groups_, strict=True) if j >= 0}
+    grouped |= {str(q.name) for q in own.questions if grouped & {*map(q.column, q.options)}}
+    attached = [name for name in names if name in grouped]
     absent = [name for name in attached if name not in matches]
     if absent and not _FEWEST_DROPPED * len(attached) <= len(absent) < len(attached):
         raise ValueError(
@@ -86,9 +101,11 @@ def _id_column(
     frame: pd.DataFrame, layer: TableModel, options: Namespace, reading: dict[str, Any]
 ) -> tuple[str | None, str | None]:
     """The file's ID column, and its name in the model's own scores if it is that column."""
-    if options.id_column:
-        return find_name(options.id_column, frame.columns), None
+    if given := options.id_column or options.one_row_per:
+        return find_name(given, frame.columns), None
     if (saved := reading.get("id_column")) and (match := match_names([saved], frame.columns)):
         return match[saved], saved
-    fitted = [str(name) for name in layer.columns_ if name not in layer.set_aside_]
-    return find_id_column(frame, match_names(fitted, frame.columns).values()), None
+    barred = [
+        str(name) for name in layer.columns_ if layer.set_aside_.get(name, PERSONAL) == PERSONAL
+    ]
+    return find_id_column(frame, match_names(barred, frame.columns).values()), None

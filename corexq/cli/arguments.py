@@ -10,7 +10,7 @@ def add_tree(parser: argparse.ArgumentParser) -> None:
         "file",
         type=as_path,
         metavar="FILE",
-        help="CSV, TSV, xlsx, SPSS, Stata or .npy file, or a Parquet file or folder",
+        help="CSV, TSV, xlsx, SPSS, Stata, SAS or .npy file, or a Parquet file or folder",
     )
     add_results_folder(parser)
     add = add_reading(parser, tables=True, documents=False)
@@ -40,7 +40,13 @@ def add_tree(parser: argparse.ArgumentParser) -> None:
         default=[],
         dest="types",
         metavar="NAMES=TYPE",
-        help="ordinal, categorical, continuous, or answers in order such as 'low<mid<high'",
+        help="ordinal, categorical, continuous, multiple, or an order such as 'low<mid<high'",
+    )
+    add(
+        "--no-infer",
+        action="store_false",
+        dest="infer",
+        help="guess no missing code, ID, passive column, careless row or multiple choice",
     )
     add("--weights", metavar="COLUMN", help="survey weights, whose scale does not matter")
     add("--counts", metavar="COLUMN", help="how many times each row occurred")
@@ -152,6 +158,10 @@ def add_reading(parser: argparse.ArgumentParser, tables: bool, documents: bool) 
     add("--id-column", metavar="COLUMN", help="copied to the scores (default: inferred)")
     if tables:
         add("--decimal", choices=[".", ","], metavar="MARK", help=". or , if 1,234 could be either")
+        add("--one-row-per", metavar="COLUMN", help="join the rows of each ID, as of long data")
+        add_list(
+            add, "--names-from", "COLUMNS", "what tells one ID's rows apart (default: inferred)"
+        )
     if documents:
         add("--text-column", metavar="COLUMN", help="holds the documents (default: inferred)")
         add("--embeddings", type=as_path, metavar="FILE", help=".npy file, a vector per document")

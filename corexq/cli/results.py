@@ -14,16 +14,17 @@ import pandas as pd
 from corexq.cli.console import say
 from corexq.cli.ownership import is_result, refuse_foreign
 from corexq.common.atomic import replacing
+from corexq.common.personal import FEWEST_PEOPLE
 from corexq.files.grid import unique_names
 from corexq.files.notes import Notes, counted
-from corexq.files.output import write_parts
+from corexq.files.output import write_csv, write_parts
 from corexq.files.streams import Table, first_rows, parts_of
 from corexq.models.tree import CorExTree
 from corexq.views.naming import Wording
 from corexq.views.text import clip
 
 RESULTS = ("report.html", "tree.svg", "groups.csv", "factors.csv", "scores.csv", "model.corexq")
-_OPTIONAL = ("comparison.csv", "imputed.csv")
+_OPTIONAL = ("codebook.csv", "comparison.csv", "imputed.csv")
 _STOPS = (signal.SIGINT, signal.SIGTERM)
 _MOST_FACTORS_PRINTED = 30
 _ROOM_BESIDE_HEADING = 72
@@ -115,6 +116,22 @@ def write_scores(
     copied = [id_heading or id_column or "row"] * has_ids + kept
     header = unique_names(names + copied, Notes())[len(names) :] + names
     write_parts(header, map(scored, parts_of(table)), path)
+
+
+def write_comparison(table: pd.DataFrame, path: Path) -> None:
+    """Without the groups whose figures would tell about individuals."""
+    is_large = table["n"] >= FEWEST_PEOPLE
+    if not is_large.all():
+        say(f"Groups of under {FEWEST_PEOPLE} rows are left out of the comparison.", indent=2)
+    write_csv(table[is_large], path)
+
+
+def write_codebook(model: CorExTree, path: Path) -> None:
+    table = model.codebook_
+    for name in ("answers", "missing"):
+        table[name] = ["; ".join(map(str, own)) for own in table[name]]
+    table.insert(0, "label", table.index.map(model.labels_))
+    write_csv(table.reset_index(), path)
 
 
 def file_name(path: Path) -> str:

@@ -1,10 +1,8 @@
 """What `corexq tree` does beyond the fit: keys, names, comparisons and further scores."""
 
-import re
 import warnings
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +19,6 @@ from corexq.models.validation import check_key
 from corexq.views.findings import SIGNIFICANT, Study
 from corexq.views.report.highlights import key_sentence
 
-_ABOUT_ROWS = re.compile(r"[\d,]+ rows ")
-
 
 def key_of(path: Path | None, columns: list[str]) -> dict[str, list[str]] | None:
     if path is None:
@@ -30,6 +26,8 @@ def key_of(path: Path | None, columns: list[str]) -> dict[str, list[str]] | None
     key = read_key_file(path)
 
     def found(name: str) -> str:
+        if name.removeprefix("-").startswith(tuple(f"{column} - " for column in columns)):
+            return name  # an option of a multiple choice
         is_marked = name.startswith("-") and not match_names([name], columns)
         return f"-{find_name(name[1:], columns)}" if is_marked else find_name(name, columns)
 
@@ -72,8 +70,10 @@ def _factor(model: CorExTree, which: str) -> int:
 
 def key_verdicts(model: CorExTree, frame: Any, weights: dict[str, str]) -> pd.DataFrame:
     """Check the key that the model was given, and say where the data disagree."""
-    options = {name: getattr(model, name) for name in ("missing", "column_types", "given")}
-    checked = check_key(frame, model.groups, **weights, **options)
+    options = {name: getattr(model, name) for name in ("missing", "column_types", "given", "infer")}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*See codebook_")  # the fit has said it
+        checked = check_key(frame, model.groups, **weights, **options)
     odd = checked[~checked["agrees"]]
     say(key_sentence(checked))
     for name, keyed, found in odd[["keyed", "found"]].head(10).itertuples():
@@ -91,21 +91,6 @@ def say_compared(found: Study) -> None:
         say(f"By {listing(found.by)}, the means differ (p < {SIGNIFICANT}) on {on}.")
     if found.bias is not None and len(biased := found.bias.index[found.bias["flagged"]]):
         say(f"The groups answer {listing(biased)} differently.", indent=2)
-
-
-@contextmanager
-def notes_on_rows() -> Iterator[list[str]]:
-    """Collect what a fit warns of straight-liners and copies, which the model does not keep."""
-    notes, show = [], warnings.showwarning
-
-    def note_and_show(message: Any, *details: Any, **more: Any) -> None:
-        if _ABOUT_ROWS.match(str(message)):
-            notes.append(str(message))
-        show(message, *details, **more)
-
-    with warnings.catch_warnings():
-        warnings.showwarning = note_and_show
-        yield notes
 
 
 def scorer(model: Any, options: Namespace) -> Callable[[pd.DataFrame], pd.DataFrame]:

@@ -19,6 +19,7 @@ from corexq.cli.results import (
     results_folder,
     save_model,
     say_factors,
+    write_comparison,
 )
 from corexq.files.anchors import read_anchors, read_words
 from corexq.files.notes import listing
@@ -166,7 +167,7 @@ def _write_comparison(table: Any, by: list[str], path: Path) -> None:
     differing = table.loc[(table["layer"] == 1) & (table["q_value"] < SIGNIFICANT), "name"].unique()
     on = listing(differing) or "no topic"
     say(f"By {listing(by)}, shares differ (q < {SIGNIFICANT}) on {on}.")
-    write_csv(table[["layer", *table.columns.drop(["layer", "mean"])]], path)
+    write_comparison(table[["layer", *table.columns.drop(["layer", "mean"])]], path)
 
 
 def _top_documents(topics: TopicModel, documents: DocumentFile) -> pd.DataFrame | None:

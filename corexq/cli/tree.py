@@ -2,7 +2,7 @@
 
 import warnings
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from operator import itemgetter
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 import corexq
+from corexq.analysis.codebook import row_sentences
 from corexq.analysis.findings import study_of
 from corexq.analysis.item_tables import training_items
 from corexq.cli import study
@@ -24,17 +25,24 @@ from corexq.cli.results import (
     results_folder,
     save_model,
     say_factors,
+    write_codebook,
+    write_comparison,
     write_scores,
 )
+from corexq.common.cells import answer_key
 from corexq.common.numbers import as_number
+from corexq.common.personal import PERSONAL
 from corexq.common.platforms import PLATFORM, platform_columns
-from corexq.common.roles import find_id_column, opaque_columns
+from corexq.common.roles import find_id_column, is_id_name
 from corexq.files.labels import read_labels
 from corexq.files.names import find_name, match_names, select_columns
-from corexq.files.notes import counted, listing
+from corexq.files.notes import ByColumn, counted, listing
 from corexq.files.output import write_csv, write_parts
+from corexq.files.shapes import shape_fault
 from corexq.files.streams import Table, first_rows, open_table, parts_of, spread_rows
 from corexq.fitted.table import TableLayer
+from corexq.inputs.table.encoding import OTHER
+from corexq.inputs.table.identifiers import AN_ID
 from corexq.models.display import has_segments
 from corexq.models.tree import CorExTree
 from corexq.models.validation import stability
@@ -60,16 +68,18 @@ class Roles(NamedTuple):
 
 def run(options: Namespace) -> None:
     """Read the table, fit a tree and write the results."""
-    more = ["comparison.csv"] * bool(options.by) + ["imputed.csv"] * options.impute
+    more = (
+        ["codebook.csv"] + ["comparison.csv"] * bool(options.by) + ["imputed.csv"] * options.impute
+    )
     if not options.force:
         refuse_foreign_results(options.out, more)
     with results_folder(options.out, options.file, options.labels, options.key, more=more) as paths:
         codes = [c for t in options.missing if "=" not in t for c in _codes(t)]
         table, labels, about = _read_with_notes(options, codes)
         first = first_rows(table)
-        id_column, weights = _id_column(first, options), _weights(first, options)
-        columns, not_answers = _answers(first, options, id_column, list(weights.values()), labels)
+        id_column, weights = _id_column(first, options, {}), _weights(first, options)
         labels = labels | _given_labels(first, options)
+        columns, not_answers = _answers(first, options, id_column, list(weights.values()), labels)
         types = dict.fromkeys(not_answers, "ignore") | _types(columns, options)
         kept = select_columns(options.keep, list(first.columns))
         given, by = (select_columns(names, columns) for names in (options.given, options.by))
@@ -79,23 +89,40 @@ def run(options: Namespace) -> None:
             given=given or None,
             groups=study.key_of(options.key, columns),
         )
-        with study.notes_on_rows() as notes:
-            model.fit(table[columns], **weights)
-        about = replace(about, notes=[*about.notes, *notes])
-        model.first_layer_.fitted_ = _annotated(model.first_layer_.fitted_, labels, not_answers)
+        model.fit(_worded(table[columns], labels), **weights)
+        model.first_layer_.fitted_ = layer = _annotated(model.first_layer_.fitted_, not_answers)
+        about = replace(about, notes=[*about.notes, *row_sentences(layer)])
+        if (id_column := _id_column(first, options, model.set_aside_)) is not None:
+            say(f'"{id_column}" identifies the rows.', indent=2)
         study.name_and_turn(model, options.names, options.flip)
         roles, score = Roles(columns, id_column, weights, kept, by), study.scorer(model, options)
         write_results(
-            model, table, roles, paths, about, options.stability, not options.no_rows, score
+            model,
+            table,
+            roles,
+            paths,
+            about,
+            options.stability,
+            not options.no_rows,
+            score,
+            {"one_row_per": options.one_row_per, "names_from": options.names_from},
         )
 
 
-def _annotated(layer: TableLayer, labels: dict[str, str], reasons: dict[str, str]) -> TableLayer:
-    """With the file's wording, and the command's own reasons for the columns that it ignored."""
+def _worded(table: Table, labels: dict[str, str]) -> Table:
+    """A selection of the table's columns, with wording that the model reads as it does names."""
+    if isinstance(table, pd.DataFrame):
+        table.attrs = table.attrs | {"labels": ByColumn(labels)}
+    else:
+        table.labels = labels
+    return table
+
+
+def _annotated(layer: TableLayer, reasons: dict[str, str]) -> TableLayer:
+    """With the command's own reasons for the columns that it ignored."""
     own = layer.columns
-    wording = own.labels | {name: labels[name] for name in own.names if name in labels}
     set_aside = {c: reasons.get(own.names[c], why) for c, why in own.set_aside.items()}
-    return replace(layer, columns=replace(own, labels=wording, set_aside=set_aside))
+    return replace(layer, columns=replace(own, set_aside=set_aside))
 
 
 def read_rows(
@@ -117,6 +144,8 @@ def _read_with_notes(
         decimal=options.decimal,
         missing=words,
         text_columns=text_columns,
+        one_row_per=options.one_row_per,
+        names_from=options.names_from,
     )
     size = f"{counted(len(table), 'row')} and {counted(len(table.columns), 'column')}"
     say_read(size, options.file, notes)
@@ -132,6 +161,7 @@ def write_results(
     with_support: bool | None = None,
     with_rows: bool = False,
     score: Callable[[pd.DataFrame], pd.DataFrame] | None = None,
+    reshaping: dict[str, Any] | None = None,
 ) -> None:
     """Summarise a fitted tree, measure its support, and write every result.
 
@@ -168,11 +198,12 @@ def write_results(
     if found.bias is not None:
         groups = groups.join(found.bias[["mi", "q_value", "flagged"]].add_prefix("bias_"))
     if found.comparison is not None:
-        write_csv(found.comparison.drop(columns="layer"), paths["comparison.csv"])
+        write_comparison(found.comparison.drop(columns="layer"), paths["comparison.csv"])
     groups["missing"] = groups.index.map(
         {n: "; ".join(map(str, c)) for n, c in first.missing_.items()}
     )
     groups["set_aside"] = groups.index.map(model.set_aside_)
+    write_codebook(model, paths["codebook.csv"])
     write_csv(groups.reset_index(), paths["groups.csv"])
     write_csv(factor_table(model, first.summary()), paths["factors.csv"])
     scored = table[list(dict.fromkeys([*columns, *filter(None, [id_column]), *kept]))]
@@ -187,25 +218,41 @@ def write_results(
     rows, ids = (frame, ids_of(table, id_column)) if with_rows else (None, None)
     model.report(paths["report.html"], rows, ids=ids, stability=support, study=found)
     worded = [name for name, dtype in first_rows(frame).dtypes.items() if dtype.kind == "O"]
-    save_model(model, paths["model.corexq"], id_column=id_column, text_columns=worded)
+    save_model(
+        model, paths["model.corexq"], id_column=id_column, text_columns=worded, **(reshaping or {})
+    )
 
 
 def _write_imputed(model: CorExTree, table: Table, names: list[str], path: Path) -> None:
     """These columns with their gaps filled, and how many cells of each row are new."""
+    listed = {name: own for name, own in model.codebook_["answers"].items() if own[-1:] == [OTHER]}
+    fitted = {name for name in listed if name in names and name not in model.set_aside_}
 
     def filled(part: pd.DataFrame) -> pd.DataFrame:
         n_gaps = len(model.columns_) - len(model.set_aside_) - model.quality(part)["answered"]
-        return model.impute(part)[names].assign(n_imputed=n_gaps)
+        rows = model.impute(part)[names]
+        for name in fitted:  # a write-in is someone's own words
+            is_listed = (
+                rows[name].astype(object).map(answer_key).isin(set(map(answer_key, listed[name])))
+            )
+            rows[name] = rows[name].astype(object).where(is_listed, OTHER)
+        return rows.assign(n_imputed=n_gaps)
 
     write_parts([*names, "n_imputed"], map(filled, parts_of(table)), path)
 
 
-def _id_column(table: pd.DataFrame, options: Namespace) -> str | None:
-    if options.id_column:
-        return find_name(options.id_column, table.columns)
+def _id_column(table: pd.DataFrame, options: Namespace, set_aside: Mapping[str, str]) -> str | None:
+    """After a fit, `set_aside` tells which columns are IDs, and which are personal details."""
+    if given := options.id_column or options.one_row_per:
+        return find_name(given, table.columns)
+    if not options.infer:
+        return None
     requests = [*(request for request, _ in options.types), *options.given, *options.by]
     typed = select_columns(requests, list(table.columns))
-    return find_id_column(table, [*typed, *filter(None, [options.weights, options.counts])])
+    typed += [name for name, why in set_aside.items() if why == PERSONAL]
+    found = find_id_column(table, [*typed, *filter(None, [options.weights, options.counts])])
+    others = (name for name, why in set_aside.items() if why == AN_ID and table[name].is_unique)
+    return next(others, None) if found is None else found
 
 
 def _weights(table: pd.DataFrame, options: Namespace) -> dict[str, str]:
@@ -235,16 +282,14 @@ def _answers(
     recorded = platform_columns(chosen if options.columns else names, labels)
     platform = [name for name in recorded if name in chosen]
     not_answers = dict.fromkeys(platform, PLATFORM)
-    if opaque := [name for name in opaque_columns(table) if name in chosen]:
-        not_answers |= dict.fromkeys(opaque, "lists, records or bytes")
-        say(f"Columns of lists, records or bytes are set aside: {listing(opaque)}.", indent=2)
-    if id_column is not None:
-        say(f'"{id_column}" identifies the rows.', indent=2)
-        if id_column in chosen:
-            not_answers[id_column] = "the ID column"
+    # A column that only looks like an ID is left to the model, which may find it a measurement.
+    if id_column in chosen and (options.id_column or options.one_row_per or is_id_name(id_column)):
+        not_answers[id_column] = "the ID column"
     if platform:
         say(f"The survey platform's own columns are set aside: {listing(platform)}.", indent=2)
     if len(chosen) - len(not_answers) < 2:
+        if fault := shape_fault(table):
+            raise ValueError(fault)
         hint = " Columns must be separated by commas, semicolons or tabs." * (len(names) == 1)
         raise ValueError(
             f"There is {counted(len(chosen) - len(not_answers), 'column')} to fit, but a factor "
@@ -310,6 +355,7 @@ def _model(options: Namespace, types: dict[str, Any], missing: list[Any]) -> Cor
         missing=missing or None,
         column_types=types or None,
         mi_estimator=options.mi_estimator,
+        infer=options.infer,
         **shared,
     )
 

@@ -26,7 +26,8 @@ _TELLING_TEXTS = 500  # enough of a column's distinct texts to tell what it hold
 
 def answer_key(answer: Any) -> str:
     """What makes two answers the same: neither case, outer spaces nor "3" against "3.0" matter."""
-    key = unicodedata.normalize("NFKC", str(answer)).strip().casefold()
+    # An accent typed for an apostrophe would become a space.
+    key = unicodedata.normalize("NFKC", str(answer).replace("´", "'")).strip().casefold()
     whole = _WHOLE_NUMBER.fullmatch(key)
     return whole[1] if whole else key
 

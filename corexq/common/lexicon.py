@@ -3,25 +3,6 @@
 Entries are regular expressions for whole words in lower case, without accents or apostrophes.
 """
 
-NON_ANSWERS = """
-    (i )?(do not|dont|cant|cannot|can not) (know|say|tell|judge|rate|recall|remember|choose|answer)
-    (i )?(do not|dont) (understand|(want|wish) to)|prefer not|rather not|declined?|refused?|refusal
-    no (answer|opinion|response|reply|basis|idea|experience)|skipped|missing|dk|n a|unable to
-    not (applicable|answered|asked|stated|displayed|ascertained|observed)|inapplicable
-    weet (ik |het )?niet|geen (mening|antwoord)|niet van toepassing|nvt|n v t|zeg ik liever niet
-    ne (sais|sait) pas|ne se prononce pas|sans (opinion|avis|objet|reponse)|nsp|refus
-    non (applicable|concernee?)|pas de reponse|(prefere ne|ne souhaite) pas
-    weiss (ich |es )?nicht|keine (angaben?|antwort|meinung|ahnung)|k a|verweigert|nicht beurteil.*
-    non (so|sa|saprei|risponde|applicabile|pertinente)|preferisco non|nessuna (risposta|opinione)
-    nao (sei|sabe|se aplica|respondeu|aplicavel)|prefiro nao|sem (opiniao|resposta)|ns nr
-    no (lo )?(se|sabe|contesta|responde|aplica|aplicable|procede)|prefiero no|ns nc
-    sin (opinion|respuesta)|не знаю|затрудняюсь|нет ответа|отказ|не ?применимо
-"""
-# These are a scale's middle if it has no other, and otherwise no answer.
-DOUBTS = """
-    not sure|unsure|uncertain|undecided|unknown|incertaine?|unentschieden|unsicher|indecis[oa]
-    onzeker|не уверена?
-"""
 MIDDLES = """
     neither|neutral|neutraal|neutre|neutr[oa]|neutrale|indiff?erente?|weder|teils|noch|ни .* ни
     ni .* ni|ne .* ne|nem .* nem|niet .* niet|неитральн.*|mas o menos|mais ou menos|so so|no change
@@ -39,8 +20,10 @@ HEADS = (
     (3.0, "doctorate|doctoral|phd"),
     (-3.0, "never|none|nooit|jamais|nie|niemals|mai|nunca|jamas|никогда"),
     (3.0, "always|all (of )?the time|constantly|altijd|toujours|immer|s(i)?empre|всегда|постоянно"),
+    (-3.0, "^(had )?no (pain|symptoms?|problems?|difficulty|trouble|discomfort)$"),
+    (3.0, "^unable( to( do)?)?$|cannot do( at all)?$"),
     (-1.5, "rarely|seldom|hardly ever|zelden|rarement|selten|raramente|di rado|редко|изредка"),
-    (-1.5, "(rara|pocas|raras|poucas) ve(z|ces|zes)"),
+    (-1.5, "a little of the time|(rara|pocas|raras|poucas) ve(z|ces|zes)"),
     (-0.5, "occasionally|once in a while|af en toe|gelegentlich|occ?asionalmente"),
     (0.0, "sometimes|some of the time|soms|parfois|quelquefois|manchmal|a volte|talvolta|иногда"),
     (0.0, "qualche volta|(a|as|algunas|algumas) ve(ces|zes)|de vez e[nm] [cq]uando"),
@@ -85,7 +68,6 @@ DEGREES = (
     (1.4, "stark|molto|fortemente|muito|muy|mucho|очень"),
 )
 NEGATIONS = "do not|does not|not|no|non|dont|doesnt|niet|pas|nicht|nao|не"
-DENIALS = "havent|didnt|cant|cannot|wasnt|keine?|geen|aucune?|sans|nessuna?|sem|sin|нет"
 FULL_NEGATIONS = "not at all|nada|per (niente|nulla)|niente"
 NOT_VERY = "not (very|too|so|really|much)|niet (zo|erg)|pas tres|nicht (sehr|so)|no muy|не очень"
 WEAK_NEGATIONS = """

@@ -7,7 +7,7 @@ import numpy as np
 from pandas.api.types import is_list_like
 
 from corexq.common.cells import answer_key
-from corexq.common.numbers import as_number
+from corexq.common.numbers import as_number, plain_numbers
 from corexq.common.options import listed
 
 
@@ -71,7 +71,7 @@ def spelled_codes(cells: Iterable[Any]) -> list[Any]:
     numbers = {key: as_number(key) for key in spellings}
     known = sorted({number for number in numbers.values() if number is not None})
     words = [text for key, text in spellings.items() if numbers[key] is None]
-    return [int(number) if number.is_integer() else number for number in known] + words
+    return [*plain_numbers(known), *words]
 
 
 def _as_list(codes: Any) -> list[Any]:

@@ -55,6 +55,11 @@ def as_number(text: str) -> float | None:
     return next((value for value in values if not np.isnan(value)), None)
 
 
+def plain_numbers(values: Iterable[float]) -> list[float]:
+    """With the whole ones as ints."""
+    return [int(value) if value % 1 == 0 else float(value) for value in values]
+
+
 def _may_be_number(text: str | None) -> bool:
     return bool(text and _MAY_BE_NUMBER.fullmatch(text.strip()))
 

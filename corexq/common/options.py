@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 MAX_STATES = 32  # more than a survey can tell apart, and memory grows with them
-_KINDS = ("ordinal", "categorical", "continuous", "ignore")
+_KINDS = ("ordinal", "categorical", "continuous", "multiple", "ignore")
 _LISTED = 8  # names; about a line of a message
 
 

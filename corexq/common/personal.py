@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 PERSONAL = "personal details"
+FEWEST_PEOPLE = 5  # fewer who share a write-in or a group might be recognised
 _WHOSE = (
     "your|first|last|full|given|family|middle|maiden|user|nick|sur|contact|home|work|postal|street"
     "|mailing|respondents?|participants?|students?|employees?|patients?|customers?|managers?"
@@ -17,8 +18,11 @@ _DETAIL = (
     "|имя|фамилия|фио|adres(se)?|direcci[oó]n|indirizzo|endere[cç]o|адрес|correo|courriel"
 )
 _NUMBERED = (
-    "(tele|cell ?|mobile )?phone ?(number|no)|mobile (number|no)|device ?id|imei|mac address|ssn"
-    "|sim ?serial|subscriber ?id|passport (number|no)"
+    "((tele|cell ?|mobile )?phone|mobile?|cell|tel|fax|whatsapp|handy|telefon[oe]?|телефон|passport"
+    "|nhs|chi|bsn|ssn|nino?|cpf|dni|aadhaar|iban|social security|national (id|insurance)"
+    "|mrn)( ?(number|num|no|nr|nummer))?"
+    "|(medical record|hospital|insurance|account|card|tax|licen[cs]e|contact) ?(number|num|no|nr)"
+    "|device ?id|imei|mac address|sim ?serial|subscriber ?id|dob|date of birth|birth ?(date|day)"
 )
 _ASKING = "((what is|whats|please (enter|give|provide|write|type)|enter) )?"
 _NAMED = re.compile(rf"{_ASKING}(({_WHOSE}) ?)*({_DETAIL})( of (the )?({_WHOSE}))?( optional| \d)?")
@@ -45,7 +49,9 @@ def is_personal(name: Any, texts: Collection[str]) -> bool:
         return True
     is_choice = len(texts) <= _FEW_CHOICES and all(" " not in text for text in texts)
     is_choice = is_choice and "name" not in name_words(name)
-    return names_a_number(name) or (bool(_NAMED.fullmatch(name_words(name))) and not is_choice)
+    if names_a_number(name):  # "Mobile: daily, weekly, never" holds no number
+        return sum(len(re.findall(r"\d", text)) > 4 for text in texts) > len(texts) / 2
+    return bool(_NAMED.fullmatch(name_words(name))) and not is_choice
 
 
 def look_like_names(texts: Collection[str]) -> bool:
@@ -60,7 +66,7 @@ def _is_name_part(word: str) -> bool:
 
 
 def names_a_number(name: Any) -> bool:
-    """Whether a column's name says that its numbers are telephones or devices."""
+    """Whether a column's name may be that of telephone numbers, patient numbers or birthdays."""
     return bool(_NAMED_NUMBER.fullmatch(name_words(name)))
 
 

@@ -5,15 +5,15 @@ The lists of names are model-labelled.
 """
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from corexq.common.personal import is_personal, look_like_names, name_words
+from corexq.common.personal import is_personal, look_like_names, name_words, names_a_number
 
+OPAQUE = "lists, records or bytes"
 MAX_SCALE_POINTS = 12  # a scale from 0 to 10, and one code besides
 MAX_DISTINCT_NUMBERS = 32  # the days of a month fit; more are a measurement or an ID
 _WHO = (
@@ -21,9 +21,11 @@ _WHO = (
     "|customer|employee|sample|row|doc|document"
 )
 _ROW_ID = re.compile(rf"(?i)(({_WHO})[ _.-]?)?id|uuid|guid|row[ _.]?names?")
-_ANY_ID = re.compile(r"(?i:(.*[\W_])?(u{0,2}id)|id[\W_].*|index|unnamed: 0)|.*[a-z]I[dD]")
+_GROUP = "school|sch|class|teacher|hh|household|family|cluster|site"
+_ANY_ID = re.compile(rf"(?i:(.*[\W_])?u?u?id|id[\W_].*|unnamed: 0|({_GROUP})id)|.*[a-z]I[dD]")
 # "patient" or "student" may as well be an item.
-_POSSIBLE_ID = re.compile(rf"(?i)[ps]id|({_WHO})[ _.-]?(no\.?|nr|number|code|#)?")
+_POSSIBLE_ID = re.compile(rf"(?i)[ps]id|index|({_WHO})[ _.-]?(no\.?|nr|number|code|#)?")
+_MEASURE = re.compile(r"^(resp(onse)?|sample)$|rank|position|place|score|\b(age|year|day|time)s?\b")
 _AGE_OR_SEX = (
     "age|sex|gender|female|male|alter|geschlecht|leeftijd|geslacht|[aâ]ge|sexe|genre|edad|sexo"
     "|g[eéê]nero|et[aà]|sesso|idade|возраст|пол|how old are you|(year of )?birth( ?year)?|yob"
@@ -43,18 +45,33 @@ _AFTER = r"( ?(group|band|cat(egory)?|code|level|status|years|in years|range|ide
 _SURELY_BACKGROUND = re.compile(f"{_AROUND}({_AGE_OR_SEX}){_AFTER}")
 _NOMINAL_NAME = re.compile(f"{_AROUND}({_NOMINAL}){_AFTER}")
 _BACKGROUND = re.compile(f"{_AROUND}({_AGE_OR_SEX}|{_NOMINAL}|{_CIRCUMSTANCES}){_AFTER}")
+_ASKS_BACKGROUND = re.compile(
+    r"\b(your (age|sex|gender|race|ethnic|household|income|marital|employment|national)|how old"
+    r"|highest (level|degree)|level of education|(which|what) (country|state|region)|you born)"
+)
 _TIMER = re.compile(r"elapse|duration|latency|\b(time(r|stamp)?|seconds|secs?|rt|ms)\b")
 _LONGEST_ID = 64  # a SHA-256 hash; longer texts are documents
 
 
 def is_id_name(name: Any) -> bool:
     """Whether a column's name says that it may identify the rows."""
-    return any(pattern.fullmatch(str(name)) for pattern in (_ROW_ID, _ANY_ID, _POSSIBLE_ID))
+    is_named = any(pattern.fullmatch(str(name)) for pattern in (_ROW_ID, _ANY_ID, _POSSIBLE_ID))
+    return is_named and str(name).lower() not in ("response", "resp")
+
+
+def is_measure_name(name: Any) -> bool:
+    """Whether a name is that of a measurement, though its values may all differ."""
+    return bool(_MEASURE.search(name_words(name)))
 
 
 def is_background_name(name: Any, surely: bool = False) -> bool:
     """Whether a name is that of a person's circumstances; if `surely`, of their age or sex."""
-    return bool((_SURELY_BACKGROUND if surely else _BACKGROUND).fullmatch(name_words(name)))
+    words = name_words(name)
+    if surely:
+        return bool(_SURELY_BACKGROUND.fullmatch(words))
+    return bool(
+        _BACKGROUND.fullmatch(words) or ("?" in str(name) and _ASKS_BACKGROUND.search(words))
+    )
 
 
 def is_nominal_name(name: Any) -> bool:
@@ -77,34 +94,6 @@ def hardly_repeats(n_distinct: int, n_answered: float) -> bool:
     return n_distinct > max(MAX_SCALE_POINTS, n_answered / 2)
 
 
-def is_id_or_free_text(name: Any, weights: Mapping[str, float], n_lone: int) -> bool:
-    """Whether texts with these weights are IDs or people's own words, not choices."""
-    n_distinct, answered = len(weights), sum(weights.values())
-    if is_id(name, n_distinct, answered) or hardly_repeats(n_distinct, answered):
-        return True
-    if n_distinct <= MAX_SCALE_POINTS:
-        return n_distinct >= max(answered, 4)  # three choices often differ by chance
-    # In comments, a few such as "none" fill most rows, and nearly all the rest occur once.
-    return n_lone > 0.8 * n_distinct
-
-
-def numeric_ids(
-    columns: Mapping[int, tuple[np.ndarray, np.ndarray]], names: Any, n_rows: float
-) -> set[int]:
-    """Given distinct values and weights by position, the columns that are IDs or row numbers."""
-    named, numbering = set(), set()
-    for c, (values, weights) in columns.items():
-        if len(values) < 2 or values[0] % 1 or (values % 1).any():
-            continue
-        if is_id(names[c], len(values), weights.sum(), MAX_DISTINCT_NUMBERS):
-            named.add(c)
-        # Row numbers survive the removal of half the rows, and a few pasted twice.
-        all_differ = len(values) > MAX_DISTINCT_NUMBERS and len(values) >= 0.98 * weights.sum()
-        if all_differ and np.ptp(values) <= 2 * n_rows:
-            numbering.add(c)
-    return named | (numbering if len(numbering) <= 2 else set())  # more are rankings of the rows
-
-
 def find_id_column(frame: pd.DataFrame, exclude: Collection[str] = ()) -> str | None:
     """The ID that best labels the rows: by its name, or a first column of distinct codes."""
     names = list(frame.columns.difference([*exclude, *opaque_columns(frame)], sort=False))
@@ -122,6 +111,7 @@ def find_id_column(frame: pd.DataFrame, exclude: Collection[str] = ()) -> str | 
     if pd.api.types.is_numeric_dtype(first):
         # Distinct whole numbers could be a measurement, unless they count up or have no name.
         counts = first.is_monotonic_increasing or names[0] == "column 1"
+        counts = counts and not is_measure_name(names[0])
         is_code = counts and not pd.api.types.is_bool_dtype(first) and (first % 1 == 0).all()
     else:
         is_code = (first.astype(str).str.len() <= _LONGEST_ID).all()
@@ -131,6 +121,8 @@ def find_id_column(frame: pd.DataFrame, exclude: Collection[str] = ()) -> str | 
 def _tells_who(column: pd.Series) -> bool:
     """A UUID in a column of IDs is a response's, and tells nothing of a person."""
     texts = _some_texts(column)
+    if not texts:
+        return names_a_number(column.name)
     return look_like_names(texts) or is_personal(
         column.name, [t for t in texts if "@" in t] if is_id_name(column.name) else texts
     )
@@ -140,8 +132,10 @@ def _some_texts(column: pd.Series) -> list[str]:
     return [cell for cell in column.iloc[:200].dropna().unique() if isinstance(cell, str)]
 
 
-def opaque_columns(frame: pd.DataFrame) -> list[str]:
+def opaque_columns(table: Any, by_position: bool = False) -> list[Any]:
     """The columns of lists, records or bytes that Parquet can hold."""
-    objects = frame.columns[frame.dtypes == "object"]
-    firsts = ((name, cell) for name in objects for cell in frame[name].dropna().head(1))
-    return [name for name, cell in firsts if isinstance(cell, bytes) or is_list_like(cell)]
+    dtypes = table.dtypes if isinstance(table, pd.DataFrame) else ()
+    objects = (c for c, dtype in enumerate(dtypes) if dtype.kind in "OS")
+    firsts = ((c, cell) for c in objects for cell in table.iloc[:, c].dropna().head(1))
+    found = [c for c, cell in firsts if isinstance(cell, bytes) or is_list_like(cell)]
+    return found if by_position else list(table.columns[found])

@@ -10,31 +10,36 @@ import numpy as np
 from corexq.common import lexicon
 from corexq.common.numbers import are_numbers
 from corexq.common.personal import is_personal_text
+from corexq.common.platforms import known
 
 _LONGEST_NON_ANSWER = 8  # words; a longer text that holds "don't know" says something else too
 _NUMBER = re.compile(r"(-?\d+(?:[,. ]\d{3})*)(?:[.,](\d+))?( ?k\b)?")
 _NUDGE = 1e-6  # puts "under 18" before "18 to 24"
 
 
-def is_non_answer(answer: str) -> bool:
-    """Whether an answer is a phrase such as "Don't know" or "Unfamiliar (N/A)"."""
-    text = _plain(answer)
-    return len(text.split()) <= _LONGEST_NON_ANSWER and _has(lexicon.NON_ANSWERS, text)
-
-
-def is_denial(answer: str) -> bool:
-    """Whether an answer negates something, as "Does not apply" and "Haven't tried it" do."""
-    return _has(f"{lexicon.NEGATIONS}|{lexicon.DENIALS}", _plain(answer))
+def is_non_answer(answer: str, surely: bool = False) -> bool:
+    """Whether an answer holds a phrase such as "Don't know"; if `surely`, and nothing else."""
+    text, sure = _plain(answer), _phrases("sure")
+    if surely:
+        left = _pattern(f"{sure}|{_phrases('doubts')}|or|\\d+").sub("", text)
+        return _has(sure, text) and not left.strip()
+    is_short = len(text.split()) <= _LONGEST_NON_ANSWER
+    return is_short and _has(f"{sure}|{_phrases('possible')}", text)
 
 
 def is_doubt(answer: str) -> bool:
     """Whether an answer is a phrase such as "Not sure", which may be a scale's middle."""
-    return bool(_pattern(lexicon.DOUBTS).fullmatch(_plain(answer)))
+    return bool(_pattern(_phrases("doubts")).fullmatch(_plain(answer)))
+
+
+def says_nothing(answer: str) -> bool:
+    """Whether an answer is "None of these", "No comment" or the like."""
+    return bool(re.fullmatch(_phrases("nothing"), _plain(answer))) or is_non_answer(answer)
 
 
 def is_impersonal(answer: str) -> bool:
     """Whether a word among numbers may be shown and saved: a phrase of ours, or a single word."""
-    is_listed = is_non_answer(answer) or is_doubt(answer)
+    is_listed = is_non_answer(answer, surely=True) or is_doubt(answer)
     return is_listed or (len(answer.split()) <= 1 and not is_personal_text(answer))
 
 
@@ -48,8 +53,8 @@ def word_ranks(answers: tuple[str, ...]) -> np.ndarray:
     if not are_numbers(answers).all():  # bare numbers are text only if they were declared codes
         for read in (_band_ranks, _phrase_ranks):
             ranks = np.array(read(answers), dtype=float)
-            known = ranks[~np.isnan(ranks)]
-            if len(known) >= 2 / 3 * len(answers) and len(set(known)) > max(len(known) / 2, 1):
+            told = ranks[~np.isnan(ranks)]
+            if len(told) >= 2 / 3 * len(answers) and len(set(told)) > max(len(told) / 2, 1):
                 return ranks
     return np.full(len(answers), np.nan)
 
@@ -61,7 +66,12 @@ def _unaccented(text: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _plain(answer: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", re.sub("['’`]", "", _unaccented(answer))))
+    return " ".join(re.findall(r"[^\W_]+", _unaccented(re.sub("['’‘`´ʼ′]", "", answer))))
+
+
+@cache
+def _phrases(kind: str) -> str:
+    return "|".join(known("non_answers")[kind])
 
 
 @cache
@@ -81,12 +91,12 @@ def _first(table: Sequence[tuple[float, str]], text: str) -> float | None:
 def _band_ranks(answers: Sequence[str]) -> list[float]:
     """For "18-29" and "> 60", "1 = Never", and numbers whose ends alone are words."""
     ranks = [_band_start(answer) for answer in answers]
-    known = [rank for rank in ranks if not np.isnan(rank)]
-    if len(known) < 2:
+    told = [rank for rank in ranks if not np.isnan(rank)]
+    if len(told) < 2:
         return ranks
     for place in np.flatnonzero(np.isnan(ranks)).tolist():
         if side := _lean(answers[place]):
-            ranks[place] = (max(known) if side > 0 else min(known)) + side
+            ranks[place] = (max(told) if side > 0 else min(told)) + side
     return ranks
 
 

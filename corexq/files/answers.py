@@ -1,5 +1,6 @@
 """Worded answers: spellings that are one answer, and check boxes."""
 
+import re
 from collections.abc import Collection, Iterable
 
 import numpy as np
@@ -11,6 +12,8 @@ from corexq.files.grid import TextColumn
 from corexq.files.notes import Notes
 
 _JOINED = "Answers that differ only in case or outer spaces were joined in"
+_STATUS = re.compile(r".+_complete|Complete\?( \(\d+\))?")
+_REDCAP_BOX = re.compile(r"___\w+$|\(choice=.*\)$")
 
 
 def tidy_answers(column: pd.Series, missing: Collection[str], notes: Notes) -> pd.Series:
@@ -63,3 +66,28 @@ def _is_box(column: pd.Series, option: str, place: int) -> bool:
     """A tick is the option's text or, in a numeric export, 1 or the option's number."""
     given = [answer_key(each) for each in column.dropna().unique()]
     return len(given) <= 1 and set(given) <= {answer_key(option), "1", "true", str(place)}
+
+
+def blank_unopened_forms(frame: pd.DataFrame, notes: Notes) -> None:
+    """REDCap writes a form that nobody opened as unticked boxes. Make those gaps, in place.
+
+    A form's fields end with its status, which is then "Incomplete".
+    """
+    start = 0
+    for end, status in enumerate(frame.columns):
+        if not _STATUS.fullmatch(str(status)):
+            continue
+        fields, start = frame.columns[start:end], end + 1
+        is_box = [bool(_REDCAP_BOX.search(str(name))) for name in fields]
+        boxes, others = fields[is_box], frame[fields[np.logical_not(is_box)]]
+        if boxes.empty:
+            continue
+        # The record's ID and the like stand among the first form's fields, and are never blank.
+        others = others.loc[:, others.isna().any() & ~others.columns.str.startswith("redcap_")]
+        cells = frame[[*boxes, status]]
+        is_untouched = cells.isin([0, "Unchecked", "Incomplete"]) | cells.isna()
+        unopened = is_untouched.all(axis=1) & others.isna().all(axis=1)
+        # Where no one's form is marked complete, the status tells nothing.
+        if unopened.any() and not is_untouched[status].all():
+            frame[boxes] = frame[boxes].mask(unopened, axis=0)
+            notes.add("The check boxes of forms that were never opened are missing, before", status)

@@ -12,10 +12,10 @@ import pandas as pd
 from corexq.common.personal import is_personal
 from corexq.common.platforms import platform_columns
 from corexq.common.roles import find_id_column
+from corexq.files.labelled import LABELLED_SUFFIXES
 from corexq.files.names import find_name, match_names, select_columns
 from corexq.files.notes import Notes, listing
 from corexq.files.parquet import PARQUET_SUFFIXES, parquet_files
-from corexq.files.spss import LABELLED_SUFFIXES
 from corexq.files.streams import Table, first_rows, with_skipped_rows
 from corexq.files.tables import JSON_SUFFIXES, can_stream, open_rows, read_grid, read_table
 from corexq.files.text import FilePath, read_text, suffix_of, visible_files

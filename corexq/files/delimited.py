@@ -15,7 +15,7 @@ import pyarrow.csv
 
 from corexq.common.numbers import are_numbers
 from corexq.files.grid import Grid, make_grid, transpose
-from corexq.files.header import SAMPLE_ROWS, Header, Row, find_header, is_filled
+from corexq.files.header import SAMPLE_ROWS, Header, Row, find_header, is_closing_line, is_filled
 from corexq.files.notes import Notes, counted, listing
 from corexq.files.text import IN_PARTS, FilePath, arrow_buffer, read_text
 from corexq.stream.limits import require_memory
@@ -47,6 +47,7 @@ def read_delimited(path: FilePath, encoding: str | None, notes: Notes, as_docume
         require_memory(_BYTES_PER_CELL * n_cells, f"Reading {path}", IN_PARTS)
         if _is_one_column(text, separator, as_documents):
             return _one_column(text, notes)
+        text = _without_closing_line(text, separator, notes)
         if separator == " ":
             text = re.sub(r"(?m)^ +| +(?=\r|$)", "", text)  # columns are often padded to line up
         text = _with_stray_quotes_escaped(text, separator, notes)
@@ -136,6 +137,15 @@ def _is_spaced(text: str) -> bool:
     if len(first) < 2 or not body or not widths <= {len(first), len(first) + 1}:
         return False
     return len(widths) == 1 and are_numbers(cell for row in body for cell in row).mean() > 0.5
+
+
+def _without_closing_line(text: str, separator: str, notes: Notes) -> str:
+    end = len(text) - len(tail := text[-5_000:])
+    last = re.search(r"[\r\n]([^\r\n]+)[\r\n]*$", tail)
+    if not last or not is_closing_line(last[1].split(separator)):
+        return text
+    notes.add("Skipped the closing line.")
+    return text[: end + last.start(1)]
 
 
 def _with_stray_quotes_escaped(text: str, separator: str, notes: Notes) -> str:

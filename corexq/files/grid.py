@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corexq.common.numbers import as_number
-from corexq.files.header import Header, Row
+from corexq.files.header import Header, Row, is_closing_line
 from corexq.files.notes import Notes, counted
 
 _TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
@@ -127,6 +127,9 @@ def _data_rows(columns: list[TextColumn], names: Row, notes: Notes) -> np.ndarra
         if repeats.any() and any(len(cells.texts) > 2 for cells in columns):
             notes.add(f"Skipped {counted(int(repeats.sum()), 'repeat')} of the header row.")
             keep &= ~repeats
+    if bare[end] and is_closing_line([first.at(end)]):
+        notes.add("Skipped the closing line.")
+        keep[end] = False
     if len(columns) > 2 and not bare.all():
         below = np.flatnonzero(~bare)[-1] + 1
         footnotes = [row for row in range(below, end + 1) if keep[row]]

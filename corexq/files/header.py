@@ -13,6 +13,9 @@ Row = list[str]
 SAMPLE_ROWS = 300  # room for any titles, and for enough data to compare the header with
 _MOST_CELLS = 0.7  # a clear majority of a row's cells, which allows for some rare answers
 _YEARS = range(1900, 2100)  # as they name columns
+_CLOSING = re.compile(
+    r"(?i)\W*(end of (the )?(file|data|report|export|table)|eof|\d+ rows?( \w+ed)?)\W*|\x1a"
+)
 # What SurveyMonkey writes under a question that has one column.
 _WHOLE_QUESTION = {"response", "open-ended response", ""}
 
@@ -46,6 +49,11 @@ def find_header(sample: list[Row], notes: Notes) -> Header:
 def is_filled(row: Row) -> bool:
     """Whether any cell holds more than spaces."""
     return any(cell.strip() for cell in row)
+
+
+def is_closing_line(row: Row) -> bool:
+    """Whether a row only says that the file ends, as Gorilla's last one does."""
+    return bool(_CLOSING.fullmatch(" ".join(row).strip()))
 
 
 def _n_filled(row: Row) -> int:

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ import pyarrow as pa
 import pyarrow.dataset as arrow_dataset
 
 from corexq.files.file_rows import FileRows
-from corexq.files.partitions import common_schema, folder_keys
+from corexq.files.partitions import common_order, common_schema, folder_keys
 from corexq.files.text import FilePath, arrow_buffer, read_bytes, visible_files
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
@@ -89,12 +90,34 @@ class ParquetRows(FileRows):
     def __iter__(self) -> Iterator[pd.DataFrame]:
         start = self._first_row
         for rows in self._tables():
-            yield _frame(rows, start)
+            yield self._in_one_order(_frame(rows, start))
             start += rows.num_rows
 
     def whole(self) -> pd.DataFrame:
         tables = list(self._tables())
-        return _frame(pa.concat_tables(tables), self._first_row) if tables else self.head
+        if not tables:
+            return self.head
+        return self._in_one_order(_frame(pa.concat_tables(tables), self._first_row))
+
+    def _in_one_order(self, frame: pd.DataFrame) -> pd.DataFrame:
+        for name in self._orders.keys() & set(frame.columns):
+            frame[name] = (
+                frame[name].astype("category").cat.set_categories(self._orders[name], ordered=True)
+            )
+        return frame
+
+    @cached_property
+    def _orders(self) -> dict[str, list[Any]]:
+        """Of the ordered columns. Each file lists its own categories, and perhaps only some."""
+        names = [each.name for each in self._dataset.schema if getattr(each.type, "ordered", False)]
+        listed: dict[str, set[tuple[Any, ...]]] = {name: set() for name in names}
+        with self._explained():
+            for batch in (
+                self._dataset.to_batches(columns=names, use_threads=False) if names else ()
+            ):
+                for name in names:
+                    listed[name].add(tuple(batch[name].dictionary.to_pylist()))
+        return {name: common_order(sorted(own, key=str)) for name, own in listed.items()}
 
     def _tables(self) -> Iterator[pa.Table]:
         size = self._rows_per_read()

@@ -1,8 +1,11 @@
 """One schema for a folder of Parquet files, which may differ in their types and name keys."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -32,6 +35,22 @@ def _common_type(*kinds: pa.DataType) -> pa.DataType:
         except (pa.ArrowTypeError, pa.ArrowInvalid):
             continue
     return pa.large_string()
+
+
+def common_order(orders: Iterable[Sequence[Any]]) -> list[Any]:
+    """One order for the categories that several parts list. In a conflict, the fullest decides."""
+    steps: list[tuple[Any, Any]] = []
+    found: list[Any] = []
+    for order in sorted(dict.fromkeys(map(tuple, orders)), key=len, reverse=True):
+        sorter = TopologicalSorter(dict.fromkeys([*found, *order], ()))
+        for before, after in [*steps, *pairwise(order)]:
+            sorter.add(after, before)
+        try:
+            found = list(sorter.static_order())
+            steps += pairwise(order)
+        except CycleError:
+            found += [category for category in order if category not in found]
+    return found
 
 
 def folder_keys(files: Iterable[Path], folder: Path, stored: pa.Schema) -> pa.Schema:

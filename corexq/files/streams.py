@@ -22,7 +22,9 @@ def open_table(path: FilePath, **reading: Any) -> tuple[Table, list[str], dict[s
 
     The options are those of `read_table`.
     """
-    if can_stream(path) and not is_small(file := open_rows(path, first_row=1)):
+    # Rows can be joined only in memory.
+    is_whole = reading.get("one_row_per") or reading.get("names_from")
+    if not is_whole and can_stream(path) and not is_small(file := open_rows(path, first_row=1)):
         return file, [], file.labels
     frame = read_table(path, **reading)
     notes, labels = frame.attrs.pop("notes"), frame.attrs.pop("labels")

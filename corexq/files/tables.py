@@ -1,6 +1,6 @@
 """`read_table`: a file as people save it, as a DataFrame that a model can take."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +10,17 @@ from pandas.api.types import infer_dtype
 from corexq.common.cells import answer_key
 from corexq.common.missing import MissingCodes, spelled_codes
 from corexq.common.numbers import as_number
-from corexq.files.answers import tidy_answers
+from corexq.files.answers import blank_unopened_forms, tidy_answers
 from corexq.files.arrays import ArrayRows
 from corexq.files.columns import type_columns
 from corexq.files.delimited import read_delimited
 from corexq.files.file_rows import FileRows
 from corexq.files.grid import Grid
+from corexq.files.labelled import LABELLED_SUFFIXES, read_labelled
 from corexq.files.names import find_name, match_names
 from corexq.files.notes import ByColumn, Notes
 from corexq.files.parquet import PARQUET_SUFFIXES, ParquetRows
-from corexq.files.spss import LABELLED_SUFFIXES, read_labelled
+from corexq.files.shapes import one_row_each
 from corexq.files.text import FilePath, suffix_of
 from corexq.files.workbook import WORKBOOK_SUFFIXES, read_workbook
 
@@ -27,7 +28,7 @@ UNMATCHED = "No cell holds the missing code"
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _OTHER_FORMATS = {
     *JSON_SUFFIXES,
-    *(".rds", ".rdata", ".sas7bdat", ".zip", ".pdf", ".docx", ".npz", ".feather", ".pkl"),
+    *(".rds", ".rdata", ".zip", ".pdf", ".docx", ".npz", ".feather", ".pkl"),
 }
 
 
@@ -39,8 +40,10 @@ def read_table(
     decimal: str | None = None,
     missing: Any = None,
     text_columns: Collection[str] = (),
+    one_row_per: str | None = None,
+    names_from: str | Sequence[str] = (),
 ) -> pd.DataFrame:
-    """Read a CSV, TSV, Excel, OpenDocument, SPSS, Stata or .npy file, or a Parquet file or folder.
+    """Read a CSV, TSV, Excel, OpenDocument, SPSS, Stata, SAS, .npy or Parquet file or folder.
 
     The separator, the decimal mark, titles above the header, and the extra header rows of
     Qualtrics and SurveyMonkey are inferred.
@@ -60,6 +63,11 @@ def read_table(
         code or its label.
     text_columns : collection of str, default=()
         Columns of a text file or workbook to keep as text, whatever they look like.
+    one_row_per : str, optional
+        A column of IDs whose rows are to be joined: long data, a row per form, or JSON in cells.
+    names_from : str or list of str, optional
+        With `one_row_per`, the columns that tell a person's rows apart and so name the new
+        columns, such as the item and the wave. By default they are inferred.
 
     Returns
     -------
@@ -90,6 +98,8 @@ def read_table(
     """
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
+    if names_from and one_row_per is None:
+        raise ValueError("names_from needs one_row_per, the column of the people's IDs.")
     given, notes = MissingCodes.of(missing), Notes()
     more: dict[str, Any] = {}
     if suffix_of(path) in LABELLED_SUFFIXES or can_stream(path):
@@ -110,6 +120,11 @@ def read_table(
     more["missing"] = ByColumn(_take_out_codes(frame, keys, held))
     for code in given.unmatched(more["missing"], more.get("codes", {})):
         notes.add(UNMATCHED, code)
+    blank_unopened_forms(frame, notes)
+    if one_row_per is not None:
+        more.pop("skipped_rows", None)
+        spread = [names_from] if isinstance(names_from, str) else names_from
+        frame = one_row_each(frame, one_row_per, spread, notes)
     frame.attrs = {"notes": notes.sentences(), "labels": ByColumn(labels)}
     frame.attrs |= {name: found for name, found in more.items() if found}
     return frame

@@ -18,6 +18,7 @@ from corexq.inputs.sources import Source, open_source
 from corexq.inputs.table.cells import Cells
 from corexq.inputs.table.checks import as_table, for_sklearn
 from corexq.inputs.table.covariates import COVARIATE
+from corexq.inputs.table.multiple_choice import Question, with_option_columns, with_options
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,17 @@ class Columns:
     labels: dict[Any, str] = field(default_factory=dict)  # the wording, by name
     missing: dict[Any, list[Any]] = field(default_factory=dict)  # the codes found, by name
     weighting: dict[str, str] = field(default_factory=dict)  # the fit's column of weights
+    questions: list[Question] = field(default_factory=list)  # whose options are the last columns
+    notes: dict[int, str] = field(default_factory=dict)  # why codes are missing, by position
+    described: dict[int, tuple[str, list[Any]]] = field(
+        default_factory=dict
+    )  # passive: kind, answers
+    discounted: tuple[int, ...] = (0, 0)  # how many rows were straight-liners, and spare copies
+
+    @property
+    def inputs(self) -> list[Any]:
+        """The names that the table itself had."""
+        return self.names[: len(self.names) - sum(len(own.options) for own in self.questions)]
 
     @cached_property
     def usable(self) -> np.ndarray:
@@ -75,19 +87,22 @@ class Columns:
             source = source.map(
                 lambda chunk: chunk.data.drop(columns=spare), source.head.drop(columns=spare)
             )
+        if self.questions and given == self.names:  # as `picked_from` gives them
+            return source
+        inputs = self.inputs
         # scikit-learn compares only names that are text.
-        if given != self.names and Counter(given) == Counter(self.names):
+        if given != inputs and Counter(given) == Counter(inputs):
             raise ValueError(
                 "The feature names should match those that were passed during fit.\n"
                 "Feature names must be in the same order as they were in fit.\n"
-                f"That order is {listed(self.names)}."
+                f"That order is {listed(inputs)}."
             )
         # Its checks take an estimator, whose class their messages name.
-        stand_in = type(model_name, (BaseEstimator,), {"n_features_in_": len(self.names)})()
+        stand_in = type(model_name, (BaseEstimator,), {"n_features_in_": len(inputs)})()
         if self.are_named:
-            stand_in.feature_names_in_ = self.feature_names
+            stand_in.feature_names_in_ = self.feature_names[: len(inputs)]
         validate_data(stand_in, for_sklearn(source.head), reset=False, skip_check_array=True)
-        return source
+        return with_option_columns(source, inputs, self.questions)
 
     def picked_from(self, X: Any, groups: np.ndarray) -> Any:
         """Of a DataFrame, these columns in their order, with any that it lacks as unanswered."""
@@ -96,12 +111,13 @@ class Columns:
             return frame
         if isinstance(frame, str | os.PathLike | FileRows):
             rows = frame if isinstance(frame, FileRows) else ParquetRows(frame)
-            return rows[self.names] if {*self.names} <= {*rows.columns} else rows
+            return rows[self.inputs] if {*self.inputs} <= {*rows.columns} else rows
         if not isinstance(frame, pd.DataFrame):
             return frame
         known = set(self.names)
         names = [name if name in known else str(name) for name in frame.columns]
         frame = frame.set_axis(pd.Index(names, tupleize_cols=False), axis=1)
+        frame = with_options(frame, self.questions)
         attached = [name for name, j in zip(self.names, groups, strict=True) if j >= 0]
         if attached and not frame.columns.isin(attached).any():
             raise ValueError(f"The table has none of the model's columns: {listed(attached)}.")

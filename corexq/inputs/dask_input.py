@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from dask.bag import Bag
 
+from corexq.files.partitions import common_order
 from corexq.stream.dask_rows import DaskRows
 
 
@@ -44,12 +45,8 @@ def _with_known_orders(data: Any) -> Any:
         return head
     # A partition lists only the categories that it uses, if another program wrote it.
     listed = dask.compute(*(dask.delayed(_dtypes)(part) for part in data[unknown].to_delayed()))
-    return head.astype(
-        {
-            name: max((own[name] for own in listed), key=lambda d: len(d.categories))
-            for name in unknown
-        }
-    )
+    orders = {name: common_order(own[name].categories for own in listed) for name in unknown}
+    return head.astype({name: pd.CategoricalDtype(own, True) for name, own in orders.items()})
 
 
 def _dtypes(part: pd.DataFrame) -> dict[Any, Any]:

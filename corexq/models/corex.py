@@ -24,8 +24,8 @@ class CorEx(TableModel):
         Codes that mean "no answer", besides NaN, None and blank text. Others that lie off a scale
         are inferred, except in the columns that a dict names, or if the list is empty.
     column_types : dict or str
-        For some columns, or for all: "ordinal", "categorical", "continuous", "ignore", or a
-        list of the answers in order. By default the type is inferred.
+        For some columns, or for all: "ordinal", "categorical", "continuous", "multiple" (choice),
+        "ignore", or a list of the answers in order. By default the type is inferred.
     passive : list of columns
         Columns to describe against the factors but keep out of them. Copies, totals and the
         background beside a battery of items are added, unless the list is empty.
@@ -35,6 +35,9 @@ class CorEx(TableModel):
     groups : dict
         A key, such as `{"Worry": ["q1", "q4"]}`. These factors come first, under these names, and
         each rises with its first column. Columns that are not listed are free.
+    infer : bool
+        False turns off every guess: of missing codes, IDs, passive columns, careless rows and
+        multiple choices. What you or the file declare still counts.
     n_bins : int
         The quantile bins that a continuous column is cut into.
     max_iter, tol : int, float
@@ -55,6 +58,8 @@ class CorEx(TableModel):
         Each column's factor, or -1 if none explains it.
     mis_ : (n_factors_, n_columns)
         The mutual information of each factor with each column.
+    codebook_ : DataFrame
+        A row per column: its `role`, `kind`, `answers` in order, `missing` codes, and `why`.
     columns_, set_aside_ : list, dict
         The columns' names, and those that were not used, with the reason.
     missing_ : dict
@@ -91,6 +96,7 @@ class CorEx(TableModel):
         passive: Any = None,
         given: Any = None,
         groups: Any = None,
+        infer: bool = True,
         n_bins: int = 5,
         max_iter: int = 100,
         tol: float = 1e-5,
@@ -106,6 +112,7 @@ class CorEx(TableModel):
         self.passive = passive
         self.given = given
         self.groups = groups
+        self.infer = infer
         self.n_bins = n_bins
         self.max_iter = max_iter
         self.tol = tol

@@ -21,12 +21,13 @@ class LinearCorEx(TableModel):
         from chance. "auto" chooses the number, and `solutions` gives the runners-up.
     column_types : dict
         "ignore" leaves a column out; "continuous" keeps one that looks like an ID or a date.
-    missing, passive, given, groups, max_iter, tol, device, verbose, random_state
+    missing, passive, given, groups, infer, max_iter, tol, device, verbose, random_state
         As in `CorEx`.
 
     Attributes
     ----------
-    n_factors_, tc_, tcs_, groups_, mis_, columns_, set_aside_, missing_, passive_, size_curve_
+    n_factors_, tc_, tcs_, groups_, mis_, size_curve_
+    codebook_, columns_, set_aside_, missing_, passive_
         As in `CorEx`.
     factor_correlations_, fitted_
         As in `CorEx`.
@@ -53,6 +54,7 @@ class LinearCorEx(TableModel):
         passive: Any = None,
         given: Any = None,
         groups: Any = None,
+        infer: bool = True,
         max_iter: int = 100,
         tol: float = 1e-5,
         device: str = "cpu",
@@ -65,6 +67,7 @@ class LinearCorEx(TableModel):
         self.passive = passive
         self.given = given
         self.groups = groups
+        self.infer = infer
         self.max_iter = max_iter
         self.tol = tol
         self.device = device

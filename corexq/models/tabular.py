@@ -8,6 +8,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from corexq.analysis import factor_tables, item_tables, states, unusual_rows
+from corexq.analysis.codebook import codebook_table
 from corexq.analysis.group_means import compare_groups
 from corexq.analysis.imputation import impute
 from corexq.analysis.item_bias import item_bias
@@ -80,7 +81,17 @@ class TableModel(Model):
     def feature_names_in_(self) -> np.ndarray:
         if not self._table.columns.are_named:
             raise AttributeError("The model was fitted to a table without feature names.")
-        return self._table.columns.feature_names
+        return self._table.columns.feature_names[: self.n_features_in_]
+
+    @property
+    def n_features_in_(self) -> int:
+        first = self.hierarchy_.first
+        return len(first.columns.inputs if isinstance(first, TableLayer) else first.column_names)
+
+    @property
+    def codebook_(self) -> pd.DataFrame:
+        """A row per column: its `role`, `kind`, `answers` in order, `missing` codes, and `why`."""
+        return codebook_table(self._table)
 
     @property
     def labels_(self) -> dict[Any, str]:

@@ -46,7 +46,7 @@ class CorExTree(TableModel):
         From the bottom up, each layer's number of factors, "auto", or a configured model
         such as `TopicModel(50)`. "auto" chooses every size, and adds layers while they explain
         something. So does a last entry of "auto" above the first layer.
-    n_states, mi_estimator, missing, column_types, passive, given, groups
+    n_states, mi_estimator, missing, column_types, passive, given, groups, infer
         As in `CorEx`, for layers given as numbers. All but `n_states` are for the first layer.
     level : int or "all"
         The layer whose factors `transform` and `predict` give, unless they are told another.
@@ -91,6 +91,7 @@ class CorExTree(TableModel):
         passive: Any = None,
         given: Any = None,
         groups: Any = None,
+        infer: bool = True,
         level: int | str = 1,
         device: str = "cpu",
         verbose: bool = False,
@@ -104,6 +105,7 @@ class CorExTree(TableModel):
         self.passive = passive
         self.given = given
         self.groups = groups
+        self.infer = infer
         self.level = level
         self.device = device
         self.verbose = verbose
@@ -245,6 +247,7 @@ class CorExTree(TableModel):
 
     def _new_first_layer(self, spec: Any) -> Any:
         own = self._params(_FOR_FIRST_LAYER)
+        own["infer"] = self.infer if self.infer is not True or not isinstance(spec, Model) else None
         if not isinstance(spec, Model):
             return CorEx(spec, self.n_states, **own, **self._params(_FOR_EVERY_LAYER))
         return clone(spec).set_params(**{name: own[name] for name in own if own[name] is not None})

@@ -1,6 +1,5 @@
 """How far to trust a structure: `stability` for a fitted one, and `check_key` for a given one."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +16,7 @@ from corexq.inputs.table.keys import read_key
 from corexq.models.corex import CorEx
 from corexq.models.fitting.key_check import checked
 from corexq.models.fitting.resampling import column_stability, topic_stability
-from corexq.models.fitting.screening import covariate_positions
+from corexq.models.fitting.screening import covariate_positions, questions_of
 from corexq.models.fitting.table import fit_table
 from corexq.stream.threads import sparing_threads
 
@@ -110,19 +109,20 @@ def check_key(
     >>> cq.check_key(table, key).query("not agrees")["found"].to_dict()
     {'g0_3': 'a'}
     """
-    names = column_names(open_source(as_table(X), sample_weight, survey_weight).head)
+    asked = CorEx(groups=key, **options).fit_options()
+    source = open_source(as_table(X), sample_weight, survey_weight)
+    names, questions = column_names(source.head), questions_of(source, asked)
+    split = {names.index(own.name) for own in questions}
+    names += [own.column(option) for own in questions for option in own.options]
     scales = read_key(key, names, "key")
     keyed = [position for columns in scales.values() for position in columns]
     if len(keyed) < 2:
         raise ValueError("key must list at least two columns.")
-    asked = CorEx(groups=key, **options).fit_options()
     types = asked.column_types
     types = dict.fromkeys(names, types) if isinstance(types, str) else dict(types or {})
-    others = {*range(len(names))} - {*keyed, *covariate_positions(asked, names)}
+    others = {*range(len(names))} - {*keyed, *split, *covariate_positions(asked, names)}
     asked = replace(asked, column_types=types | {names[c]: "ignore" for c in others})
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Set aside")
-        layer, rows = fit_table(X, asked, sample_weight, survey_weight)
+    layer, rows = fit_table(X, asked, sample_weight, survey_weight)
 
     result = checked(all_pairs(layer, rows), layer.description.groups, layer.description.keying)
     titles = np.array([*scales, None], dtype=object)

@@ -60,7 +60,7 @@ def read_scores(path):
 
 
 def test_tree_does_the_whole_job(results, survey):
-    assert set(contents(results)) == set(RESULTS)
+    assert set(contents(results)) == {*RESULTS, "codebook.csv"}
     groups = pd.read_csv(results / "groups.csv", index_col="column")
     found = groups.groupby("factor").groups
     assert sorted(map(sorted, found.values())) == [
@@ -88,7 +88,7 @@ def test_the_report_starts_with_the_source_and_how_it_was_read(results):
 
 def test_the_report_tells_of_rows_that_the_fit_left_out(plant, tmp_path, capsys):
     table = plant(0.7 * np.eye(3).repeat(6, axis=0), 0.0, 500)[0]
-    table.iloc[:40] = 5
+    table.iloc[:40] = 4
     table.to_csv(tmp_path / "s.csv", index=False)
     assert run("tree", tmp_path / "s.csv", "--no-stability", "--out", tmp_path) == 0
     for text in (capsys.readouterr().err, (tmp_path / "report.html").read_text("utf-8")):

@@ -223,3 +223,68 @@ def test_spss_dates_text_codes_and_stray_bytes(tmp_path):
     with pytest.raises(ValueError, match="latin1"):
         read_table(path)
     assert read_table(path, "latin1")["t"][0] == "aÿb"
+
+
+@pytest.mark.parametrize("version", [10, 13, 15])
+def test_statas_lettered_gaps_utf8_and_an_impossible_date(tmp_path, version):
+    table = pd.DataFrame({"q": [1, "a", 2], "town": ["Zürich", "Łódź", "Ås"], "day": [1, 2e9, 3]})
+    pyreadstat.write_dta(
+        table,
+        tmp_path / "t.dta",
+        version=version,
+        variable_format={"day": "%td"},
+        variable_value_labels={"q": {1: "no", 2: "yes", "a": "refused"}},
+        missing_user_values={"q": ["a"]},
+    )
+    frame = read_table(tmp_path / "t.dta")
+    assert frame["q"].cat.codes.tolist() == [0, -1, 1]
+    assert frame["town"].tolist() == table["town"].tolist()
+    assert frame["day"].dt.day.fillna(0).tolist() == [2, 0, 4]
+
+
+def test_an_old_stata_file_in_latin1(tmp_path):
+    pd.DataFrame({"town": ["Zürich", "Ås"], "n": [1, 2]}).to_stata(tmp_path / "t.dta", version=117)
+    assert read_table(tmp_path / "t.dta")["town"].tolist() == ["Zürich", "Ås"]
+
+
+@pytest.mark.parametrize("version", [5, 8])
+def test_a_sas_transport_file(tmp_path, version):
+    table = pd.DataFrame({"Q1": [0, 1.5, None], "WORD": ["a", "", "b"], "DAY": [0, 366, 1]})
+    options = {"column_labels": {"Q1": "Pain"}, "variable_format": {"DAY": "DATE9"}}
+    pyreadstat.write_xport(table, tmp_path / "t.xpt", file_format_version=version, **options)
+    frame = read_table(tmp_path / "t.xpt")
+    np.testing.assert_array_equal(frame["Q1"], table["Q1"])
+    assert frame["WORD"].isna().tolist() == [False, True, False]
+    assert frame["DAY"].dt.year.tolist() == [1960, 1961, 1960]
+    assert frame.attrs["labels"] == {"Q1": "Pain"}
+
+
+@pytest.mark.parametrize("suffix", [".xpt", ".sas7bdat"])
+def test_a_damaged_sas_file_is_named(tmp_path, suffix):
+    (file := tmp_path / f"t{suffix}").write_bytes(b"q1,q2\n1,2\n" * 200)
+    with pytest.raises(ValueError, match="as a SAS"):
+        read_table(file)
+
+
+def test_parquet_files_whose_ordered_categories_differ(tmp_path):
+    for n, own in enumerate([["high", "top"], ["low", "mid"], ["mid", "high"]]):
+        pd.DataFrame({"q": pd.Categorical(own, own, True)}).to_parquet(tmp_path / f"{n}.parquet")
+    for frame in (read_table(tmp_path), ParquetRows(tmp_path).head):
+        assert frame["q"].cat.categories.tolist() == ["low", "mid", "high", "top"]
+    assert read_table(tmp_path)["q"].tolist() == ["high", "top", "low", "mid", "mid", "high"]
+
+
+@pytest.mark.parametrize("line", ["END OF FILE", "END OF FILE,,\r\n", "\n(2 rows affected)\n"])
+def test_a_closing_line_is_no_row(tmp_path, line):
+    (tmp_path / "t.csv").write_text(f"a,b,c\n1,2,3\n4,5,6\n{line}")
+    assert read_table(tmp_path / "t.csv")["a"].tolist() == [1, 4]
+    (tmp_path / "t.csv").write_text("a,b,c\n1,2,3\n4,5,6\n7")
+    with pytest.raises(ValueError, match="line 4"):
+        read_table(tmp_path / "t.csv")
+
+
+def test_only_a_form_that_nobody_opened_has_gaps_for_its_boxes(tmp_path):
+    rows = ["1,0,0,,0", "2,0,0,,2", "3,0,1,,0", "4,0,0,7,0"]
+    header = "record_id,diet___1,diet___2,meals,diet_complete"
+    (tmp_path / "t.csv").write_text("\n".join([header, *rows]))
+    assert read_table(tmp_path / "t.csv")["diet___1"].isna().tolist() == [True, *[False] * 3]

@@ -131,7 +131,7 @@ def test_a_report_shows_a_whole_study_without_its_rows(survey, tmp_path):
     assert (f"show in {flagged} row" if flagged else "No row shows") in findings
     assert "a3 Worded Rated" in text_of(path, "key")
     assert "1 group of under 5 rows" in text_of(path, "groups")
-    assert "d =" not in text_of(path, "groups")  # which is measured from that group
+    assert re.search(r"north \(n = \d+\) .*south \(n = \d+, d = -", text_of(path, "groups"))
     factors = text_of(path, "factors")
     assert f"{rated.omega:.2f} ({rated.omega_low:.2f}, {rated.omega_high:.2f})" in factors
     assert f"Worded {fitted.factor_correlations_[0, 1]:z.2f}" in factors

@@ -27,6 +27,7 @@ from corexq.inputs.table.covariates import Adjustment, Covariate
 from corexq.inputs.table.encoding import Coding, Encoder
 from corexq.inputs.table.equating import Ladders
 from corexq.inputs.table.margins import Margins
+from corexq.inputs.table.multiple_choice import Question
 from corexq.inputs.table.normal_scores import NumberReader
 
 _TABLE_SHAPES = {
@@ -43,6 +44,7 @@ _TABLE_SHAPES = {
     "passive.correlations": "passive factors",
     "runners_up": "sizes usable",
     **NORM_SHAPES,
+    "far": "2 columns",
     "adjustment.values": "rungs usable",
     "adjustment.pooled": "rungs usable",
     "adjustment.cuts": "rungs usable",
@@ -89,7 +91,21 @@ def _table_state(table: TableLayer) -> Content:
         "missing": list(columns.cells.missing),
         "strays": columns.cells.strays,
         "boxes": list(columns.cells.boxes),
+        "far": columns.cells.far,
         "missing_found": columns.missing,
+        "questions": [
+            {
+                "name": own.name,
+                "separator": own.separator,
+                "options": own.options,
+                "missing": own.missing,
+                "exclusive": own.exclusive,
+            }
+            for own in columns.questions
+        ],
+        "notes": columns.notes,
+        "described": columns.described,
+        "discounted": columns.discounted,
         "passive": {
             "positions": table.passive.positions,
             "ordered": table.passive.ordered,
@@ -130,11 +146,20 @@ def _columns(state: Content, shapes: dict[str, str], **lengths: int) -> Columns:
     return Columns(
         names=state["columns"],
         set_aside=state["set_aside"],
-        cells=Cells(state["columns"], state["missing"], state["strays"], state["boxes"]),
+        cells=Cells(
+            state["columns"], state["missing"], state["strays"], state["boxes"], state["far"]
+        ),
         are_named=state["named"],
         labels=state["labels"],
         missing=state["missing_found"],
         weighting=state["weighting"],
+        questions=[
+            Question(q["name"], q["separator"], q["options"], q["missing"], q["exclusive"])
+            for q in state["questions"]
+        ],
+        notes=state["notes"],
+        described=state["described"],
+        discounted=state["discounted"],
     )
 
 
@@ -328,6 +353,8 @@ def _from_1(state: Content) -> None:
 
 def _from_2(state: Content) -> None:
     state["norms"] = state["norms"] and norms_from_2(state["norms"], _description(state))
+    # It has no multiple choices, and did not note why it read a column as it did.
+    state |= {"questions": [], "notes": {}, "described": {}, "discounted": (0, 0), "far": None}
 
 
 DISCRETE = Schema(_discrete_state, _discrete, {1: _from_1, 2: _from_2})

@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 
 from corexq.common.cells import MARKS, TRUTHS, answer_key, key_values
+from corexq.common.warning import warn
 from corexq.inputs.sources import Chunk
 
 # Among a column's strays, this stands for words that were too personal to keep.
 ANY_WORD = "(any word)"
+_NINES = np.array([10.0**digits - 1 for digits in range(2, 10)])
 FEW_ROWS = 50  # Python reads so many cells faster than pandas gets ready to
 
 
@@ -33,12 +35,19 @@ class Cells:
     # By name, the keys that are missing in that column only, be they given or found at fit.
     strays: Mapping[str, Sequence[str]] = field(default_factory=dict)
     boxes: Collection[str] = ()  # the names of check boxes, in which a blank is an answer
+    # (2, n_columns) From these outwards, -99, 999 and the like are codes in new rows.
+    far: np.ndarray | None = field(default=None, compare=False)
 
     def without(self, keys: Mapping[int, Collection[str]]) -> "Cells":
         """The same reading, with more keys missing in the columns at these positions."""
         more = {str(self.names[c]): own for c, own in keys.items() if own}
         joined = {name: sorted({*self.strays.get(name, ()), *own}) for name, own in more.items()}
         return replace(self, strays={**self.strays, **joined})
+
+    def expecting(self, ranges: np.ndarray) -> "Cells":
+        """The same reading, for columns with these (2, n_columns) lowest and highest values."""
+        reach = ranges * [[-1], [1]] + (ranges[1] - ranges[0]) / 2
+        return replace(self, far=np.append(_NINES, np.inf)[_NINES.searchsorted(reach, "right")])
 
     @cached_property
     def _missing_keys(self) -> set[str]:
@@ -126,6 +135,8 @@ class Cells:
             if self.boxes:
                 coded[:, [str(self.names[c]) in self.boxes for c in columns]] = False
             gaps = coded if gaps is None else gaps | coded
+        if (far := self._far_codes(values, columns, gaps)) is not None:
+            gaps = far if gaps is None else gaps | far
         if gaps is None or not gaps.any():
             return values, None
         self._refuse_infinities(chunk, columns, values)
@@ -134,6 +145,20 @@ class Cells:
     def floats(self, chunk: Chunk, columns: np.ndarray) -> np.ndarray:
         """`numbers` as float64, with NaN where missing."""
         return as_floats(*self.numbers(chunk, columns))
+
+    def _far_codes(self, values: np.ndarray, columns: np.ndarray, gaps: Any) -> np.ndarray | None:
+        if self.far is None or not values.size:
+            return None
+        low, high = self.far[:, columns]
+        if not ((np.fmin.reduce(values) <= -low) | (np.fmax.reduce(values) >= high)).any():
+            return None
+        far = ((values <= -low) | (values >= high)) & np.isin(abs(values), _NINES)
+        for row, c in np.argwhere(far if gaps is None else far & ~gaps)[:1]:
+            warn(
+                f"Answers not seen in training, such as {values[row, c]:.0f} in "
+                f"{self.names[columns[c]]!r}, look like codes and are treated as missing."
+            )
+        return far
 
     def _refuse_infinities(self, chunk: Chunk, columns: np.ndarray, values: np.ndarray) -> None:
         if values.dtype.kind == "f" and (infinite := np.isinf(values)).any():

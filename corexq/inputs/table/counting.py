@@ -1,8 +1,9 @@
 """The first pass over a table: which values each column holds, and how often."""
 
 import heapq
+from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from corexq.inputs.sources import Chunk
 from corexq.inputs.table.cells import Cells
 from corexq.stream.rows import Rows
 
-MAX_DISTINCT_ANSWERS = 2_000  # bounds the memory that a column of IDs or free text takes
+_MOST_ANSWERS = 2_000  # bounds the memory that a column of IDs or free text takes
 MAX_STRAY_WORDS = 3  # such as "unknown" and "refused"; more are a part of what was asked
 _FEW_POINTS = 12  # comparing every cell with so many beats one count of them all
 _PEEK_ROWS = 128  # enough to see that a column has twice `MAX_DISTINCT_NUMBERS` values
@@ -29,10 +30,10 @@ class Numbers(NamedTuple):
 
 
 class Answers(NamedTuple):
-    """One text column. Both tables are None once it has too many different answers."""
+    """One text column. Of very many different answers, only the commonest are kept."""
 
-    weights: dict[str, float] | None
-    spellings: dict[tuple[str, str], float] | None  # by key and spelling
+    spellings: dict[tuple[str, str], float]  # the weights, by key and spelling
+    rest: float  # the weight of the others
     words: list[str]  # of the keys that are not numbers, any marks and the first few others
 
 
@@ -155,26 +156,24 @@ def _count_answers(chunk: Chunk, cells: Cells, column: int) -> Answers:
     totals = np.bincount(codes + 1, chunk.weights, len(keys) + 1)[1:]
     seen = np.flatnonzero(totals)
     words = _first_few({keys[code] for code in seen[np.isnan(key_values(keys))[seen]]})
-    return _answers((((keys[code], spellings[code]), totals[code]) for code in seen), words)
+    lines = (((keys[code], spellings[code]), totals[code]) for code in seen)
+    return _answers(lines, 0.0, words)
 
 
 def _both_answers(left: Answers, right: Answers) -> Answers:
-    words = _first_few({*left.words, *right.words})
-    if left.spellings is None or right.spellings is None:
-        return Answers(None, None, words)
-    return _answers([*left.spellings.items(), *right.spellings.items()], words)
+    lines = [*left.spellings.items(), *right.spellings.items()]
+    return _answers(lines, left.rest + right.rest, _first_few({*left.words, *right.words}))
 
 
 def _first_few(words: set[str]) -> list[str]:
     return sorted(words & MARKS) + heapq.nsmallest(MAX_STRAY_WORDS + 1, words - MARKS)
 
 
-def _answers(lines: Iterable[tuple[tuple[str, str], float]], words: list[str]) -> Answers:
-    weights: dict[str, float] = {}
-    spellings: dict[tuple[str, str], float] = {}
+def _answers(lines: Iterable[tuple[Any, float]], rest: float, words: list[str]) -> Answers:
+    spellings: Counter[Any] = Counter()
     for spelled, weight in lines:
-        weights[spelled[0]] = weights.get(spelled[0], 0.0) + weight
-        spellings[spelled] = spellings.get(spelled, 0.0) + weight
-        if len(weights) > MAX_DISTINCT_ANSWERS:
-            return Answers(None, None, words)
-    return Answers(weights, spellings, words)
+        spellings[spelled] += weight  # type: ignore[assignment]
+    if len(spellings) <= _MOST_ANSWERS:
+        return Answers(dict(spellings), rest, words)
+    kept = dict(spellings.most_common(_MOST_ANSWERS))
+    return Answers(dict(kept), rest + spellings.total() - sum(kept.values()), words)

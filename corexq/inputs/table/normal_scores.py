@@ -7,6 +7,7 @@ import numpy as np
 from corexq.common.options import listed
 from corexq.inputs.sources import Chunk, Source
 from corexq.inputs.table.cells import Cells, as_floats
+from corexq.inputs.table.kinds import FREE_TEXT
 from corexq.inputs.table.margins import Margins
 from corexq.inputs.table.profiling import Profiles
 from corexq.stream.sampling import DenseRows
@@ -80,7 +81,7 @@ class NumberReader:
 
 def _refuse_text(cells: Cells, profiles: Profiles) -> None:
     text = [c for c, profile in profiles.usable.items() if profile.answers]
-    text += [c for c, reason in profiles.set_aside.items() if reason == "IDs or free text"]
+    text += [c for c, reason in profiles.set_aside.items() if reason == FREE_TEXT]
     if text:
         raise TextColumnError(
             f"LinearCorEx cannot use the text in {listed(cells.names[c] for c in sorted(text))}: "

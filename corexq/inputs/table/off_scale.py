@@ -1,6 +1,7 @@
 """Numbers that lie off their scale, judged by their counts alone."""
 
 import re
+from collections.abc import Collection
 
 import numpy as np
 
@@ -9,6 +10,7 @@ _CODE = re.compile(r"-[1-9]|[7-9]|-?(9+[5-9]|([6-8])\2+)")
 _WIDEST_GAP = 3  # in a small sample, so many of a scale's points in a row may go unchosen
 _FULL_END = 10  # rows; where a scale ends on as many, a count would have gone on to the next value
 _FULL_END_SHARE = 0.01
+_LONG = 12  # values; more are a measurement, and no scale
 
 
 def looks_like_code(value: float) -> bool:
@@ -74,14 +76,34 @@ def far_codes(values: np.ndarray, weights: np.ndarray) -> list[float]:
     rest = values[low:high]
     if len(rest) < 2 or len(rest) == len(values) or np.ptp(np.diff(values)) == 0:  # 0, 33, 66, 99
         return []
-    span = rest[-1] - rest[0]
-    # A run of codes, such as 97 to 99, is as far off as its nearest. Alone, a value may be chance.
-    is_repeated = weights >= 2 if len(rest) > 12 else weights > 0
-    codes = (rest[0] - values > span) | (values - rest[-1] > span)
-    if rest[0] >= 0 and len(rest) > 12 and low:  # an amount cannot be negative
-        is_spike = weights[low - 1] > max(3 * weights[low : low + 3].max(), 4)
-        is_apart = rest[0] - values[low - 1] > 2 * (rest[3] - rest[0]) + 1
-        codes[:low] |= (is_spike or is_apart) and np.isin(values[:low], (-1, -9)).any()
-    if 2 < len(rest) <= 12 and rest[0] >= 0 and (steps := np.unique(np.diff(rest))).min() > 2:
+    gaps = np.maximum(rest[0] - values, values - rest[-1])
+    codes = gaps > rest[-1] - rest[0]
+    if len(rest) > _LONG:
+        # A tail thins out by degrees, and repeats no value. A code is a pile beyond its end.
+        for side, tail in (
+            (np.s_[:low], np.s_[low : low + 5]),
+            (np.s_[high:], np.s_[high - 5 : high]),
+        ):
+            is_apart = gaps[side] > np.ptp(values[tail]) + 1
+            codes[side] |= is_apart & (weights[side] > 2) & (abs(values[side]) % 10 == 9)
+        if rest[0] >= 0 and low:  # an amount cannot be negative, though -1 is not far from 0
+            codes[:low] |= weights[low - 1] > max(3 * weights[low : low + 3].max(), 4)
+        codes &= weights >= 2  # alone, a value may be chance
+    elif len(rest) > 2 and rest[0] >= 0 and (steps := np.unique(np.diff(rest))).min() > 2:
         codes[:low] |= len(steps) == 1 and (values[:low] % steps[0] > 0).all()  # -1 by 0, 25, 50
-    return values[codes & is_repeated].tolist()
+    # Codes come in runs, such as 97 to 99.
+    codes[:low] |= codes[:low].any() and rest[0] >= 0 and len(rest) > _LONG
+    codes[high:] |= codes[high:].any() & (gaps[high:] > gaps[-1] / 2)
+    return values[codes].tolist()
+
+
+def negative_codes(values: np.ndarray, labelled: Collection[float]) -> list[float]:
+    """The negative numbers with labels, unless the scale runs through 0 or lies round it."""
+    points = np.union1d(values, list(labelled)).astype(float)
+    lowest = points[points >= 0].min(initial=np.inf)
+    if np.isin(-points[points > 0], points).all():
+        lowest = -points[-1] if points[-1] > 0 else points[0]
+    while lowest <= 0 and lowest - 1 in points:
+        lowest -= 1
+    below = points[points < lowest].tolist()
+    return below if all(code in labelled for code in below) else []

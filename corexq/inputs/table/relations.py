@@ -1,5 +1,7 @@
 """How columns go together in some rows, at a cost that grows in step with their number."""
 
+from typing import Any
+
 import numpy as np
 
 _BLOCK = 1_000  # columns whose every pair is compared
@@ -17,13 +19,13 @@ def standardised(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return centred
 
 
-def correlations(values: np.ndarray, weights: np.ndarray, n_columns: int = 1) -> np.ndarray:
-    """Over the rows that answer both; 0 on the diagonal, and where chance among `n_columns` may."""
-    scores, known = _scores(values, weights)
+def correlations(values: np.ndarray, weights: np.ndarray, standard: Any = None) -> np.ndarray:
+    """Over the rows that answer both; 0 on the diagonal, and where it may be chance."""
+    scores, known = _scores(values, weights, standard)
     n_pairs = weights.sum() if known is None else np.maximum(known.T @ known, 1e-12)
     found = (scores.T @ scores / n_pairs).clip(-1, 1).astype(float)
     np.fill_diagonal(found, 0)
-    return found * is_clear(found, n_pairs, max(n_columns, len(found)))
+    return found * is_clear(found, n_pairs, len(found))
 
 
 def is_clear(found: np.ndarray, n_pairs: np.ndarray, n_columns: int) -> np.ndarray:
@@ -61,14 +63,16 @@ def closest(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.nda
     return (sums / n_pairs).clip(max=1), partners, n_pairs
 
 
-def strongest(links: np.ndarray, most: int) -> np.ndarray:
+def strongest(links: np.ndarray, most: int | None) -> np.ndarray:
     """The places of the largest links, in order of place."""
     return np.sort(np.argsort(-links, kind="stable")[:most])
 
 
-def _scores(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+def _scores(
+    values: np.ndarray, weights: np.ndarray, standard: Any = None
+) -> tuple[np.ndarray, Any]:
     """Weighted standard scores, and the same for which cells are known, unless all are."""
     root, gaps = np.sqrt(weights, dtype=np.float32)[:, None], np.isnan(values)
-    scores = standardised(values, weights).astype(np.float32)
+    scores = (standardised(values, weights) if standard is None else standard).astype(np.float32)
     scores *= root
     return scores, ~gaps * root if gaps.any() else None

@@ -21,6 +21,7 @@ LEAST_LINK = 0.2  # an item correlates at least so much with its closest fellow
 _ROWS = 3_000  # places a correlation to within 0.02
 _CELLS = 20_000_000
 _SEARCHED_ROWS = 400  # enough to tell which of thousands of columns deserve a closer look
+_TAIL = 200  # one value in so many, at each end, may be an outlier
 _ORDERING_COLUMNS = 20  # enough to order a scale's answers, at a cost that grows as their square
 
 
@@ -84,15 +85,18 @@ class TableSample:
         return self if len(kept) == len(self.columns) else replace(self, columns=kept)
 
     def take(self, columns: Iterable[int], rows: slice = slice(None)) -> np.ndarray:
-        return self.values[rows][:, [self.places[c] for c in columns]].astype(float, copy=False)
+        return self.values[rows][:, [*map(self.places.__getitem__, columns)]].astype(
+            float, copy=False
+        )
 
     def in_order(self, columns: Iterable[int]) -> list[int]:
         return sorted(columns, key=self._ranks.__getitem__)
 
-    def related(self, columns: Iterable[int], most: int = MOST_COMPARED) -> list[int]:
+    def related(self, columns: Iterable[int], most: int | None = MOST_COMPARED) -> list[int]:
         """Those that go with some other column; of many, those that do so the most."""
-        found = self.in_order(c for c in columns if self.links[c] >= LEAST_LINK)
-        return [found[place] for place in strongest(np.array([*map(self.links.get, found)]), most)]
+        links = self.links
+        found = self.in_order(c for c in columns if links[c] >= LEAST_LINK)
+        return [found[place] for place in strongest(np.array([*map(links.get, found)]), most)]
 
     @cached_property
     def links(self) -> dict[int, float]:
@@ -107,7 +111,9 @@ class TableSample:
         # A wide table is searched in a few rows, and its most related columns again in all.
         for step in [max(len(self.weights) // _SEARCHED_ROWS, 1)] * is_wide + [1] * bool(found):
             rows = slice(None, None, step)
-            links, partners, n_pairs = closest(self.tamed(columns, rows), self.weights[rows])
+            links, partners, n_pairs = closest(
+                self.tamed(columns.tolist(), rows), self.weights[rows]
+            )
             clear = is_clear(links, n_pairs, len(found))
             pairs = zip(links[clear].tolist(), columns[partners[clear]].tolist(), strict=True)
             found.update(zip(columns[clear].tolist(), pairs, strict=True))
@@ -118,9 +124,10 @@ class TableSample:
         """As `take`, with the outliers of measurements pulled in."""
         values = self.take(columns, rows)
         is_long = np.fmax.reduce(values) - np.fmin.reduce(values) > MAX_SCALE_POINTS
+        is_long &= len(values) > _TAIL
         ranked = np.sort(values[:, is_long], axis=0)
         last = (~np.isnan(ranked)).sum(0) - 1
-        limits = np.take_along_axis(ranked, np.stack([last // 200, last - last // 200]), 0)
+        limits = np.take_along_axis(ranked, np.stack([last // _TAIL, last - last // _TAIL]), 0)
         values[:, is_long] = values[:, is_long].clip(*limits)
         return values
 
@@ -134,9 +141,11 @@ class TableSample:
         fullest = max((self.profiles.usable[c] for c in columns), key=lambda p: len(p.answers))
         if fullest.kind == "ordinal":
             ranks = np.array([[*map(answer_key, fullest.answers)].index(key) for key in keys])
-        elif np.isnan(ranks).any():
-            if len(columns) == 1:
+        elif len(columns) == 1:
+            if np.isnan(ranks).all():
                 return
+            ranks = np.nan_to_num(ranks, nan=np.nanmedian(ranks))
+        elif np.isnan(ranks).any():
             chosen = strongest(closest(codes, self.weights)[0], _ORDERING_COLUMNS)
             ranks = _ranks_by_behaviour(codes[:, chosen], self.weights, len(keys))
         places = ranks.argsort(kind="stable").argsort()

@@ -1,4 +1,4 @@
-"""From a raw table to what a fit may use: its answers, its items and its respondents."""
+"""From a raw table to what a fit may use: summarise it, decide its codebook, weigh its rows."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -6,29 +6,22 @@ from dataclasses import dataclass, field, replace
 from operator import or_
 from typing import Any, NamedTuple
 
+import numpy as np
 from pandas.api.types import is_list_like
 
 from corexq.common.missing import MissingCodes, spelled_codes
 from corexq.common.platforms import PLATFORM, platform_columns
+from corexq.common.roles import OPAQUE, opaque_columns
 from corexq.inputs.sources import Chunk, Source
-from corexq.inputs.table.batteries import Battery, find_batteries
 from corexq.inputs.table.cells import Cells
+from corexq.inputs.table.codebook import PASSIVE, Codebook, Declared, decide, with_roles
 from corexq.inputs.table.covariates import COVARIATE
-from corexq.inputs.table.idle_rows import IdleRows, find_pasted_rows, find_straight_lines
-from corexq.inputs.table.non_answers import Found, behaving_non_answers, listed_non_answers
-from corexq.inputs.table.passive import find_passive
-from corexq.inputs.table.profiling import (
-    Profile,
-    Profiles,
-    asked_types,
-    positions_of,
-    profile_columns,
-)
-from corexq.inputs.table.sample import TableSample, draw_rows
+from corexq.inputs.table.duplicates import Duplicates, find_duplicates
+from corexq.inputs.table.kinds import with_kinds
+from corexq.inputs.table.profiling import asked_types, positions_of, summarise
+from corexq.inputs.table.sample import draw_rows
 
-PASSIVE = "passive: "  # starts the reason that such a column is set aside
 AS_ASKED = "as asked"
-_FEWEST_ROWS = 30  # fewer show nothing of how answers behave
 
 
 @dataclass(frozen=True)
@@ -43,65 +36,77 @@ class Requests:
     answer_codes: Mapping[Any, Mapping[str, float]] = field(default_factory=dict)
     covariates: Collection[int] = ()
     keyed: Collection[int] = ()  # the columns that a key makes items
+    infer: bool = True
+    derived: Mapping[int, str] = field(default_factory=dict)  # columns known to be passive
+    split: Mapping[int, str] = field(default_factory=dict)  # those that others stand in for
 
 
 class Screening(NamedTuple):
-    profiles: Profiles  # of the items; the passive columns are among those set aside
-    passive: dict[int, Profile]
-    idle_rows: IdleRows | None
+    codebook: Codebook
+    duplicates: Duplicates | None
+
+    def weighed(self, source: Source) -> Source:
+        """The rows, in which straight-liners have no weight and the copies of a row share one."""
+        if not (self.codebook.straight_liners or self.duplicates):
+            return source
+        return replace(source, chunks=source.chunks.map(self._reweighted))
+
+    def discounted(self, source: Source) -> np.ndarray:
+        """How many of the rows are straight-liners, and how many are spare copies."""
+        is_any = self.codebook.straight_liners or self.duplicates
+        return source.chunks.all.sum(self._counts) if is_any else np.zeros(2)
+
+    def _reweighted(self, chunk: Chunk) -> Chunk:
+        return chunk.reweighted(chunk.weights * np.prod(self._shares(chunk), axis=0))
+
+    def _counts(self, chunk: Chunk) -> np.ndarray:
+        is_honest, share = self._shares(chunk)
+        return np.array([(1 - is_honest).sum(), is_honest @ (1 - share)])
+
+    def _shares(self, chunk: Chunk) -> np.ndarray:
+        straight, shares = self.codebook.straight_liners, np.ones((2, len(chunk.weights)))
+        shares[0] = ~straight.among(chunk) if straight else 1
+        shares[1] = self.duplicates.shares(chunk) if self.duplicates else 1
+        return shares
 
 
 def screen(source: Source, names: list[Any], requests: Requests, seed: int) -> Screening:
-    """Find the non-answers, then the idle rows, then the columns that are no items."""
-    asked = asked_types(requests.column_types, names)
-    given = MissingCodes.of(requests.missing)
+    asked, rows = asked_types(requests.column_types, names), draw_rows(source, seed)
     places = {name: c for c, name in enumerate(names)}
-    recorded = {places[name]: PLATFORM for name in platform_columns(names, requests.labels)}
-    chosen = positions_of(as_names(requests.passive), names, "passive")
-    recorded = {c: why for c, why in recorded.items() if c not in asked and c not in chosen}
-    recorded |= dict.fromkeys(requests.covariates, COVARIATE)
-
-    def profile(rows: Source, cells: Cells) -> Profiles:
-        return profile_columns(rows, cells, asked, recorded, seed, requests.reads_text)
-
-    profiles = profile(source, given_cells(names, requests.missing, requests.answer_codes))
-    sampled = draw_rows(source, seed)
-    batteries, drawn = _evidence(sampled, profiles)
-    settled = set(positions_of(given.by_column, names, "missing"))
+    infer_passive = not _is_empty_list(requests.passive)
+    passive = dict.fromkeys(positions_of(as_names(requests.passive), names, "passive"), AS_ASKED)
+    left_out = {places[name]: PLATFORM for name in platform_columns(names, requests.labels)}
+    left_out = {c: left_out[c] for c in left_out.keys() - {*asked, *passive, *requests.keyed}}
+    left_out |= dict.fromkeys(opaque_columns(rows.data, by_position=True), OPAQUE)
+    left_out |= dict.fromkeys(requests.covariates, COVARIATE) | dict(requests.split)
+    settled = set(positions_of(MissingCodes.of(requests.missing).by_column, names, "missing"))
     settled |= {c for c, kind in asked.items() if isinstance(kind, tuple)}
-    codes = {places[name]: own for name, own in requests.answer_codes.items() if name in places}
+    derived = {c: why for c, why in requests.derived.items() if infer_passive and c not in asked}
+    declared = Declared(
+        asked,
+        requests.keyed,
+        derived | passive,
+        range(len(names)) if _is_empty_list(requests.missing) else settled,
+        requests.labels,
+        {places[name]: own for name, own in requests.answer_codes.items() if name in places},
+        infer_passive,
+        requests.infer,
+    )
+    cells = given_cells(names, requests.missing, requests.answer_codes)
+    summaries = summarise(source, cells, asked, left_out, seed, requests.reads_text, requests.infer)
+    codebook = decide(summaries, rows, declared)
 
-    def take_out(found: Found) -> bool:
-        nonlocal profiles, batteries, drawn
-        if found := {c: keys for c, keys in found.items() if keys and c not in settled}:
-            profiles = profile(source, profiles.cells.without(found))
-            batteries, drawn = _evidence(sampled, profiles)
-        return bool(found)
-
-    if not _is_empty_list(requests.missing):
-        take_out(listed_non_answers(profiles.usable, batteries, codes))
-        # A second look finds a code that another one hid, as 9 does a 0.
-        for _ in range(2):
-            if not _shows_behaviour(profiles):
-                break
-            if not take_out(behaving_non_answers(profiles, batteries, drawn)):
-                break
-
-    idle_rows = None
-    passive = dict.fromkeys(chosen, AS_ASKED)
-    if _shows_behaviour(profiles):
-        idle_rows = _idle_rows(source, batteries, drawn, seed)
-        if idle_rows:
-            rows = answering(source, idle_rows)
-            profiles = profile(rows, profiles.cells)
-            batteries, drawn = _evidence(idle_rows.reweighted(sampled), profiles)
-    if _shows_behaviour(profiles) and not _is_empty_list(requests.passive):
-        inferred = find_passive(batteries, drawn)
-        passive = {c: inferred[c] for c in inferred.keys() - {*asked, *requests.keyed}} | passive
-    passive = {c: why for c, why in sorted(passive.items()) if c in profiles.usable}
-    described = {c: profiles.usable[c] for c in passive}
-    reasons = {c: f"{PASSIVE}{why}" for c, why in passive.items()}
-    return Screening(profiles.without(reasons), described, idle_rows)
+    evidence, profiles = codebook.evidence, codebook.profiles
+    duplicates = find_duplicates(source, evidence, codebook.main_battery) if evidence else None
+    screening = Screening(codebook, duplicates)
+    if (honest := screening.weighed(source)) is source:
+        return screening
+    # The decisions stand, but the counts are those of the rows that remain.
+    left_out = {c: why for c, why in profiles.set_aside.items() if c not in codebook.passive}
+    summaries = summarise(honest, profiles.cells, asked, left_out, seed, requests.reads_text)
+    passive = {c: profiles.set_aside[c].removeprefix(PASSIVE) for c in codebook.passive}
+    counted = with_roles(with_kinds(summaries, asked), passive, codebook.missing)
+    return screening._replace(codebook=replace(counted, straight_liners=codebook.straight_liners))
 
 
 def as_names(passive: Any) -> list[Any]:
@@ -138,25 +143,3 @@ def given_cells(
     special = [c for c, name in enumerate(names) if name in given.by_column or name in answer_codes]
     own = {c: given.keys_in(names[c], answer_codes.get(names[c], {})) - everywhere for c in special}
     return Cells(names, given.everywhere).without(own)
-
-
-def _shows_behaviour(profiles: Profiles) -> bool:
-    return profiles.weight >= _FEWEST_ROWS and len(profiles.usable) > 2
-
-
-def _evidence(rows: Chunk, profiles: Profiles) -> tuple[list[Battery], TableSample]:
-    drawn = TableSample.of(rows, profiles)
-    return find_batteries(drawn), drawn
-
-
-def _idle_rows(
-    source: Source, batteries: list[Battery], drawn: TableSample, seed: int
-) -> IdleRows | None:
-    straight = find_straight_lines(batteries[0], drawn, seed) if batteries else None
-    copies = find_pasted_rows(source, batteries, drawn)
-    return IdleRows(drawn.reader, straight, copies) if straight or copies else None
-
-
-def answering(source: Source, idle_rows: IdleRows | None) -> Source:
-    """The rows as a fit should weigh them."""
-    return replace(source, chunks=source.chunks.map(idle_rows.reweighted)) if idle_rows else source

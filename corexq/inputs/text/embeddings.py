@@ -2,12 +2,14 @@
 
 import math
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from corexq.inputs.sources import Chunk
 from corexq.inputs.text.documents import are_answered, holds_texts, texts_of
@@ -88,8 +90,18 @@ def unit_vectors(chunk: Chunk, given: np.ndarray, n_dimensions: int | None) -> n
     return vectors.astype(np.float32)
 
 
+def _as_vector(cell: Any) -> Any:
+    """Dask turns a pandas column of vectors into their texts, such as "[0.1, 0.2]"."""
+    if not isinstance(cell, str):
+        return cell
+    if "..." in cell:
+        raise ValueError("embeddings were cut short as text. Store each vector as a list.")
+    return re.sub(r"np\.float\d+|[][(),]", " ", cell).split()
+
+
 def _as_matrix(chunk: Chunk, given: np.ndarray) -> np.ndarray:
     if given.ndim == 1 and given.dtype == object:  # a vector in each cell
+        given = pd.Series(given).map(_as_vector).to_numpy()
         for row in np.flatnonzero([np.shape(cell) != np.shape(given[0]) for cell in given])[:1]:
             raise ValueError(
                 f"embeddings must all have the same length, but that of {chunk.row_name(row)} "

@@ -5,6 +5,8 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from corexq.common.options import check_states, check_stopping, seed_of, size_option, whole_number
 from corexq.inputs.table.pair_scores import back_end_estimator
 from corexq.inputs.table.profiling import MAX_LEVELS
@@ -29,6 +31,7 @@ class TableOptions:
     passive: Any = None
     given: Any = None
     groups: Any = None
+    infer: bool = True
     n_bins: int = 5
     max_iter: int = 100
     tol: float = 1e-5
@@ -58,6 +61,8 @@ class TableOptions:
         size = self.size
         if size and isinstance(self.groups, Mapping) and size < len(self.groups):
             raise ValueError(f"groups has {len(self.groups)} scales, but n_factors is {size}.")
+        if not isinstance(self.infer, bool | np.bool_):
+            raise ValueError(f"infer must be True or False, not {self.infer!r}.")
         check_stopping(self.max_iter, self.tol)
         checked_device(self.device)
         check_states(self.n_states)

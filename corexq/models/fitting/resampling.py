@@ -24,7 +24,6 @@ from corexq.fitted.table import TableLayer
 from corexq.fitted.topics import Topics
 from corexq.inputs.sources import Chunk, Source
 from corexq.inputs.table.pilot import compact
-from corexq.inputs.table.screening import answering
 from corexq.models.fitting.factors import fit_factors, level_table
 from corexq.models.fitting.options import TableOptions
 from corexq.models.fitting.screening import profiles_like_fit, screened
@@ -44,8 +43,8 @@ def column_stability(
 ) -> pd.DataFrame:
     """A row per column. `source` has the rows before any allowance for covariates."""
     source = replace(source, chunks=source.chunks.map(compact).kept())
-    idle_rows = screened(source, layer.columns.names, options, {}).idle_rows
-    source = layer.adjusted(answering(source, idle_rows))
+    screening = screened(source, layer.columns.names, options, {}, layer.columns.questions)
+    source = layer.adjusted(screening.weighed(source))
     source = replace(source, chunks=Rows.of(*source.chunks))
     weights, counts = np.concatenate([chunk.weights for chunk in source.chunks]), _counts(source)
     rival = replace(options, n_factors=max(layer.n_factors, 1), verbose=False)

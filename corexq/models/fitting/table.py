@@ -18,18 +18,20 @@ from corexq.inputs.table.answer_values import AnswerValues
 from corexq.inputs.table.checks import as_table, column_names, for_sklearn
 from corexq.inputs.table.covariates import Adjustment
 from corexq.inputs.table.keys import falling_scales
+from corexq.inputs.table.multiple_choice import with_option_columns
 from corexq.inputs.table.passive_links import passive_correlations
 from corexq.inputs.table.pilot import compact, with_pilot
 from corexq.inputs.table.profiling import Profiles, asked_types
-from corexq.inputs.table.screening import answering
 from corexq.models.fitting.factors import fit_factors
 from corexq.models.fitting.options import TableOptions
 from corexq.models.fitting.screening import (
+    check_shape,
     covariate_positions,
-    missing_codes,
+    declared_by,
     profiles_like_fit,
+    questions_of,
     screened,
-    screening_warnings,
+    with_codebook,
 )
 from corexq.stream.threads import sparing_threads
 
@@ -40,12 +42,22 @@ def fit_table(
 ) -> tuple[TableLayer, Source]:
     """The layer, and the rows as it reads and weighs them."""
     options.check()
-    source = with_pilot(open_source(as_table(X), sample_weight, survey_weight), options.seed)
-    names = column_names(source.head)
-    attrs = X.attrs if isinstance(X, pd.DataFrame) else {}  # as `read_table` gives them
-    screening = screened(source, names, options, attrs)
-    profiles = screening.profiles
-    rows = raw = answering(source, screening.idle_rows)
+    table, attrs = as_table(X), declared_by(X)
+    source = open_source(table, sample_weight, survey_weight)
+    inputs, are_named = (
+        column_names(source.head),
+        isinstance(for_sklearn(source.head), pd.DataFrame),
+    )
+    if options.infer:
+        check_shape(table, source)
+    source = with_pilot(source, options.seed)
+    if questions := questions_of(source, options):
+        source = with_option_columns(source, inputs, questions)
+        source = replace(source, chunks=source.chunks.kept())
+    names = column_names(source.head) if questions else inputs
+    screening = screened(source, names, options, attrs, questions)
+    profiles = screening.codebook.profiles
+    rows = raw = screening.weighed(source)
     if adjustment := _adjustment(raw, names, profiles, options):
         rows = adjustment.applied(raw)
         rows = replace(rows, chunks=rows.chunks.map(compact).kept())
@@ -53,22 +65,23 @@ def fit_table(
     layer = replace(fit_factors(rows, names, profiles, options), adjustment=adjustment)
 
     weights = {"sample_weight": sample_weight, "survey_weight": survey_weight}
-    missing, wording = missing_codes(source, screening, attrs), attrs.get("labels", {})
+    wording = dict(attrs.get("labels", {}))
+    for own in (question for question in questions if question.name in wording):
+        wording |= {own.column(option): f"{wording[own.name]} - {option}" for option in own.options}
     columns = replace(
         layer.columns,
-        are_named=isinstance(for_sklearn(source.head), pd.DataFrame),
+        are_named=are_named,
+        questions=questions,
         labels={name: str(wording[name]) for name in names if name in wording},
-        missing={name: missing[name] for name in names if name in missing},
         weighting={option: w for option, w in weights.items() if isinstance(w, str)},
     )
-    passive = _passive_links(layer, raw, profiles, screening.passive)
+    passive = _passive_links(layer, raw, profiles, screening.codebook.passive)
     norms = _norms(layer, rows, raw, profiles)
     layer = replace(layer, columns=columns, passive=passive, norms=norms)
     for factor in falling_scales(options.groups, names):
         layer = layer.flipped(factor)
 
-    for sentence in screening_warnings(source, screening, missing, options, attrs):
-        warn(sentence)
+    layer = with_codebook(layer, source, screening, options, attrs)
     warn_if_short(layer.n_factors, options.size)
     return layer, rows
 

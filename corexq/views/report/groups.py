@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from corexq.common.personal import FEWEST_PEOPLE
 from corexq.views.findings import SIGNIFICANT, Findings
 from corexq.views.profiles import state_names
 from corexq.views.report.blocks import MOST_ROWS, Block, Link, Scale, Span, Spans, as_table
 from corexq.views.report.tables import code_of
 from corexq.views.text import clip, count, series, spelled
 
-_SMALLEST_GROUP = 5  # rows; the figures of fewer would tell about individuals
 _MOST_CHARTS = 60
 
 
@@ -38,9 +38,15 @@ class Comparison:
         self.style = ".1%" if self.outline.of_words else "+z.2f"
         groupings = table.loc[:, "name":"n"].iloc[:, 1:-1].itertuples(index=False, name=None)
         table = table.assign(label=list(map(self._label, groupings)), layer=table.get("layer", 1))
-        is_large = table["n"] >= _SMALLEST_GROUP
+        is_large = table["n"] >= FEWEST_PEOPLE
         if "effect_size" in table:  # a distance from a hidden first group would give it away
-            first_is_large = is_large.groupby(table[self.outline.noun]).transform("first")
+            first_is_large = (
+                is_large.astype(float)
+                .where(table["n"] > 0)
+                .groupby(table[self.outline.noun])
+                .transform("first")
+                > 0
+            )
             table["effect_size"] = table["effect_size"].where(first_is_large)
         self.n_hidden = len({*table["label"]} - {*table["label"][is_large]})
         self.factors = [
@@ -88,7 +94,7 @@ class Comparison:
         if len(shown) < len(self.factors):
             yield f"{len(self.factors) - len(shown):,} more are not charted here."
         if self.n_hidden:
-            yield f"Not shown: {count(self.n_hidden, 'group')} of under {_SMALLEST_GROUP} rows."
+            yield f"Not shown: {count(self.n_hidden, 'group')} of under {FEWEST_PEOPLE} rows."
 
     def _chart(self, own: Compared, shown: list[Compared], most: int) -> Spans:
         # Scores share a unit, whereas one common topic would flatten the charts of the others.
@@ -149,4 +155,5 @@ def segment_blocks(findings: Findings, segments: pd.DataFrame) -> Iterator[Block
         "segment": [names[state] for state in segments["state"]],
         "rows": segments["n"].round().astype(int),
     }
-    yield as_table(pd.DataFrame(table).join(segments[["share", "certainty", "separation"]]))
+    shown = pd.DataFrame(table).join(segments[["share", "certainty", "separation"]])
+    yield as_table(shown[shown["rows"] >= FEWEST_PEOPLE])

@@ -1,13 +1,17 @@
-"""What is taken for a non-answer, a passive column or an idle row, and above all what is not."""
+"""What is taken for a non-answer, a passive column or a careless row, and above all what is not."""
+
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from corexq.common.cells import answer_key
 from corexq.inputs.sources import open_source
 from corexq.inputs.table.screening import Requests, screen
 
 N_ROWS = 800
+SCALES = Path(__file__).with_name("worded_scales.txt").read_text("utf-8").splitlines()[1:]
 WORDS = np.array(["", "Never", "Rarely", "Sometimes", "Often", "Always"], dtype=object)
 
 
@@ -15,9 +19,18 @@ def screened(frame, **requests):
     """The codes, the passive columns, and the numbers of straight-liners and spare copies."""
     source = open_source(frame)
     found = screen(source, list(frame.columns), Requests(**requests), 0)
-    codes = {key for keys in found.profiles.cells.strays.values() for key in keys}
-    idle = source.chunks.sum(found.idle_rows.counts).round().tolist() if found.idle_rows else [0, 0]
-    return codes, {frame.columns[c] for c in found.passive}, idle
+    book = found.codebook
+    codes = {key for keys in book.profiles.cells.strays.values() for key in keys}
+    return (
+        codes,
+        {frame.columns[c] for c in book.passive},
+        found.discounted(source).round().tolist(),
+    )
+
+
+def set_aside(frame, **requests):
+    found = screen(open_source(frame), list(frame.columns), Requests(**requests), 0)
+    return {frame.columns[c]: why for c, why in found.codebook.profiles.set_aside.items()}
 
 
 def skipped(shape, how):
@@ -133,7 +146,7 @@ def test_many_codes_with_no_order_are_not_binned(ratings):
     codes = np.random.default_rng(0).choice(13, 5000, p=shares / shares.sum()) + 1
     hours = np.random.default_rng(0).poisson(7, 5000)
     table = pd.DataFrame({"v1": codes, "hours": hours})
-    usable = screen(open_source(table), list(table), Requests(), 0).profiles.usable
+    usable = screen(open_source(table), list(table), Requests(), 0).codebook.profiles.usable
     assert [profile.kind for profile in usable.values()] == ["categorical", "ordinal"]
 
 
@@ -158,3 +171,155 @@ def test_neither_noise_nor_the_order_of_the_columns_changes_what_is_inferred(unt
     table = untidy.join(pd.DataFrame(cells).add_prefix("n")) if noise else untidy
     for columns in (table.columns, rng.permutation(table.columns)):
         assert screened(table[columns]) == ({"6"}, {"old", "top", "total", "age"}, [60, 0])
+
+
+def worded(answers, n_columns=12):
+    cuts = np.linspace(-1.6, 1.6, len(answers) + 1)[1:-1]
+    cells = np.array(answers, dtype=object)[np.digitize(related(n_columns, 3), cuts)]
+    return pd.DataFrame(cells).add_prefix("q")
+
+
+@pytest.mark.parametrize("scale", SCALES)
+def test_a_worded_scale_keeps_its_points_and_loses_a_non_answer(scale):
+    table = worded(scale.split("|"))
+    assert screened(table)[0] == set()
+    phrase = ["Don´t know", "Prefer not to say", "Not applicable"][len(scale) % 3]
+    assert screened(table.mask(skipped(table.shape, "scattered"), phrase))[0] == {
+        answer_key(phrase)
+    }
+
+
+def test_with_nothing_to_go_by_a_worded_scale_keeps_its_points():
+    rng = np.random.default_rng(0)
+    scales = [scale.split("|") for scale in SCALES if "No opinion" not in scale]
+    table = pd.DataFrame({f"q{n}": rng.choice(own, 200) for n, own in enumerate(scales)})
+    assert screened(table)[0] == set()
+
+
+@pytest.mark.parametrize("phrase", ["No opinion", "Not applicable"])
+def test_one_phrase_is_a_point_or_none_as_it_behaves(phrase):
+    scale = ["Strongly disagree", "Disagree", "Agree", "Strongly agree"]
+    beside = worded(scale).mask(skipped((N_ROWS, 12), "scattered"), phrase)
+    assert screened(beside)[0] == {phrase.lower()}
+    for place in (0, 2):
+        assert screened(worded([*scale[:place], phrase, *scale[place:]]))[0] == set()
+
+
+def test_a_lone_questions_end_is_told_by_the_other_columns():
+    values = related(6)
+    ends = np.array(["Not applicable", "Rarely", "Often", "Always"])
+    lone = pd.Series(ends[np.digitize(values.pop("q0"), [-1, 0, 1])])
+    assert screened(values.assign(lone=lone))[0] == set()
+    assert screened(values.assign(lone=lone.sample(frac=1, random_state=0).array))[0] == {
+        "not applicable"
+    }
+
+
+def test_a_declared_order_keeps_a_phrase_among_its_points():
+    answers = ["Bad", "Don't know", "Fine", "Great", "Refused"]
+    cells = np.random.default_rng(0).integers(5, size=(3, 100))
+    table = pd.DataFrame(
+        {n: pd.Categorical.from_codes(c, answers, True) for n, c in enumerate(cells)}
+    )
+    assert screened(table)[0] == {"refused"}
+
+
+@pytest.mark.parametrize(
+    ("labels", "missing"),
+    [
+        ({"Technical error": -4, "Low": 1, "Mid": 2, "High": 3}, {"technical error"}),
+        ({"Restricted": -2, "No": 0, "Yes": 1}, {"restricted"}),
+        ({"Refused": -2, "Inapplicable": -1, "Yes": 1, "No": 2}, {"refused", "inapplicable"}),
+        ({"Worse": -1, "Same": 0, "Better": 1, "Cured": 2}, set()),
+        ({"Gone": -9, "Far left": -2, "Left": -1, "Right": 1, "Far right": 2}, {"gone"}),
+        ({"Against": -1, "For": 1}, set()),
+    ],
+)
+def test_a_labelled_negative_code_is_missing_beside_a_scale_but_not_on_one(labels, missing):
+    codes = np.random.default_rng(0).integers(len(labels), size=200)
+    table = related(3)[:200].assign(v=pd.Categorical.from_codes(codes, list(labels), True))
+    assert screened(table, answer_codes={"v": labels})[0] == missing
+
+
+@pytest.mark.parametrize(("code", "low"), [(-99, 0), (999, 0), (-9, 0), (-99, -50), (-1, 0)])
+def test_a_code_beside_sliders(code, low):
+    sliders = (related(8) * 13 + 50).round().clip(0, 100) + low
+    assert screened(sliders)[0] == set()
+    assert screened(sliders.mask(skipped(sliders.shape, "scattered"), code))[0] == {str(code)}
+
+
+def test_a_long_tail_that_ends_on_99_keeps_it():
+    days = np.append(
+        np.random.default_rng(0).geometric(0.06, N_ROWS - 3).clip(max=70), [81, 90, 99]
+    )
+    assert screened(related(3).assign(days=days))[0] == set()
+
+
+@pytest.mark.parametrize(
+    "ids", [[1, 2, 18, 4, 5], [1, 2, 18, 3, 4], [1, 2, 7, 3, 4], [1, 2, 5, 3, 4]]
+)
+def test_a_choice_id_out_of_order_is_an_answer(ids):
+    assert screened(worded(ids).astype(int))[0] == set()
+
+
+@pytest.mark.parametrize(("end", "n_items"), [("Never", 12), ("Never", 30), ("Always", 30)])
+def test_people_at_a_scales_end_are_neither_straight_liners_nor_copies(end, n_items):
+    table = worded(WORDS[1:], n_items)
+    table.iloc[:160] = end
+    assert screened(table) == (set(), set(), [0, 0])
+    table.iloc[160:220] = "Sometimes"
+    assert screened(table)[2] == [60, 0]
+
+
+def test_numbers_that_identify_are_set_aside_and_measurements_like_them_stay():
+    table, rng = related(6), np.random.default_rng(0)
+    order = (table["q0"] + rng.normal(0, 0.5, N_ROWS)).rank().astype(int)
+    days = pd.Timestamp("1950") + pd.to_timedelta(rng.integers(20_000, size=N_ROWS), "D")
+    identifying = {
+        "V1": np.arange(N_ROWS) + 1001,
+        "V2": rng.permutation(N_ROWS) * 7,
+        "tel": rng.integers(610_000_000, 699_000_000, N_ROWS),
+        "x7": 447_700_900_000 + order,
+        "x8": rng.integers(10**7, 10**8, N_ROWS),
+        "born": days.strftime("%Y%m%d").astype(int),
+    }
+    measured = {
+        "rank": order,
+        "response": order * 31 + 200,
+        "population": 10**7 + order**2 * 100,
+        "mobile": order // 100,
+        "party": order % 101,
+    }
+    labels = {"V2": "2020 Case ID", "party": "Warmth towards voter ID"}
+    assert set(set_aside(table.assign(**identifying, **measured), labels=labels)) == {*identifying}
+    ranked = table.assign(rank=order).sort_values("rank")
+    assert set_aside(ranked) == {}
+
+
+def test_a_design_is_set_aside_and_body_weights_stay():
+    rng, table = np.random.default_rng(0), related(4)
+    weight, body = rng.uniform(10, 90, N_ROWS), 70 + 8 * table["q0"]
+    design = {f"myweight{n}": weight * rng.choice([0.5, 1.5], N_ROWS) for n in range(20)}
+    design |= {"V1": weight, "V2": rng.integers(50, size=N_ROWS), "wt": weight / weight.mean()}
+    bodies = {f"weight{n}": body + rng.normal(0, 3, N_ROWS) for n in range(20)}
+    labels = {"V1": "Full sample post-election weight", "V2": "Variance stratum"}
+    assert set(set_aside(table.assign(**design, **bodies), labels=labels)) == {*design}
+    assert set_aside(table.assign(unit=rng.integers(3, size=N_ROWS), weight=body)) == {}
+
+
+def test_choices_with_write_ins_are_no_free_text():
+    rng, own = np.random.default_rng(0), np.arange(N_ROWS) % 5 == 0
+    typed = [f"text {n // 10}" if n < 100 else f"text {n}" for n in range(N_ROWS)]
+    role = np.where(own, typed, rng.choice(["Nurse", "Doctor", "Porter"], N_ROWS))
+    comment = np.where(own, typed, rng.choice(["None", "No comment", "n/a"], N_ROWS))
+    table = related(3).assign(role=role, comment=comment)
+    profiles = screen(open_source(table), list(table), Requests(), 0).codebook.profiles
+    assert profiles.set_aside == {4: "IDs or free text"}
+    assert profiles.usable[3].answers == ("Doctor", "Nurse", "Porter")
+    assert profiles.usable[3].weights[-1] == own.sum()
+
+
+def test_without_inference_only_what_is_declared_counts(untidy):
+    table = untidy.assign(id=range(N_ROWS))
+    assert screened(table, infer=False) == (set(), set(), [0, 0])
+    assert set_aside(table, infer=False, passive="age") == {"age": "passive: as asked"}

@@ -1,7 +1,10 @@
-"""SPSS and Stata files, with their wording, answer labels and missing codes."""
+"""SPSS, Stata and SAS files, with their wording, answer labels and missing codes."""
 
 import io
+import re
 from collections import Counter
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -13,10 +16,28 @@ from corexq.files.notes import Notes
 from corexq.files.text import FilePath, read_bytes, require_unpacked_size, suffix_of
 from corexq.files.workbook import cell_text
 
-SPSS_SUFFIXES = (".sav", ".zsav")
-LABELLED_SUFFIXES = (*SPSS_SUFFIXES, ".dta")
-_SPSS_EPOCH = -12_219_379_200  # 14 October 1582, in seconds since 1970
-_SPSS_DATES = ("DATE", "ADATE", "EDATE", "JDATE", "SDATE", "YMDHMS", "MOYR", "QYR", "WKYR")
+_READERS: dict[str, tuple[str, Any]] = {
+    ".sav": ("an SPSS", pyreadstat.read_sav),
+    ".zsav": ("an SPSS", pyreadstat.read_sav),
+    ".dta": ("a Stata", pyreadstat.read_dta),
+    ".sas7bdat": ("a SAS", pyreadstat.read_sas7bdat),
+    ".xpt": ("a SAS transport", pyreadstat.read_xport),
+}
+LABELLED_SUFFIXES = tuple(_READERS)
+_1582, _1960, _DAY = -12_219_379_200, -315_619_200, 86_400  # in seconds, since 1970
+_SAS_DATES = [
+    (r"(datetime|dateampm|[be]8601d[tn]|is8601dt|nldatm).*", _1960, 1.0),
+    (r"(date|ddmmyy|mmddyy|yymmdd|monyy|w(eek|ord)dat|([be]|is)8601da|nldate).*", _1960, _DAY),
+]
+# The formats of dates, each with its first day and its unit.
+_DATES: dict[str, list[tuple[str, int, float]]] = {
+    "an SPSS": [(r"([aejs]?date|ymdhms|moyr|qyr|wkyr).*", _1582, 1)],
+    "a Stata": [(r"%-?tc.*", _1960, 0.001), (r"%-?t?d.*", _1960, _DAY)],
+    "a SAS": _SAS_DATES,
+    "a SAS transport": _SAS_DATES,
+}
+_OLD_STATA = re.compile(rb"[\x66-\x74]|<stata_dta><header><release>117")
+_IBM_ZERO = 16.0**-65  # what some programs' zeros in a transport file are read as
 _SECONDS_HELD = (-62_135_596_800, 253_402_300_799)  # the years 1 to 9999
 
 
@@ -28,19 +49,24 @@ def read_labelled(
     Fully labelled columns become categoricals in code order.
     """
     frame, meta = _parsed(path, encoding)
-    columns, codes = {}, {}
+    columns, codes, dates = {}, {}, _DATES[_READERS[suffix_of(path)][0]]
     for name, column in frame.items():
         answers: dict[Any, str] = meta.variable_value_labels.get(name, {})
-        if column.dtype.kind in "if":  # Stata labels its missing values .a to .z too
+        if meta.readstat_variable_types[name] != "string":
+            # Stata and SAS label their missing values .a to .z too.
             answers = {code: text for code, text in answers.items() if not isinstance(code, str)}
+            column = pd.to_numeric(column)
+            column = column.mask(column.abs() == _IBM_ZERO, 0)
+        form = (meta.original_variable_types.get(name) or "").lower()
+        calendar = next((each[1:] for each in dates if re.fullmatch(each[0], form)), None)
         for span in meta.missing_ranges.get(name, []):
             coded = column.between(span["lo"], span["hi"])
             if coded.any():
                 notes.add("The file's missing codes are missing in", name)
             column = column.mask(coded)
             answers = {c: text for c, text in answers.items() if not span["lo"] <= c <= span["hi"]}
-        if meta.original_variable_types.get(name, "").startswith(_SPSS_DATES):
-            column = _dates(column, notes)
+        if calendar and column.dtype.kind in "if":
+            column = _dates(calendar[0] + column * float(calendar[1]), notes)
         # A scale with only its ends labelled stays a scale.
         elif answers and column.dropna().isin([*answers, ""]).all():
             answers = _distinct_labels(answers)
@@ -55,15 +81,23 @@ def read_labelled(
 
 
 def _parsed(path: FilePath, encoding: str | None) -> tuple[pd.DataFrame, Any]:
-    data, is_spss = read_bytes(path), suffix_of(path) in SPSS_SUFFIXES
-    read: Any = pyreadstat.read_sav if is_spss else pyreadstat.read_dta
+    data, (kind, read) = read_bytes(path), _READERS[suffix_of(path)]
     # The library fails on a single date that Python cannot hold, so dates are converted here.
-    options = {"user_missing": True, "disable_datetime_conversion": True} if is_spss else {}
+    options = {"disable_datetime_conversion": True} | (
+        {"user_missing": True} if "SPSS" in kind else {}
+    )
+    # Before Stata 14 a file does not say what its text is in, and many programs write UTF-8.
+    if encoding is None and _OLD_STATA.match(data) and kind == "a Stata":
+        with suppress(ValueError):
+            return _parsed(path, "utf-8")
     try:
-        meta = read(io.BytesIO(data), encoding=encoding, metadataonly=True)[1]
         if suffix_of(path) == ".zsav":
+            meta = read(io.BytesIO(data), encoding=encoding, metadataonly=True)[1]
             require_unpacked_size(path, 8 * (meta.number_rows or 0) * meta.number_columns)
-        return read(io.BytesIO(data), encoding=encoding, **options)
+        frame, meta = read(io.BytesIO(data), encoding=encoding, **options)
+        if kind == "a SAS":
+            meta.variable_value_labels = _catalogued(path, meta.variable_to_label, encoding)
+        return frame, meta
     except (
         pyreadstat.ReadstatError,
         pyreadstat.PyreadstatError,
@@ -74,13 +108,21 @@ def _parsed(path: FilePath, encoding: str | None) -> tuple[pd.DataFrame, Any]:
         remedy = (
             'Give its encoding; "latin1" reads any byte' if is_text else "Save it again, or as CSV"
         )
-        kind = "an SPSS" if is_spss else "a Stata"
         raise ValueError(f"Cannot read {path} as {kind} file: {error}. {remedy}.") from error
 
 
+def _catalogued(path: FilePath, formats: dict[str, str], encoding: str | None) -> dict[str, Any]:
+    """SAS keeps the answers' labels in a catalog beside the data."""
+    place = Path(path).expanduser()
+    beside = (place.with_name(f"{stem}.sas7bcat") for stem in (place.name.split(".")[0], "formats"))
+    for catalog in filter(Path.is_file, beside):
+        labels = pyreadstat.read_sas7bcat(str(catalog), encoding=encoding)[1].value_labels
+        return {name: labels[form] for name, form in formats.items() if form in labels}
+    return {}
+
+
 def _dates(seconds: pd.Series, notes: Notes) -> pd.Series:
-    since_1970 = seconds + _SPSS_EPOCH
-    possible = since_1970.where(since_1970.between(*_SECONDS_HELD))
+    possible = seconds.where(seconds.between(*_SECONDS_HELD))
     if possible.count() < seconds.count():
         notes.add("Impossible dates are missing in", seconds.name)
     return pd.Series(possible.to_numpy().astype("datetime64[s]"), seconds.index)
