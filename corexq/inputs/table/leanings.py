@@ -35,61 +35,59 @@ class Leanings:
 
         `side` is the only end that it could be, -1 or 1, or 0 for either.
         """
-        (own, doubt), (near, _), _ = self._beside_end(given, side, places)
-        if own > 0.75 * near + 2 * np.sqrt(doubt) > 0:
+        own, error, near, _, _ = self._beside_end(given, side, places)
+        if own > 0.75 * near + 2 * error > 0:
             return True
         if not lacks_middle or abs(own) > near / 2:
             return False
-        (own, doubt), (mild, _) = self._beside_middle(given, places)
-        return bool(own < min(0.75 * mild, 0) - np.sqrt(doubt) and own**2 > _SURE**2 * doubt)
+        extreme, error = self._mean(self._extremes, given, places)
+        return extreme < -_SURE * error
 
     def is_skipping(self, given: np.ndarray, side: int, may_be_middle: bool) -> bool:
         """Whether they are clearly neither."""
-        (own, doubt), (near, near_doubt), end = self._beside_end(given, side, _ALL)
+        own, error, near, near_error, end = self._beside_end(given, side, _ALL)
         # On 17 real questionnaires, codes came to under a tenth of the neighbour and true ends to
         # over a third. Leaving a true end out makes its people look milder, so more proof follows.
-        if near - own <= _SURE * np.sqrt(doubt + near_doubt) or abs(own) > near / 3 + np.sqrt(
-            doubt
-        ):
+        if near - own <= _SURE * np.hypot(error, near_error) or abs(own) > near / 3 + error:
             return False
-        is_rare = self.weights @ given.mean(1) < RARE * self.weights.sum()
-        least = max(_SKIPPING, 1.5 * habit(self.cells == end, self.weights))
-        if is_rare and habit(given, self.weights) > least:
+        share, at_end = self.weights @ given.mean(1) / self.weights.sum(), self.cells == end
+        least = max(_SKIPPING, 1.5 * habit(at_end, self.weights))
+        if share < RARE and habit(given, self.weights) > least:
             return True
-        (own, doubt), (mild, mild_doubt) = self._beside_middle(given, _ALL)
-        if may_be_middle and own - mild < 3 * np.sqrt(doubt + mild_doubt):
-            return False
+        if may_be_middle:
+            is_mild = (abs(self._scores) < _MILD) & ~np.isnan(self.cells)
+            extreme, error = self._mean(self._extremes, given)
+            mild, mild_error = self._mean(self._extremes, is_mild)
+            # Real middles came 0.09 or more from the average, and were as common as other points.
+            n_points = np.nanmax(self.cells) - np.nanmin(self.cells) + 2
+            is_unlike = abs(extreme) + error < 0.06 or share < 0.5 / n_points
+            if extreme - mild < 3 * np.hypot(error, mild_error) or not is_unlike:
+                return False
         filled = Leanings(np.where(given, end, self.cells), self.weights)
-        own, near = (filled._mean(filled._leans, at, _ALL)[0] for at in (given, self.cells == end))
-        return bool(own / near < 0.7)
+        return filled._mean(filled._leans, given)[0] / filled._mean(filled._leans, at_end)[0] < 0.7
 
-    def _beside_end(
-        self, given: np.ndarray, side: int, places: slice
-    ) -> tuple[tuple, tuple, float]:
+    def _beside_end(self, given: np.ndarray, side: int, places: slice) -> tuple[float, ...]:
         """How those who give the answer lean, and those at the nearest end; and that end."""
-        own, doubt = self._mean(self._leans, given, places)
+        own, error = self._mean(self._leans, given, places)
         side, cells = side or (1 if own > 0 else -1), self.cells[:, places]
         end = (np.fmax if side > 0 else np.fmin).reduce(cells, None, initial=np.nan)
-        near, near_doubt = self._mean(self._leans, cells == end, places)
-        return (side * own, doubt), (side * near, near_doubt), end
-
-    def _beside_middle(self, given: np.ndarray, places: slice) -> list[tuple[float, float]]:
-        """How extreme their other answers are, and those of the people near the middle."""
-        is_mild = (abs(self._scores[:, places]) < _MILD) & ~np.isnan(self.cells[:, places])
-        return [self._mean(self._extremes, chosen, places) for chosen in (given, is_mild)]
+        near, near_error = self._mean(self._leans, cells == end, places)
+        return side * own, error, side * near, near_error, end
 
     @cached_property
     def _extremes(self) -> np.ndarray:
         return (self._scores**2 - self._known) @ abs(self._links)
 
-    def _mean(self, sums: np.ndarray, chosen: np.ndarray, places: slice) -> tuple[float, float]:
-        """The mean over some cells, and its variance."""
+    def _mean(
+        self, sums: np.ndarray, chosen: np.ndarray, places: slice = _ALL
+    ) -> tuple[float, float]:
+        """The mean over some cells, and its standard error."""
         sums, sizes = (np.einsum("rc,rc->r", x[:, places], chosen) for x in (sums, self._sizes))
         total = max(float(self.weights @ sizes), 1e-9)
         level = float(self.weights @ sums) / total
         # One row's worth of doubt is added, or a few rows that agree would look certain.
         prior = max(float(sizes.max(initial=0)), 1e-6) ** 2
-        return level, (float(self.weights @ (sums - level * sizes) ** 2) + prior) / total**2
+        return level, (float(self.weights @ (sums - level * sizes) ** 2) + prior) ** 0.5 / total
 
 
 def varied(cells: np.ndarray) -> np.ndarray:

@@ -110,22 +110,20 @@ def phrases(
             places = slice(place, place + 1)
         for key, is_likely in suspects.items():
             given = codes[rows] == numbering[key]
-            if is_likely:
-                is_missing = not leanings or not leanings.is_point(
-                    given, 0, _lacks_middle(rest), places
-                )
+            if not leanings or (len(items) < FEWEST_SHARING and not is_likely):
+                is_missing = is_likely
+            elif is_likely:
+                is_missing = not leanings.is_point(given, 0, _lacks_middle(rest), places)
             else:
-                is_missing = bool(
-                    leanings and given.shape[1] > 1 and leanings.is_skipping(given, 0, True)
-                )
+                is_missing = leanings.is_skipping(given, 0, True)
             why = _PHRASE if is_likely else _AVERAGE
             yield from ((c, key, why) for c in columns if is_missing and key in usable[c].keys)
 
 
 def _suspects(keys: tuple[str, ...], profile: Profile, is_shared: bool) -> dict[str, bool]:
     """The keys that may be no answer, and whether each is likely to be none."""
-    doubts = {key for key in keys if (is_doubt(key) or key in MARKS) and not is_non_answer(key)}
-    listed = set(filter(is_non_answer, keys))
+    doubts = {key for key in keys if is_doubt(key) or (key in MARKS and not is_non_answer(key))}
+    listed = set(filter(is_non_answer, keys)) - doubts
     rest = tuple(key for key in keys if key not in listed | doubts)
     if len(rest) < 2 or not (is_shared or listed or doubts):
         return {}
@@ -133,12 +131,11 @@ def _suspects(keys: tuple[str, ...], profile: Profile, is_shared: bool) -> dict[
     placed, points = ranks[~np.isnan(ranks)], np.sort(numbers[~np.isnan(numbers)])
     if not (is_shared or profile.kind == "ordinal" or len(placed) or len(points) == len(rest)):
         return {}  # in a lone list of choices, "Don't know" is one more choice
-    is_run = (
-        len(points) > max(3, len(rest) * 2 / 3) and points[0] <= 1 and np.ptp(points) < len(points)
-    )
+    is_run = len(points) > max(3, len(rest) * 2 / 3) and np.ptp(points) < len(points)
+    is_run = is_run and points[0] <= 1
     has_ends = is_run or (len(placed) > 1 and -placed.min() == placed.max() >= _OUTER)
     found = {key: has_ends or is_non_answer(key, surely=True) for key in listed}
-    found |= dict.fromkeys(() if _lacks_middle(rest) else doubts, True)
+    found |= dict.fromkeys(doubts, not _lacks_middle(rest))
     if is_shared and (is_run or len(placed) > 2):
         is_unplaced = np.isnan(ranks) & np.isnan(numbers)
         found |= dict.fromkeys(np.array(rest)[is_unplaced].tolist(), bool(is_run))

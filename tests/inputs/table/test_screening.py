@@ -191,18 +191,26 @@ def test_a_worded_scale_keeps_its_points_and_loses_a_non_answer(scale):
 
 def test_with_nothing_to_go_by_a_worded_scale_keeps_its_points():
     rng = np.random.default_rng(0)
-    scales = [scale.split("|") for scale in SCALES if "No opinion" not in scale]
+    scales = [scale.split("|") for scale in SCALES]
     table = pd.DataFrame({f"q{n}": rng.choice(own, 200) for n, own in enumerate(scales)})
     assert screened(table)[0] == set()
 
 
-@pytest.mark.parametrize("phrase", ["No opinion", "Not applicable"])
+@pytest.mark.parametrize("phrase", ["No opinion", "Not applicable", "Pass"])
 def test_one_phrase_is_a_point_or_none_as_it_behaves(phrase):
     scale = ["Strongly disagree", "Disagree", "Agree", "Strongly agree"]
     beside = worded(scale).mask(skipped((N_ROWS, 12), "scattered"), phrase)
     assert screened(beside)[0] == {phrase.lower()}
     for place in (0, 2):
         assert screened(worded([*scale[:place], phrase, *scale[place:]]))[0] == set()
+
+
+@pytest.mark.parametrize("middle", ["No opinion", "No difference", 6])
+def test_a_real_middle_stays_whatever_it_is_called(big5, middle):
+    """Real people who choose the middle are less mild elsewhere than simulated ones."""
+    scale = [None, "Strongly disagree", "Disagree", middle, "Agree", "Strongly agree"]
+    scale = [np.nan, 2, 3, 6, 4, 5] if middle == 6 else scale
+    assert screened(big5[0][:1000].map(scale.__getitem__))[0] == set()
 
 
 def test_a_lone_questions_end_is_told_by_the_other_columns():
