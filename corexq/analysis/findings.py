@@ -111,12 +111,18 @@ def study_of(
         study = replace(study, bias=item_bias(layer, data, by, **options))
     if with_segments:
         study = replace(study, segments=segments(layer, data))
-    kinds = np.array(layer.description.kinds)[layer.description.groups >= 0]
-    # Measurements are not answered, carefully or otherwise.
-    is_survey = (kinds != "continuous").mean() > 0.5
-    if is_survey and layer.norms is not None and not is_out_of_core(data):
+    if _was_answered(layer) and not is_out_of_core(data):
         study = replace(study, n_flagged=int(quality(layer, data)["flagged"].sum()))
     return study
+
+
+def _was_answered(layer: TableLayer) -> bool:
+    """Measurements, and records of what is present, are not answered, carefully or otherwise."""
+    if layer.norms is None:
+        return False
+    is_rating = [len(own) != 2 or layer.columns.is_survey for own in layer.norms.choices]
+    is_answer = (np.array(layer.description.kinds) != "continuous") & is_rating
+    return bool(is_answer[layer.description.groups >= 0].mean() > 0.5)
 
 
 def mi_table(layer: Layer) -> pd.DataFrame:

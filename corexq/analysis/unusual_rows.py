@@ -44,10 +44,24 @@ def quality(layer: TableLayer, X: Any) -> pd.DataFrame:
     X = layer.by_name(X)
     values = answers_of(layer, X, raw=True)
     runs, found = longest_runs(values), np.asarray(surprise(layer, X))
-    carelessness = np.maximum(found, run_surprise(runs, layer.norms.usual_run))
+    odd_runs = longest_runs(np.where(values == _honest_floors(layer), np.nan, values))
+    carelessness = np.maximum(found, run_surprise(odd_runs, layer.norms.usual_run))
     table = {"answered": (~np.isnan(values)).sum(1), "longest_run": runs, "surprise": found}
     table |= {"carelessness": carelessness, "flagged": carelessness > _CARELESS}
     return pd.DataFrame(table, X.index if isinstance(X, pd.DataFrame) else None)
+
+
+def _honest_floors(layer: TableLayer) -> np.ndarray | float:
+    """Each column's lowest answer, which people with no symptom give throughout.
+
+    With reversed items there is none.
+    """
+    assert layer.norms is not None
+    found, words = layer.description, layer.factors.answer_values().words
+    if any(np.ptp(found.keying[found.members(j)]) for j in range(layer.n_factors)):
+        return np.nan
+    offered = zip(layer.columns.usable, layer.norms.choices, strict=True)
+    return np.array([min(words[c].values()) if c in words else own[0] for c, own in offered])
 
 
 def _standard(excess: np.ndarray, variance: np.ndarray) -> np.ndarray:

@@ -22,7 +22,8 @@ _NUMBERED = (
     "|nhs|chi|bsn|ssn|nino?|cpf|dni|aadhaar|iban|social security|national (id|insurance)"
     "|mrn)( ?(number|num|no|nr|nummer))?"
     "|(medical record|hospital|insurance|account|card|tax|licen[cs]e|contact) ?(number|num|no|nr)"
-    "|device ?id|imei|mac address|sim ?serial|subscriber ?id|dob|date of birth|birth ?(date|day)"
+    "|device ?id|imei|mac address|sim ?serial|subscriber ?id"
+    "|dob|date of birth|birth ?(date|day)?|born|geburts(datum|tag)"
 )
 _ASKING = "((what is|whats|please (enter|give|provide|write|type)|enter) )?"
 _NAMED = re.compile(rf"{_ASKING}(({_WHOSE}) ?)*({_DETAIL})( of (the )?({_WHOSE}))?( optional| \d)?")

@@ -12,7 +12,7 @@ from corexq.files.grid import TextColumn
 from corexq.files.notes import Notes
 
 _JOINED = "Answers that differ only in case or outer spaces were joined in"
-_STATUS = re.compile(r".+_complete|Complete\?( \(\d+\))?")
+_STATUS = re.compile(r"(?i).+_complete|Complete\?( \(\d+\))?")
 _REDCAP_BOX = re.compile(r"___\w+$|\(choice=.*\)$")
 
 

@@ -141,7 +141,7 @@ def _is_spaced(text: str) -> bool:
 
 def _without_closing_line(text: str, separator: str, notes: Notes) -> str:
     end = len(text) - len(tail := text[-5_000:])
-    last = re.search(r"[\r\n]([^\r\n]+)[\r\n]*$", tail)
+    last = re.search(r"[\r\n]([^\r\n]+)$", tail.rstrip(f"\r\n {separator}"))
     if not last or not is_closing_line(last[1].split(separator)):
         return text
     notes.add("Skipped the closing line.")

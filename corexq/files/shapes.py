@@ -46,21 +46,17 @@ def shape_fault(table: Any) -> str | None:
             continue
         rows = rows[rows[person].isin(rows[person].unique()[:_LOOKED_AT])]
         changing, n_answers = _changing(rows, person), rows.groupby(person, observed=True).count()
-        keys = _keys(rows, person, changing)
-        values = [name for name in changing if name not in keys and not is_id_name(name)]
-        is_named = any(_ITEM.fullmatch(str(key)) for key in keys)
-        is_answer = any(_ANSWER.fullmatch(str(name)) for name in values)
-        if keys and (
-            (is_named and is_answer)
-            or (len(values) == 1 and keys[0] in worded and rows.shape[1] <= 4)
-        ):
-            cause = f"The table is in long form, with a row for each {person!r} and {keys[0]!r}."
+        items = [name for name in changing if _ITEM.fullmatch(str(name))]
+        if not any(_ANSWER.fullmatch(str(name)) for name in changing):
+            items = []
+        if len(changing) == 2 and rows.shape[1] <= 4:  # whatever they are called
+            items = items or [name for name in _keys(rows, person, changing) if name in worded]
+        if items:
+            cause = f"The table is in long form, with a row for each {person!r} and {items[0]!r}."
             return f"{cause} {_remedy(person)}"
         # Nobody answers these columns twice, and no row has them all.
         once = rows[n_answers.columns[n_answers.max() == 1]].notna()
-        is_split = (
-            once.shape[1] > max(len(values), 3) and once.sum(axis=1).max() < 0.8 * once.shape[1]
-        )
+        is_split = max(len(changing), 3, once.sum(axis=1).max() / 0.8) < once.shape[1]
         if is_split and once.any(axis=1).groupby(rows[person], observed=True).sum().median() > 1:
             return f"Each {person!r} has several rows, one for each form. {_remedy(person)}"
     return None
@@ -114,7 +110,7 @@ def _keys(frame: pd.DataFrame, person: Any, changing: Sequence[Any]) -> list[Any
         return not _ITEM.fullmatch(str(name)), frame[name].dtype.kind != "O"
 
     for name in sorted(changing, key=telling):
-        rows = frame[frame[name].notna()]
+        rows = frame[[person, name]].dropna()
         is_unique = rows.duplicated([person, name]).mean() < 0.05 or not telling(name)[0]
         if is_unique and rows[name].nunique() <= len(rows) / 2 and len(rows) > len(frame) / 2:
             return [name]

@@ -38,6 +38,7 @@ class Columns:
         default_factory=dict
     )  # passive: kind, answers
     discounted: tuple[int, ...] = (0, 0)  # how many rows were straight-liners, and spare copies
+    is_survey: bool = True
 
     @property
     def inputs(self) -> list[Any]:

@@ -118,6 +118,28 @@ def test_the_command_reshapes_long_data_and_does_so_again(ratings, tmp_path, cap
     assert (tmp_path / "new.csv").read_text() == (out / "scores.csv").read_text()
 
 
+def test_people_with_no_symptom_are_not_flagged(plant):
+    table = plant(0.7 * np.eye(3).repeat(10, axis=0), 0.3, 600)[0]
+    table.iloc[:60], table.iloc[60:65] = 1, 3
+    worded = table.map(["", "Never", "Rarely", "Sometimes", "Often", "Always"].__getitem__)
+    flagged = cq.CorEx(3).fit(worded).quality(worded)["flagged"]
+    assert flagged[:65].tolist() == [False] * 60 + [True] * 5
+
+
+def test_records_of_what_is_present_are_no_survey(plant, tmp_path):
+    present = (plant(0.8 * np.eye(3).repeat(10, axis=0), 0.0, 600)[0] > 3).to_numpy()
+    items = pd.DataFrame(present).add_prefix("q")
+    for table, is_survey in ((present, False), (items, True)):
+        page = cq.CorEx(3).fit(table).report(tmp_path / "report.html", table).read_text("utf-8")
+        assert ("igns of careless answering" in page) is is_survey
+
+
+@pytest.mark.parametrize("kind", [cq.CorEx, cq.LinearCorEx])
+def test_a_column_of_bytes_is_set_aside(ratings, kind, tmp_path):
+    ratings[0].assign(blob=[bytes([255, n % 3]) for n in range(800)]).to_parquet(tmp_path / "t.pq")
+    assert kind(3).fit(tmp_path / "t.pq").set_aside_ == {"blob": "lists, records or bytes"}
+
+
 @pytest.mark.parametrize("kind", [cq.CorEx, cq.LinearCorEx])
 def test_999_in_new_rows_of_a_slider_is_missing(kind, tmp_path):
     sliders = (cq.datasets.gaussian_groups(1, 4, 400)[0] * 12 + 50).clip(0, 100)

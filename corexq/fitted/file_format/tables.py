@@ -106,6 +106,7 @@ def _table_state(table: TableLayer) -> Content:
         "notes": columns.notes,
         "described": columns.described,
         "discounted": columns.discounted,
+        "is_survey": columns.is_survey,
         "passive": {
             "positions": table.passive.positions,
             "ordered": table.passive.ordered,
@@ -160,6 +161,7 @@ def _columns(state: Content, shapes: dict[str, str], **lengths: int) -> Columns:
         notes=state["notes"],
         described=state["described"],
         discounted=state["discounted"],
+        is_survey=state["is_survey"],
     )
 
 
@@ -354,7 +356,8 @@ def _from_1(state: Content) -> None:
 def _from_2(state: Content) -> None:
     state["norms"] = state["norms"] and norms_from_2(state["norms"], _description(state))
     # It has no multiple choices, and did not note why it read a column as it did.
-    state |= {"questions": [], "notes": {}, "described": {}, "discounted": (0, 0), "far": None}
+    state |= {"questions": [], "notes": {}, "described": {}, "discounted": (0, 0)}
+    state |= {"far": None, "is_survey": True}
 
 
 DISCRETE = Schema(_discrete_state, _discrete, {1: _from_1, 2: _from_2})

@@ -9,8 +9,8 @@ from scipy.linalg import solve_triangular
 
 from corexq.common.options import listed
 from corexq.common.roles import MAX_SCALE_POINTS
-from corexq.inputs.table.relations import standardised
-from corexq.inputs.table.sample import TableSample
+from corexq.inputs.table.relations import standardised, strongest
+from corexq.inputs.table.sample import MOST_COMPARED, TableSample
 
 _FEWEST_ROWS = 30  # fewer may agree by chance
 _SLIPS = 0.005  # the share of a copy's cells that may have been edited
@@ -110,9 +110,9 @@ def totals_of_items(drawn: TableSample, items: list[int], others: list[int]) -> 
 def exact_totals(drawn: TableSample) -> dict[int, str]:
     """Among any numbers, those that are the plain sum or mean of three or more others."""
     usable = drawn.profiles.usable  # dummies add up to 1, and are no totals
-    columns = drawn.related(
-        c for c in {*drawn.columns} - drawn.nominal if len(usable[c].values) > 3
-    )
+    columns = [c for c in drawn.columns if c not in drawn.nominal and len(usable[c].values) > 3]
+    most = min(MOST_COMPARED, len(drawn.weights) // 2)
+    columns = [columns[p] for p in strongest(np.array([drawn.links[c] for c in columns]), most)]
     rows = drawn.take(columns)
     rows = rows[~np.isnan(rows).any(1)]
     if len(columns) < 4 or len(rows) < max(2 * len(columns), _FEWEST_ROWS):

@@ -25,19 +25,16 @@ def find_identifiers(
     """By position, why a column is set aside. One in doubt stays if it is related to others."""
     usable, names = drawn.profiles.usable, drawn.profiles.cells.names
     free = [c for c in drawn.columns if c not in asked]
-    verdicts = {
-        c: verdict
-        for c in free
-        if len(values := usable[c].values)
-        and not values[-1] % 1
-        and (len(values) > 2 or values[0] > 99)
-        if (verdict := _verdict(c, drawn, [names[c], labels.get(names[c], names[c])]))
-    }
+    verdicts = {}
+    for c in (c for c in free if len(usable[c].values) and not usable[c].values.item(-1) % 1):
+        if verdict := _verdict(c, drawn, [names[c], labels.get(names[c], names[c])]):
+            verdicts[c] = verdict
     found = _design(drawn, free, labels)
     found |= {c: why for c, (why, is_sure) in verdicts.items() if is_sure}
     doubtful = verdicts.keys() - found.keys()
     links = drawn.without(found).links if doubtful else {}
-    if len(doubtful) > 2:  # so many are rankings or measurements of one kind
+    # Many are rankings or measurements of one kind, and few rows show no relation.
+    if len(doubtful) > 2 or drawn.profiles.weight < roles.MAX_DISTINCT_NUMBERS:
         doubtful = {c for c in doubtful if verdicts[c][0] != AN_ID}
     return found | {c: verdicts[c][0] for c in doubtful if links[c] < LEAST_LINK}
 
@@ -47,9 +44,10 @@ def _verdict(c: int, drawn: TableSample, names: list[Any]) -> tuple[str, bool] |
     profile = drawn.profiles.usable[c]
     values, answered = profile.values, profile.weights.sum()
     is_many, digits = len(values) > min(roles.MAX_DISTINCT_NUMBERS, answered / 2), _digits(profile)
-    if not (is_many or digits > 4) or (values % 1).any():
+    is_long = values[len(values) // 2] >= 10_000
+    if not (is_many or is_long) or (values % 1).any():
         return None
-    if digits > 4 and any(map(names_a_number, names)):
+    if is_long and any(map(names_a_number, names)):
         return PERSONAL, digits > 7 or not drawn.links[c] or _are_dates(values)
     if roles.is_id(names[0], len(values), answered, roles.MAX_DISTINCT_NUMBERS):
         return AN_ID, not roles.is_measure_name(names[0])
@@ -62,13 +60,15 @@ def _verdict(c: int, drawn: TableSample, names: list[Any]) -> tuple[str, bool] |
     steps = np.diff(cells[~np.isnan(cells)])
     # Row numbers survive the removal of half the rows, and a few pasted twice.
     is_dense = all_differ and np.ptp(values) <= 2 * max(drawn.profiles.weight, len(values))
-    is_sorted = len(steps) > 0 and np.mean(steps > 0) > 0.9
+    is_sorted = len(steps) > 0 and np.mean(steps > 0) > 0.99
     if len(values) <= roles.MAX_DISTINCT_NUMBERS:
         is_dense = is_sorted = is_sorted and bool((steps == 1).all())
     if is_many and digits > (9 if is_dense else 6):  # of one length, which measurements seldom are
-        return PERSONAL, digits > 9
-    is_sure = is_dense and is_sorted and not any(map(roles.is_measure_name, names))
-    return (AN_ID, bool(is_sure)) if is_dense or is_sorted else None
+        return PERSONAL, bool(digits > 9 and np.ptp(values) < values[0] / 10)  # and one prefix
+    if not (is_dense or is_sorted) or any(map(roles.is_measure_name, names)):
+        return None
+    are_years = 1500 < values[0] < values[-1] < 2100
+    return AN_ID, bool(is_dense and is_sorted and not are_years)
 
 
 def _digits(profile: Profile) -> int:

@@ -92,15 +92,20 @@ def _of_text(
     if not is_asked and look_like_dates(profile.answers):
         return "dates"
     weights = dict(zip(keys, profile.weights.tolist(), strict=False))
-    is_open = 2 * sum(weight < unit + 1 for weight in weights.values()) > max(len(keys), 4)
-    own = _own_words(weights, unit, offered, is_open)
+    # People wrote in if most texts occur once, and either nearly all do or they fill few rows.
+    lone = np.mean(profile.weights < unit + 1) if len(keys) == len(profile.weights) else 1
+    is_open = len(keys) > roles.MAX_SCALE_POINTS and lone > max(
+        0.5, min(0.8, 5 * lone * len(keys) / total)
+    )
+    own = _own_words(weights, unit, offered, bool(is_open))
     choices = sorted((key for key in keys if key not in own), key=lambda key: -weights[key])
     if own or len(profile.weights) > MAX_LEVELS:
         choices = choices[: MAX_LEVELS - 1]
     is_closed = len(choices) > 1 and not roles.hardly_repeats(len(keys), total)
+    is_closed = is_closed and len(keys) < max(total, 4)  # three choices often differ by chance
     # In comments too, a few texts fill many rows. But they are "none" and "no comment".
     is_closed = is_closed and not (own and all(map(says_nothing, choices)))
-    if is_open and len(keys) > roles.MAX_SCALE_POINTS:
+    if is_open:
         named = sum(weights[key] for key in choices if not says_nothing(key))
         typed = total - sum(map(weights.__getitem__, choices))
         is_closed = is_closed and named > typed

@@ -19,6 +19,7 @@ from corexq.inputs.table.encoding import OTHER
 SPLIT = "multiple choice, with a column for each option"
 _SEPARATORS = ("\n", "|", ";", ",", "/", " ")  # the first is the least likely inside an option
 _RAREST = 0.005  # of those who answer; in a large sample, five people may type the same
+_LOOKED_AT = 300  # texts
 _NEARLY_ALL = 0.97  # a write-in may repeat a part of an option
 _Ticks = Mapping[tuple[str, ...], float]  # how many rows have each sequence of keys
 
@@ -79,43 +80,46 @@ def find_question(
     """The options, if the cells are lists of them. `weights` count people."""
     codes, distinct = factorized(cells)
     totals = np.bincount(codes + 1, weights, len(distinct) + 1)[1:]
-    texts = {
-        str(t): w for t, w in zip(distinct, totals, strict=True) if answer_key(t) not in missing
-    }
-    if not is_asked and not np.isnan(key_values(texts)).any():
+    texts = {str(distinct[code]): totals[code] for code in totals.argsort(kind="stable")}
+    separators = [each for each in _SEPARATORS if _splits(texts, each)]
+    if not is_asked and not (separators and np.isnan(key_values(texts)).any()):
         return None
     texts = {
-        text: texts[text]
-        for text in sorted(texts, key=texts.__getitem__)
-        if not _is_no_answer(text)
+        t: n for t, n in texts.items() if answer_key(t) not in missing and not _is_no_answer(t)
     }
-    separators = [each for each in _SEPARATORS if any(each in text for text in texts)]
     for separator in separators + [";"] * is_asked:
         spelled = {answer_key(p): p for text in texts for p in _split(text, separator)}
         ticks = _ticks(texts, separator, spelled)
-        counts = _tally(ticks, set)
-        least = max(FEWEST_PEOPLE, _RAREST * ticks.total())
-        places = _tally(
-            ticks, lambda own: own[len(own) // 2 :]
-        )  # which gives the form's order, roughly
-        options = [
-            k
-            for k in counts
-            if counts[k] >= least and not (_is_no_answer(k) or is_personal_text(k))
-        ]
+        counts, least = _tally(ticks, set), max(FEWEST_PEOPLE, _RAREST * ticks.total())
+        typed = [key for key in counts if not _is_no_answer(key)]
+        options = {key for key in typed if counts[key] >= least and not is_personal_text(key)}
         is_likeliest = is_asked and separator not in " /"
-        if options and (is_likeliest or _are_ticked(set(options), ticks, separator)):
-            options.sort(key=lambda key: (round(places[key] / counts[key], 9), key))
+        if options and (is_likeliest or _are_ticked(options, ticks, separator)):
+            late = _tally(
+                ticks, lambda own: own[len(own) // 2 :]
+            )  # tells the form's order, roughly
+            order = sorted(options, key=lambda key: (round(late[key] / counts[key], 9), key))
             glue = separator + " " * (separator == ",")
-            names = {k: glue.join(map(spelled.__getitem__, _pieces(k, separator))) for k in options}
-            combined = _tally(ticks, lambda own: own[: len(own) * (len(own) > 1)])
-            exclusive = (
-                names[k] for k in options if says_nothing(k) and combined[k] < counts[k] / 20
+            names = {k: glue.join(map(spelled.__getitem__, _pieces(k, separator))) for k in order}
+            lone = [k for k in order if says_nothing(k) and ticks[k,] > _NEARLY_ALL * counts[k]]
+            listed = (*names.values(), *[OTHER] * (len(typed) > len(options)))
+            return Question(
+                cells.name, separator, listed, (*sorted(missing),), (*map(names.__getitem__, lone),)
             )
-            has_other = not all(key in names or _is_no_answer(key) for key in counts)
-            listed = (*names.values(), *[OTHER] * has_other)
-            return Question(cells.name, separator, listed, tuple(sorted(missing)), tuple(exclusive))
     return None
+
+
+def _splits(texts: Mapping[str, float], separator: str) -> bool:
+    """A quick look: whether a separator cuts many texts wholly into pieces that recur."""
+    some = {text: texts[text] for text in list(texts)[:: -1 - len(texts) // _LOOKED_AT]}
+    lists = {text: [p.strip().lower() for p in text.split(separator)] for text in some}
+    counts = Counter(piece for own in lists.values() for piece in own)
+    tidy = sum(
+        some[text]
+        for text, own in lists.items()
+        if min(map(counts.__getitem__, own)) + some[text] > 2
+    )
+    return any(separator in text for text in some) and tidy > sum(some.values()) / 3
 
 
 def _is_no_answer(text: str) -> bool:

@@ -147,4 +147,7 @@ def _stem(name: Any) -> str:
 
 
 def _is_numbered_or_question(name: Any) -> bool:
+    """The names that a table gets when it has none are no items' numbers."""
+    if re.fullmatch(r"(x|column )?\d+", str(name)):
+        return False
     return bool(re.search(r"\d", str(name))) or len(str(name).split()) > _LONGEST_NAME

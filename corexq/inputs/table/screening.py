@@ -106,7 +106,8 @@ def screen(source: Source, names: list[Any], requests: Requests, seed: int) -> S
     summaries = summarise(honest, profiles.cells, asked, left_out, seed, requests.reads_text)
     passive = {c: profiles.set_aside[c].removeprefix(PASSIVE) for c in codebook.passive}
     counted = with_roles(with_kinds(summaries, asked), passive, codebook.missing)
-    return screening._replace(codebook=replace(counted, straight_liners=codebook.straight_liners))
+    codebook = replace(codebook, profiles=counted.profiles, passive=counted.passive)
+    return screening._replace(codebook=codebook)
 
 
 def as_names(passive: Any) -> list[Any]:

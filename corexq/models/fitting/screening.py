@@ -188,6 +188,7 @@ def with_codebook(
         missing={name: seen[name] for name in names if name in seen},
         notes={c: _why_missing(keys, book, c) for c, keys in inferred.items()},
         described={c: (own.kind, _common_answers(own)) for c, own in book.passive.items()},
+        is_survey=book.main_battery is not None,
         discounted=tuple(screening.discounted(source).round().astype(int).tolist()),
     )
     layer = replace(layer, columns=columns)

@@ -128,3 +128,13 @@ def test_support_queries(real):
     assert (model.document_info(texts, embeddings=vectors)["name"] == intents)[
         known.isna()
     ].mean() > 0.78
+
+
+@pytest.mark.parametrize("as_cell", [np.array, list])
+def test_vectors_that_dask_has_turned_into_text(as_cell):
+    dd = pytest.importorskip("dask.dataframe")
+    vectors = np.random.default_rng(0).normal(size=(200, 6)) + [[4], [0]] * 100
+    table = pd.DataFrame({"text": ["low price", "late van"] * 100, "e": [*map(as_cell, vectors)]})
+    model = cq.TopicModel(2).fit(dd.from_pandas(table, 2), embeddings="e")
+    found = model.transform(table["text"], embeddings=vectors).argmax(1)
+    assert set(zip(found[::2], found[1::2], strict=True)) in ({(0, 1)}, {(1, 0)})
