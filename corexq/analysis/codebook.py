@@ -64,7 +64,14 @@ def _reordered(layer: TableLayer) -> list[int]:
     """The positions of the ordered columns whose order the fit had to learn."""
     found, curved = layer.description, list(layer.factors.part_scorers)
     is_learnt = (np.array(found.kinds) == "ordinal") & (found.groups >= 0) & ~found.directed
-    return layer.columns.usable[is_learnt & ~np.isin(found.groups, curved)].tolist()
+    places = np.flatnonzero(is_learnt & ~np.isin(found.groups, curved))
+    if not isinstance(factors := layer.factors, DiscreteFactors):
+        return []
+    codings, starts = factors.encoder.codings, factors.layer.layout.starts.tolist()
+    steps = {
+        p: np.diff(factors.level_values[starts[p] + 1 :][: codings[p].n_levels]) for p in places
+    }
+    return [codings[p].position for p, own in steps.items() if own.min() < 0 < own.max()]
 
 
 def codebook_line(layer: TableLayer, inferred: dict[int, str]) -> str:

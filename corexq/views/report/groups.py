@@ -110,12 +110,12 @@ class Comparison:
         rows = []
         for group in groups.itertuples():
             effect = getattr(group, "effect_size", 0)
-            aside = f"n = {group.n:,.0f}" + f", d = {effect:z.2f}" * (abs(effect) > 0)
+            aside = f"n = {group.n:,.0f}" + f", d = {effect:z.2f}" * bool(abs(effect) > 0)
             line, text = scale.between(group.low, group.high), format(group.mean, self.style)
             rows.append(
                 Span(group.label, text, own.factor.colour, None, line, scale(group.mean), aside)
             )
-        return Spans(own.factor, rows, "A branch. " * (own.level > 1) + note, scale(0))
+        return Spans(own.factor, rows, "A branch. " * bool(own.level > 1) + note, scale(0))
 
 
 def _worst_first(bias: pd.DataFrame) -> pd.DataFrame:
