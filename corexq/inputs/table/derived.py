@@ -9,7 +9,7 @@ from scipy.linalg import solve_triangular
 
 from corexq.common.options import listed
 from corexq.common.roles import MAX_SCALE_POINTS
-from corexq.inputs.table.relations import standardised, strongest
+from corexq.inputs.table.relations import standardised
 from corexq.inputs.table.sample import MOST_COMPARED, TableSample
 
 _FEWEST_ROWS = 30  # fewer may agree by chance
@@ -24,7 +24,7 @@ def find_copies(drawn: TableSample, items: Collection[int], is_survey: bool) -> 
 
     Outside a survey only identical columns count, as a logarithm or a square is there on purpose.
     """
-    names, usable = drawn.profiles.cells.names, drawn.profiles.usable
+    names = drawn.profiles.cells.names
     sources: dict[int, tuple[str, int]] = {}
     rest = drawn
     while True:  # a copy hides its original's other links, so the search goes on without it
@@ -33,8 +33,7 @@ def find_copies(drawn: TableSample, items: Collection[int], is_survey: bool) -> 
                 continue
             forward, backward = _determine(drawn.take([a, b]), drawn.weights, is_survey)
             if forward and backward:
-                merits = {c: (round(usable[c].weights.sum(), 3), c in items, -c) for c in (a, b)}
-                copy, original = sorted(merits, key=merits.__getitem__)
+                copy, original = _copy_and_original(drawn, a, b, items)
                 sources[copy] = "a copy of", original
             elif forward or backward:
                 sources[b if forward else a] = "recoded from", a if forward else b
@@ -45,6 +44,17 @@ def find_copies(drawn: TableSample, items: Collection[int], is_survey: bool) -> 
     if 2 * sum(link > 0 for link in rest.links.values()) <= len(sources):
         return {}
     return {c: f"{how} {names[original]!r}" for c, (how, original) in sources.items()}
+
+
+def _copy_and_original(drawn: TableSample, a: int, b: int, items: Collection[int]) -> list[int]:
+    """The fuller stays, or the item, or the plainer name. Only identical ones go by their order."""
+    is_same = np.array_equal(*drawn.take([a, b]).T, equal_nan=True)
+
+    def flaws(c: int) -> tuple[float, bool, int, str]:
+        name, answered = str(drawn.profiles.cells.names[c]), drawn.profiles.usable[c].weights.sum()
+        return -round(answered, 3), c not in items, c if is_same else len(name), name
+
+    return sorted((a, b), key=flaws, reverse=True)
 
 
 def _candidates(drawn: TableSample, is_survey: bool) -> list[tuple[int, int]]:
@@ -112,7 +122,7 @@ def exact_totals(drawn: TableSample) -> dict[int, str]:
     usable = drawn.profiles.usable  # dummies add up to 1, and are no totals
     columns = [c for c in drawn.columns if c not in drawn.nominal and len(usable[c].values) > 3]
     most = min(MOST_COMPARED, len(drawn.weights) // 2)
-    columns = [columns[p] for p in strongest(np.array([drawn.links[c] for c in columns]), most)]
+    columns = columns if len(columns) <= most else drawn.related(columns, most)
     rows = drawn.take(columns)
     rows = rows[~np.isnan(rows).any(1)]
     if len(columns) < 4 or len(rows) < max(2 * len(columns), _FEWEST_ROWS):

@@ -62,7 +62,7 @@ def labelled_codes(c: int, profile: Profile, labels: Mapping[str, float]) -> Ite
 
 def far_numbers(drawn: TableSample, batteries: list[Battery]) -> Iterator[Finding]:
     """The numbers that their counts alone show to be codes."""
-    shared = {c for battery in batteries for c in battery.items or battery.columns}
+    shared = {c for battery in batteries for c in battery.items}
     for c, own in drawn.profiles.usable.items():
         for code in () if own.answers else _lone_codes(own.values, own.weights, c not in shared):
             yield c, answer_key(code), _OFF_SCALE
@@ -178,7 +178,8 @@ def near_numbers(drawn: TableSample, batteries: list[Battery]) -> Iterator[Findi
 def _codes_of(battery: Battery, drawn: TableSample) -> Iterator[tuple[list[float], str, set[int]]]:
     """Codes, why they are, and the columns in which they are points of a longer scale."""
     columns = battery.items or battery.columns[:MOST_COMPARED]
-    own = [drawn.profiles.usable[c] for c in columns]
+    counted = drawn.related(battery.columns, None) if battery.items else battery.columns
+    own = [drawn.profiles.usable[c] for c in counted]
     values, lines = np.unique(np.concatenate([p.values for p in own]), return_inverse=True)
     weights = np.bincount(lines, np.concatenate([p.weights for p in own]))
     apart = codes_past_a_gap(values, weights, least_gap=1)

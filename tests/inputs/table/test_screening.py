@@ -66,6 +66,12 @@ def test_a_phrase_off_the_scale_is_found(ratings, phrase):
     assert screened(table)[0] == {phrase.lower()}
 
 
+def test_a_code_in_a_few_of_very_many_items():
+    table = (related(150) > 0).astype(int)
+    table.iloc[:, :3] = table.iloc[:, :3].mask(skipped((N_ROWS, 3), "scattered"), 7)
+    assert screened(table)[0] == {"7"}
+
+
 def test_two_codes_that_carry_on_from_the_scale(ratings):
     codes = np.random.default_rng(0).integers(6, 8, ratings[0].shape)
     assert screened(ratings[0].mask(skipped(codes.shape, "by some people"), codes))[0] == {"6", "7"}
