@@ -14,19 +14,23 @@ import pandas as pd
 from corexq.cli.console import say
 from corexq.cli.ownership import is_result, refuse_foreign
 from corexq.common.atomic import replacing
+from corexq.common.cells import answer_key
 from corexq.common.personal import FEWEST_PEOPLE
 from corexq.files.grid import unique_names
-from corexq.files.notes import Notes, counted
+from corexq.files.notes import Notes, counted, listing
 from corexq.files.output import write_csv, write_parts
 from corexq.files.streams import Table, first_rows, parts_of
+from corexq.inputs.table.encoding import OTHER
 from corexq.models.tree import CorExTree
 from corexq.views.naming import Wording
+from corexq.views.outline import LOW_SUPPORT
 from corexq.views.text import clip
 
 RESULTS = ("report.html", "tree.svg", "groups.csv", "factors.csv", "scores.csv", "model.corexq")
 _OPTIONAL = ("codebook.csv", "comparison.csv", "imputed.csv")
 _STOPS = (signal.SIGINT, signal.SIGTERM)
 _MOST_FACTORS_PRINTED = 30
+_MOST_PASSIVE_PRINTED = 10
 _ROOM_BESIDE_HEADING = 72
 
 
@@ -134,6 +138,24 @@ def write_codebook(model: CorExTree, path: Path) -> None:
     write_csv(table.reset_index(), path)
 
 
+def write_imputed(model: CorExTree, table: Table, names: list[str], path: Path) -> None:
+    """These columns with their gaps filled, and how many cells of each row are new."""
+    listed = {name: own for name, own in model.codebook_["answers"].items() if own[-1:] == [OTHER]}
+    fitted = {name for name in listed if name in names and name not in model.set_aside_}
+
+    def filled(part: pd.DataFrame) -> pd.DataFrame:
+        n_gaps = len(model.columns_) - len(model.set_aside_) - model.quality(part)["answered"]
+        rows = model.impute(part)[names]
+        for name in fitted:  # a write-in is someone's own words
+            is_listed = (
+                rows[name].astype(object).map(answer_key).isin(set(map(answer_key, listed[name])))
+            )
+            rows[name] = rows[name].astype(object).where(is_listed, OTHER)
+        return rows.assign(n_imputed=n_gaps)
+
+    write_parts([*names, "n_imputed"], map(filled, parts_of(table)), path)
+
+
 def file_name(path: Path) -> str:
     """What a report calls its source. The folders above would tell about the user's machine."""
     return path.absolute().name
@@ -203,3 +225,21 @@ def say_factors(model: CorExTree) -> None:
         size = counted(layer.n_factors_, "factor")
         explained = f", explaining {layer.tc_:.2f} nats" if layer.tc_ else ""
         say(f"Layer {level} has {size}{explained}.")
+
+
+def say_passive(correlations: pd.DataFrame, ordered: pd.Series) -> None:
+    if correlations.empty:
+        return
+    say("Passive columns, each with its closest factor:")
+    for name, row in correlations.head(_MOST_PASSIVE_PRINTED).iterrows():
+        closest = row.abs().idxmax()
+        strength = f"r = {row[closest]:.2f}" if ordered[name] else f"eta = {row[closest]:.2f}"
+        say(f"{listing([name])}: {closest} ({strength})", indent=2)
+    if len(correlations) > _MOST_PASSIVE_PRINTED:
+        say(f"and {len(correlations) - _MOST_PASSIVE_PRINTED} more", indent=2)
+
+
+def say_support(support: pd.Series) -> None:
+    doubtful = support.index[support < LOW_SUPPORT]
+    weak = f" It is under {LOW_SUPPORT} for {listing(doubtful)}." if len(doubtful) else ""
+    say(f"Support over resamples is {support.mean():.2f} on average.{weak}")

@@ -25,11 +25,13 @@ from corexq.cli.results import (
     results_folder,
     save_model,
     say_factors,
+    say_passive,
+    say_support,
     write_codebook,
     write_comparison,
+    write_imputed,
     write_scores,
 )
-from corexq.common.cells import answer_key
 from corexq.common.numbers import as_number
 from corexq.common.personal import PERSONAL
 from corexq.common.platforms import PLATFORM, platform_columns
@@ -37,23 +39,20 @@ from corexq.common.roles import find_id_column, is_id_name
 from corexq.files.labels import read_labels
 from corexq.files.names import find_name, match_names, select_columns
 from corexq.files.notes import ByColumn, counted, listing
-from corexq.files.output import write_csv, write_parts
+from corexq.files.output import write_csv
 from corexq.files.shapes import shape_fault
-from corexq.files.streams import Table, first_rows, open_table, parts_of, spread_rows
+from corexq.files.streams import Table, first_rows, open_table, spread_rows
 from corexq.fitted.table import TableLayer
-from corexq.inputs.table.encoding import OTHER
 from corexq.inputs.table.identifiers import AN_ID
 from corexq.models.display import has_segments
 from corexq.models.tree import CorExTree
 from corexq.models.validation import stability
 from corexq.views.findings import Study
-from corexq.views.outline import LOW_SUPPORT
 
 # Support takes twenty more fits, so by default it is measured only up to these sizes.
 _STABILITY_COLUMNS = 300
 _STABILITY_CELLS = 3_000_000
 _STABILITY_LEAST_ROWS = 20  # it fits halves, and fewer than ten rows show nothing
-_MOST_PASSIVE_PRINTED = 10
 
 
 class Roles(NamedTuple):
@@ -175,7 +174,7 @@ def write_results(
     loose = groups.index[(groups["factor"] < 0) & ~groups.index.isin(list(model.set_aside_))]
     if first.n_factors_ and len(loose):
         say(f"No factor explains {listing(loose)}.")
-    _say_passive(first.passive_.drop(columns=["reason", "ordered"]), first.passive_["ordered"])
+    say_passive(first.passive_.drop(columns=["reason", "ordered"]), first.passive_["ordered"])
     support = None
     if first.n_factors_ and (_is_cheap(frame) if with_support is None else with_support):
         sample = spread_rows(frame, model.random_state)
@@ -183,7 +182,7 @@ def write_results(
             say(f"Support is measured on a random {counted(len(sample), 'row')}.")
         support = stability(model, sample, random_state=model.random_state, **weights)
         groups["support"] = support["support"].where(~groups.index.isin(list(model.set_aside_)))
-        _say_support(groups.loc[groups["factor"] >= 0, "support"])
+        say_support(groups.loc[groups["factor"] >= 0, "support"])
     elif first.n_factors_ and with_support is None and len(frame) >= _STABILITY_LEAST_ROWS:
         say("The table is large, so support was not measured. Add --stability to measure it.")
     groups = groups.join(training_items(first.fitted_))
@@ -213,7 +212,7 @@ def write_results(
     if "imputed.csv" in paths:
         fitted = [name for name in first.columns_ if name not in first.set_aside_]
         names = list(dict.fromkeys([*filter(None, [id_column]), *kept, *fitted]))
-        _write_imputed(model, scored, names, paths["imputed.csv"])
+        write_imputed(model, scored, names, paths["imputed.csv"])
     model.draw(stability=support).save(paths["tree.svg"])
     rows, ids = (frame, ids_of(table, id_column)) if with_rows else (None, None)
     model.report(paths["report.html"], rows, ids=ids, stability=support, study=found)
@@ -221,24 +220,6 @@ def write_results(
     save_model(
         model, paths["model.corexq"], id_column=id_column, text_columns=worded, **(reshaping or {})
     )
-
-
-def _write_imputed(model: CorExTree, table: Table, names: list[str], path: Path) -> None:
-    """These columns with their gaps filled, and how many cells of each row are new."""
-    listed = {name: own for name, own in model.codebook_["answers"].items() if own[-1:] == [OTHER]}
-    fitted = {name for name in listed if name in names and name not in model.set_aside_}
-
-    def filled(part: pd.DataFrame) -> pd.DataFrame:
-        n_gaps = len(model.columns_) - len(model.set_aside_) - model.quality(part)["answered"]
-        rows = model.impute(part)[names]
-        for name in fitted:  # a write-in is someone's own words
-            is_listed = (
-                rows[name].astype(object).map(answer_key).isin(set(map(answer_key, listed[name])))
-            )
-            rows[name] = rows[name].astype(object).where(is_listed, OTHER)
-        return rows.assign(n_imputed=n_gaps)
-
-    write_parts([*names, "n_imputed"], map(filled, parts_of(table)), path)
 
 
 def _id_column(table: pd.DataFrame, options: Namespace, set_aside: Mapping[str, str]) -> str | None:
@@ -364,21 +345,3 @@ def _is_cheap(frame: Table) -> bool:
     width = len(frame.columns)
     is_small = len(frame) * width <= _STABILITY_CELLS and width <= _STABILITY_COLUMNS
     return is_small and len(frame) >= _STABILITY_LEAST_ROWS
-
-
-def _say_passive(correlations: pd.DataFrame, ordered: pd.Series) -> None:
-    if correlations.empty:
-        return
-    say("Passive columns, each with its closest factor:")
-    for name, row in correlations.head(_MOST_PASSIVE_PRINTED).iterrows():
-        closest = row.abs().idxmax()
-        strength = f"r = {row[closest]:.2f}" if ordered[name] else f"eta = {row[closest]:.2f}"
-        say(f"{listing([name])}: {closest} ({strength})", indent=2)
-    if len(correlations) > _MOST_PASSIVE_PRINTED:
-        say(f"and {len(correlations) - _MOST_PASSIVE_PRINTED} more", indent=2)
-
-
-def _say_support(support: pd.Series) -> None:
-    doubtful = support.index[support < LOW_SUPPORT]
-    weak = f" It is under {LOW_SUPPORT} for {listing(doubtful)}." if len(doubtful) else ""
-    say(f"Support over resamples is {support.mean():.2f} on average.{weak}")

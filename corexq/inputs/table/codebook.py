@@ -52,7 +52,7 @@ def decide(summaries: Profiles, rows: Chunk, declared: Declared) -> Codebook:
     """From the columns' summaries and a sample of the rows. It reads nothing else."""
     if not declared.infer:
         return with_roles(with_kinds(summaries, declared.typed, False), declared.passive, {})
-    drawn, missing = _without_non_answers(summaries, rows, declared)
+    drawn, batteries, missing = _without_non_answers(summaries, rows, declared)
     items = {*declared.typed, *declared.keyed}
     identifiers = find_identifiers(drawn, declared.labels, {*items, *declared.passive})
     profiles, drawn = drawn.profiles.without(identifiers), drawn.without(identifiers)
@@ -60,7 +60,7 @@ def decide(summaries: Profiles, rows: Chunk, declared: Declared) -> Codebook:
     if profiles.weight < _FEWEST_ROWS or len(profiles.usable) < 3:
         return with_roles(profiles, declared.passive, missing)
 
-    batteries = find_batteries(drawn)
+    batteries = find_batteries(drawn) if identifiers else batteries
     if straight := find_straight_liners(batteries[0], drawn) if batteries else None:
         drawn = replace(drawn, weights=drawn.weights * ~straight.among(rows))
         batteries = find_batteries(drawn)
@@ -85,7 +85,7 @@ def with_roles(
 
 def _without_non_answers(
     summaries: Profiles, rows: Chunk, declared: Declared
-) -> tuple[TableSample, dict[int, dict[str, str]]]:
+) -> tuple[TableSample, list[Battery], dict[int, dict[str, str]]]:
     missing: dict[int, dict[str, str]] = defaultdict(dict)
 
     def without(keys: Mapping[int, Collection[str]]) -> TableSample:
@@ -117,7 +117,7 @@ def _without_non_answers(
     for _ in range(3 * (summaries.weight >= _FEWEST_ROWS)):
         if not take_out(non_answers.near_numbers(drawn, batteries)):
             break
-    return drawn, dict(missing)
+    return drawn, batteries, dict(missing)
 
 
 def _ranges(profiles: Profiles, declared: Declared) -> np.ndarray:

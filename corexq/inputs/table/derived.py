@@ -48,7 +48,7 @@ def find_copies(drawn: TableSample, items: Collection[int], is_survey: bool) -> 
 
 def _copy_and_original(drawn: TableSample, a: int, b: int, items: Collection[int]) -> list[int]:
     """The fuller stays, or the item, or the plainer name. Only identical ones go by their order."""
-    is_same = np.array_equal(*drawn.take([a, b]).T, equal_nan=True)
+    is_same = np.array_equal(drawn.take([a]), drawn.take([b]), equal_nan=True)
 
     def flaws(c: int) -> tuple[float, bool, int, str]:
         name, answered = str(drawn.profiles.cells.names[c]), drawn.profiles.usable[c].weights.sum()

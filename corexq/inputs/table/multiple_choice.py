@@ -11,6 +11,7 @@ import pandas as pd
 
 from corexq.common.cells import MARKS, answer_key, key_values
 from corexq.common.personal import FEWEST_PEOPLE, is_personal_text
+from corexq.common.roles import MAX_SCALE_POINTS
 from corexq.common.wording import is_non_answer, says_nothing
 from corexq.inputs.sources import Source
 from corexq.inputs.table.cells import factorized
@@ -91,8 +92,8 @@ def find_question(
         spelled = {answer_key(p): p for text in texts for p in _split(text, separator)}
         ticks = _ticks(texts, separator, spelled)
         counts, least = _tally(ticks, set), max(FEWEST_PEOPLE, _RAREST * ticks.total())
-        typed = [key for key in counts if not _is_no_answer(key)]
-        options = {key for key in typed if counts[key] >= least and not is_personal_text(key)}
+        common = (key for key in counts if counts[key] >= least)
+        options = {key for key in common if not (_is_no_answer(key) or is_personal_text(key))}
         is_likeliest = is_asked and separator not in " /"
         if options and (is_likeliest or _are_ticked(options, ticks, separator)):
             late = _tally(
@@ -102,24 +103,19 @@ def find_question(
             glue = separator + " " * (separator == ",")
             names = {k: glue.join(map(spelled.__getitem__, _pieces(k, separator))) for k in order}
             lone = [k for k in order if says_nothing(k) and ticks[k,] > _NEARLY_ALL * counts[k]]
-            listed = (*names.values(), *[OTHER] * (len(typed) > len(options)))
-            return Question(
-                cells.name, separator, listed, (*sorted(missing),), (*map(names.__getitem__, lone),)
-            )
+            others = [OTHER] * (not all(map(_is_no_answer, counts.keys() - options)))
+            listed, exclusive = (*names.values(), *others), tuple(names[key] for key in lone)
+            return Question(cells.name, separator, listed, tuple(sorted(missing)), exclusive)
     return None
 
 
-def _splits(texts: Mapping[str, float], separator: str) -> bool:
+def _splits(texts: Collection[str], separator: str) -> bool:
     """A quick look: whether a separator cuts many texts wholly into pieces that recur."""
-    some = {text: texts[text] for text in list(texts)[:: -1 - len(texts) // _LOOKED_AT]}
-    lists = {text: [p.strip().lower() for p in text.split(separator)] for text in some}
-    counts = Counter(piece for own in lists.values() for piece in own)
-    tidy = sum(
-        some[text]
-        for text, own in lists.items()
-        if min(map(counts.__getitem__, own)) + some[text] > 2
-    )
-    return any(separator in text for text in some) and tidy > sum(some.values()) / 3
+    some = [text for text in texts if separator in text]
+    lists = [[p.strip() for p in t.split(separator)] for t in some[:: 1 + len(some) // _LOOKED_AT]]
+    counts = Counter(piece for own in lists for piece in own)
+    n_tidy = sum(min(map(counts.__getitem__, own)) > 1 for own in lists)
+    return n_tidy > len(lists) / 5 or 0 < len(lists) < MAX_SCALE_POINTS
 
 
 def _is_no_answer(text: str) -> bool:

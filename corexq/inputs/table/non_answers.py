@@ -196,7 +196,11 @@ def _codes_of(battery: Battery, drawn: TableSample) -> Iterator[tuple[list[float
             for n in range(2, min(len(points) - 4, _MOST_CODES) + 1):
                 is_step = counts[-n:].max() < 0.7 * counts[-n - 1]
                 suspects += [(points[-n:].tolist(), False)] if is_step else []
-        suspects = [(codes, likely) for codes, likely in suspects if _is_spread_evenly(codes, own)]
+        suspects = [
+            (codes, likely)
+            for codes, likely in suspects
+            if _is_spread_evenly(codes, columns, drawn)
+        ]
     if not suspects:
         return
     rows = varied(cells := drawn.take(columns))
@@ -215,11 +219,11 @@ def _codes_of(battery: Battery, drawn: TableSample) -> Iterator[tuple[list[float
                 yield codes, _OFF_SCALE if is_likely else _AVERAGE, spared
 
 
-def _is_spread_evenly(codes: list[float], profiles: list[Profile]) -> bool:
+def _is_spread_evenly(codes: list[float], columns: list[int], drawn: TableSample) -> bool:
     """People skip questions about equally, but a true end may fill one column and spare another."""
     shares = [
         sum(w for v, w in zip(p.values.tolist(), p.weights.tolist(), strict=True) if v in codes)
         / p.weights.sum()
-        for p in profiles
+        for p in map(drawn.profiles.usable.__getitem__, columns)
     ]
     return bool(max(shares) < max(RARE, 3 * np.median(shares)))

@@ -41,7 +41,7 @@ from corexq.inputs.table.screening import (
 )
 from corexq.models.fitting.options import TableOptions
 
-_OPTION_ROWS = 20_000  # show the rarest option that gets a column a hundred times
+_OPTION_ROWS = 5_000  # show the rarest option that gets a column 25 times
 
 
 def declared_by(X: Any) -> Mapping[Any, Any]:
