@@ -8,8 +8,8 @@ import torch
 from scipy import sparse
 
 from corexq.datasets import gaussian_groups
-from corexq.engine.discrete.levels import Layout
-from corexq.engine.discrete.table import LevelTable
+from corexq.engine.tables.level_table import LevelTable
+from corexq.engine.tables.levels import Layout
 from corexq.stream.batch import Batch
 from corexq.stream.rows import Rows
 

@@ -4,13 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from corexq.engine.correlated.correlations import PairSums
-from corexq.fitted.moments import Moments
 from corexq.fitted.table import TableLayer
 from corexq.inputs.per_row import lined_up
-from corexq.inputs.sources import Source, row_weights
+from corexq.inputs.sources import row_weights
 from corexq.inputs.table.checks import as_table
-from corexq.stream.limits import require_memory
 
 
 def answers_of(layer: TableLayer, X: Any, raw: bool = False) -> np.ndarray:
@@ -18,15 +15,6 @@ def answers_of(layer: TableLayer, X: Any, raw: bool = False) -> np.ndarray:
     source, factors = layer.open_raw(layer.by_name(X)), layer.factors
     source, read = source if raw else layer.adjusted(source), factors.answer_values().values
     return np.asarray(source.gather(lambda c: np.where(factors.is_unknown(c), np.nan, read(c))))
-
-
-def all_pairs(layer: TableLayer, rows: Source) -> Moments:
-    """Of the usable columns: those that the layer keeps, or else those of the rows of its fit."""
-    if layer.norms and layer.norms.pairs:
-        return layer.norms.pairs
-    count, read = len(layer.columns.usable), layer.factors.answer_values().values
-    require_memory(100 * count**2, f"Relating every pair of {count:,} columns", "Give fewer.")
-    return Moments.of_sums(rows.chunks.sum(lambda chunk: PairSums.of(read(chunk), chunk.weights)))
 
 
 def are_unordered(layer: TableLayer) -> np.ndarray:

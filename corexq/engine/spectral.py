@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
 _SOLVE_DIRECTLY_BELOW = 400  # up to here one product with the identity beats several passes
 # What is left of a vector that shrinks this much is partly rounding, and is made orthogonal again.
 _CANCELLED = 0.1
-START_LOADING = 0.7  # of a group's best column: EM moves quickly from here, and slowly from 0 or 1
-_POWER_STEPS = 10  # the halves only have to start EM
+_VECTORS_AT_ONCE = 64  # a product with the data holds this many numbers for every row
+_COUNTS = (12, 48, 160)  # of eigenvectors, each tried if the one before was too few
+
+Product = Callable[[np.ndarray], np.ndarray]
 
 
 def normal(shape: tuple[int, ...], seed: int) -> Tensor:
@@ -64,45 +67,45 @@ def top_eigenvectors(
     return values, (mixtures.T @ known).T.contiguous().double()
 
 
-def halves(
-    first: Tensor, members: Tensor, times: Callable[[Tensor], Tensor], seed: int
-) -> tuple[Tensor, list[int]]:
-    """Each large enough group cut in two by its first two components, and which those are.
+def leading_eigenvectors(
+    times: Product, size: int, count: int, seed: int, or_more: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """`top_eigenvectors` in numpy. With `or_more`, any others that come free are kept."""
 
-    The halves come side by side, as (n_columns, 2 * n_cut) directions that are 0 for other columns.
-    `first` holds the groups' first components, and `times` multiplies by the columns' covariance.
+    def in_parts(block: Tensor) -> Tensor:
+        parts = block.split(_VECTORS_AT_ONCE, 1)
+        return torch.from_numpy(np.hstack([times(part.contiguous().numpy()) for part in parts]))
+
+    values, vectors = top_eigenvectors(
+        in_parts,
+        size,
+        size if or_more and size <= _SOLVE_DIRECTLY_BELOW else count,
+        seed,
+    )
+    return values.numpy(), vectors.numpy()
+
+
+def above_noise(
+    times: Product, size: int, edge: float, seed: int, spare: float = 1
+) -> tuple[np.ndarray, np.ndarray]:
+    """The eigenvalues and vectors above `edge`, `spare` times as many, and at least one more."""
+    for count in _COUNTS:
+        values, vectors = leading_eigenvectors(times, size, count, seed, True)
+        if spare * (values > edge).sum() < len(values) or len(values) == size:
+            break
+    return values, vectors
+
+
+def noise_edge(n_columns: float, n_rows: float, kurtosis: float = 0.0) -> float:
+    """What the eigenvalues of unrelated columns, less 1, stay under in 99.8% of tables.
+
+    That is the edge of Marchenko and Pastur (1967), plus three times the scale of Johnstone (2001).
+    Rare answers, whose excess `kurtosis` is high, move it further out.
     """
-    first = first / first.norm(dim=0).clamp(min=1e-12)
-    second = normal((len(members), 1), seed) * members
-    for _ in range(_POWER_STEPS):
-        second -= first * (first * second).sum(0)
-        second = times(second) * members
-        second /= second.norm(dim=0).clamp(min=1e-12)
-    second -= first * (first * second).sum(0)
-    # Two groups lie at right angles in this plane, whatever their sizes and their columns' signs.
-    # Squaring puts them at opposite ends of one axis.
-    points = torch.complex(first, second)
-    axis = points.square().square().sum(0).angle() / 4
-    points = points * torch.polar(torch.ones_like(axis), -axis)
-    is_first = points.real.abs() > points.imag.abs()
-    sides = torch.stack([points.real * is_first, points.imag * ~is_first], 2)
-    usable = (sides.count_nonzero(0) > 1).all(1)
-    return sides[:, usable].flatten(1), usable.nonzero()[:, 0].tolist()
-
-
-def rough_loadings(directions: Tensor) -> Tensor:
-    """(n_columns, n_groups) directions, 0 outside each group, scaled to start EM from."""
-    return directions * START_LOADING / directions.abs().amax(0).clamp(min=1e-12)
-
-
-def rotations(values: Tensor, vectors: Tensor) -> list[Tensor]:
-    """Two varimax rotations, both flatter than principal components.
-
-    At full strength, one general factor (a stock market, a liking for "agree") swallows the
-    weaker groups. The second rotation also lets weak columns count as much as strong ones.
-    """
-    lengths = vectors.norm(dim=1, keepdim=True).clamp(min=1e-12)
-    return [varimax(vectors * values**0.25), varimax(vectors / lengths) * lengths]
+    rows, columns = max(n_rows - 1, 1) ** 0.5, max(n_columns, 1) ** 0.5
+    spread = (rows + columns) * (1 / rows + 1 / columns) ** (1 / 3)
+    sparse = 1 + 2 * kurtosis * columns / rows**3
+    return (sparse * (rows + columns) ** 2 + 3 * spread) / rows**2 - 1
 
 
 def varimax(loadings: Tensor, max_iter: int = 50, tolerance: float = 1e-5) -> Tensor:

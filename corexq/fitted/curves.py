@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corexq.engine.curves.curve import Curve
+from corexq.engine.back_ends.curves.curve import Curve
 from corexq.inputs.sources import Chunk
 from corexq.inputs.table.encoding import Encoder
 

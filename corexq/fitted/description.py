@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corexq.engine.structure.measures import Relations
+from corexq.engine.tables.measures import Relations
 
 TOO_OLD = "This model was saved before corexq measured {}. Fit it again."
 

@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from scipy.special import ndtri
 
-from corexq.engine.discrete.layer import DiscreteLayer
-from corexq.engine.gaussian.layer import GaussianLayer
-from corexq.engine.gaussian.table import Block
+from corexq.engine.tables.gaussian.layer import GaussianLayer
+from corexq.engine.tables.gaussian.table import Block
+from corexq.engine.tables.states.layer import DiscreteLayer
 from corexq.fitted.curves import Curves
 from corexq.inputs.sources import Chunk
 from corexq.inputs.table.answer_values import AnswerValues

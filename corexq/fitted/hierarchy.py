@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
@@ -79,16 +80,13 @@ class Hierarchy:
         return np.concatenate([result(*step) for step in steps], axis=1)
 
     def scores_and_errors(self, depths: range, chunk: Chunk) -> np.ndarray:
-        """(2, n_rows, n_factors) over a table. A factor that passes up alone keeps its score."""
-        found: list[np.ndarray] = []
-        for layer, rows in self.climb(chunk, depths.stop):
-            both = np.stack(layer.factors.scores_and_errors(rows))
-            if found:
-                alone = layer.lone_columns
-                keying = layer.columns.widened(layer.description.keying, 1)
-                both[:, :, layer.groups[alone]] = found[-1][:, :, alone]
-                both[0][:, layer.groups[alone]] *= keying[alone]
-            found.append(both)
+        """(2, n_rows, n_factors) over a table."""
+        layers: Any = self.layers[: depths.stop]
+        found = [np.stack(layers[0].factors.scores_and_errors(chunk))]
+        steps = islice(self.climb(chunk, depths.stop), 1, None)
+        reads_states = not all(layer.composite for layer in layers[1:])
+        for layer, rows in steps if reads_states else zip(layers[1:], repeat(None)):
+            found.append(layer.scores_above(found[-1], rows))
         return np.concatenate(found[depths.start :], 2)
 
     def with_layer(self, depth: int, layer: Layer) -> "Hierarchy":

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corexq.engine.correlated.correlations import PairSums
+from corexq.engine.tables.correlate import PairSums
 from corexq.fitted.description import Description
 from corexq.fitted.moments import ItemMoments, ItemSums, Moments
 from corexq.fitted.runs import longest_runs, usual_runs

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from corexq.fitted.columns import Columns
+from corexq.fitted.composite import Composite
 from corexq.fitted.description import Description, PassiveLinks
 from corexq.fitted.factors import DiscreteFactors, GaussianFactors
 from corexq.fitted.layer import Layer
@@ -23,6 +24,7 @@ class TableLayer(Layer):
     description: Description
     passive: PassiveLinks
     adjustment: Adjustment | None = None  # for covariates
+    composite: Composite | None = None  # an upper layer's scores in its tree, from format 3 on
     norms: Norms | None = None  # none for an upper layer, and some that older formats hold
 
     @property
@@ -72,6 +74,20 @@ class TableLayer(Layer):
     def scores(self, chunk: Chunk) -> np.ndarray:
         return self.factors.scores_and_errors(chunk)[0]
 
+    def scores_above(self, below: np.ndarray, chunk: Any) -> np.ndarray:
+        """An upper layer's scores and errors as (2, n_rows, n_factors), from those `below`.
+
+        Without a composite it reads its own columns, in `chunk`. A lone child keeps its score.
+        """
+        if self.composite:
+            both = self.composite.scores_and_errors(self.groups, below)
+        else:
+            both = np.stack(self.factors.scores_and_errors(chunk))
+        alone, keying = self.lone_columns, self.columns.widened(self.description.keying, 1)
+        both[:, :, self.groups[alone]] = below[:, :, alone]
+        both[0][:, self.groups[alone]] *= keying[alone]
+        return both
+
     def states(self, chunk: Chunk) -> np.ndarray:
         return self.factors.states(chunk)
 
@@ -94,7 +110,9 @@ class TableLayer(Layer):
         is_turned = np.arange(self.n_factors) == factor
         description = self.description.turned(np.zeros(len(self.columns.usable), bool), is_turned)
         factors, passive = self.factors.turned(factor), self.passive.turned(is_turned)
-        return replace(self, factors=factors, description=description, passive=passive)
+        composite = self.composite and self.composite.turned(self.groups == factor)
+        turned = replace(self, factors=factors, description=description)
+        return replace(turned, passive=passive, composite=composite)
 
     def mirrored(self, position: int, top: float) -> Self:
         """Reading a column as before, now that its values are taken from `top`."""
@@ -103,4 +121,7 @@ class TableLayer(Layer):
             return self
         factors = self.factors.mirrored(int(is_turned.argmax()), top)
         description = self.description.turned(is_turned, np.zeros(self.n_factors, bool))
-        return replace(self, factors=factors, description=description)
+        composite = self.composite and self.composite.turned(
+            np.arange(len(self.groups)) == position
+        )
+        return replace(self, factors=factors, description=description, composite=composite)

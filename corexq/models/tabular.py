@@ -69,7 +69,7 @@ class TableModel(Model):
         -------
         self
         """
-        self.fitted_ = fit_table(X, self.fit_options(), sample_weight, survey_weight)[0]
+        self.fitted_ = fit_table(X, self.fit_options(), sample_weight, survey_weight)[0].layer
         self.reading_ = {}
         return self
 

@@ -22,7 +22,7 @@ from corexq.models.branches import Branches, SubjectBranches
 from corexq.models.corex import CorEx
 from corexq.models.fitting.options import USUAL_STATES, TableOptions
 from corexq.models.fitting.table import fit_table
-from corexq.models.fitting.upper_layers import fit_layers_above
+from corexq.models.fitting.upper_layers import fit_layers_above, sizes_to_join
 from corexq.models.linear import LinearCorEx
 from corexq.models.tabular import TableModel
 from corexq.models.topics import TopicModel
@@ -172,11 +172,13 @@ class CorExTree(TableModel):
         """
         first = self._new_first_layer(self._plan()[0])
         if isinstance(first, TableModel):
-            first.fitted_, rows = fit_table(X, first.fit_options(), sample_weight, **fit_params)
+            options, sizes = first.fit_options(), sizes_to_join(self._plan()[1:])
+            fitted, rows = fit_table(X, options, sample_weight, sizes_above=sizes, **fit_params)
+            first.fitted_, ancestors = fitted.layer, fitted.above
         else:
             first.fit(X, sample_weight=sample_weight, **fit_params)
-            rows = _documents(first, X, sample_weight, fit_params)
-        self.layers_, self.reading_ = self._stacked_on(first, rows), {}
+            rows, ancestors = _documents(first, X, sample_weight, fit_params), None
+        self.layers_, self.reading_ = self._stacked_on(first, rows, ancestors), {}
         return self
 
     @for_topics
@@ -252,13 +254,13 @@ class CorExTree(TableModel):
             return CorEx(spec, self.n_states, **own, **self._params(_FOR_EVERY_LAYER))
         return clone(spec).set_params(**{name: own[name] for name in own if own[name] is not None})
 
-    def _stacked_on(self, first: Model, rows: Source) -> list[Any]:
+    def _stacked_on(self, first: Model, rows: Source, ancestors: Any = None) -> list[Any]:
         """A fitted first layer and new ones above it."""
         specs, layers = self._plan()[1:], [first]
         plan = [spec.fit_options() if isinstance(spec, Model) else spec for spec in specs]
         n_states = USUAL_STATES if self.n_states == "auto" else self.n_states
         usual = TableOptions(CorEx.kind, n_states=n_states, **self._params(_FOR_EVERY_LAYER))
-        for fitted, options in fit_layers_above(first.fitted_, rows, plan, usual):
+        for fitted, options in fit_layers_above(first.fitted_, rows, plan, usual, ancestors):
             layer = clone(specs[plan.index(options)]) if options in plan else _model_of(options)
             layer.fitted_ = fitted
             layers.append(layer)

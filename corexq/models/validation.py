@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from corexq.analysis.answers import all_pairs
 from corexq.common.options import seed_of, whole_number
 from corexq.fitted.topics import Topics
 from corexq.inputs.sources import is_out_of_core, open_source
@@ -122,9 +121,10 @@ def check_key(
     types = dict.fromkeys(names, types) if isinstance(types, str) else dict(types or {})
     others = {*range(len(names))} - {*keyed, *split, *covariate_positions(asked, names)}
     asked = replace(asked, column_types=types | {names[c]: "ignore" for c in others})
-    layer, rows = fit_table(X, asked, sample_weight, survey_weight)
+    (layer, structure, _), _ = fit_table(X, asked, sample_weight, survey_weight)
 
-    result = checked(all_pairs(layer, rows), layer.description.groups, layer.description.keying)
+    assert structure.model is not None
+    result = checked(structure.model)
     titles = np.array([*scales, None], dtype=object)
     places = layer.columns.usable.searchsorted(keyed)
     groups, found = layer.groups[keyed], result.found[places]

@@ -15,7 +15,7 @@ from sklearn.decomposition import FactorAnalysis
 from sklearn.metrics import adjusted_rand_score as ari
 
 import corexq as cq
-from corexq.engine.correlated import size
+from corexq.engine.tables import size
 
 
 def read_all() -> dict[str, tuple[pd.DataFrame, pd.Series]]:

@@ -14,7 +14,7 @@ from sklearn.decomposition import FactorAnalysis
 from sklearn.metrics import adjusted_rand_score
 
 import corexq as cq
-from corexq.engine.discrete.family import DiscreteFamily
+from corexq.engine.tables.states.family import DiscreteFamily
 from corexq.inputs.sources import open_source
 
 

@@ -34,13 +34,13 @@ def test_too_few_resamples_or_other_columns_are_refused(ratings):
 
 
 @pytest.mark.parametrize("layer", [cq.CorEx, cq.LinearCorEx])
-def test_correlations_give_the_support_that_whole_fits_do(plant, layer, monkeypatch):
+def test_halves_without_states_give_the_support_that_whole_fits_do(plant, layer, monkeypatch):
     loadings = 0.7 * np.eye(3).repeat(5, axis=0)
     loadings[0], loadings[-1] = (0.45, 0.45, 0), 0
     table = plant(loadings, 0.3, 600)[0]
     table = table.mask(np.random.default_rng(0).random(table.shape) < 0.05)
     fitted = layer(passive=[]).fit(table)
     quick = cq.stability(fitted, table)["support"]
-    monkeypatch.setattr("corexq.models.fitting.resampling._lines_suffice", lambda *_: False)
+    monkeypatch.setattr("corexq.models.fitting.resampling.has_back_end", lambda *_: True)
     for support in (quick, cq.stability(fitted, table)["support"]):
         assert 0.2 < support.iloc[0] < 0.8 < support.iloc[1:].min()

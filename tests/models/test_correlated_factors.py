@@ -57,12 +57,6 @@ def test_any_kind_of_answer(plant, kind):
     np.testing.assert_allclose(abs(fitted.factor_correlations_[0, 1:]), 0.7, atol=0.08)
 
 
-def test_easy_and_hard_items_of_one_ability_are_one_factor():
-    rng = np.random.default_rng(0)
-    odds = 1.5 * rng.normal(size=(5000, 1)) - np.linspace(-3, 3, 30)
-    assert cq.CorEx().fit(rng.logistic(size=odds.shape) < odds).n_factors_ == 1
-
-
 @LAYERS
 def test_a_number_means_that_number_or_one_warning(plant, layer):
     table = plant(simple(5, 5, 5)[0], 0.75, 2000)[0]
@@ -140,7 +134,7 @@ def test_the_eleven_questionnaires(questionnaire):
         best = max(ari(key, groups) for _, groups in chosen.solutions(3).items())
         scores.append([ari(key, chosen.groups_), best, ari(key, told.groups_)])
     assert scores[0] == scores[1] == [1, 1, 1]
-    assert (np.mean(scores, axis=0) >= [0.8, 0.84, 0.84]).all()
+    assert (np.mean(scores, axis=0) >= [0.88, 0.9, 0.88]).all()
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from sklearn.utils import estimator_checks
 
 import corexq as cq
 from corexq.datasets import gaussian_groups, hierarchy
-from corexq.engine.gaussian import sample
+from corexq.engine.tables.gaussian import fit
 from corexq.inputs import sources
 from corexq.stream import limits
 
@@ -221,7 +221,7 @@ def test_out_of_core_input_gives_the_same_fit(kind, table, tmp_path, monkeypatch
     whole = cq.LinearCorEx(3).fit(table)
     monkeypatch.setattr(sources, "_CHUNK_CELLS", 3000)
     monkeypatch.setattr(sources, "_DISK_BUDGET", 0)
-    monkeypatch.setattr(sample, "_MAX_ROWS", 200)
+    monkeypatch.setattr(fit, "_MAX_CELLS", 200 * 17)
     if kind == "memmap":
         np.save(tmp_path / "rows.npy", table)
         data = np.load(tmp_path / "rows.npy", mmap_mode="r")

@@ -98,17 +98,17 @@ def test_a_dask_frame_gives_the_same_tree_and_lazy_scores(client, worded):
 def test_a_fit_survives_a_killed_worker(client, table, monkeypatch):
     import dask.array as da
 
-    from corexq.engine.discrete.sample import DiscreteSample
+    from corexq.engine.tables.states import rows
 
     expected = cq.CorExTree((4, 1)).fit(table.to_numpy())
-    go_on, victims = DiscreteSample.on_all_rows, [max(client.run(os.getpid).values())]
+    go_on, victims = rows.sample, [max(client.run(os.getpid).values())]
 
     def kill_then_go_on(*args):
         while victims:
             os.kill(victims.pop(), signal.SIGKILL)
         return go_on(*args)
 
-    monkeypatch.setattr(DiscreteSample, "on_all_rows", kill_then_go_on)
+    monkeypatch.setattr(rows, "sample", kill_then_go_on)
     assert_same(
         cq.CorExTree((4, 1)).fit(da.from_array(table.to_numpy(), chunks=(3000, 5))), expected
     )

@@ -20,11 +20,11 @@ def steps_by_answer(layer, items):
         yield np.diff(layer.transform(rows)[:, link["factor"]]) * link["sign"]
 
 
-@pytest.mark.parametrize("name", ["bfi", "ecr", "adjectives"])
+@pytest.mark.parametrize("name", ["bfi", "ecr", "adjectives", "fti", "kims"])
 def test_a_score_rises_with_every_keyed_answer(questionnaire, name):
     items, _ = questionnaire(name)
     steps = list(steps_by_answer(cq.CorEx().fit(items), items))
-    assert len(steps) >= 0.95 * items.shape[1]
+    assert len(steps) == items.shape[1]
     assert np.concatenate(steps).min() > 0
 
 

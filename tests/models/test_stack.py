@@ -25,12 +25,21 @@ def test_layers_add_up_and_each_reads_the_states_below(planted):
     assert tree.tc_ == pytest.approx(sum(layer.tc_ for layer in tree.layers_))
     assert tree.score(table) == pytest.approx(tree.tc_, rel=1e-5)
     np.testing.assert_array_equal(
-        tree.transform(table, level=2), tree.layers_[1].transform(tree.predict(table))
+        tree.predict(table, level=2), tree.layers_[1].predict(tree.predict(table))
     )
     assert tree.transform(table, level="all").shape == (2000, 16)
     assert tree.summary().groupby("layer")["tc"].sum().tolist() == pytest.approx(tree.layer_tcs_)
     with pytest.raises(ValueError, match="3 layer"):
         tree.transform(table, level=4)
+
+
+def test_upper_scores_are_standard_sums_of_the_scores_below(planted):
+    tree, table, _ = planted
+    below, above = tree.transform(table), tree.transform(table, level=2)
+    np.testing.assert_allclose([above.mean(0), above.std(0)], [[0] * 3, [1] * 3], atol=1e-3)
+    weights = np.linalg.lstsq(below, above)[0]
+    np.testing.assert_allclose(below @ weights, above, atol=1e-4)
+    np.testing.assert_array_equal(weights > 1e-4, np.eye(3, dtype=bool)[tree.layers_[1].groups_])
 
 
 def test_the_second_layer_joins_the_erasure_trees_eight_factors():

@@ -3,11 +3,12 @@
 import numpy as np
 import torch
 
-from corexq.engine.curves.curve import Curve
-from corexq.engine.discrete.layer import DiscreteLayer
-from corexq.engine.gaussian.layer import GaussianLayer
-from corexq.engine.structure.measures import Relations
+from corexq.engine.back_ends.curves.curve import Curve
+from corexq.engine.tables.gaussian.layer import GaussianLayer
+from corexq.engine.tables.measures import Relations
+from corexq.engine.tables.states.layer import DiscreteLayer
 from corexq.fitted.columns import Columns
+from corexq.fitted.composite import Composite
 from corexq.fitted.curves import CurvedFactor, Curves
 from corexq.fitted.description import Description, PassiveLinks
 from corexq.fitted.factors import DiscreteFactors, GaussianFactors
@@ -42,6 +43,8 @@ _TABLE_SHAPES = {
     "passive.positions": "passive < columns",
     "passive.ordered": "passive",
     "passive.correlations": "passive factors",
+    "composite.loadings": "columns",
+    "composite.spreads": "factors",
     "runners_up": "sizes usable",
     **NORM_SHAPES,
     "far": "2 columns",
@@ -125,12 +128,12 @@ def _table_state(table: TableLayer) -> Content:
         },
         "norms": table.norms and norms_state(table.norms),
         "adjustment": table.adjustment and _adjustment_state(table.adjustment),
+        "composite": table.composite
+        and {"loadings": table.composite.loadings, "spreads": table.composite.spreads},
         "runners_up": found.runners_up,
         "relations": related
         and {
             "between": related.between,
-            "n_rows": related.n_rows,
-            "on_lines": related.on_lines,
             "extra_columns": related.extra_columns,
             "extra_factors": related.extra_factors,
             "extra_mis": related.extra_mis,
@@ -168,7 +171,7 @@ def _columns(state: Content, shapes: dict[str, str], **lengths: int) -> Columns:
 def _table(
     state: Content, columns: Columns, factors: DiscreteFactors | GaussianFactors
 ) -> TableLayer:
-    passive = state["passive"]
+    passive, composite = state["passive"], state["composite"]
     return TableLayer(
         **layer_fields(state),
         columns=columns,
@@ -176,6 +179,7 @@ def _table(
         description=_description(state),
         passive=PassiveLinks(passive["positions"], passive["ordered"], passive["correlations"]),
         adjustment=state["adjustment"] and _adjustment(state["adjustment"], columns),
+        composite=composite and Composite(composite["loadings"], composite["spreads"]),
         norms=state["norms"] and norms_from(state["norms"]),
     )
 
@@ -194,8 +198,6 @@ def _description(state: Content) -> Description:
         relations=related
         and Relations(
             between=related["between"],
-            n_rows=related["n_rows"],
-            on_lines=related["on_lines"],
             extra_columns=related["extra_columns"],
             extra_factors=related["extra_factors"],
             extra_mis=related["extra_mis"],
@@ -354,6 +356,7 @@ def _from_1(state: Content) -> None:
 
 
 def _from_2(state: Content) -> None:
+    state["composite"] = None  # an upper layer goes on scoring from the states below it
     state["norms"] = state["norms"] and norms_from_2(state["norms"], _description(state))
     # It has no multiple choices, and did not note why it read a column as it did.
     state |= {"questions": [], "notes": {}, "described": {}, "discounted": (0, 0)}

@@ -14,7 +14,7 @@ from corexq.common.binning import quantile_bins
 from corexq.common.cells import answer_key
 from corexq.common.options import listed
 from corexq.common.warning import warn
-from corexq.engine.discrete.levels import Layout
+from corexq.engine.tables.levels import Layout
 from corexq.inputs.sources import Chunk
 from corexq.inputs.table.cells import FEW_ROWS, Cells
 from corexq.inputs.table.profiling import MAX_LEVELS, Profile, Profiles

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from corexq.common.binning import mid_quantiles
-from corexq.engine.curves.cells import Cells
+from corexq.engine.back_ends.curves.cells import Cells
 from corexq.inputs.sources import Chunk, Source
 from corexq.inputs.table.encoding import Coding, Encoder
 from corexq.inputs.table.profiling import Profile, Profiles

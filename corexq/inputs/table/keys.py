@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import torch
 from pandas.api.types import is_list_like
 
 from corexq.common.options import listed
-from corexq.engine.structure.keys import Key
+from corexq.engine.tables.keys import Key
 from corexq.inputs.table.profiling import Profiles, positions_of
 
 
@@ -58,4 +57,4 @@ def engine_key(scales: Mapping[str, list[int]], profiles: Profiles) -> Key | Non
             raise ValueError(f"The scale {name!r} has {column!r}, which cannot be fitted: {why}.")
         found[[places[position] for position in columns]] = number
     leaders = [places[columns[0]] for columns in scales.values()]
-    return Key(torch.from_numpy(found), torch.tensor(leaders)) if scales else None
+    return Key(found, np.array(leaders)) if scales else None

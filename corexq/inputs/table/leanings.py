@@ -51,7 +51,9 @@ class Leanings:
         if near - own <= _SURE * np.hypot(error, near_error) or abs(own) > near / 3 + error:
             return False
         share, at_end = self.weights @ given.mean(1) / self.weights.sum(), self.cells == end
-        least = max(_SKIPPING, 1.5 * habit(at_end, self.weights))
+        # Those who stretch a scale have the same habit at its other end.
+        ends = np.fmin.reduce(self.cells, None), np.fmax.reduce(self.cells, None)
+        least = max(_SKIPPING, *(1.5 * habit(self.cells == each, self.weights) for each in ends))
         if share < RARE and habit(given, self.weights) > least:
             return True
         if may_be_middle:

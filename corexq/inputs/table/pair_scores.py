@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from corexq.common.options import listed
+from corexq.engine.back_ends.pairwise.bends import Bends, Ruler, lines_to
+from corexq.engine.back_ends.pairwise.division import BackEnd
+from corexq.engine.back_ends.pairwise.links import Links
+from corexq.engine.back_ends.pairwise.screen import Screen
 from corexq.engine.em import Progress
-from corexq.engine.pairwise.bends import Bends, Ruler, lines_to
-from corexq.engine.pairwise.division import BackEnd
-from corexq.engine.pairwise.links import Links
-from corexq.engine.pairwise.screen import Screen
 from corexq.estimators import Estimator, Gaussian, PlugIn, resolve_estimator
 from corexq.estimators.columns import Column
 from corexq.estimators.custom import Custom

@@ -1,4 +1,4 @@
-"""Putting worded answers in order, from their words and from how they behave in a fitted model."""
+"""Putting worded answers in order, from their words and from how they behave."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -7,18 +7,17 @@ import numpy as np
 
 from corexq.common.cells import answer_key
 from corexq.common.wording import word_ranks
+from corexq.engine.tables.scaling import Order
 from corexq.inputs.table.encoding import Coding
 
 # Columns share a scale if one order explains this much of how their answers behave.
 _AGREEMENT = 0.7
 
 
-def level_values(
-    codings: list[Coding], scores: np.ndarray, shares: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each level's place on its column's line, and whether each column's line has a direction.
+def answer_order(codings: list[Coding], scores: np.ndarray, shares: np.ndarray) -> Order:
+    """Each level's place in its column, and which columns that puts in order and directs.
 
-    `scores` says where each level lies on its factor, and `shares` how common it is. Columns that
+    `scores` says how each level behaves, and `shares` how common it is. Columns that
     offer the same answers get one common order. Data can order a scale but cannot say which end is
     "more", so only words give a direction.
     """
@@ -27,6 +26,7 @@ def level_values(
     directed = np.array([coding.kind != "categorical" for coding in codings])
     values = np.where(directed.repeat(sizes), np.arange(len(scores)) - starts.repeat(sizes), scores)
 
+    has_order = directed.copy()
     worded = {c: each.answers for c, each in enumerate(codings) if each.answers and not directed[c]}
     for answers, columns in shared_scales(worded).items():
         index = {answer: a for a, answer in enumerate(answers)}
@@ -39,12 +39,12 @@ def level_values(
             places.append((column, levels, own))
         order, has_direction = _common_order(behaviour, commonness.mean(0), word_ranks(answers))
         if order is not None:
-            directed[columns] = has_direction
+            has_order[columns], directed[columns] = True, has_direction
             for column, levels, own in places:
                 values[levels] = order[own]
                 if other := codings[column].other:  # write-ins say nothing, so they are average
                     values[starts[column] + other] = np.average(order[own], weights=shares[levels])
-    return values, directed
+    return Order(values, has_order, directed)
 
 
 def shared_scales(offered: Mapping[int, Sequence[str]]) -> dict[tuple[str, ...], list[int]]:

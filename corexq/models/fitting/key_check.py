@@ -4,10 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corexq.engine.correlated.correlations import Correlations
-from corexq.engine.correlated.model import CorrelatedFit
-from corexq.engine.correlated.search import reassigned
-from corexq.fitted.moments import Moments
+from corexq.engine.tables.factor_model import ObliqueFit
+from corexq.engine.tables.group import reassigned
 
 # A move must gain this many nats in all: a likelihood ratio of 150, which Kass and Raftery (1995)
 # call very strong. An item on the fence between two scales then stays with its key.
@@ -21,17 +19,16 @@ class KeyCheck(NamedTuple):
     loss: float  # and that the whole key does
 
 
-def checked(moments: Moments, groups: np.ndarray, signs: np.ndarray) -> KeyCheck:
-    """Move columns from the key's `groups` for as long as that raises both terms of the bound."""
-    correlations = Correlations.of_pairs(moments.correlations, moments.counts)
-    keyed = CorrelatedFit.of(correlations, groups, 0.6 * signs, 30).with_unasked_pairs()
+def checked(keyed: ObliqueFit) -> KeyCheck:
+    """Move columns from the key's groups as a fit would, and keep the moves that clearly gain."""
+    groups = keyed.groups
     best = reassigned(keyed)
     found, losses = best.groups.copy(), np.zeros(len(groups))
     for column in np.flatnonzero(found != groups):
         back, loadings = best.groups.copy(), best.loadings.copy()
         back[column], loadings[column] = groups[column], best.affinities[column, groups[column]]
         losses[column] = max(best.gain - best.refitted(back, loadings).gain, 0)
-    is_close = losses * correlations.n_rows < _EVIDENCE
+    is_close = losses * keyed.correlations.n_rows < _EVIDENCE
     found[is_close], losses[is_close] = groups[is_close], 0
     found[(np.abs(best.affinities).max(1) < _UNRELATED) & (keyed.sizes[groups] > 1)] = -1
     return KeyCheck(found, losses, max(best.gain - keyed.gain, 0) * bool(losses.any()))

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from corexq.common.options import check_states, check_stopping, seed_of, size_option, whole_number
+from corexq.engine.tables.states.rows import USUAL_STATES
 from corexq.inputs.table.pair_scores import back_end_estimator
 from corexq.inputs.table.profiling import MAX_LEVELS
 from corexq.stream.batch import checked_device
-
-USUAL_STATES = 3
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,9 +11,7 @@ from corexq.analysis.stability import support
 from corexq.analysis.topic_shares import main_topics
 from corexq.analysis.topic_support import topic_support
 from corexq.analysis.topic_tables import topic_info
-from corexq.engine.correlated.afresh import groups_from
-from corexq.engine.correlated.correlations import PairSums, is_affordable
-from corexq.engine.discrete.lines import LevelLines
+from corexq.engine.tables.pipeline import Request, fit_layer
 from corexq.engine.topics.documents import Documents
 from corexq.engine.topics.family import TopicFamily
 from corexq.engine.topics.fit import CorpusCounts
@@ -23,16 +21,14 @@ from corexq.fitted.factors import DiscreteFactors
 from corexq.fitted.table import TableLayer
 from corexq.fitted.topics import Topics
 from corexq.inputs.sources import Chunk, Source
+from corexq.inputs.table.keys import engine_key, read_key
 from corexq.inputs.table.pilot import compact
-from corexq.models.fitting.factors import fit_factors, level_table
+from corexq.models.fitting.factors import Job, job_for
+from corexq.models.fitting.layer import fit_factors, has_back_end
 from corexq.models.fitting.options import TableOptions
 from corexq.models.fitting.screening import profiles_like_fit, screened
 from corexq.stream.progress import progress_bar
 from corexq.stream.rows import Rows
-from corexq.stream.sampling import DenseRows
-
-# Nats in all rows. The order that a fit gives to unordered answers is partly noise below this.
-_CLEAR_LINK = 50
 
 # From a weight for every row to each column's factor.
 _Refit = Callable[[np.ndarray], np.ndarray]
@@ -48,8 +44,8 @@ def column_stability(
     source = replace(source, chunks=Rows.of(*source.chunks))
     weights, counts = np.concatenate([chunk.weights for chunk in source.chunks]), _counts(source)
     rival = replace(options, n_factors=max(layer.n_factors, 1), verbose=False)
-    method = _by_correlations if _lines_suffice(layer, rival) else _by_fits
-    groups_of = method(layer, rival, source)
+    job = job_for(source, profiles_like_fit(layer, rival, source), rival, lambda: None)
+    groups_of = (_by_back_end if has_back_end(job) else _by_pipeline)(layer, job)
 
     def refit(drawn: np.ndarray) -> np.ndarray:
         bar.update()
@@ -81,40 +77,26 @@ def topic_stability(topics: Topics, source: Source, n_resamples: int, seed: int)
     return table
 
 
-def _lines_suffice(layer: TableLayer, rival: TableOptions) -> bool:
-    """Whether the correlations decided the groups, on lines that any half would find too."""
-    found = layer.description
-    if found.relations is None or rival.groups or rival.mi_estimator is not None:
-        return False
-    n_rows, n_columns = found.relations.n_rows, len(found.groups)
-    is_faint = (found.groups >= 0) & ~found.directed & (n_rows * found.own_mis < _CLEAR_LINK)
-    return found.relations.on_lines and is_affordable(n_columns, n_rows) and not is_faint.any()
-
-
-def _by_correlations(layer: TableLayer, rival: TableOptions, source: Source) -> _Refit:
-    """The groups under other weights of the rows. Their cells are read once."""
-    factors = layer.factors
-    if isinstance(factors, DiscreteFactors):
-        table, fitted = level_table(source, factors.encoder, factors.device), factors.layer
-        is_attached = (fitted.parents >= 0)[table.layout.column, None]
-        scores = table.standardised(fitted.score_weights.where(is_attached, table.ordinal_scores))
-        lines = LevelLines(table, scores)
-        parts, shapes = [part for rows in table.rows for part in lines.cells(rows)], lines.shapes()
-    else:
-        parts, shapes = list(source.chunks.map(factors.reader.part)), np.ones((1, 1))
-    cells = DenseRows.stack(parts).values
+def _by_pipeline(layer: TableLayer, job: Job) -> _Refit:
+    """The groups under other weights of the rows. Their cells are read once, and get no states."""
+    parts, options, usable = list(job.rows), job.options, list(job.profiles.usable)
+    rows = type(parts[0]).stack(parts)
+    key = engine_key(read_key(options.groups, layer.columns.names), job.profiles)
 
     def groups_of(weights: np.ndarray) -> np.ndarray:
-        sums = PairSums.of(cells[weights > 0], weights[weights > 0])
-        groups = groups_from(sums, shapes, int(rival.n_factors), rival.seed)
-        return layer.columns.widened(groups, -1)
+        half = job.table_of(Rows.of(rows.take(weights > 0, weights[weights > 0])))
+        found = fit_layer(half.quantified(), Request(options.size, options.seed, key))
+        groups = np.full(len(layer.groups), -1)
+        groups[usable] = found.structure.parents
+        return groups
 
     return groups_of
 
 
-def _by_fits(layer: TableLayer, rival: TableOptions, source: Source) -> _Refit:
-    """The same by a whole fit each time."""
-    if isinstance(layer.factors, DiscreteFactors) and rival.n_states == "auto":
+def _by_back_end(layer: TableLayer, job: Job) -> _Refit:
+    """The same where a back end has to score the half's pairs of columns."""
+    source, rival = job.source, job.options
+    if isinstance(layer.factors, DiscreteFactors):
         rival = replace(rival, n_states=layer.factors.n_states)
     ends = np.cumsum([len(chunk.weights) for chunk in source.chunks])[:-1]
 
@@ -122,7 +104,7 @@ def _by_fits(layer: TableLayer, rival: TableOptions, source: Source) -> _Refit:
         halves = map(Chunk.reweighted, source.chunks, np.split(weights, ends))
         rows = replace(source, chunks=Rows.of(*halves))
         profiles = profiles_like_fit(layer, rival, rows)
-        return fit_factors(rows, layer.columns.names, profiles, rival).groups
+        return fit_factors(rows, layer.columns.names, profiles, rival).layer.groups
 
     return groups_of
 

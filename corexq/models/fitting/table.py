@@ -1,6 +1,6 @@
 """Fitting a layer to a user's table: screen it, allow for covariates, find factors, describe."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -22,7 +22,7 @@ from corexq.inputs.table.multiple_choice import with_option_columns
 from corexq.inputs.table.passive_links import passive_correlations
 from corexq.inputs.table.pilot import compact, with_pilot
 from corexq.inputs.table.profiling import Profiles, asked_types
-from corexq.models.fitting.factors import fit_factors
+from corexq.models.fitting.layer import FittedLayer, fit_factors
 from corexq.models.fitting.options import TableOptions
 from corexq.models.fitting.screening import (
     check_shape,
@@ -38,8 +38,13 @@ from corexq.stream.threads import sparing_threads
 
 @sparing_threads()
 def fit_table(
-    X: Any, options: TableOptions, sample_weight: Any = None, survey_weight: Any = None
-) -> tuple[TableLayer, Source]:
+    X: Any,
+    options: TableOptions,
+    sample_weight: Any = None,
+    survey_weight: Any = None,
+    *,
+    sizes_above: Sequence[int | None] = (),
+) -> tuple[FittedLayer, Source]:
     """The layer, and the rows as it reads and weighs them."""
     options.check()
     table, attrs = as_table(X), declared_by(X)
@@ -62,7 +67,8 @@ def fit_table(
         rows = adjustment.applied(raw)
         rows = replace(rows, chunks=rows.chunks.map(compact).kept())
 
-    layer = replace(fit_factors(rows, names, profiles, options), adjustment=adjustment)
+    fitted = fit_factors(rows, names, profiles, options, sizes_above)
+    layer = replace(fitted.layer, adjustment=adjustment)
 
     weights = {"sample_weight": sample_weight, "survey_weight": survey_weight}
     wording = dict(attrs.get("labels", {}))
@@ -83,7 +89,7 @@ def fit_table(
 
     layer = with_codebook(layer, source, screening, options, attrs)
     warn_if_short(layer.n_factors, options.size)
-    return layer, rows
+    return fitted._replace(layer=layer), rows
 
 
 def warn_if_short(n_factors: int, asked: int | None, where: str = "") -> None:
@@ -119,7 +125,7 @@ def _adjustment(
     answers = AnswerValues(profiles.cells, np.array(list(profiles.usable)), {})
     if any(own.answers or own.kind == "categorical" for own in profiles.usable.values()):
         # Only a fit quantifies words.
-        answers = fit_factors(rows, names, profiles, options).factors.answer_values()
+        answers = fit_factors(rows, names, profiles, options).layer.factors.answer_values()
     asked = asked_types(options.column_types, names)
     kinds = {c: asked.get(c) for c in covariates}
     return Adjustment.of(rows, answers, profiles, kinds, options.seed)

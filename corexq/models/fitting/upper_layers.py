@@ -2,21 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 import torch
 
 from corexq.analysis.states import has_states
-from corexq.analysis.structure import loadings
-from corexq.engine.correlated.hierarchy import Factors, parents_above
+from corexq.common.options import size_option
+from corexq.engine.tables.correlate import PairSums
 from corexq.engine.topics.subjects import Subjects
 from corexq.fitted.branches import SubjectLayer
+from corexq.fitted.composite import Composite
+from corexq.fitted.factors import known_scores
 from corexq.fitted.layer import Layer, Trace
 from corexq.fitted.table import TableLayer
 from corexq.fitted.topics import Topics
 from corexq.inputs.sources import Chunk, Source
-from corexq.models.fitting.factors import fit_factors
+from corexq.models.fitting.layer import fit_factors
 from corexq.models.fitting.options import TableOptions
 from corexq.models.fitting.screening import plain_profiles
 from corexq.models.fitting.table import warn_if_short
@@ -24,23 +27,38 @@ from corexq.stream.rows import Rows
 from corexq.stream.sampling import DenseRows, merged
 
 
+def sizes_to_join(plan: Sequence[Any]) -> list[int | None]:
+    """Of the upper layers in a plan, the sizes of those that the first layer's fit is to group."""
+    joined = takewhile(lambda spec: getattr(spec, "mi_estimator", None) is None, plan)
+    return [size_option("layers", getattr(spec, "n_factors", spec)) for spec in joined]
+
+
 def fit_layers_above(
-    first: Layer, source: Source, plan: Sequence[Any], usual: TableOptions
+    first: Layer,
+    source: Source,
+    plan: Sequence[Any],
+    usual: TableOptions,
+    ancestors: list[np.ndarray] | None = None,
 ) -> Iterator[tuple[Layer, TableOptions]]:
     """Each layer from the bottom up, with the options that it was fitted by.
 
     `source` has the rows as `first` reads them. `plan` has each layer's options, or its size with
-    the rest as in `usual`. A last "auto" adds layers for as long as they explain something.
+    the rest as in `usual`. A last "auto" adds layers for as long as they explain something. Over
+    a table, `ancestors` has the groups that its fit found for `sizes_to_join`.
     """
     # Upper layers have few parameters, so a long table's pilot is enough for them.
     if source.chunks.whole:
         source = replace(source, chunks=Rows(source.chunks.read))
-    layers, upper, kind = [first], list(plan), _kind_above_first(first)
+    layers, upper, kind, scores = [first], list(plan), _kind_above_first(first), None
+    is_joined = ancestors is not None
+    if isinstance(first, TableLayer) and has_states(first):
+        scores = source.chunks.map(_scores, first)
     while upper and _n_live(below := layers[-1]) > 1:
         is_open = upper == ["auto"]
         options = _options("auto" if is_open else upper.pop(0), kind, usual)
-        decided = _domains(layers, options)
-        if is_open and decided is not None and (decided[0] < 0).all():
+        is_joined = is_joined and options.mi_estimator is None
+        parents = _parents(layers, ancestors or []) if is_joined else None
+        if is_open and parents is not None and (parents < 0).all():
             break
         source = _rows_above(source, below)
         layer: Layer
@@ -48,9 +66,15 @@ def fit_layers_above(
             layer = _subject_layer(layers, options.size)
         else:
             profiles = plain_profiles(source, below.names, options)
-            layer = fit_factors(source, below.names, profiles, options, decided)
+            layer = fit_factors(source, below.names, profiles, options, parents=parents).layer
         if is_open and not layer.n_factors:
             break
+        if scores and is_joined and isinstance(layer, TableLayer) and layer.n_factors:
+            links = layer.columns.widened(layer.description.correlations, 0.0)
+            scores = scores.kept()
+            composite = Composite.of(scores.sum(_pair_sums), layer.groups, links)
+            layer = replace(layer, composite=composite)
+            scores = scores.map(_scores_above, layer)
         layers.append(replace(layer, prefix=f"layer{len(layers) + 1}_factor"))
         kind = options.kind
         if isinstance(first, TableLayer):
@@ -83,21 +107,30 @@ def _n_live(layer: Layer) -> int:
     return layer.n_factors if isinstance(layer, TableLayer) else int((layer.tcs != 0).sum())
 
 
-def _domains(layers: list[Layer], above: TableOptions) -> tuple[np.ndarray, np.ndarray] | None:
-    """The parents and signs of the top layer's factors, if the first layer's correlations tell."""
+def _parents(layers: list[Layer], ancestors: list[np.ndarray]) -> np.ndarray:
+    """Each factor of the top layer goes where the ancestors of most of its columns are."""
     first = layers[0]
-    if not isinstance(first, TableLayer) or above.mi_estimator is not None:
-        return None
-    found = first.description.relations
-    if found is None or not found.on_lines:
-        return None
-    composites = np.eye(first.n_factors)
+    assert isinstance(first, TableLayer)
+    if len(layers) > len(ancestors):
+        return np.full(layers[-1].n_factors, -1)
+    factors, above = first.description.groups, ancestors[len(layers) - 1]
     for layer in layers[1:]:
-        signs = np.where(loadings(layer)["correlation"] < 0, -1, 1)[:, None]
-        composites = composites @ (signs * (layer.groups[:, None] == np.arange(layer.n_factors)))
-    sizes, reliabilities = np.bincount(first.groups + 1)[1:], first.description.reliabilities
-    factors = Factors(found.between, found.n_rows, sizes, reliabilities)
-    return parents_above(factors, composites, above.size)
+        factors = np.append(layer.groups, -1)[factors]
+    return np.array(
+        [np.bincount(above[factors == j] + 1).argmax() - 1 for j in range(layers[-1].n_factors)]
+    )
+
+
+def _scores(chunk: Chunk, first: TableLayer) -> Chunk:
+    return Chunk(np.stack(first.factors.scores_and_errors(chunk)), chunk.weights, None)
+
+
+def _scores_above(below: Chunk, layer: TableLayer) -> Chunk:
+    return below._replace(data=layer.scores_above(below.data, None))
+
+
+def _pair_sums(scores: Chunk) -> PairSums:
+    return PairSums.of(known_scores(*scores.data), scores.weights)
 
 
 def _rows_above(source: Source, layer: Layer) -> Source:

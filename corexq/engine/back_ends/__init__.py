@@ -1,0 +1,1 @@
+"""Groups that a back end finds from scores for pairs of columns, and curves through them."""

@@ -1,1 +1,0 @@
-"""The search for groups of columns, which discrete and continuous factors share."""

@@ -1,0 +1,96 @@
+"""Turning a finished fit into a layer in standard order, with the measures that describe it."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from corexq.engine.tables.levels import sum_by
+from corexq.engine.tables.measures import (
+    Measures,
+    Relations,
+    relations_of,
+    reliabilities_of,
+    second_factors,
+    standard_order,
+)
+from corexq.engine.tables.scaling import ScaledAnswers
+from corexq.engine.tables.states.fit import DiscreteFit
+from corexq.engine.tables.states.layer import DiscreteLayer
+from corexq.engine.tables.structure import Structure
+from corexq.stream.batch import Batch, summable
+
+_UNDIRECTED_VOTE = 1e-3  # such columns turn a factor only if it has no other
+
+
+def read_out(
+    structure: Structure, fit: DiscreteFit, leaders: np.ndarray
+) -> tuple[DiscreteLayer, np.ndarray, Measures, Relations]:
+    """The layer in `standard_order`, each level's place on its column's scale, and the measures."""
+    data, table, edges, params = structure.data, fit.table, fit.edges, fit.run.params
+    assert isinstance(data, ScaledAnswers)
+    layout, members = table.layout, torch.from_numpy(structure.members)
+    loadings, scores = torch.from_numpy(structure.loadings), table.standardised(data.scores)
+    directed = data.order.is_directed & data.in_order.numpy() & (structure.parents >= 0)
+    ranks = table.standardised(layout.rank[:, None].double())
+    votes = torch.where(
+        torch.from_numpy(directed), 1, _UNDIRECTED_VOTE * table.mean(ranks * scores)[:, 0]
+    )
+    order, turns = standard_order(fit.run.tcs, (loadings * votes)[:, None], members, leaders)
+    place, of_columns = torch.cat([order.argsort(), torch.tensor([-1])]), members.double() @ turns
+
+    terms = scores * (torch.from_numpy(structure.weights) * of_columns)[layout.column, None]
+    totals = sum_by(edges.factor, fit.counts * terms[edges.level], fit.n_factors)
+    states = (totals / fit.run.sums.states.clamp(min=1e-9)).argsort(dim=1, stable=True)
+    log_ratios = params.log_ratios.new_zeros(layout.n_levels, fit.n_states)
+    log_ratios[edges.level] = params.log_ratios.gather(1, states[edges.factor])
+    layer = DiscreteLayer(
+        layout,
+        parents=place[structure.parents],
+        marginal=table.marginal,
+        log_ratios=log_ratios,
+        log_priors=params.log_priors.gather(1, states)[order],
+        tcs=fit.run.tcs[order],
+        score_weights=terms,
+        loadings=loadings.abs(),
+        spreads=torch.ones(fit.n_factors, dtype=torch.float64),
+    )
+
+    # Answers with no order of their own are placed by the factor, which then has the last word.
+    has_order = torch.from_numpy(data.order.has_order)[layout.column, None]
+    learned = scores * (loadings * of_columns)[layout.column, None]
+    places = torch.where(has_order, torch.from_numpy(data.order.places)[:, None], learned)
+    values = table.standardised(places)
+    spreads, correlations = _spreads_and_correlations(fit, layer, values)
+    # The sum score of a scale adds its answers. One that is out of order has only its values.
+    keyed = torch.where(data.in_order[layout.column, None], values, scores)
+    measures = Measures(
+        fit.mis.T[order].numpy(),
+        (correlations * members[:, order]).sum(1).clamp(-1, 1).numpy(),
+        directed,
+        place.numpy()[second_factors(structure.links.mis, structure.members)],
+        reliabilities_of(data.valued(keyed), structure)[order.numpy()],
+    )
+    relations = relations_of(structure, turns.numpy(), order.numpy(), directed)
+    return replace(layer, spreads=spreads), places[:, 0].numpy(), measures, relations
+
+
+def _spreads_and_correlations(
+    fit: DiscreteFit, layer: DiscreteLayer, values: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The scores' standard deviations, and (n_columns, n_factors) correlations with `values`."""
+    table, layout = fit.table, fit.table.layout
+    sums, overall, answered = table.rows.sum(_score_moments, layer)
+    spreads = (overall[fit.n_factors :] / answered.clamp(min=1e-9)).sqrt().clamp(min=1e-6)
+    first, second = (layout.completed(sums, overall) * layout.observed).tensor_split(2, 1)
+    counts = table.answered.clamp(min=1e-9)
+    variance = layout.per_column(second) / counts - (layout.per_column(first) / counts) ** 2
+    return spreads, layout.per_column(values * first) / counts / variance.clamp(min=1e-12).sqrt()
+
+
+def _score_moments(batch: Batch, layer: DiscreteLayer) -> tuple[Tensor, Tensor, Tensor]:
+    scores, errors = layer.scores(batch)
+    moments = torch.cat([scores, scores.square()]).T.float().mul_(batch.weight[:, None])
+    answered = errors.isfinite().float() @ batch.weight
+    return summable(batch.transposed_times(moments)), summable(moments.sum(0)), summable(answered)

@@ -1,0 +1,116 @@
+"""A table of levels as the pipeline takes it: a sample to quantify, and states for its groups."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+
+from corexq.engine.em import Progress
+from corexq.engine.tables.layer_fit import GUIDING_SHARE, Stopping
+from corexq.engine.tables.level_table import LevelTable
+from corexq.engine.tables.levels import Layout
+from corexq.engine.tables.scaling import Ordering, ScaledAnswers
+from corexq.engine.tables.states.classes import held_out_states, with_best_states
+from corexq.engine.tables.states.family import Edges
+from corexq.engine.tables.states.fit import DiscreteFit, banded_states
+from corexq.engine.tables.structure import Structure
+from corexq.stream.batch import MAX_BATCH_ROWS, Batch
+from corexq.stream.limits import require_memory
+from corexq.stream.rows import Rows
+from corexq.stream.sampling import folds, sample
+
+USUAL_STATES = 3
+_MAX_ENTRIES = 20_000_000  # of the sample in memory: about 200 MB
+# Early steps of EM take this many rows, or more if needed to show so many uncommon answers in all
+# but the sparsest tenth of the columns.
+_FEWEST_ROWS, _UNCOMMON_ANSWERS = 5_000, 1_000
+_EARLY = Stopping(30, 1e-3)
+# About a fit's peak, per factor and state.
+_BYTES_PER_LEVEL, _BYTES_PER_ROW = 120, 30
+
+
+@dataclass(frozen=True)
+class DiscreteRows:
+    """`n_states` of None is automatic. `unit` is the most weight that one observation can have."""
+
+    given: LevelTable
+    ordering: Ordering
+    n_states: int | None
+    stopping: Stopping
+    unit: float
+    seed: int
+    progress: Progress
+
+    @cached_property
+    def table(self) -> LevelTable:
+        """The table, or all that it is the pilot of if its answers are too rare for a pilot."""
+        given = self.given
+        if given.whole and _share_needed(given) > 1:
+            return LevelTable(given.whole.rows.kept(), given.layout)
+        return given
+
+    @cached_property
+    def _sample(self) -> Batch:
+        """In the order of the rows' hashes, so the first rows are a sample too."""
+        return sample(self.table.rows, self._share * self.table.weight, self.seed)
+
+    @property
+    def _share(self) -> float:
+        return _MAX_ENTRIES / max(self.table.n_stored, 1)
+
+    def quantified(self) -> ScaledAnswers:
+        table = LevelTable(Rows.of(self._sample), self.table.layout)
+        return ScaledAnswers.of_levels(table, self.ordering, self.seed)
+
+    def fitted(self, structure: Structure) -> DiscreteFit:
+        """EM starts on a few rows, from bands of the scores, and ends on all."""
+        data, layout, n_states = structure.data, self.table.layout, self.n_states or USUAL_STATES
+        assert isinstance(data, ScaledAnswers)
+        require_discrete_memory(layout, structure.n_factors, n_states, self.table.weight)
+        edges, few = Edges.of(layout, torch.from_numpy(structure.members)), self._few(data.table)
+        terms = data.scores * torch.from_numpy(structure.weights)[layout.column, None]
+        start = banded_states(edges, terms, n_states)
+        fit = DiscreteFit.of(self._table_of(few), start, self.progress, _EARLY)
+        if structure.n_factors and not self.n_states and (n_states := self._n_states(fit, few)):
+            fit = fit.restarted(banded_states(edges, terms, n_states), _EARLY)
+        # Two states always lie on a line, and so do three of answers that keep their order.
+        is_free = (data.freedom[structure.parents >= 0] > 1).any()
+        if structure.n_factors and fit.n_states > (2 if is_free else USUAL_STATES):
+            fit = with_best_states(fit, self.seed)
+        if self._share < 1 or self.table.whole:
+            return fit.widened(self.table, self.stopping)
+        if few is self._sample:
+            return fit.continued(self.stopping)
+        return fit.widened(self._table_of(self._sample), self.stopping)
+
+    def _few(self, sampled: LevelTable) -> Batch:
+        """The first rows of the sample, or all of them if that would save little."""
+        count = int(max(_share_needed(sampled) * len(self._sample), _FEWEST_ROWS))
+        is_worth_it = count < GUIDING_SHARE * len(self._sample)
+        return self._sample.take(slice(count)) if is_worth_it else self._sample
+
+    def _table_of(self, batch: Batch) -> LevelTable:
+        return LevelTable(Rows.of(*batch.pieces()), self.table.layout)
+
+    def _n_states(self, fit: DiscreteFit, rows: Batch) -> int:
+        """By held-out likelihood, or 0 if there are no rows to hold out."""
+        parts = [
+            (self._table_of(rows.reweighted(rows.weights - held)), rows.reweighted(held))
+            for held in folds(rows.weights, self.seed, self.unit)
+        ]
+        params, once = fit.run.params, Stopping(1)
+        trials = [(DiscreteFit.of(own, params, self.progress, once), held) for own, held in parts]
+        return held_out_states(trials, self.seed) if trials else 0
+
+
+def require_discrete_memory(layout: Layout, size: int, n_states: int, n_rows: float) -> None:
+    """Refuse a fit that the machine cannot hold."""
+    size = min(size, layout.n_columns // 2)
+    per_state = _BYTES_PER_LEVEL * layout.n_levels + _BYTES_PER_ROW * min(n_rows, MAX_BATCH_ROWS)
+    what = f"Fitting {size:,} factors of {n_states} states to {layout.n_columns:,} columns"
+    require_memory(per_state * size * n_states, what, "Ask for fewer factors or states.")
+
+
+def _share_needed(table: LevelTable) -> float:
+    uncommon = float((table.answered[:, 0] - table.commonest).quantile(0.1))
+    return max(_FEWEST_ROWS / table.weight, _UNCOMMON_ANSWERS / max(uncommon, 1))
