@@ -86,11 +86,11 @@ def test_star_wars_scales_run_the_right_way(data_dir):
     ]
     assert answers[frame.columns[15]][-1] == "Very favorably"
     assert answers["Age"].tolist() == ["18-29", "30-44", "45-60", "> 60"]
-    found = model.loadings().loc["Education"]
-    scores = (
-        pd.Series(model.transform(frame)[:, found["factor"]]).groupby(frame["Education"]).mean()
-    )
-    assert found["sign"] == np.sign(scores["Graduate degree"] - scores["High school degree"])
+    education = model.codebook_.at["Education", "answers"]
+    assert [own.split()[0] for own in education] == ["Less", "High", "Some", "Bachelor", "Graduate"]
+    found = model.loadings().loc["Age"]
+    scores = model.scores(frame)[found["factor_name"]].groupby(frame["Age"]).mean()
+    assert found["sign"] == np.sign(scores["> 60"] - scores["18-29"])
 
 
 LOOK_ALIKES = """accent_for_apostrophe choice_ids closing_line emptier_copy form_per_row json_cell

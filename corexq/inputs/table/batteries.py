@@ -9,7 +9,6 @@ from corexq.common.roles import MAX_SCALE_POINTS
 from corexq.inputs.table.off_scale import scale_ends
 from corexq.inputs.table.relations import closest
 from corexq.inputs.table.sample import LEAST_LINK, TableSample
-from corexq.inputs.table.scales import shared_scales
 
 FEWEST_SHARING = 3  # columns; two may have the same answers by chance
 _MOST_ITEMS = 100  # more add no evidence
@@ -43,7 +42,7 @@ def find_batteries(drawn: TableSample) -> list[Battery]:
     for ends in sorted(sorted(numbered), key=lambda ends: size(numbered[ends]), reverse=True):
         scale = next((scale for scale in scales if _differ_by_a_point(scale, ends)), ends)
         scales.setdefault(scale, []).extend(numbered[ends])
-    worded = shared_scales({c: usable[c].answers for c in drawn.columns if usable[c].answers})
+    worded = {keys: [c for c in own if c in drawn.links] for keys, own in drawn.scales.items()}
     offered: list[tuple[list[int], tuple[str, ...], tuple[int, int]]] = [
         *((columns, (), ends) for ends, columns in scales.items()),
         *((columns, keys, (0, len(keys) - 1)) for keys, columns in worded.items()),

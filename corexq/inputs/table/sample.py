@@ -63,6 +63,7 @@ class TableSample:
     values: np.ndarray
     places: dict[int, int]  # in `values`
     weights: np.ndarray
+    scales: dict[tuple[str, ...], list[int]]  # the worded columns, by the keys that they offer
     nominal: set[int]  # the columns whose numbers only tell answers apart
 
     @classmethod
@@ -75,7 +76,7 @@ class TableSample:
         places = {c: place for place, c in enumerate(usable)}
         nominal = {c for c, p in usable.items() if p.kind == "categorical"}
         values = reader.values(rows, list(usable))
-        drawn = cls(profiles, reader, order, values, places, rows.weights, nominal)
+        drawn = cls(profiles, reader, order, values, places, rows.weights, scales, nominal)
         for keys, columns in scales.items():
             drawn._put_in_order(drawn.in_order(columns), keys)
         return drawn

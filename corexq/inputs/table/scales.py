@@ -54,7 +54,9 @@ def shared_scales(offered: Mapping[int, Sequence[str]]) -> dict[tuple[str, ...],
         exact[frozenset(map(answer_key, own))].append(column)
     scales: dict[frozenset[str], list[int]] = {}
     offering: dict[str, list[frozenset[str]]] = defaultdict(list)
-    for answers in sorted(exact, key=len, reverse=True):
+    for answers in sorted(
+        exact, key=lambda answers: (-len(answers), -len(exact[answers]), *sorted(answers))
+    ):
         fuller = (s for s in offering[min(answers)] if answers < s and len(s) <= len(answers) + 2)
         scale = next(fuller, answers) if len(answers) > 2 else answers
         if scale is answers:
