@@ -28,7 +28,7 @@ def answer_key(answer: Any) -> str:
     """What makes two answers the same: neither case, outer spaces nor "3" against "3.0" matter."""
     # An accent typed for an apostrophe would become a space.
     key = unicodedata.normalize("NFKC", str(answer).replace("´", "'")).strip().casefold()
-    whole = _WHOLE_NUMBER.fullmatch(key)
+    whole = "." in key and _WHOLE_NUMBER.fullmatch(key)
     return whole[1] if whole else key
 
 

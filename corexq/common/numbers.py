@@ -25,9 +25,13 @@ def as_texts(texts: Iterable[str]) -> pa.Array:
 
 def read_numbers(texts: Iterable[str], mark: str = ".") -> np.ndarray:
     """The value of each text with this decimal mark, or NaN if it is not a number."""
+    texts = texts if isinstance(texts, pa.Array) else list(texts)
+    if len(texts) <= _FEW:
+        few = texts if isinstance(texts, list) else texts.to_pylist()
+        likely = set(filter(_may_be_number, few))
+        if all(_PLAIN.fullmatch(text) and mark == "." for text in likely):
+            return np.array([float(text) if text in likely else np.nan for text in few])
     cells = as_texts(texts)
-    if len(cells) <= _FEW and not any(map(_may_be_number, cells.to_pylist())):
-        return np.full(len(cells), np.nan)
     if mark == "." or not pc.any(pc.match_substring(cells, ".")).as_py():
         with suppress(pa.ArrowInvalid):  # clean columns need no patterns
             return cells.cast(pa.float64()).to_numpy()

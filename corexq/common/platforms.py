@@ -9,6 +9,7 @@ from typing import Any
 
 PLATFORM = "recorded by the survey platform"
 DESIGN = "the survey's design"
+_BREAKS = re.compile(r"[\W_]+")
 
 
 @cache
@@ -43,7 +44,7 @@ def design_columns(names: Collection[Any], labels: Mapping[Any, str]) -> list[An
 def _keys(names: Collection[Any], labels: Mapping[Any, str]) -> dict[str, list[Any]]:
     keys: dict[str, list[Any]] = {}
     for name, text in zip([*names, *labels], map(str, [*names, *labels.values()]), strict=True):
-        key = text if text.isalnum() else re.sub(r"[\W_]+", "_", text).rstrip("_")
+        key = text if text.isalnum() else _BREAKS.sub("_", text).rstrip("_")
         keys.setdefault(key.lower(), []).append(name)
     return keys
 

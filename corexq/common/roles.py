@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
@@ -55,8 +56,9 @@ _LONGEST_ID = 64  # a SHA-256 hash; longer texts are documents
 
 def is_id_name(name: Any) -> bool:
     """Whether a column's name says that it may identify the rows."""
-    is_named = any(pattern.fullmatch(str(name)) for pattern in (_ROW_ID, _ANY_ID, _POSSIBLE_ID))
-    return is_named and str(name).lower() not in ("response", "resp")
+    text = str(name)
+    is_named = _ROW_ID.fullmatch(text) or _ANY_ID.fullmatch(text) or _POSSIBLE_ID.fullmatch(text)
+    return bool(is_named) and text.lower() not in ("response", "resp")
 
 
 def is_measure_name(name: Any) -> bool:
@@ -135,7 +137,8 @@ def _some_texts(column: pd.Series) -> list[str]:
 def opaque_columns(table: Any, by_position: bool = False) -> list[Any]:
     """The columns of lists, records or bytes that Parquet can hold."""
     dtypes = table.dtypes if isinstance(table, pd.DataFrame) else ()
-    objects = (c for c, dtype in enumerate(dtypes) if dtype.kind in "OS")
-    firsts = ((c, cell) for c in objects for cell in table.iloc[:, c].dropna().head(1))
+    objects = (c for c, own in enumerate(dtypes) if own.kind in "OS" and own.type is not str)
+    arrays = ((c, table.iloc[:, c].array) for c in objects)
+    firsts = ((c, own[row]) for c, own in arrays for row in np.flatnonzero(~own.isna())[:1])
     found = [c for c, cell in firsts if isinstance(cell, bytes) or is_list_like(cell)]
     return found if by_position else list(table.columns[found])

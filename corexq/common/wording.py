@@ -21,8 +21,8 @@ def is_non_answer(answer: str, surely: bool = False) -> bool:
     """Whether an answer holds a phrase such as "Don't know"; if `surely`, and nothing else."""
     text, sure = _plain(answer), _phrases("sure")
     if surely:
-        left = _pattern(f"{sure}|{_phrases('doubts')}|or|\\d+").sub("", text)
-        return _has(sure, text) and not left.strip()
+        spare = _pattern(f"{sure}|{_phrases('doubts')}|or|\\d+")
+        return bool(spare.match(text)) and _has(sure, text) and not spare.sub("", text).strip()
     is_short = len(text.split()) <= _LONGEST_NON_ANSWER
     return is_short and _has(f"{sure}|{_phrases('possible')}", text)
 
@@ -61,6 +61,8 @@ def word_ranks(answers: tuple[str, ...]) -> np.ndarray:
 
 def _unaccented(text: str) -> str:
     letters = unicodedata.normalize("NFKD", text.casefold())
+    if letters.isascii():
+        return letters
     return "".join(letter for letter in letters if not unicodedata.combining(letter))
 
 

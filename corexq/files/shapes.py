@@ -33,7 +33,11 @@ def shape_fault(table: Any) -> str | None:
     if not isinstance(table, pd.DataFrame):
         return None
     worded = table.columns[[dtype.kind == "O" for dtype in table.dtypes]]
-    ids = [name for name in table.columns if is_id_name(name) and not _ITEM.fullmatch(str(name))]
+    ids = [
+        name
+        for name in table.columns.tolist()
+        if is_id_name(name) and not _ITEM.fullmatch(str(name))
+    ]
     person = min(ids, key=lambda name: str(name) != "record_id", default="ID")
     for name in (name for name in worded if _holds_json(table[name])):
         if _ANSWER.fullmatch(str(name)) or len(table.columns) - len(ids) < 4:
@@ -138,7 +142,9 @@ def one_row_each(
             raise ValueError(_undecided(frame, [person], values[0]))
         notes.add("Left out what differs among a person's rows", *values)
     elif values:
-        wide = wide.join(_spread(frame, person, keys, values, notes), rsuffix=" (2)")
+        spread = _spread(frame, person, keys, values, notes)
+        names = unique_names([person, *wide.columns, *spread.columns], notes)
+        wide = wide.join(spread.set_axis(names[1 + wide.shape[1] :], axis=1))
     notes.add(f"Joined {counted(n_rows, 'row')} into one for each {person!r}.")
     return wide.reset_index()
 

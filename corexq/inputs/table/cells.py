@@ -110,12 +110,13 @@ class Cells:
         is_whole = np.array_equal(columns, np.arange(len(self.names)))
         data = chunk.data if is_whole else _columns(chunk.data, columns)
         dtypes = set(data.dtypes) if isinstance(data, pd.DataFrame) else {data.dtype}
+        kinds = "".join({dtype.kind for dtype in dtypes})
         if len(columns) == 0:
             values = np.empty((len(data), 0))
         elif self.boxes and any(str(self.names[c]) in self.boxes for c in columns):
             values = np.array([self._parsed(chunk, column) for column in columns]).T
             values[np.asarray(pd.isna(chunk.data)).all(1)] = np.nan  # a blank row ticks nothing
-        elif len(dtypes) == 1 and all(isinstance(d, np.dtype) and holds_numbers(d) for d in dtypes):
+        elif all(isinstance(d, np.dtype) for d in dtypes) and kinds in ("b", "i", "u", "f"):
             values = np.asarray(data)
         elif all(map(holds_numbers, dtypes)):
             values = data.to_numpy(np.float64, na_value=np.nan)
@@ -129,7 +130,8 @@ class Cells:
         for code in {*self._missing_numbers, *self._own_numbers}:
             # False equals 0, but it is an answer; text has had its codes taken out already.
             coded = values == (int(code) if code.is_integer() else code)
-            coded[:, [dtype.kind not in "iuf" for dtype in dtypes_of(data)]] = False
+            if kinds.strip("iuf"):
+                coded[:, [dtype.kind not in "iuf" for dtype in dtypes_of(data)]] = False
             if code not in self._missing_numbers:
                 coded[:, ~np.isin(columns, self._own_numbers[code])] = False
             if self.boxes:
@@ -192,16 +194,16 @@ class Cells:
         return numbers[codes]
 
 
-def factorized(cells: Any) -> tuple[np.ndarray, Any]:
+def factorized(cells: Any) -> tuple[np.ndarray, list[Any]]:
     """A code for each cell, or -1 for a gap, and what the codes stand for. Objects become text."""
-    if cells.dtype != object:
-        return pd.Series(cells, copy=False).factorize()
-    if len(cells) > FEW_ROWS:
-        return pd.Series(cells, dtype=object, copy=False).astype("string").factorize()
+    if cells.dtype != object or len(cells) > FEW_ROWS:
+        array = pd.array(cells, "string" if cells.dtype == object else None, copy=False)
+        codes, distinct = array.factorize()
+        return codes, np.asarray(distinct, object).tolist()
     places: dict[str, int] = {}
     pairs = zip(cells, pd.isna(cells), strict=True)
-    codes = [-1 if gap else places.setdefault(str(cell), len(places)) for cell, gap in pairs]
-    return np.array(codes, np.intp), list(places)
+    found = [-1 if gap else places.setdefault(str(cell), len(places)) for cell, gap in pairs]
+    return np.array(found, np.intp), list(places)
 
 
 def as_floats(values: np.ndarray, gaps: np.ndarray | None) -> np.ndarray:

@@ -11,13 +11,14 @@ import pandas as pd
 from corexq.common.cells import MARKS, key_values
 from corexq.common.roles import MAX_DISTINCT_NUMBERS
 from corexq.inputs.sources import Chunk
-from corexq.inputs.table.cells import Cells
+from corexq.inputs.table.cells import Cells, as_floats
 from corexq.stream.rows import Rows
 
 _MOST_ANSWERS = 2_000  # bounds the memory that a column of IDs or free text takes
 MAX_STRAY_WORDS = 3  # such as "unknown" and "refused"; more are a part of what was asked
-_FEW_POINTS = 12  # comparing every cell with so many beats one count of them all
-_PEEK_ROWS = 128  # enough to see that a column has twice `MAX_DISTINCT_NUMBERS` values
+_FEW_POINTS = 16  # comparing every cell with so many beats a tally
+_PEEK_ROWS = 64  # enough to see that a measurement has over `MAX_DISTINCT_NUMBERS` values
+_Lines = tuple[np.ndarray, np.ndarray, np.ndarray]  # columns, values and weights
 
 
 class Numbers(NamedTuple):
@@ -56,11 +57,8 @@ def _of_chunk(chunk: Chunk, cells: Cells, numeric: np.ndarray, text: list[int]) 
 
 
 def _both(left: ValueCounts, right: ValueCounts) -> ValueCounts:
-    column, value, weight = map(
-        np.concatenate, zip(left.numbers[:3], right.numbers[:3], strict=True)
-    )
     return ValueCounts(
-        _tally(column, value, weight, left.numbers.many | right.numbers.many),
+        _tally([left.numbers[:3], right.numbers[:3]], left.numbers.many | right.numbers.many),
         {c: _both_answers(answers, right.answers[c]) for c, answers in left.answers.items()},
         left.weight + right.weight,
     )
@@ -68,74 +66,57 @@ def _both(left: ValueCounts, right: ValueCounts) -> ValueCounts:
 
 def _count_numbers(values: np.ndarray, gaps: np.ndarray | None, weights: np.ndarray) -> Numbers:
     """Count only the cells that differ from a typical value: in sparse data they are few."""
-    n_rows, n_columns = values.shape
-    many = np.zeros(n_columns, dtype=bool)
-    if n_rows == 0 or n_columns == 0:
-        return Numbers(np.empty(0, np.intp), np.empty(0), np.empty(0), many)
-    if values.dtype.kind == "f":
-        peek = np.sort(values[:_PEEK_ROWS], axis=0)
-        many = (peek[1:] > peek[:-1]).sum(0) > 2 * MAX_DISTINCT_NUMBERS
-    a, b, c = values[0], values[n_rows // 2], values[-1]
+    many, rest = np.zeros(values.shape[1], dtype=bool), np.arange(values.shape[1])
+    lines = [(rest[:0], np.empty(0), np.empty(0))]
+    if not values.size:
+        return Numbers(*lines[0], many)
+    a, b, c = values[0], values[len(values) // 2], values[-1]
     typical = np.where(b == c, b, a)
-    differs = values != typical
-    if gaps is not None:
-        differs &= ~gaps
-    # Once an eighth of the cells differ, counting them all is quicker than picking them out.
-    if many.any():
-        differs &= ~many
-    elif np.count_nonzero(differs) > values.size / 8 and (
-        ratings := _count_ratings(values, gaps, weights)
-    ):
-        return ratings
+    differs = values != typical if gaps is None else (values != typical) & ~gaps
+    # Once an eighth of the cells differ, ratings are quicker counted whole than picked out.
+    if np.count_nonzero(differs) > values.size / 8:
+        peek = np.sort(
+            as_floats(values[:_PEEK_ROWS], gaps if gaps is None else gaps[:_PEEK_ROWS]).T
+        )
+        many = (peek[:, 1:] > peek[:, :-1]).sum(1) >= MAX_DISTINCT_NUMBERS
+        if not many.all():
+            lines = [_count_ratings(values, gaps, weights)]
+        rest = np.setdiff1d(rest[~many], lines[0][0])
+        values, differs, typical = values[:, rest], differs[:, rest], typical[rest]
+        gaps = gaps if gaps is None else gaps[:, rest]
     # Walking in memory order saves a transposed copy.
     if differs.flags.c_contiguous:
-        row, column = np.divmod(np.flatnonzero(differs), n_columns)
+        row, column = np.divmod(np.flatnonzero(differs), max(len(rest), 1))
     else:
-        column, row = np.divmod(np.flatnonzero(differs.T), n_rows)
-    unusual = weights[row]
-    usual = weights.sum() - np.bincount(column, unusual, n_columns)
-    n_usual = n_rows - np.bincount(column, minlength=n_columns)
+        column, row = np.divmod(np.flatnonzero(differs.T), len(values))
+    usual = weights.sum() - np.bincount(column, weights[row], len(rest))
+    n_usual = len(values) - np.bincount(column, minlength=len(rest))
     if gaps is not None:
         usual, n_usual = usual - np.einsum("r,rc->c", weights, gaps), n_usual - gaps.sum(0)
-    shown = np.flatnonzero((n_usual > 0) & ~many)
-    return _tally(
-        np.concatenate([column, shown]),
-        np.concatenate([values[row, column], typical[shown]]),
-        np.concatenate([unusual, usual[shown]]),
-        many,
-    )
+    lines.append((rest[column], values[row, column], weights[row]))
+    lines.append((rest[n_usual > 0], typical[n_usual > 0], usual[n_usual > 0]))
+    return _tally(lines, many)
 
 
-def _count_ratings(
-    values: np.ndarray, gaps: np.ndarray | None, weights: np.ndarray
-) -> Numbers | None:
-    """Count every cell by its distance from the lowest, or None unless all are small and whole."""
+def _count_ratings(values: np.ndarray, gaps: np.ndarray | None, weights: np.ndarray) -> _Lines:
+    """Of the columns whose values are a few small whole numbers."""
     with np.errstate(invalid="ignore"):
         codes = values.astype(np.int8)
-    agrees = codes == values
-    if not (agrees if gaps is None else agrees | gaps).all():
-        return None
-    low, high = int(codes.min()), int(codes.max())
-    span = high - low + 2  # the last code is for gaps
-    if span > len(values):
-        return None
-    if span <= _FEW_POINTS and (weights == 1).all():
-        totals: np.ndarray = np.zeros((values.shape[1], span))
-        for point in range(span - 1):
-            is_point = codes == low + point if gaps is None else (codes == low + point) & ~gaps
-            totals[:, point] = is_point.view(np.uint8).sum(0, np.uint16)  # a chunk has fewer rows
-    else:
-        keys = np.subtract(codes, low, dtype=np.intp)
-        if gaps is not None:
-            keys[gaps] = span - 1
-        keys += np.arange(values.shape[1]) * span
-        cell_weights = np.full_like(keys, weights[:, None], dtype=np.float64).ravel("K")
-        totals = np.bincount(keys.ravel("K"), cell_weights, span * keys.shape[1]).reshape(-1, span)
-    column, code = np.nonzero(totals[:, :-1])
-    return _tally(column, code + low, totals[column, code], np.zeros(len(totals), dtype=bool))
+    agrees = codes == values if gaps is None else (codes == values) | gaps
+    low, high = codes.min(0), codes.max(0).astype(int)
+    is_rating = agrees.all(0) & (high - low < _FEW_POINTS)
+    steps = codes - low if gaps is None else (codes - low) | -gaps.view(np.int8)  # a gap is -1
+    totals = np.zeros((len(low), (high - low)[is_rating].max(initial=0) + 1))
+    is_even = (weights == 1).all()
+    for step, total in enumerate(totals.T):
+        given = (steps == step).view(np.uint8)  # a chunk has under 2**16 rows
+        total[:] = given.sum(0, np.uint16) if is_even else np.einsum("r,rc->c", weights, given)
+    column, step = np.nonzero(totals * is_rating[:, None])
+    return column, low[column] + step, totals[column, step]
 
 
-def _tally(column: np.ndarray, value: np.ndarray, weight: np.ndarray, many: np.ndarray) -> Numbers:
+def _tally(parts: Iterable[_Lines], many: np.ndarray) -> Numbers:
+    column, value, weight = map(np.concatenate, zip(*parts, strict=True))
     codes, distinct = pd.factorize(value, sort=True)
     keys = column * len(distinct) + codes
     if len(many) * len(distinct) <= 8 * len(keys):  # a table this small beats a sort

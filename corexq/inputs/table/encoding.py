@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 from scipy import sparse
 
-from corexq.common.binning import quantile_bins
+from corexq.common.binning import bin_starts, quantile_bins
 from corexq.common.cells import answer_key
 from corexq.common.options import listed
 from corexq.common.warning import warn
@@ -87,7 +87,9 @@ class Encoder:
 
     @classmethod
     def of(cls, profiles: Profiles, n_bins: int) -> "Encoder":
-        codings = [_coding(c, p, n_bins, profiles.weight) for c, p in profiles.usable.items()]
+        own, total = profiles.usable, profiles.weight
+        found = _in_bins({c: p for c, p in own.items() if p.kind == "continuous"}, n_bins)
+        codings = [found.get(c) or _coding(c, p, total) for c, p in own.items()]
         return cls(profiles.cells, codings)
 
     @cached_property
@@ -221,30 +223,33 @@ def _matched(values: np.ndarray, ladder: np.ndarray) -> np.ndarray:
     return levels
 
 
-def _coding(position: int, profile: Profile, n_bins: int, total: float) -> Coding:
-    weights, values = profile.weights, profile.values
-    levels = _shared_levels(profile, n_bins)
-    shares = (weights if levels is None else np.bincount(levels, weights)).tolist()
-    missing = total - sum(shares)
-    if levels is not None and profile.kind == "continuous":
-        values, missing = values[levels.searchsorted(np.arange(len(shares)))], 0.0
-    implicit = 0 if missing > max(shares) else shares.index(max(shares)) + 1
-    numbers = range(len(shares)) if levels is None else levels
-    answer_levels = tuple(int(level) + 1 for level in numbers) if profile.answers else ()
-    thin = float(min(_THIN_TAIL_ROWS, _THIN_TAIL_SHARE * total))
-    has_ends = len(values) > 2 and profile.kind != "categorical"
-    open_ends = (shares[0] <= thin, shares[-1] <= thin) if has_ends else (False, False)
-    listing = (tuple(values.tolist()), profile.answers, answer_levels)
-    return Coding(position, profile.kind, implicit, *listing, open_ends)
+def _coding(position: int, profile: Profile, total: float) -> Coding:
+    """A level for each answer, unless they are too many."""
+    shares, levels = profile.weights, np.arange(len(profile.weights))
+    if len(shares) > MAX_LEVELS:
+        levels = np.unique(quantile_bins(shares, MAX_LEVELS), return_inverse=True)[1]
+        shares = np.bincount(levels, shares)
+    implicit = 0 if total - shares.sum() > shares.max() else int(shares.argmax()) + 1
+    thin = min(_THIN_TAIL_ROWS, _THIN_TAIL_SHARE * total)
+    low, high = (shares[[0, -1]] <= thin).tolist()
+    has_ends = len(profile.values) > 2 and profile.kind != "categorical"
+    answer_levels = tuple((levels + 1).tolist()) if profile.answers else ()
+    listing = (tuple(profile.values.tolist()), profile.answers, answer_levels)
+    return Coding(position, profile.kind, implicit, *listing, (low and has_ends, high and has_ends))
 
 
-def _shared_levels(profile: Profile, n_bins: int) -> np.ndarray | None:
-    """The level of each distinct value, or None if each has its own."""
-    continuous = profile.kind == "continuous"
-    if not continuous and len(profile.weights) <= MAX_LEVELS:
-        return None
-    bins = quantile_bins(profile.weights, n_bins if continuous else MAX_LEVELS)
-    return (np.bincount(bins) > 0).cumsum()[bins] - 1  # an empty bin gets no level
+def _in_bins(profiles: dict[int, Profile], n_bins: int) -> dict[int, Coding]:
+    """The codings of measurements. An empty bin gets no level."""
+    if not profiles:
+        return {}
+    starts, shares = bin_starts([profile.weights for profile in profiles.values()], n_bins)
+    values = np.concatenate([profile.values for profile in profiles.values()])
+    lowest, is_used = values.take(starts, mode="clip").tolist(), shares > 0
+    fullest = is_used.cumsum(1)[np.arange(len(shares)), shares.round(6).argmax(1)].tolist()
+    return {
+        c: Coding(c, "continuous", implicit, tuple(compress(own, used)), (), (), (False, False))
+        for c, implicit, own, used in zip(profiles, fullest, lowest, is_used.tolist(), strict=True)
+    }
 
 
 def _short_numbers(values: tuple[float, ...]) -> list[str]:

@@ -99,11 +99,8 @@ def _design(drawn: TableSample, columns: list[int], labels: Mapping[Any, str]) -
     families = defaultdict(list)
     for c in columns:
         own = usable[c]
-        if (
-            _WEIGHT.search(str(names[c]).lower())
-            and own.kind == "continuous"
-            and own.values[0] >= 0
-        ):
+        is_amount = own.kind == "continuous" and own.values.item(0) >= 0
+        if is_amount and _WEIGHT.search(str(names[c]).lower()):
             mean = np.average(own.values, weights=own.weights)
             families[re.sub(r"\d+", "", str(names[c]))].append((c, mean))
             found += [c] * bool(abs(mean - 1) < 0.02)  # as weights are scaled, and no bodies

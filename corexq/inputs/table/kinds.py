@@ -22,7 +22,7 @@ def with_kinds(summaries: Profiles, asked: Collection[int], infer: bool = True) 
     """`asked` has the columns whose type the user gave."""
     names, own = summaries.cells.names, summaries.usable
     offered = Counter(key for profile in own.values() if profile.answers for key in profile.keys)
-    ranges = Counter(_ends(profile) for profile in own.values() if len(profile.values))
+    ranges = Counter(_ends(p) for p in own.values() if 0 < len(p.values) <= MAX_LEVELS)
     found: dict[int, Profile | str] = {}
     for c, profile in own.items():
         if len(profile.weights) < 2:
@@ -31,6 +31,8 @@ def with_kinds(summaries: Profiles, asked: Collection[int], infer: bool = True) 
             found[c] = PERSONAL if is_private else found[c]
         elif profile.answers:
             found[c] = _of_text(profile, names[c], c in asked, summaries.unit, offered)
+        elif profile.kind == "continuous":
+            found[c] = profile
         else:
             # A scale that other columns share is a rating, whatever its subject.
             found[c] = _of_numbers(profile, names[c], infer and ranges[_ends(profile)] < 3)

@@ -22,6 +22,7 @@ _SEPARATORS = ("\n", "|", ";", ",", "/", " ")  # the first is the least likely i
 _RAREST = 0.005  # of those who answer; in a large sample, five people may type the same
 _LOOKED_AT = 300  # texts
 _NEARLY_ALL = 0.97  # a write-in may repeat a part of an option
+_LISTED = re.compile(r"""\[["']?(.*?)["']?\]""")
 _Ticks = Mapping[tuple[str, ...], float]  # how many rows have each sequence of keys
 
 
@@ -44,10 +45,10 @@ class Question(NamedTuple):
             pieces = () if answer_key(text) in self.missing else _pieces(text, self.separator)
             while pieces:  # the longest option that fits comes first
                 n = next((n for n in range(len(pieces), 1, -1) if pieces[:n] in places), 1)
-                is_text = pieces[0] not in self.missing and not _is_no_answer(pieces[0])
-                row[places.get(pieces[:n], places.get((OTHER,), -1))] |= (
-                    is_text or pieces[:n] in places
-                )
+                if pieces[:n] in places:
+                    row[places[pieces[:n]]] = True
+                elif pieces[0] not in self.missing and not _is_no_answer(pieces[0]):
+                    row[places.get((OTHER,), -1)] = True
                 pieces = pieces[n:]
         gaps = ~np.asarray(ticked.any(1))[codes]
         columns = (pd.arrays.BooleanArray(own[codes], gaps) for own in ticked.T)
@@ -124,9 +125,11 @@ def _is_no_answer(text: str) -> bool:
 
 def _split(text: str, separator: str) -> list[str]:
     """A separator inside brackets is a part of its option. Some programs write a list's own."""
-    if listed := re.fullmatch(r"""\[["']?(.*?)["']?\]""", text.strip()):
+    if listed := _LISTED.fullmatch(text.strip()):
         text = re.sub(r"""["'], ?["']""", ",", listed[1])
-    return [p.strip() for p in re.split(rf"{re.escape(separator)}(?![^()]*\))", text) if p.strip()]
+    outside = rf"{re.escape(separator)}(?![^()]*\))"
+    pieces = re.split(outside, text) if ")" in text else text.split(separator)
+    return list(filter(None, map(str.strip, pieces)))
 
 
 def _pieces(text: str, separator: str) -> tuple[str, ...]:
@@ -136,7 +139,8 @@ def _pieces(text: str, separator: str) -> tuple[str, ...]:
 def _tally(lists: _Ticks, parts: Callable[[tuple[str, ...]], Iterable[Any]]) -> Counter[Any]:
     counts = Counter[Any]()
     for own, weight in lists.items():
-        counts.update(dict.fromkeys(parts(own), weight))
+        for part in dict.fromkeys(parts(own)):
+            counts[part] += weight  # type: ignore[assignment]
     return counts
 
 

@@ -84,6 +84,7 @@ def compact(chunk: Chunk) -> Chunk:
         return chunk
     data = data.copy()
     for place, dtype in enumerate(dtypes):
-        if dtype.kind == "O" and infer_dtype(data.iloc[:, place]) == "string":
-            data.isetitem(place, pd.Categorical.from_codes(*factorized(data.iloc[:, place])))
+        if dtype.kind == "O" and infer_dtype(column := data.iloc[:, place]) == "string":
+            codes, texts = factorized(column)
+            data.isetitem(place, pd.Categorical.from_codes(codes, pd.Index(texts, object)))
     return chunk._replace(data=data)

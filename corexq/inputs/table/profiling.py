@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,8 +23,7 @@ _FEWEST_BOXES = 3  # fewer columns of one value and blanks are flags or leftover
 _SAMPLE_ROWS = 30_000  # places a quantile to within 0.3% of the rows
 
 
-@dataclass(frozen=True)
-class Profile:
+class Profile(NamedTuple):
     """A column's distinct values in order, or its answers, with their weights.
 
     With a weight more than it has answers, the last is that of all the others.
@@ -32,7 +31,7 @@ class Profile:
 
     kind: str  # in a summary, "" unless the user or the column's type declares one
     weights: np.ndarray
-    values: np.ndarray = field(default_factory=lambda: np.empty(0))
+    values: np.ndarray = np.empty(0)
     answers: tuple[str, ...] = ()
 
     @property
@@ -41,13 +40,13 @@ class Profile:
 
     def outline(self) -> tuple[float, ...]:
         """What sorts the most varied columns first, like ones together and copies side by side."""
-        span = self.values[-1] - self.values[0] if len(self.values) else 0
-        return round(float(self.weights[self.weights.argmax()]), 3), len(self.weights), float(span)
+        span = self.values.item(-1) - self.values.item(0) if len(self.values) else 0
+        return round(self.weights.item(self.weights.argmax()), 3), len(self.weights), span
 
     def without(self, keys: Collection[str]) -> "Profile":
         """Without some answers. Text that is then all numbers, and of no declared kind, is so."""
         if not self.answers:
-            kept = np.array([key not in keys for key in self.keys], dtype=bool)
+            kept = (self.values != key_values(keys)[:, None]).all(0)
             return Profile(self.kind, self.weights[kept], self.values[kept])
         numbers = key_values(self.keys)
         kept = np.array([key not in keys for key in self.keys])
@@ -103,12 +102,13 @@ def summarise(
     numeric = np.array([c for c in columns if c not in text], dtype=np.intp)
     numbers, answers, weight = count_values(source.chunks.all, cells, numeric, sorted(text))
 
+    many = set(numeric[numbers.many].tolist())
     bounds = np.searchsorted(numbers.column, np.arange(len(numeric) + 1)).tolist()
     found = {
         c: Profile(asked.get(c, ""), numbers.weight[start:stop], numbers.value[start:stop])
         for c, start, stop in zip(numeric.tolist(), bounds, bounds[1:], strict=False)
+        if c not in many
     }
-    many = numeric[numbers.many].tolist()
     strays = find_marks({c: [text for _, text in own.spellings] for c, own in answers.items()})
     for c, own in answers.items():
         declared = _declared(dtypes[c], asked.get(c))
@@ -117,14 +117,15 @@ def summarise(
         strays[c] |= MARKS.intersection(own.words if own.rest else ())
         if not declared and _spells_numbers(own, strays[c], allow_strays):
             strays[c] = {word if is_impersonal(word) else ANY_WORD for word in own.words}
-            many += [c] * bool(own.rest)
+            many |= {c} if own.rest else set()
         found[c] = _text_summary(own, declared, strays[c], cells.names[c])
     cells = cells.without(strays)
     if many:
         drawn = number_sample(source, cells, np.array(sorted(many)), seed)
         for c, (values, weights) in zip(sorted(many), _distinct(drawn), strict=True):
-            is_whole = len(values) > MAX_DISTINCT_NUMBERS  # or else the sample lacks rare values
-            found[c] = Profile(asked.get(c, "" if is_whole else "continuous"), weights, values)
+            # With fewer values than were counted, the sample lacks rare ones.
+            may_be_codes = MAX_DISTINCT_NUMBERS < len(values) <= MAX_LEVELS
+            found[c] = Profile(asked.get(c, "" if may_be_codes else "continuous"), weights, values)
 
     if find_boxes and (boxes := _boxes(found, weight) - asked.keys()):
         cells = replace(cells, boxes=[str(cells.names[c]) for c in sorted(boxes)])
@@ -136,16 +137,22 @@ def summarise(
 def number_sample(source: Source, cells: Cells, columns: np.ndarray, seed: int) -> DenseRows:
     """A bounded sample of some numeric columns, with NaN for missing cells."""
     size = rows_within_budget(len(columns), _SAMPLE_ROWS)
-    return sample(source.chunks.map(_floats, cells, columns), size, seed)
+    rows = source.chunks.map(_floats, cells, columns)
+    is_short = source.n_rows is not None and source.n_rows <= size
+    return DenseRows.stack(list(rows)) if is_short else sample(rows, size, seed)
 
 
 def _distinct(drawn: DenseRows) -> list[tuple[np.ndarray, np.ndarray]]:
     """Each column's distinct values in order, and their weights, from one sort."""
-    order = drawn.values.T.argsort(1)
-    values = np.take_along_axis(drawn.values.T, order, 1)
+    values = np.ascontiguousarray(drawn.values.T)
+    if np.ptp(drawn.weights):
+        weights = drawn.weights[values.argsort(1)].ravel()
+    else:  # a sort alone is several times as quick
+        weights = np.full(values.size, drawn.weights[0])
+    values = np.sort(values)
     is_new = np.ones(values.shape, dtype=bool)
     is_new[:, 1:] = values[:, 1:] != values[:, :-1]
-    weights = np.add.reduceat(drawn.weights[order].ravel(), np.flatnonzero(is_new))
+    weights = weights if is_new.all() else np.add.reduceat(weights, np.flatnonzero(is_new))
     known = ~np.isnan(values)
     weights, is_new = weights[known[is_new]], is_new & known
     values, ends = values[is_new], is_new.sum(1).cumsum().tolist()

@@ -23,6 +23,7 @@ from corexq.inputs.table.counting import count_values
 def test_counts_match_a_plain_tally(answers, shares, weighted, order):
     rng = np.random.default_rng(0)
     values = np.asarray(rng.choice(answers, (400, 6), p=shares), order=order)
+    values[:, 2] *= 50
     weights = rng.uniform(1, 3, 400) if weighted else np.ones(400)
     chunks = open_source(values, weights).chunks
     counted = count_values(chunks, Cells(range(6), [9]), np.arange(6), []).numbers
