@@ -18,7 +18,7 @@ OPAQUE = "lists, records or bytes"
 MAX_SCALE_POINTS = 12  # a scale from 0 to 10, and one code besides
 MAX_DISTINCT_NUMBERS = 32  # the days of a month fit; more are a measurement or an ID
 _WHO = (
-    "respondent|response|resp|participant|subject|subj|case|record|person|user|student|patient"
+    "respondent|response|resp|participant|subject|u?subj|case|record|person|user|student|patient"
     "|customer|employee|sample|row|doc|document"
 )
 _ROW_ID = re.compile(rf"(?i)(({_WHO})[ _.-]?)?id|uuid|guid|row[ _.]?names?")
@@ -47,8 +47,9 @@ _SURELY_BACKGROUND = re.compile(f"{_AROUND}({_AGE_OR_SEX}){_AFTER}")
 _NOMINAL_NAME = re.compile(f"{_AROUND}({_NOMINAL}){_AFTER}")
 _BACKGROUND = re.compile(f"{_AROUND}({_AGE_OR_SEX}|{_NOMINAL}|{_CIRCUMSTANCES}){_AFTER}")
 _ASKS_BACKGROUND = re.compile(
-    r"\b(your (age|sex|gender|race|ethnic|household|income|marital|employment|national)|how old"
-    r"|highest (level|degree)|level of education|(which|what) (country|state|region)|you born)"
+    r"\b(your (age|sex|gender|race|ethnic(ity)?|household|income|marital|employment|nationality)"
+    r"|how old|highest (level|degree)|level of education|(which|what) (country|state|region)"
+    r"|you born)\b"
 )
 _TIMER = re.compile(r"elapse|duration|latency|\b(time(r|stamp)?|seconds|secs?|rt|ms)\b")
 _LONGEST_ID = 64  # a SHA-256 hash; longer texts are documents

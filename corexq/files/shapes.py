@@ -16,7 +16,7 @@ from corexq.files.notes import Notes, counted
 
 # These lists are model-labelled.
 _ITEM = re.compile(r"(?i)(item|question|variable|field|measure|key)([ _.]?(id|name|key|code|no))?")
-_ANSWER = re.compile(r"(?i)resp(onses?)?|answers?|value|score|rating")
+_ANSWER = re.compile(r"(?i)resp(onses?)?|answers?|value|score|rating|choice")
 _FORM = re.compile(
     r"(?i)redcap_(event_name|repeat_.*)|(event|repeat)[ _](name|instrument|instance)"
 )

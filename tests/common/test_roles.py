@@ -3,7 +3,7 @@ import pytest
 
 from corexq.common.personal import is_personal
 from corexq.common.platforms import platform_columns
-from corexq.common.roles import find_id_column
+from corexq.common.roles import find_id_column, is_background_name
 
 
 @pytest.mark.parametrize(
@@ -64,3 +64,10 @@ def test_each_platforms_records(recorded):
 )
 def test_personal_columns(name, texts, expected):
     assert is_personal(name, texts) is expected
+
+
+def test_a_question_about_background_is_known_by_whole_words():
+    assert all(map(is_background_name, ["In which state do you live?", "And what is your age?"]))
+    assert not any(
+        map(is_background_name, ["Which statement fits?", "How strong is your agreement?"])
+    )

@@ -92,6 +92,13 @@ def _are_dates(values: np.ndarray) -> bool:
     return False
 
 
+def _is_amount(values: np.ndarray) -> bool:
+    """A stratified sample has only a few weights, but they are no points of a scale."""
+    if not len(values) or values[0] < 0:
+        return False
+    return bool(values[-1] > roles.MAX_SCALE_POINTS or (values % 1).any())
+
+
 def _design(drawn: TableSample, columns: list[int], labels: Mapping[Any, str]) -> dict[int, str]:
     usable, names = drawn.profiles.usable, drawn.profiles.cells.names
     named = set(design_columns([names[c] for c in columns], labels))
@@ -99,8 +106,7 @@ def _design(drawn: TableSample, columns: list[int], labels: Mapping[Any, str]) -
     families = defaultdict(list)
     for c in columns:
         own = usable[c]
-        is_amount = own.kind == "continuous" and own.values.item(0) >= 0
-        if is_amount and _WEIGHT.search(str(names[c]).lower()):
+        if _WEIGHT.search(str(names[c]).lower()) and _is_amount(own.values):
             mean = np.average(own.values, weights=own.weights)
             families[re.sub(r"\d+", "", str(names[c]))].append((c, mean))
             found += [c] * bool(abs(mean - 1) < 0.02)  # as weights are scaled, and no bodies

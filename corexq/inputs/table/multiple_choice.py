@@ -18,7 +18,15 @@ from corexq.inputs.table.cells import factorized
 from corexq.inputs.table.encoding import OTHER
 
 SPLIT = "multiple choice, with a column for each option"
-_SEPARATORS = ("\n", "|", ";", ",", "/", " ")  # the first is the least likely inside an option
+_SEPARATORS = (
+    "\n",
+    "\t",
+    "|",
+    ";",
+    ",",
+    "/",
+    " ",
+)  # the first is the least likely inside an option
 _RAREST = 0.005  # of those who answer; in a large sample, five people may type the same
 _LOOKED_AT = 300  # texts
 _NEARLY_ALL = 0.97  # a write-in may repeat a part of an option

@@ -24,7 +24,7 @@ from corexq.inputs.table.profiling import Profile
 from corexq.inputs.table.sample import MOST_COMPARED, TableSample
 
 Finding = tuple[int, str, str]  # a column's position, a key, and why it is missing there
-_PHRASE, _AVERAGE = "a phrase for no answer", "those who give it are average in other answers"
+_PHRASE, _AVERAGE = "it stands for no answer", "those who give it are average in other answers"
 _OFF_SCALE = "off the scale"
 _NUMBERED = re.compile(r"(-?\d+)($| ?[-=.:)] ?[^\d\s]|\. )")
 _MOST_CODES = 4  # 6 to 9, after a scale of five points
@@ -124,6 +124,10 @@ def _suspects(keys: tuple[str, ...], profile: Profile, is_shared: bool) -> dict[
     """The keys that may be no answer, and whether each is likely to be none."""
     doubts = {key for key in keys if is_doubt(key) or (key in MARKS and not is_non_answer(key))}
     listed = set(filter(is_non_answer, keys)) - doubts
+    figures = {key: n for key, n in zip(keys, key_values(keys), strict=True) if not np.isnan(n)}
+    # Among words, -99 is a code. Beside other numbers, 9 is one more.
+    codes = {*figures} if all(map(looks_like_code, figures.values())) else set()
+    listed |= codes
     rest = tuple(key for key in keys if key not in listed | doubts)
     if len(rest) < 2 or not (is_shared or listed or doubts):
         return {}
@@ -134,7 +138,7 @@ def _suspects(keys: tuple[str, ...], profile: Profile, is_shared: bool) -> dict[
     is_run = len(points) > max(3, len(rest) * 2 / 3) and np.ptp(points) < len(points)
     is_run = is_run and points[0] <= 1
     has_ends = is_run or (len(placed) > 1 and -placed.min() == placed.max() >= _OUTER)
-    found = {key: has_ends or is_non_answer(key, surely=True) for key in listed}
+    found = {key: has_ends or key in codes or is_non_answer(key, surely=True) for key in listed}
     found |= dict.fromkeys(doubts, not _lacks_middle(rest))
     if is_shared and (is_run or len(placed) > 2):
         is_unplaced = np.isnan(ranks) & np.isnan(numbers)

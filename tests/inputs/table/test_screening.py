@@ -57,7 +57,8 @@ def test_a_code_off_the_scale_is_found(ratings, code, how):
 
 
 @pytest.mark.parametrize(
-    "phrase", ["Prefer not to say", "n/a", "Not sure", "Haven't tried it", "Pass"]
+    "phrase",
+    ["Prefer not to say", "n/a", "Not sure", "Haven't tried it", "Pass", "-99", "Nie wiem"],
 )
 def test_a_phrase_off_the_scale_is_found(ratings, phrase):
     table = (
@@ -318,6 +319,9 @@ def test_a_design_is_set_aside_and_body_weights_stay():
     bodies = {f"weight{n}": body + rng.normal(0, 3, N_ROWS) for n in range(20)}
     labels = {"V1": "Full sample post-election weight", "V2": "Variance stratum"}
     assert set(set_aside(table.assign(**design, **bodies), labels=labels)) == {*design}
+    few = {f"BRR{n}": rng.choice([0, 2], N_ROWS) * weight.round(-1) for n in range(20)}
+    reports = {f"report{n}": rng.integers(1, 6, N_ROWS) for n in range(20)}
+    assert set(set_aside(table.assign(**few, **reports))) == {*few}
     assert set_aside(table.assign(unit=rng.integers(3, size=N_ROWS), weight=body)) == {}
 
 
