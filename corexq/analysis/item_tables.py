@@ -1,6 +1,6 @@
 """A layer's factors as scales that sum their items: reliability, item statistics and means."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,22 +11,53 @@ from corexq.analysis.scores import score_table
 from corexq.common.options import listed
 from corexq.fitted.hierarchy import Hierarchy
 from corexq.fitted.moments import ItemMoments, Moments
+from corexq.fitted.norms import Norms
 from corexq.fitted.table import TableLayer
 from corexq.stream.rows import Rows
 from corexq.stream.sampling import DenseRows
 from corexq.stream.threads import sparing_threads
 
-_UNLIKE = 5  # times the spread of another item; a common and a rare tick differ by less
+# Times the width of another item's scale. From the first, the sum of the answers is mostly that of
+# the wide items, and its alpha says little of the score. From the second, so does their mean.
+_UNLIKE, _FAR_APART = 2, 5
 _COLUMNS_AT_ONCE = 100  # beside the scores; their pairs with each other are wasted work
 
 
+class _Scales(NamedTuple):
+    """Of each usable column."""
+
+    lows: np.ndarray
+    highs: np.ndarray
+    spreads: np.ndarray
+    is_range: np.ndarray
+
+    @classmethod
+    def of(cls, layer: TableLayer, norms: Norms) -> "_Scales":
+        words = layer.factors.answer_values().words
+        offered = zip(layer.columns.usable, norms.choices, norms.is_range, strict=True)
+        points = [
+            list(words[position].values()) if position in words else own[:2] if is_range else own
+            for position, own, is_range in offered
+        ]
+        lows, highs = np.array([(min(own), max(own)) for own in points]).T
+        return cls(lows, highs, norms.items.spreads, norms.is_range)
+
+    def unlike_pair(self, places: np.ndarray, ratio: float) -> np.ndarray:
+        """Two of these columns that are not on one scale, or none."""
+        lows, highs = self.lows[places], self.highs[places]
+        if lows.max() > highs.min():
+            return places[[lows.argmax(), highs.argmin()]]
+        # A measurement's ends are outliers, and a rare tick has a common one's scale.
+        widths = self.spreads[places] if self.is_range[places].any() else highs - lows
+        are_unlike = widths.max() > ratio * widths.min()
+        return places[[widths.argmax(), widths.argmin()] if are_unlike else []]
+
+
 def reliability_coefficients(layer: TableLayer) -> pd.DataFrame:
-    """Each factor's alpha and omega, with their intervals, on the rows of the fit."""
+    """Alpha and omega with their intervals, for each factor whose answers can be summed."""
     found = np.full((layer.n_factors, 2, 3), np.nan)
-    for j in range(layer.n_factors):
-        # They are those of a sum of the answers, which says little of a curve.
-        if layer.norms is None or j in layer.factors.part_scorers:
-            continue
+    for j in _summable(layer):
+        assert layer.norms is not None
         moments = layer.norms.items
         own = moments.asked(layer.description.members(j))
         scale = moments.variances[own], moments.rest_covariances[own]
@@ -73,26 +104,31 @@ def plain_means(layer: TableLayer, X: Any) -> pd.DataFrame:
     assert norms is not None
     if odd := list(names[are_unordered(layer) & (found.groups >= 0)]):
         raise ValueError(f"Plain means need ordered answers, which {listed(odd)} lack.")
-    values, words = answers_of(layer, X, raw=True), layer.factors.answer_values().words
-    ends = [
-        list(words[position].values()) if position in words else own[:2] if is_range else own
-        for position, own, is_range in zip(
-            layer.columns.usable, norms.choices, norms.is_range, strict=True
-        )
-    ]
-    means = {}
+    values, scales, means = answers_of(layer, X, raw=True), _Scales.of(layer, norms), {}
     for j, name in enumerate(layer.names):
         own = found.members(j)
-        spreads = norms.items.spreads[own]
-        if spreads.max() > _UNLIKE * spreads.min():
-            pair = names[own[[spreads.argmax(), spreads.argmin()]]]
+        if pair := list(names[scales.unlike_pair(own, _FAR_APART)]):
             raise ValueError(f"Plain means need one scale, which {listed(pair)} do not share.")
         # An end counts if a third of the items reach it, so that one slip moves nothing.
-        lows, highs = (sorted(pick(ends[c]) for c in own) for pick in (min, max))
+        lows, highs = np.sort(scales.lows[own]), np.sort(scales.highs[own])
         both_ends = lows[(len(own) - 1) // 3] + highs[-1 - (len(own) - 1) // 3]
         keyed = np.where(found.keying[own] < 0, both_ends - values[:, own], values[:, own])
         means[name] = pd.DataFrame(keyed).mean(axis=1).to_numpy()
     return pd.DataFrame(means, X.index if isinstance(X, pd.DataFrame) else range(len(values)))
+
+
+def _summable(layer: TableLayer) -> list[int]:
+    """The factors whose items are ordered, on one scale, and follow no curve."""
+    if layer.norms is None:
+        return []
+    scales, unordered = _Scales.of(layer, layer.norms), are_unordered(layer)
+    return [
+        j
+        for j, own in enumerate(map(layer.description.members, range(layer.n_factors)))
+        if j not in layer.factors.part_scorers
+        and not unordered[own].any()
+        and not len(scales.unlike_pair(own, _UNLIKE))
+    ]
 
 
 def _statistics(layer: TableLayer, moments: ItemMoments) -> dict[str, np.ndarray]:
@@ -101,5 +137,7 @@ def _statistics(layer: TableLayer, moments: ItemMoments) -> dict[str, np.ndarray
         own = moments.asked(layer.description.members(j))
         scale = moments.variances[own], moments.rest_covariances[own]
         item_rest[own], without[own] = items.item_statistics(*scale)
+    if layer.norms:
+        without[~np.isin(layer.description.groups, _summable(layer))] = np.nan
     mean, sd = np.where(are_unordered(layer), np.nan, [moments.means, moments.spreads])
     return {"mean": mean, "sd": sd, "item_rest": item_rest, "alpha_if_deleted": without}

@@ -30,10 +30,11 @@ def loadings_of(variances: np.ndarray, with_rest: np.ndarray) -> np.ndarray:
 
 def omega(variances: np.ndarray, with_rest: np.ndarray) -> float:
     """McDonald's (1999) omega: the share of the sum's variance that its one factor explains."""
-    total = (variances + with_rest).sum()
-    if len(variances) < 2 or total <= 0:
+    if len(variances) < 2 or (variances + with_rest).sum() <= 0:
         return np.nan
-    return float(loadings_of(variances, with_rest).sum() ** 2 / total)
+    loadings = loadings_of(variances, with_rest)
+    common = loadings.sum() ** 2
+    return float(common / (common + np.sum(variances - loadings**2)))
 
 
 def interval(reliability: float, n_items: int, n_rows: float) -> tuple[float, float]:
@@ -44,4 +45,5 @@ def interval(reliability: float, n_items: int, n_rows: float) -> tuple[float, fl
 
 def _alpha(n_items: int, own: np.ndarray, total: np.ndarray) -> np.ndarray:
     with np.errstate(divide="ignore", invalid="ignore"):
-        return (n_items / (n_items - 1) if n_items > 1 else np.nan) * (1 - own / total)
+        found = (n_items / (n_items - 1) if n_items > 1 else np.nan) * (1 - own / total)
+    return np.where(found > 1 + 1e-9, np.nan, found)  # pairs from different rows can disagree

@@ -133,9 +133,9 @@ class TableModel(Model):
         Returns
         -------
         DataFrame
-            A row per factor: `name`, `tc`, `n_columns`, `reliability` and `top_columns`; then
-            `alpha` and `omega` of the answers on their own scale, each with its 95% interval
-            from `_low` to `_high`.
+            A row per factor: `name`, `tc`, `n_columns`, the `reliability` of its scores, and
+            `top_columns`. Items on one scale also get the `alpha` and `omega` of their plain sum,
+            each with its 95% interval from `_low` to `_high`.
         """
         return factor_tables.summary(self._table)
 

@@ -52,14 +52,6 @@ def test_loadings_give_correlations_and_mark_reversed_items(fitted):
     assert (signs * signs[:, :1] == [1, -1, 1, 1, 1]).all()
 
 
-def test_reliability_is_cronbachs_alpha_of_the_keyed_items(fitted):
-    layer, table = fitted
-    keyed = (table - table.mean()) / table.std() * layer.loadings()["sign"]
-    for j, reliability in layer.summary()["reliability"].items():
-        total = keyed.loc[:, layer.groups_ == j].sum(axis=1)
-        assert reliability == pytest.approx(5 / 4 * (1 - 5 / total.var()), abs=1e-4)
-
-
 def test_a_column_between_two_factors_names_the_second():
     table = gaussian_groups(3, signal=2)[0]
     other = gaussian_groups(3, signal=2)[0] - gaussian_groups(3, signal=1)[0]  # the factors alone

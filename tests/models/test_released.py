@@ -46,8 +46,8 @@ def test_a_released_model_opens_whole(path, tmp_path):
 def test_reliabilities_and_filled_gaps_are_those_that_format_2_gave():
     model = cq.load(RELEASED / "format2/corex.corexq")
     rows = pd.DataFrame(json.loads((RELEASED / "format2/corex.json").read_text())["rows"])
-    found = model.summary().loc[0, ["alpha", "alpha_low", "omega"]].tolist()
-    assert found == pytest.approx([0.645281, 0.593122, 0.71066], abs=1e-6)
+    found = model.summary().loc[1, ["alpha", "alpha_low", "omega"]].tolist()
+    assert found == pytest.approx([0.740029, 0.701803, 0.741543], abs=1e-6)
     filled = model.impute(rows.assign(g1_0=np.nan), expected=True)["g1_0"].tolist()
     assert filled == pytest.approx([-0.823268, -0.604839, 1.081665], abs=1e-6)
 

@@ -80,16 +80,31 @@ def test_direction_is_steady_when_half_the_items_are_reversed(plant, layer):
 
 
 @LAYERS
-def test_reliability_under_skip_logic_comes_from_the_joint_answers(layer):
-    rng = np.random.default_rng(0)
-    level = rng.normal(size=(3000, 1))
-    table = pd.DataFrame((3 + level + 0.4 * rng.normal(size=(3000, 2))).round().clip(1, 5))
-    only_one = abs(level[:, 0] - 0.8) > 1
-    table.loc[only_one & (np.arange(3000) % 2 == 0), 0] = np.nan
-    table.loc[only_one & (np.arange(3000) % 2 == 1), 1] = np.nan
-    joint = table.corr().iloc[0, 1]
-    reliability = layer(1).fit(table).summary()["reliability"].item()
-    assert reliability == pytest.approx(2 * joint / (1 + joint), abs=0.01)
+@pytest.mark.parametrize("gaps", [0, 0.4])
+def test_reliability_is_the_share_of_the_returned_score_that_is_true(plant, layer, gaps):
+    loadings = np.eye(2).repeat(4, axis=0) * np.array([9, 8, -4, 3, 6, 6, 5, 5])[:, None] / 10
+    table, truth = plant(loadings, 0.3, 4000)
+    table = table.mask(np.random.default_rng(0).random(table.shape) < gaps)
+    model = layer(2).fit(table)
+    scores, found = model.scores(table, errors=True), model.summary()["reliability"]
+    true_share = scores.iloc[:, :2].corrwith(pd.DataFrame(truth, columns=model.factor_names_)) ** 2
+    np.testing.assert_allclose(found, true_share, atol=0.03)
+    np.testing.assert_allclose(found, 1 - (scores.iloc[:, 2:] ** 2).mean(), atol=0.01)
+
+
+@LAYERS
+def test_only_items_on_one_scale_have_alpha_and_omega(plant, layer):
+    table = plant(0.75 * np.eye(4).repeat(4, axis=0), 0.1, 1000)[0]
+    table["q0"] = table["q0"].clip(lower=2)  # an end that nobody chose
+    table[["q4", "q5", "q6", "q7"]] = (table[["q4", "q5", "q6", "q7"]] > [2, 3, 3, 4]) * 1
+    table["q8"] = 10 * table["q8"] + np.arange(1000) % 10
+    table["q12"] += 100
+    model = layer(4, infer=False).fit(table)
+    summary = model.summary().loc[model.groups_[::4]]
+    assert summary["reliability"].between(0.5, 0.9).all()
+    for name in ("alpha", "omega", "omega_high"):
+        assert summary[name].notna().tolist() == [True, True, False, False]
+    assert model.item_table(table)["alpha_if_deleted"].notna().tolist() == [True] * 8 + [False] * 8
 
 
 def test_a_model_of_format_1_says_what_it_lacks():

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from corexq.engine.tables.cross_loadings import extra_edges
-from corexq.engine.tables.quantified import Matrix, Quantified
 from corexq.engine.tables.structure import Structure
 
 _SALIENT = 0.3  # the usual bar for a loading that helps to define its factor
@@ -29,7 +28,7 @@ class Measures(NamedTuple):
     correlations: np.ndarray  # (n_columns,) with the parent's score
     directed: np.ndarray  # (n_columns,) whether that correlation's sign means anything
     second: np.ndarray  # (n_columns,) a close second-best factor, or -1
-    reliabilities: np.ndarray  # (n_factors,) Cronbach's alpha of the standardised columns
+    reliabilities: np.ndarray  # (n_factors,) of the scores
 
 
 def relations_of(
@@ -57,31 +56,9 @@ def second_factors(mis: np.ndarray, members: np.ndarray) -> np.ndarray:
     return np.where(is_close, rivals.argmax(1), -1)
 
 
-def reliabilities_of(data: Quantified, structure: Structure) -> np.ndarray:
-    """Cronbach's alpha, from each group's mean correlation over the pairs of answered cells.
-
-    Each column is standardised over those pairs too: under skip logic they are few and untypical.
-    """
-    members, weights = structure.members, data.weights[:, None]
-    signs, sizes = np.sign(structure.loadings)[:, None] * members, members.sum(0)
-    if answered := data.answered:
-        others = (answered.times(members) - 1) * weights
-
-        def over_pairs(cells: Matrix) -> np.ndarray:
-            return (cells.totals(others) * members).sum(1, keepdims=True)
-
-        pairs = over_pairs(answered).clip(min=1e-9)
-        means = over_pairs(data.values) / pairs
-        variances = over_pairs(data.values.squared()) / pairs - means**2
-        slopes = signs * np.where(variances > 1e-6, variances, np.inf) ** -0.5
-        sums = data.values.times(slopes) - answered.times(slopes * means)
-        own = (data.counts[:, None] * (1 + means**2) * slopes**2).sum(0)
-        n_pairs = (pairs * members).sum(0)
-    else:
-        sums, own = data.values.times(signs), data.weight * sizes
-        n_pairs = own * (sizes - 1)
-    mean = (((sums**2 * weights).sum(0, dtype=float) - own) / n_pairs.clip(min=1e-9)).clip(0, 1)
-    return np.where(sizes > 1, sizes * mean / (1 + (sizes - 1) * mean), np.nan)
+def reliabilities_of(error_variances: Tensor, sizes: np.ndarray) -> np.ndarray:
+    """The share of a score's variance that is its factor's, from its rows' mean squared error."""
+    return np.where(sizes > 1, (1 - error_variances.numpy()).clip(min=0), np.nan)
 
 
 def standard_order(

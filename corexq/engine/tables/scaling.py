@@ -1,7 +1,7 @@
 """Optimal scaling: the category quantifications of a table of levels."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -87,11 +87,6 @@ class ScaledAnswers(Quantified):
             order=order,
             in_order=in_order,
         )
-
-    def valued(self, scores: Tensor) -> Quantified:
-        """The same rows with these (n_levels, 1) values for their answers."""
-        [batch], scores = self.table.rows, self.table.standardised(scores)
-        return replace(self, values=_cells(batch, self.table.layout, scores), scores=scores)
 
     def without_order(self, columns: np.ndarray, seed: int) -> Self | None:
         table, chosen = self.table, torch.from_numpy(columns)

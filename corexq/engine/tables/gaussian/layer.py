@@ -94,7 +94,7 @@ def read_out_gaussians(
     place = np.append(order.argsort().numpy(), -1)
     relations = relations_of(structure, turns.numpy(), order.numpy(), directed)
 
-    cross, first, second = table.rows.sum(_score_moments, factors)
+    cross, first, second, scored, errors = table.rows.sum(_score_moments, factors)
     variance = (second - first.square() / table.answered).clamp(min=1e-12)
     correlations = (cross / (variance * table.answered).sqrt() * factors.members).sum(1)
     measures = Measures(
@@ -102,14 +102,15 @@ def read_out_gaussians(
         correlations=correlations.clamp(-1, 1).numpy(),
         directed=directed,
         second=place[second_factors(structure.links.mis, structure.members)],
-        reliabilities=reliabilities_of(structure.data, structure)[order.numpy()],
+        reliabilities=reliabilities_of(errors / scored, factors.members.sum(0).numpy()),
     )
     parents, between = map(torch.from_numpy, (place[structure.parents], relations.between))
     layer = GaussianLayer(parents, factors.loadings.sum(1), between)
     return layer, fit.run.tcs[order].numpy(), measures, relations
 
 
-def _score_moments(block: Block, factors: GaussianParams) -> tuple[Tensor, Tensor, Tensor]:
-    scores = factors.posterior(block)[0]
-    answered = block.total_where_answered
-    return block.total_by_cell(scores), answered(scores), answered(scores.square())
+def _score_moments(block: Block, factors: GaussianParams) -> tuple[Tensor, ...]:
+    scores, precision = factors.posterior(block)
+    answered, is_scored = block.total_where_answered, (precision > 1).expand_as(scores).to(scores)
+    by_column = block.total_by_cell(scores), answered(scores), answered(scores.square())
+    return *by_column, block.total(is_scored), block.total(is_scored / precision)

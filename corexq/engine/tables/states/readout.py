@@ -62,15 +62,13 @@ def read_out(
     learned = scores * (loadings * of_columns)[layout.column, None]
     places = torch.where(has_order, torch.from_numpy(data.order.places)[:, None], learned)
     values = table.standardised(places)
-    spreads, correlations = _spreads_and_correlations(fit, layer, values)
-    # The sum score of a scale adds its answers. One that is out of order has only its values.
-    keyed = torch.where(data.in_order[layout.column, None], values, scores)
+    spreads, correlations, error_variances = _spreads_and_correlations(fit, layer, values)
     measures = Measures(
         fit.mis.T[order].numpy(),
         (correlations * members[:, order]).sum(1).clamp(-1, 1).numpy(),
         directed,
         place.numpy()[second_factors(structure.links.mis, structure.members)],
-        reliabilities_of(data.valued(keyed), structure)[order.numpy()],
+        reliabilities_of(error_variances, members.sum(0)[order].numpy()),
     )
     relations = relations_of(structure, turns.numpy(), order.numpy(), directed)
     return replace(layer, spreads=spreads), places[:, 0].numpy(), measures, relations
@@ -78,19 +76,21 @@ def read_out(
 
 def _spreads_and_correlations(
     fit: DiscreteFit, layer: DiscreteLayer, values: Tensor
-) -> tuple[Tensor, Tensor]:
-    """The scores' standard deviations, and (n_columns, n_factors) correlations with `values`."""
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The scores' standard deviations, correlations with `values`, and mean squared errors."""
     table, layout = fit.table, fit.table.layout
-    sums, overall, answered = table.rows.sum(_score_moments, layer)
+    sums, overall, answered, errors = table.rows.sum(_score_moments, layer)
     spreads = (overall[fit.n_factors :] / answered.clamp(min=1e-9)).sqrt().clamp(min=1e-6)
     first, second = (layout.completed(sums, overall) * layout.observed).tensor_split(2, 1)
     counts = table.answered.clamp(min=1e-9)
     variance = layout.per_column(second) / counts - (layout.per_column(first) / counts) ** 2
-    return spreads, layout.per_column(values * first) / counts / variance.clamp(min=1e-12).sqrt()
+    correlations = layout.per_column(values * first) / counts / variance.clamp(min=1e-12).sqrt()
+    return spreads, correlations, errors / answered.clamp(min=1e-9) / spreads**2
 
 
-def _score_moments(batch: Batch, layer: DiscreteLayer) -> tuple[Tensor, Tensor, Tensor]:
+def _score_moments(batch: Batch, layer: DiscreteLayer) -> tuple[Tensor, ...]:
     scores, errors = layer.scores(batch)
     moments = torch.cat([scores, scores.square()]).T.float().mul_(batch.weight[:, None])
     answered = errors.isfinite().float() @ batch.weight
-    return summable(batch.transposed_times(moments)), summable(moments.sum(0)), summable(answered)
+    noise = errors.nan_to_num().square().float() @ batch.weight
+    return tuple(map(summable, (batch.transposed_times(moments), moments.sum(0), answered, noise)))
