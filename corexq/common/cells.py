@@ -20,14 +20,16 @@ BLANKS = {"", "nan", "<na>", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#n
 MARKS = BLANKS | {"na", "n/a", "n.a.", "nat", "null", "\\n", ".", "..", "-", "--", "–", "—", "?"}
 TRUTHS = {"false": "0", "true": "1"}
 _WHOLE_NUMBER = re.compile(r"([-+]?\d+)\.0*")
+_APOSTROPHE = re.compile("[’‘´ʼ]")  # as word processors and other keyboards write it
 _REGION_CODE = re.compile(r"[A-Z]{2,5}")
 _TELLING_TEXTS = 500  # enough of a column's distinct texts to tell what it holds
 
 
 def answer_key(answer: Any) -> str:
     """What makes two answers the same: neither case, outer spaces nor "3" against "3.0" matter."""
-    # An accent typed for an apostrophe would become a space.
-    key = unicodedata.normalize("NFKC", str(answer).replace("´", "'")).strip().casefold()
+    text = str(answer)
+    text = text if text.isascii() else unicodedata.normalize("NFKC", _APOSTROPHE.sub("'", text))
+    key = text.strip().casefold()
     whole = "." in key and _WHOLE_NUMBER.fullmatch(key)
     return whole[1] if whole else key
 
@@ -40,6 +42,8 @@ def key_values(keys: Iterable[str]) -> np.ndarray:
 def is_among(texts: pa.Array, keys: Collection[str]) -> np.ndarray:
     """Which of very many texts spell one of a few keys."""
     lowered = pc.utf8_lower(pc.utf8_trim_whitespace(texts))
+    if any("'" in key for key in keys):
+        lowered = pc.replace_substring_regex(lowered, _APOSTROPHE.pattern, "'")
     return pc.is_in(lowered, as_texts(keys)).to_numpy(zero_copy_only=False)
 
 

@@ -1,6 +1,7 @@
 """The key file: the scale that each column belongs to."""
 
-from corexq.common.cells import answer_key
+from corexq.common.cells import MARKS, answer_key
+from corexq.common.numbers import as_number
 from corexq.files.notes import Notes, listing
 from corexq.files.tables import read_grid
 from corexq.files.text import FilePath
@@ -30,9 +31,16 @@ def read_key_file(path: FilePath) -> dict[str, list[str]]:
     names: dict[str, str] = {}  # a scale's first spelling stands for the others
     rows = [(c, names.setdefault(answer_key(s).rstrip("."), s), sign) for c, s, sign in rows]
     key: dict[str, list[str]] = {scale: [] for scale in names.values()}
-    signed = [(c, scale, (sign or "").startswith(("-", "−"))) for c, scale, sign in rows]
+    signed = [(c, scale, _is_reversed(sign, c, path)) for c, scale, sign in rows]
     for column, scale, is_reversed in sorted(signed, key=lambda row: row[2]):
         key[scale].append(f"-{column}" if is_reversed and not key[scale] else column)
     if not key:
         raise ValueError(f"{path} gives no column a scale.")
     return key
+
+
+def _is_reversed(sign: str, column: str, path: FilePath) -> bool:
+    number = as_number(f"{sign}1" if sign in ("", "+", "-", "−", "–") else sign)
+    if number is None and answer_key(sign) not in MARKS:
+        raise ValueError(f"{path}: the sign of {column!r} is {sign!r}, but must be 1 or -1.")
+    return number is not None and number < 0

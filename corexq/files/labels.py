@@ -24,4 +24,6 @@ def read_labels(path: FilePath, encoding: str | None = None) -> dict[str, str]:
     for name, label in pairs:
         if name and label and labels.setdefault(name, label) != label:
             raise ValueError(f"{path} gives the column {name!r} two different labels.")
+    if not labels:
+        raise ValueError(f"{path} gives no labels.")
     return labels

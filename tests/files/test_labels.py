@@ -19,7 +19,11 @@ def test_labels_are_read_as_typed(tmp_path, content):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [("a,b,c\nx,y,z\n", "needs the columns"), ("column,label\nE1,a\nE1,b\n", "'E1' two different")],
+    [
+        ("a,b,c\nx,y,z\n", "needs the columns"),
+        ("column,label\nE1,\n", "no labels"),
+        ("column,label\nE1,a\nE1,b\n", "'E1' two different"),
+    ],
 )
 def test_bad_labels_name_the_cause(tmp_path, content, cause):
     (tmp_path / "labels.csv").write_text(content)

@@ -368,3 +368,11 @@ def test_real_files_match_pandas(data_dir):
 def test_a_narrow_header_with_a_blank_cell_is_told_from_a_title(read, text, names, n_rows):
     frame = read(text)
     assert (list(frame.columns), len(frame)) == (names, n_rows)
+
+
+def test_apostrophes_of_any_shape_are_one_answer(tmp_path):
+    rows = "q,n\nI don't,1\nI don’t,2\nI don't,Don’t know\nI do,3\n"
+    (file := tmp_path / "survey.csv").write_text(rows, "utf-8")
+    frame = read_table(file, missing="don't know")
+    assert frame["q"].tolist() == ["I don't"] * 3 + ["I do"]
+    assert frame["n"].sum() == 6
