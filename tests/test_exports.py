@@ -124,3 +124,14 @@ def test_a_real_surveys_ids_and_design_are_no_items(data_dir, file, pattern):
     book = cq.CorEx(2).fit(cq.read_table(data_dir / file)).codebook_
     assert set(book["role"][book.index.str.match(pattern)]) == {"set aside"}
     assert not any(str(answer).startswith("-") for own in book["answers"] for answer in own)
+
+
+def test_a_real_forms_multiple_choices_and_write_ins(data_dir):
+    frame = cq.read_table(data_dir / "social_surveys/r_community.csv.gz")
+    asked = frame.filter(
+        regex="^(How did you learn|How do you discover|When you have|What do you like b)"
+    )
+    book = cq.CorEx(2).fit(asked).codebook_.loc[asked.columns]
+    assert book["role"].tolist() == ["item", "set aside", "split", "split"]
+    assert [own[-1:] for own in book["answers"]] == [["(other)"], [], ["(other)"], ["(other)"]]
+    assert "Conferences, meet-ups, or seminars" in book["answers"].iloc[-1]

@@ -103,7 +103,7 @@ def _of_text(
     choices = sorted((key for key in keys if key not in own), key=lambda key: -weights[key])
     if own or len(profile.weights) > MAX_LEVELS:
         choices = choices[: MAX_LEVELS - 1]
-    is_closed = len(choices) > 1 and not roles.hardly_repeats(len(keys), total)
+    is_closed = len(choices) > is_open and not roles.hardly_repeats(len(keys), total)
     is_closed = is_closed and len(keys) < max(total, 4)  # three choices often differ by chance
     # In comments too, a few texts fill many rows. But they are "none" and "no comment".
     is_closed = is_closed and not (own and all(map(says_nothing, choices)))

@@ -175,8 +175,10 @@ def near_numbers(drawn: TableSample, batteries: list[Battery]) -> Iterator[Findi
     for battery in (battery for battery in batteries if not battery.answers):
         for codes, why, spared in _codes_of(battery, drawn):
             for c in set(battery.columns) - spared:
-                held = set(codes).intersection(usable[c].values.tolist())
-                yield from ((c, answer_key(code), why) for code in held)
+                *values, top = usable[c].values.tolist()
+                # A count that goes on past the code only starts as the scale does.
+                if not battery.ends[1] < codes[-1] < top or looks_like_code(top):
+                    yield from ((c, answer_key(code), why) for code in {*values, top} & {*codes})
 
 
 def _codes_of(battery: Battery, drawn: TableSample) -> Iterator[tuple[list[float], str, set[int]]]:
@@ -219,7 +221,8 @@ def _codes_of(battery: Battery, drawn: TableSample) -> Iterator[tuple[list[float
         if is_likely or leanings.is_skipping(given, side, is_even):
             held = [(c, slice(p, p + 1)) for p, c in enumerate(columns) if given[:, p].any()]
             spared = {c for c, p in held if leanings.is_point(given[:, p], side, False, p)}
-            if len(spared) <= len(held) / 2:
+            # Unrelated columns may share a range by chance, so most of them must hold the code.
+            if len(spared) <= len(held) / 2 and (battery.items or len(held) > len(columns) / 2):
                 yield codes, _OFF_SCALE if is_likely else _AVERAGE, spared
 
 

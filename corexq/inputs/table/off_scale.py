@@ -24,7 +24,7 @@ def scale_ends(values: np.ndarray, weights: np.ndarray) -> tuple[int, int]:
     runs = np.split(np.arange(len(values)), np.flatnonzero(np.diff(values) > 1) + 1)
     main = max(runs, key=lambda run: (len(run) > 1, weights[run].sum()))
     low, high = main[0], main[-1]
-    if _is_mirrored(values):
+    if _is_mirrored(values) or _is_even(values):
         return int(values[0]), int(values[-1])
     while low > 0 and _continues(values[low - 1], values[low]):
         low -= 1
@@ -56,6 +56,11 @@ def codes_past_a_gap(values: np.ndarray, weights: np.ndarray, least_gap: int) ->
     return found
 
 
+def _is_even(values: np.ndarray) -> bool:
+    """Whether the numbers go by equal steps, as 2, 4, 6, 8 and 0, 33, 66, 99 do."""
+    return len(values) > 2 and not np.ptp(np.diff(values))
+
+
 def _is_mirrored(values: np.ndarray) -> bool:
     """Whether the numbers lie round 0 as -2, -1, 1, 2 do, though one end may go unchosen."""
     return bool(-7 < values[0] < -1 and abs(values[0] + values[-1]) <= 1)
@@ -74,7 +79,7 @@ def far_codes(values: np.ndarray, weights: np.ndarray) -> list[float]:
     while high > low and values[high - 1] > 9 and looks_like_code(values[high - 1]):
         high -= 1
     rest = values[low:high]
-    if len(rest) < 2 or len(rest) == len(values) or np.ptp(np.diff(values)) == 0:  # 0, 33, 66, 99
+    if len(rest) < 2 or len(rest) == len(values) or _is_even(values):
         return []
     gaps = np.maximum(rest[0] - values, values - rest[-1])
     codes = gaps > rest[-1] - rest[0]

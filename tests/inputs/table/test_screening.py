@@ -67,6 +67,13 @@ def test_a_phrase_off_the_scale_is_found(ratings, phrase):
     assert screened(table)[0] == {phrase.lower()}
 
 
+def test_a_count_that_goes_on_past_a_batterys_code_keeps_it(ratings):
+    days = np.append(ratings[0]["g0_0"][3:], [9, 20, 30])
+    table = ratings[0].mask(skipped(ratings[0].shape, "scattered"), 9).assign(days=days)
+    missing = screen(open_source(table), list(table), Requests(), 0).codebook.missing
+    assert set(missing) == set(range(ratings[0].shape[1]))
+
+
 def test_a_code_in_a_few_of_very_many_items():
     table = (related(150) > 0).astype(int)
     table.iloc[:, :3] = table.iloc[:, :3].mask(skipped((N_ROWS, 3), "scattered"), 7)
@@ -91,6 +98,17 @@ ORDINARY = {
     "symptoms, mostly 0": lambda: related(9).map(lambda z: np.digitize(z, [0.7, 1.5, 2.2])),
     "ratings, mostly 5": lambda: related(10).map(lambda z: 1 + np.digitize(z, [-2.4, -1.8, -1, 0])),
     "counts": lambda: related(10, 2).map(lambda z: int(np.exp(z * 0.8))),
+    "even semesters beside a rating": lambda: pd.DataFrame(
+        np.random.default_rng(0).integers(1, [5, 7, 7], (N_ROWS, 3)) * [2, 1, 1]
+    ).add_prefix("v"),
+    "unrelated counts, one with a 7": lambda: (
+        pd.DataFrame(
+            np.random.default_rng(0).integers(6, size=(N_ROWS, 4))
+            + 7 * np.eye(N_ROWS, 4, -9) * [1, 0, 0, 0]
+        )
+        .clip(upper=7)
+        .add_prefix("v")
+    ),
     "a checklist": lambda: (related(12, 2) > 1).astype(int),
     "a short scale": lambda: related(4).round().clip(-2, 2) + 2,
     "a scale round 0": lambda: related(8).round().clip(-3, 3),
@@ -330,7 +348,8 @@ def test_choices_with_write_ins_are_no_free_text():
     typed = [f"text {n // 10}" if n < 100 else f"text {n}" for n in range(N_ROWS)]
     role = np.where(own, typed, rng.choice(["Nurse", "Doctor", "Porter"], N_ROWS))
     comment = np.where(own, typed, rng.choice(["None", "No comment", "n/a"], N_ROWS))
-    table = related(3).assign(role=role, comment=comment)
+    water = ["Well", "Tank"] + ["Mains"] * (N_ROWS - 2)
+    table = related(3).assign(role=role, comment=comment, water=water)
     profiles = screen(open_source(table), list(table), Requests(), 0).codebook.profiles
     assert profiles.set_aside == {4: "IDs or free text"}
     assert profiles.usable[3].answers == ("Doctor", "Nurse", "Porter")
