@@ -8,16 +8,16 @@ class Notes:
     """Collects sentences. A finding about many columns becomes one sentence that lists them."""
 
     def __init__(self) -> None:
-        self._found: dict[str, list[str]] = {}
+        self._found: dict[str, dict[str, None]] = {}  # each name once, in order
 
     def add(self, sentence: str, *names: object) -> None:
         """Record `sentence`. With `names`, it is the start of a sentence that ends with them."""
-        self._found.setdefault(sentence, []).extend(map(str, names))
+        self._found.setdefault(sentence, {}).update(dict.fromkeys(map(str, names)))
 
     def sentences(self) -> list[str]:
         """The sentences, in the order first recorded."""
         return [
-            f"{sentence}: {listing(names).rstrip('.')}." if names else sentence
+            f"{sentence}: {listing([*names]).rstrip('.')}." if names else sentence
             for sentence, names in self._found.items()
         ]
 

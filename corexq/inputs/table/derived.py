@@ -103,7 +103,8 @@ def totals_of_items(drawn: TableSample, items: list[int], others: list[int]) -> 
         return {}
     cells, targets = drawn.take(items), drawn.take(others)
     ones = np.ones(len(cells))
-    slopes = np.linalg.lstsq(standardised(cells, ones), standardised(targets, ones))[0]
+    scores = standardised(cells, ones)
+    slopes = np.linalg.lstsq(scores.T @ scores, scores.T @ standardised(targets, ones))[0]
     found = {}
     for c, target, own in zip(others, targets.T, abs(slopes.T), strict=True):
         parts = np.flatnonzero(own > own.max() / 5)  # the rest only stand in for gaps
