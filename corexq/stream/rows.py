@@ -14,15 +14,18 @@ def add(left: Any, right: Any) -> Any:
     """Add two statistics: numbers, arrays, tensors, or tuples of those."""
     if not isinstance(left, tuple):
         return left + right
-    sums = [add(*pair) for pair in zip(left, right, strict=True)]
-    return tuple(sums) if type(left) is tuple else type(left)(*sums)
+    return _like(left, [add(*pair) for pair in zip(left, right, strict=True)])
 
 
 def scaled(statistic: Any, factor: float) -> Any:
     """A statistic as if each row weighed `factor` times as much."""
     if not isinstance(statistic, tuple):
         return statistic * factor
-    return type(statistic)(*(scaled(part, factor) for part in statistic))
+    return _like(statistic, [scaled(part, factor) for part in statistic])
+
+
+def _like(statistic: tuple[Any, ...], parts: list[Any]) -> tuple[Any, ...]:
+    return tuple(parts) if type(statistic) is tuple else type(statistic)(*parts)
 
 
 class Rows(Generic[Part]):

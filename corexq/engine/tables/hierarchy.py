@@ -7,7 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from corexq.engine.tables.factor_model import LEAST_RELATED, ObliqueFit, merge_losses
+from corexq.engine.spectral import noise_edge
+from corexq.engine.tables.factor_model import (
+    LEAST_RELATED,
+    ObliqueFit,
+    as_correlations,
+    merge_losses,
+)
 from corexq.engine.tables.structure import Structure
 
 _FALSE_ALARM = 0.01  # the chance that any two of some unrelated factors are joined
@@ -31,6 +37,13 @@ class Factors(NamedTuple):
     def of(cls, model: ObliqueFit) -> "Factors":
         n_rows = float(model.rows_between.mean())
         return cls(model.shrunk_between(), n_rows, model.sizes, model.precisions.clip(0.01, 99))
+
+
+class Joined(NamedTuple):
+    """An upper layer. For each factor below it: its parent or -1, and 1 if it rises with that."""
+
+    parents: np.ndarray
+    signs: np.ndarray
 
 
 class _Join(NamedTuple):
@@ -82,7 +95,7 @@ def _joins(first: Factors, composites: np.ndarray, least: float) -> list[_Join]:
     groups, signs, joins = np.arange(count), np.ones(count), []
     bar = -ndtri(_FALSE_ALARM / max(count * (count - 1), 1)) / np.sqrt(first.n_rows)
     for _ in range(count - 1):
-        is_real = sums**2 > bar**2 * np.outer(sums.diagonal(), sums.diagonal())
+        is_real = _real_links(as_correlations(sums), bar, first.n_rows)
         links = np.triu(np.abs(sums) * is_real / np.outer(totals[0], totals[0]), 1)
         if links.max() <= least:
             break
@@ -95,6 +108,16 @@ def _joins(first: Factors, composites: np.ndarray, least: float) -> list[_Join]:
         sums[b], sums[:, b], totals[:, a] = 0, 0, totals[:, a] + totals[:, b]
         joins.append(_Join(links.max(), groups, signs))
     return joins
+
+
+def _real_links(correlations: np.ndarray, bar: float, n_rows: float) -> np.ndarray:
+    """Those above the bar. If none is, but together they are beyond noise, the strongest."""
+    sizes = np.abs(np.triu(correlations, 1))
+    if sizes.max() <= bar and np.linalg.eigvalsh(correlations)[-1] - 1 > noise_edge(
+        len(sizes), n_rows
+    ):
+        return sizes == sizes.max()
+    return sizes > bar
 
 
 def _first_level(joins: list[_Join]) -> _Join:

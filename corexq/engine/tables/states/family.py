@@ -12,9 +12,9 @@ from corexq.engine.tables.levels import Layout, sum_by
 from corexq.stream.batch import Batch, summable
 
 # Each level gets this many made-up observations, so that no answer is ever impossible.
-_PSEUDO_COUNT = 0.25
-# With under one edge in so many pairs of a column and a factor, products skip the others.
-_SPARSE = 24
+PSEUDO_COUNT = 0.25
+# With under one edge in so many pairs of a column and a state, products skip the others.
+_SPARSE = 72
 
 
 @dataclass(frozen=True)
@@ -82,16 +82,16 @@ class Edges:
         differences, base = self.slots.stored(values)
         return Linear(self, differences.float(), sum_by(self.factors, base, self.n_factors))
 
-    def by_factor(self, batch: Batch) -> Batch | None:
+    def by_factor(self, batch: Batch, width: int) -> Batch | None:
         """The batch with a row for each factor and row, if its products are cheaper so."""
-        pairs = self.layout.n_columns * self.n_factors
+        pairs = self.layout.n_columns * self.n_factors * width
         if pairs < _SPARSE * max(len(self.columns), 1) or batch.device != "cpu":
             return None
         return batch.per_group(self.level, self.factor, self.n_factors)
 
     def totals(self, batch: Batch, values: Tensor) -> Tensor:
         """(n_slots, width) sums of (n_factors, width, n_rows) values over each slot's rows."""
-        if (spread := self.by_factor(batch)) is not None:
+        if (spread := self.by_factor(batch, values.shape[1])) is not None:
             return spread.transposed_times(values.mT.flatten(0, 1))
         totals = batch.transposed_times(values.flatten(0, 1).T).view(-1, values.shape[1])
         return totals.index_select(0, self.place.to(totals.device))
@@ -111,7 +111,7 @@ class Linear:
     def of(self, batch: Batch) -> Tensor:
         """(n_factors, width, n_rows): rows come last, which keeps later steps vectorised."""
         n_factors, width = self.bias.shape
-        if (spread := self.edges.by_factor(batch)) is not None:
+        if (spread := self.edges.by_factor(batch, width)) is not None:
             products = spread.times(self.differences).view(n_factors, len(batch), width).mT
         else:
             products = batch.times(self.weights.flatten(1)).T.view(n_factors, width, len(batch))
@@ -155,12 +155,7 @@ class DiscreteParams:
 
     def posterior(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """p(y|x) as (n_factors, n_states, n_rows), and log Z as (n_factors, n_rows)."""
-        logits = self.evidence.of(batch)
-        peak = logits.amax(1, keepdim=True)
-        # The floor keeps denormal numbers, which are slow, out of the products.
-        odds = logits.sub_(peak).clamp_(min=-40).exp_()
-        total = odds.sum(1, keepdim=True)
-        return odds.div_(total), total.log_().add_(peak)[:, 0]
+        return normalised(self.evidence.of(batch))
 
 
 class DiscreteStats(NamedTuple):
@@ -175,15 +170,18 @@ class DiscreteFamily:
     """Counts what `edges` needs. That may differ from the edges of the parameters."""
 
     edges: Edges
-    pseudo_count: float = _PSEUDO_COUNT
+    pseudo_count: float = PSEUDO_COUNT
 
     def e_step(self, batch: Batch, params: DiscreteParams) -> DiscreteStats:
         posterior, log_z = params.posterior(batch)
-        posterior.mul_(batch.weight)
+        return self.sums_of(batch, posterior.mul_(batch.weight), log_z)
+
+    def sums_of(self, batch: Batch, posterior: Tensor, log_z: Tensor) -> DiscreteStats:
+        """From a posterior that is already weighted."""
         return DiscreteStats(
             summable(self.edges.totals(batch, posterior)),
             summable(posterior.sum(2)),
-            summable(log_z.mul_(batch.weight).sum(1)),
+            summable((log_z * batch.weight).sum(1)),
             float(batch.weights.sum()),
         )
 
@@ -202,6 +200,15 @@ class DiscreteFamily:
         ratios = counts / independent(slots, counts)
         log_ratios = torch.where(slots.observed > 0, ratios, 1.0).log()
         return DiscreteParams(self.edges, log_ratios, priors.log())
+
+
+def normalised(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """(n_factors, n_states, n_rows) logits as probabilities, in place, and their log Z."""
+    peak = logits.amax(1, keepdim=True)
+    # The floor keeps denormal numbers, which are slow, out of the products.
+    odds = logits.sub_(peak).clamp_(min=-40).exp_()
+    total = odds.sum(1, keepdim=True)
+    return odds.div_(total), total.log_().add_(peak)[:, 0]
 
 
 def independent(slots: Layout, counts: Tensor) -> Tensor:

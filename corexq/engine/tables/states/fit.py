@@ -88,13 +88,17 @@ class DiscreteFit(LayerFit[DiscreteParams]):
         return DiscreteParams(edges, noise / sizes.sqrt(), priors)
 
 
+def band_centres(n_states: int) -> Tensor:
+    """The middles of so many bands of a normal variable that hold equal shares."""
+    return torch.special.ndtri((torch.arange(n_states).double() + 0.5) / n_states)
+
+
 def banded_states(edges: Edges, terms: Tensor, n_states: int) -> DiscreteParams:
     """States that cut each factor's score into bands of about equal share.
 
     `terms` (n_levels, 1) is what each level adds to its factor's score, which has variance 1.
     """
-    centres = torch.special.ndtri((torch.arange(n_states).double() + 0.5) / n_states)
-    sharpness = float(n_states)
+    centres, sharpness = band_centres(n_states), float(n_states)
     log_ratios = terms[edges.level] * centres * sharpness
     log_priors = (-0.5 * sharpness * centres**2).expand(edges.n_factors, n_states)
     # A lone column is its factor, with its answers for states.
