@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-MAX_STATES = 32  # more than a survey can tell apart, and memory grows with them
+MAX_STATES = 48  # time and memory grow with their square, and few tables support more
 _KINDS = ("ordinal", "categorical", "continuous", "multiple", "ignore")
 _LISTED = 8  # names; about a line of a message
 

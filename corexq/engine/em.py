@@ -14,6 +14,7 @@ Progress = Callable[[], object]
 
 # A cycle of steps on the sample, in lengths of EM's own. EM creeps, so some may be longer.
 _GUIDED_STRIDES = (2.0, 1.0, 6.0, 1.0)
+_LENGTHENING = 2
 
 
 class Family(Protocol[Params]):
@@ -57,6 +58,31 @@ def run_em(
         if converged or len(history) >= max_iter:
             return EMRun(params, sums, history, converged)
         params = family.m_step(sums)
+
+
+def run_overrelaxed_em(
+    rows: Rows[Any],
+    family: Family[Params],
+    params: Params,
+    max_iter: int,
+    tolerance: float,
+    progress: Progress,
+) -> EMRun[Params]:
+    """As `run_em`, with steps that lengthen while they gain (Salakhutdinov and Roweis, 2003)."""
+    run = run_em(rows, family, params, 1, progress=progress)
+    origin, stride = run.sums, 1.0  # the sums that gave the parameters, and the next step's length
+    for _ in range(max_iter - 1):
+        target = add(scaled(run.sums, stride), scaled(origin, 1 - stride))
+        later = run_em(rows, family, family.m_step(target), 1, progress=progress)
+        if stride > 1 and not later.history[0] >= run.history[-1]:
+            stride = 1.0
+            continue
+        history = run.history + later.history
+        run = later._replace(history=history, converged=_has_converged(history, tolerance))
+        if run.converged:
+            break
+        origin, stride = target, stride * _LENGTHENING
+    return run
 
 
 def run_guided_em(

@@ -5,8 +5,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from corexq.engine.tables.correlate import Correlations, PairSums
-from corexq.engine.tables.factor_model import ObliqueFit
 from corexq.engine.tables.measures import equated
 from corexq.engine.tables.structure import score_weights, signals_and_noises
 
@@ -14,23 +12,6 @@ from corexq.engine.tables.structure import score_weights, signals_and_noises
 class Composite(NamedTuple):
     loadings: np.ndarray  # (n_below,) of each score below on its parent, or 0
     spreads: np.ndarray  # (n_factors,) which bring the sums to variance 1
-
-    @classmethod
-    def of(cls, below: PairSums, groups: np.ndarray, links: np.ndarray) -> "Composite":
-        """From the sums of the scores below. A parent runs as its children's `links` do."""
-        has_parent, members = groups >= 0, _members(groups)
-        block, loadings = np.ix_(has_parent, has_parent), np.zeros(len(groups))
-        counts, matrix = np.broadcast_to(below.counts, below.products.shape), below.shrunk()
-        correlations = Correlations.of_pairs(below.pearson()[block], counts[block])
-        loadings[has_parent] = ObliqueFit.from_groups(
-            correlations, groups[has_parent]
-        ).true_loadings
-        loadings *= members @ np.where(loadings * links @ members < 0, -1, 1)
-        weights = score_weights(loadings)[:, None] * members
-        signals, noises = (part @ members for part in signals_and_noises(loadings))
-        return cls(
-            loadings, np.sqrt((weights.T @ matrix @ weights).diagonal() / (signals**2 + noises))
-        )
 
     def scores_and_errors(self, groups: np.ndarray, below: np.ndarray) -> np.ndarray:
         """Both as (2, n_rows, n_factors), from the same of the layer below."""

@@ -13,6 +13,7 @@ from scipy.special import ndtri
 
 from corexq.engine.tables.gaussian.layer import GaussianLayer
 from corexq.engine.tables.gaussian.table import Block
+from corexq.engine.tables.states.branches import Beliefs
 from corexq.engine.tables.states.layer import DiscreteLayer
 from corexq.fitted.curves import Curves
 from corexq.inputs.sources import Chunk
@@ -21,6 +22,7 @@ from corexq.inputs.table.encoding import Encoder
 from corexq.inputs.table.normal_scores import NumberReader
 from corexq.stream.batch import Batch
 
+_BELOW = "posteriors below"
 # From the terms of a factor's columns, its scores if only those that a mask picks are answered.
 PartScorer = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
@@ -71,16 +73,33 @@ class DiscreteFactors:
         scores, errors = self.layer.scores(self.batch(chunk))
         return self.curves.scores(chunk, _by_row(scores), _by_row(errors))
 
+    def beliefs(self, chunk: Chunk, batch: Batch | None = None) -> Beliefs:
+        """In float64 on the CPU, from the cells, or from the posteriors that were `passed_up`."""
+        if (below := chunk.beside.get(_BELOW)) is not None:
+            return self.layer.branches.upward(torch.from_numpy(below).movedim(0, -1))
+        found = self.layer.inference(self.batch(chunk) if batch is None else batch)
+        posterior, log_z = (part.cpu() for part in found)
+        self.curves.posterior(chunk, posterior.movedim(-1, 0).numpy())
+        self.curves.pointwise(chunk, log_z.T.numpy())
+        return Beliefs(posterior, log_z)
+
+    def passed_up(self, chunk: Chunk) -> Chunk:
+        """The rows as a layer that was fitted with this one reads them."""
+        posterior, states = self.posterior_and_states(chunk)
+        cells = np.where(states < 0, np.nan, states)
+        return Chunk(cells, chunk.weights, chunk.start, {_BELOW: posterior})
+
     def pointwise_tc(self, chunk: Chunk) -> np.ndarray:
-        return self.curves.pointwise(chunk, _by_row(self.layer.inference(self.batch(chunk))[1]))
+        return _by_row(self.beliefs(chunk).log_z)
 
     def posterior(self, chunk: Chunk) -> np.ndarray:
         """(n_rows, n_factors, n_states)"""
-        return self._posterior(chunk, self.batch(chunk))
+        return _by_row(self.beliefs(chunk).posterior)
 
     def posterior_and_states(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
         batch = self.batch(chunk)
-        posterior, errors = self._posterior(chunk, batch), _by_row(self.layer.scores(batch)[1])
+        posterior = _by_row(self.beliefs(chunk, batch).posterior)
+        errors = _by_row(self.layer.scores(batch)[1])
         return posterior, np.where(np.isnan(errors), -1, posterior.argmax(2))
 
     def states(self, chunk: Chunk) -> np.ndarray:
@@ -120,9 +139,6 @@ class DiscreteFactors:
         encoder = replace(self.encoder, codings=codings)
         layer = self.layer.mirrored(place, encoder.layout)
         return replace(self, encoder=encoder, layer=layer, curves=self.curves.mirrored(place, top))
-
-    def _posterior(self, chunk: Chunk, batch: Batch) -> np.ndarray:
-        return self.curves.posterior(chunk, _by_row(self.layer.inference(batch)[0]))
 
 
 @dataclass(frozen=True, eq=False)

@@ -68,9 +68,20 @@ class Hierarchy:
     def climb(self, chunk: Chunk, n_layers: int) -> Iterator[tuple[Any, Chunk]]:
         """Pass a chunk upward: each of the lowest layers, with the rows as it reads them."""
         for depth, layer in enumerate(self.layers[:n_layers]):
-            if depth:
-                chunk = chunk._replace(data=self.layers[depth - 1].upward(chunk))
+            if self.is_joint(depth):
+                chunk = self.layers[depth - 1].factors.passed_up(chunk)  # type: ignore[attr-defined]
+            elif depth:
+                chunk = Chunk(self.layers[depth - 1].upward(chunk), chunk.weights, chunk.start)
             yield layer, chunk
+
+    def is_joint(self, depth: int) -> bool:
+        """Whether a layer was fitted with the one below, and so reads its posteriors."""
+        return depth > 0 and getattr(self.layers[depth], "composite", None) is not None
+
+    def upward(self, chunk: Chunk) -> np.ndarray:
+        """The columns of a layer that is stacked on all of these."""
+        *_, (top, rows) = self.climb(chunk, len(self.layers))
+        return top.upward(rows)
 
     def side_by_side(
         self, result: Callable[[Any, Chunk], np.ndarray], depths: range, chunk: Chunk

@@ -24,7 +24,7 @@ class TableLayer(Layer):
     description: Description
     passive: PassiveLinks
     adjustment: Adjustment | None = None  # for covariates
-    composite: Composite | None = None  # an upper layer's scores in its tree, from format 3 on
+    composite: Composite | None = None  # the scores of an upper layer that is fitted jointly
     norms: Norms | None = None  # none for an upper layer, and some that older formats hold
 
     @property

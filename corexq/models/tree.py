@@ -22,7 +22,7 @@ from corexq.models.branches import Branches, SubjectBranches
 from corexq.models.corex import CorEx
 from corexq.models.fitting.options import USUAL_STATES, TableOptions
 from corexq.models.fitting.table import fit_table
-from corexq.models.fitting.upper_layers import fit_layers_above, sizes_to_join
+from corexq.models.fitting.upper_layers import fit_layers_above, joinable
 from corexq.models.linear import LinearCorEx
 from corexq.models.tabular import TableModel
 from corexq.models.topics import TopicModel
@@ -145,7 +145,7 @@ class CorExTree(TableModel):
 
     def fit_options(self) -> TableOptions:
         """Those of the fitted first layer, with a user's own back end, which no file holds."""
-        options = self.first_layer_.fit_options()
+        options = replace(self.first_layer_.fit_options(), is_deep=self._is_deep)
         if self.mi_estimator is None:
             return options
         return replace(options, mi_estimator=self.mi_estimator)
@@ -172,13 +172,17 @@ class CorExTree(TableModel):
         """
         first = self._new_first_layer(self._plan()[0])
         if isinstance(first, TableModel):
-            options, sizes = first.fit_options(), sizes_to_join(self._plan()[1:])
-            fitted, rows = fit_table(X, options, sample_weight, sizes_above=sizes, **fit_params)
-            first.fitted_, ancestors = fitted.layer, fitted.above
+            options = replace(first.fit_options(), is_deep=self._is_deep)
+            options = replace(
+                options, above=tuple(joinable(self._upper_plan(), options, self._usual()))
+            )
+            found, rows = fit_table(X, options, sample_weight, **fit_params)
+            first.fitted_ = found.layer
+            layers = self._stacked_on(first, rows, found, len(options.above))
         else:
             first.fit(X, sample_weight=sample_weight, **fit_params)
-            rows, ancestors = _documents(first, X, sample_weight, fit_params), None
-        self.layers_, self.reading_ = self._stacked_on(first, rows, ancestors), {}
+            layers = self._stacked_on(first, _documents(first, X, sample_weight, fit_params))
+        self.layers_, self.reading_ = layers, {}
         return self
 
     @for_topics
@@ -229,12 +233,18 @@ class CorExTree(TableModel):
     def _level(self, level: Level | None) -> Level:
         return self.level if level is None else level
 
+    @property
+    def _is_deep(self) -> bool:
+        return isinstance(self.layers, str) and self.layers == "deep"
+
     def _plan(self) -> list[Any]:
-        if self.layers is None or (isinstance(self.layers, str) and self.layers == "auto"):
+        if self.layers is None or (
+            isinstance(self.layers, str) and self.layers in ("auto", "deep")
+        ):
             return ["auto", "auto"]
         if not isinstance(self.layers, list | tuple) or not self.layers:
             raise ValueError(
-                f'layers must be "auto" or a sequence such as (5, 1), not {self.layers!r}.'
+                f'layers must be "auto", "deep" or a sequence such as (5, 1), not {self.layers!r}.'
             )
         for depth, layer in enumerate(self.layers):
             if not isinstance(layer, Model) or isinstance(layer, CorExTree):
@@ -254,13 +264,22 @@ class CorExTree(TableModel):
             return CorEx(spec, self.n_states, **own, **self._params(_FOR_EVERY_LAYER))
         return clone(spec).set_params(**{name: own[name] for name in own if own[name] is not None})
 
-    def _stacked_on(self, first: Model, rows: Source, ancestors: Any = None) -> list[Any]:
+    def _upper_plan(self) -> list[Any]:
+        return [
+            spec.fit_options() if isinstance(spec, Model) else spec for spec in self._plan()[1:]
+        ]
+
+    def _usual(self) -> TableOptions:
+        """The options of an upper layer that is given as a size."""
+        n_states = self.n_states
+        if n_states == "auto" and self.first_kind != CorEx.kind:
+            n_states = USUAL_STATES
+        return TableOptions(CorEx.kind, n_states=n_states, **self._params(_FOR_EVERY_LAYER))
+
+    def _stacked_on(self, first: Model, rows: Source, *found: Any) -> list[Any]:
         """A fitted first layer and new ones above it."""
-        specs, layers = self._plan()[1:], [first]
-        plan = [spec.fit_options() if isinstance(spec, Model) else spec for spec in specs]
-        n_states = USUAL_STATES if self.n_states == "auto" else self.n_states
-        usual = TableOptions(CorEx.kind, n_states=n_states, **self._params(_FOR_EVERY_LAYER))
-        for fitted, options in fit_layers_above(first.fitted_, rows, plan, usual, ancestors):
+        specs, plan, layers = self._plan()[1:], self._upper_plan(), [first]
+        for fitted, options in fit_layers_above(first.fitted_, rows, plan, self._usual(), *found):
             layer = clone(specs[plan.index(options)]) if options in plan else _model_of(options)
             layer.fitted_ = fitted
             layers.append(layer)

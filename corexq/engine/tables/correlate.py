@@ -18,6 +18,7 @@ _MATRIX_COLUMNS, _MATRIX_COLUMNS_IF_NEEDED = 1_000, 5_000
 # outweigh whole scales, and neither the groups nor the factors' correlations change.
 _RIDGE = 0.15
 _SKEWED = 0.05  # of the usual column's variance; with less in its skew, no difficulty factor shows
+_COLUMNS_AT_ONCE = 256
 _PRIOR_ROWS = 5  # a pair with this few joint answers is known as well from the other pairs
 _COMPLETION_STEPS, _MOST_RANK = 8, 40
 
@@ -98,6 +99,14 @@ class Correlations:
         np.fill_diagonal(matrix, 1)
         known = None if seen.all() else np.broadcast_to(seen, matrix.shape)
         return cls(matrix.dot, n_rows, strongest / (1 + ridge), ridge, matrix, known)
+
+    def formed(self) -> np.ndarray:
+        """The matrix, however large."""
+        if self.matrix is not None:
+            return self.matrix
+        every = np.arange(len(self.communalities))
+        blocks = np.array_split(every, len(every) // _COLUMNS_AT_ONCE + 1)
+        return np.hstack([self.times((every[:, None] == own).astype(np.float32)) for own in blocks])
 
 
 def correlate(data: Quantified, columns: np.ndarray) -> Correlations:

@@ -54,14 +54,11 @@ class _Join(NamedTuple):
     signs: np.ndarray  # (n_factors,) 1 or -1 within the group
 
 
-def join_layers(structure: Structure, sizes: Sequence[int | None]) -> list[np.ndarray]:
-    """For each upper layer, every column's ancestor there, or -1."""
-    if not structure.model or not sizes:
-        return []
-    return ancestors(Factors.of(structure.model), structure.parents, sizes)
+def join_layers(structure: Structure, sizes: Sequence[int | None]) -> list[Joined]:
+    return joined(Factors.of(structure.model), sizes) if structure.model and sizes else []
 
 
-def ancestors(first: Factors, parents: np.ndarray, sizes: Sequence[int | None]) -> list[np.ndarray]:
+def joined(first: Factors, sizes: Sequence[int | None]) -> list[Joined]:
     """A size of None is automatic. As the last, it adds layers while anything can be joined.
 
     A factor with no close sibling gets a parent of its own.
@@ -78,8 +75,7 @@ def ancestors(first: Factors, parents: np.ndarray, sizes: Sequence[int | None]) 
         places = np.argsort(np.argsort(-counts, kind="stable"))[groups]
         n_parents = min(size or count, len(counts))
         composites = composites @ (signs[:, None] * (places[:, None] == np.arange(n_parents)))
-        parents = np.append(np.where(places < n_parents, places, -1), -1)[parents]
-        layers.append(parents)
+        layers.append(Joined(np.where(places < n_parents, places, -1), signs))
     return layers
 
 

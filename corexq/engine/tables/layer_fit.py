@@ -9,8 +9,9 @@ import numpy as np
 from scipy.special import chdtrc
 from torch import Tensor
 
-from corexq.engine.em import EMRun, Family, Progress, run_em, run_guided_em
+from corexq.engine.em import EMRun, Family, Progress, run_guided_em, run_overrelaxed_em
 from corexq.engine.significance import attached
+from corexq.engine.tables.hierarchy import Joined
 from corexq.engine.tables.quantified import Quantified
 from corexq.engine.tables.structure import Structure
 from corexq.stream.rows import scaled
@@ -41,7 +42,7 @@ class LayerFit(ABC, Generic[Params]):
     @classmethod
     def of(cls, table: Any, params: Params, progress: Progress, stopping: Stopping) -> Self:
         """Run EM from `params`."""
-        run = run_em(table.rows, cls.family(table, params), params, *stopping, progress)
+        run = run_overrelaxed_em(table.rows, cls.family(table, params), params, *stopping, progress)
         return cls(table, run, progress)
 
     def restarted(self, params: Params, stopping: Stopping) -> Self:
@@ -96,8 +97,8 @@ class Table(Protocol):
     def quantified(self) -> Quantified:
         """A bounded sample in memory, with the values that its answers start from."""
 
-    def fitted(self, structure: Structure) -> LayerFit[Any]:
-        """The converged fit of these groups."""
+    def fitted(self, structure: Structure, above: list[Joined]) -> LayerFit[Any]:
+        """The converged fit of these groups, with the layers `above` if it can take them in."""
 
 
 class States(NamedTuple):
@@ -105,16 +106,18 @@ class States(NamedTuple):
     fit: Any
 
 
-def fit_states(table: Table, free: np.ndarray | bool, structure: Structure) -> States:
+def fit_states(
+    table: Table, free: np.ndarray | bool, structure: Structure, above: list[Joined]
+) -> States:
     """States also show what correlations miss, so they have a last word on some `free` columns."""
-    fit = table.fitted(structure)
-    for _ in range(_MAX_ROUNDS if structure.n_factors else 0):
+    fit = table.fitted(structure, above)
+    for _ in range(_MAX_ROUNDS if structure.n_factors and np.any(free) else 0):
         if np.array_equal(parents := _parents_by_states(structure, fit, free), structure.parents):
             break
         members = parents[:, None] == np.arange(structure.n_factors)
         data = structure.data.rescaled(structure.weights[:, None] * structure.members, members)
         structure = structure.regrouped(parents, data)
-        fit = table.fitted(structure)
+        fit = table.fitted(structure, above)
     return States(structure, fit.refined())
 
 

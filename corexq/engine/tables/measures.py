@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from corexq.engine.tables.cross_loadings import extra_edges
+from corexq.engine.tables.factor_model import ObliqueFit
 from corexq.engine.tables.structure import Structure
 
 _SALIENT = 0.3  # the usual bar for a loading that helps to define its factor
@@ -32,15 +33,19 @@ class Measures(NamedTuple):
 
 
 def relations_of(
-    structure: Structure, turns: np.ndarray, order: np.ndarray, directed: np.ndarray
+    model: ObliqueFit | None,
+    attached: np.ndarray,
+    turns: np.ndarray,
+    order: np.ndarray,
+    directed: np.ndarray,
 ) -> Relations:
-    """Those of the factors once they are turned and put in order."""
-    if not (model := structure.model):
+    """Those of the factors of the `attached` columns, once they are turned and put in order."""
+    if not model:
         none = np.empty(0, np.int64)
         return Relations(np.eye(0), none, none, none * 0.0, none)
     between = (model.shrunk_between() * turns * turns[:, None])[np.ix_(order, order)]
     places, factors, partials = extra_edges(model)
-    columns = np.flatnonzero(structure.parents >= 0)[places]
+    columns = np.flatnonzero(attached)[places]
     signs = (np.sign(partials) * turns[factors] * directed[columns]).astype(np.int64)
     return Relations(
         between, columns, order.argsort()[factors], -np.log1p(-(partials**2)) / 2, signs

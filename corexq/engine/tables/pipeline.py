@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from corexq.engine.tables.correlate import correlate
+from corexq.engine.tables.deep import deep_structure
 from corexq.engine.tables.group import Groupings
-from corexq.engine.tables.hierarchy import join_layers
+from corexq.engine.tables.hierarchy import Joined, join_layers
 from corexq.engine.tables.keys import Key
 from corexq.engine.tables.placement import place_columns
 from corexq.engine.tables.quantified import Quantified
@@ -24,6 +25,7 @@ class Request(NamedTuple):
     key: Key | None = None
     free: np.ndarray | bool = True  # the columns that the search may group
     sizes_above: Sequence[int | None] = ()
+    is_deep: bool = False  # whether small groups and many layers take the place of those sizes
 
     @property
     def unkeyed(self) -> np.ndarray | bool:
@@ -37,18 +39,23 @@ class Request(NamedTuple):
 
 class Result(NamedTuple):
     structure: Structure
-    above: list[np.ndarray]  # for each upper layer, every column's ancestor there, or -1
+    above: list[Joined]
     states: Any
 
 
 def fit_layer(
-    table: Quantified, request: Request, fit_states: Callable[[Structure], Any] = lambda _: None
+    table: Quantified,
+    request: Request,
+    fit_states: Callable[[Structure, list[Joined]], Any] = lambda *_: None,
 ) -> Result:
     """The factors of a table's columns, and the layers above them."""
     answers = quantify(table, request.free, request.seed)
     correlations = correlate(answers.data, answers.columns)
-    groupings = Groupings(correlations, request.seed)
-    choice = choose_size(groupings, request.size)
-    structure = place_columns(answers, choice, request.size, request.key, request.seed)
-    above = join_layers(structure, request.sizes_above)
-    return Result(structure, above, fit_states(structure))
+    if request.is_deep:
+        structure, above = deep_structure(answers, correlations)
+    else:
+        groupings = Groupings(correlations, request.seed)
+        choice = choose_size(groupings, request.size)
+        structure = place_columns(answers, choice, request.size, request.key, request.seed)
+        above = join_layers(structure, request.sizes_above)
+    return Result(structure, above, fit_states(structure, above))

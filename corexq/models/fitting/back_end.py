@@ -3,15 +3,18 @@
 from dataclasses import replace
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from corexq.engine.back_ends.curves.readout import CurveSums, along_curves, with_stretches
 from corexq.engine.back_ends.pairwise.edges import edge_measures
 from corexq.engine.back_ends.pairwise.groups import parents_of
 from corexq.engine.back_ends.search import BackEndSearch
-from corexq.engine.tables.hierarchy import ancestors
+from corexq.engine.em import run_em
+from corexq.engine.tables.hierarchy import Factors, Joined, joined
 from corexq.engine.tables.measures import Measures
 from corexq.engine.tables.pipeline import Request, Result, fit_layer
-from corexq.engine.tables.states.fit import DiscreteFit
+from corexq.engine.tables.states.joint import TreeFit, Upper, UpperFamily, banded_branches
 from corexq.engine.tables.structure import Structure
 from corexq.fitted.curves import CurvedFactor, Curves
 from corexq.fitted.factors import DiscreteFactors
@@ -19,6 +22,7 @@ from corexq.inputs.sources import Chunk, Source
 from corexq.inputs.table.fine_levels import FineSample
 from corexq.inputs.table.pair_scores import open_back_end
 from corexq.models.fitting.factors import DiscreteJob, Found
+from corexq.stream.rows import Rows
 
 
 def fit_with_back_end(job: DiscreteJob, request: Request) -> tuple[Result, Found]:
@@ -31,32 +35,37 @@ def fit_with_back_end(job: DiscreteJob, request: Request) -> tuple[Result, Found
     fine = FineSample(source, job.encoder, job.profiles, seed)
     search = BackEndSearch(back_end, fine.cells, among, seed)
     groups, is_ordinary = search.structure(request.size)
-    result = job.run(request if is_ordinary else request.given(parents_of(groups, start.n_columns)))
+    asked = request if is_ordinary else request.given(parents_of(groups, start.n_columns))
+    result = job.run(asked)
     structure, fit = result.states
     curves = Curves(
         {
             j: CurvedFactor(members, fine.encoder(members), curve)
-            for j, (members, curve) in search.curves(groups, structure, fit.run.tcs).items()
+            for j, (members, curve) in search.curves(groups, structure, fit.first.run.tcs).items()
         }
     )
+    if curves.factors and result.above:  # those layers have to rest on the curves
+        result = job.run(request.given(structure.parents)._replace(sizes_above=()))
+        fit = result.states.fit
     states = result.states._replace(fit=_with_tcs_of(curves, fit, source))
     found = job.read_out(states, np.empty(0, np.int64))
     if curves.factors:
-        found, result = _with_curves(found, curves, source, fit, result, request)
+        found, first = _with_curves(found, curves, source, fit)
+        found = found._replace(upper=_above(found.factors, joined(first, request.sizes_above), job))
     mis, second = edge_measures(back_end.links, groups, found.description.groups)
     return result, found._replace(description=found.description._replace(mis=mis, second=second))
 
 
-def _with_tcs_of(curves: Curves, fit: DiscreteFit, source: Source) -> DiscreteFit:
+def _with_tcs_of(curves: Curves, fit: TreeFit, source: Source) -> TreeFit:
     """The fit, in which a curved factor explains what its curve does on all rows."""
     if not curves.factors:
         return fit
     sums, factors = fit.run.sums, list(curves.factors)
     tcs = sums.tcs.clone()
-    tcs[factors] = tcs.new_tensor(source.chunks.sum(_tcs, curves, fit.n_factors)[factors])
+    tcs[factors] = tcs.new_tensor(source.chunks.sum(_tcs, curves, len(tcs))[factors])
     history = [*fit.run.history[:-1], float(tcs.sum() / sums.weight)]
-    run = fit.run._replace(sums=sums._replace(tcs=tcs), history=history)
-    return DiscreteFit(fit.table, run, fit.progress)
+    sums = sums._replace(tcs=tcs, first=sums.first._replace(tcs=tcs))
+    return replace(fit, run=fit.run._replace(sums=sums, history=history))
 
 
 def _tcs(chunk: Chunk, curves: Curves, n_factors: int) -> np.ndarray:
@@ -64,9 +73,9 @@ def _tcs(chunk: Chunk, curves: Curves, n_factors: int) -> np.ndarray:
 
 
 def _with_curves(
-    found: Found, curves: Curves, source: Source, fit: DiscreteFit, result: Result, request: Request
-) -> tuple[Found, Result]:
-    """With the measures of the curved factors, and so the layers above, taken from their scores."""
+    found: Found, curves: Curves, source: Source, fit: TreeFit
+) -> tuple[Found, Factors]:
+    """With the measures of the curved factors taken from their scores."""
     old, curves = found.description, curves.numbered(found.description.groups)
     assert old.relations is not None
     factors, curved, directed = (
@@ -85,7 +94,23 @@ def _with_curves(
     found = found._replace(
         factors=factors, description=old._replace(**measures._asdict(), relations=relations)
     )
-    return found, result._replace(above=ancestors(first, old.groups, request.sizes_above))
+    return found, first
+
+
+def _above(factors: DiscreteFactors, above: list[Joined], job: DiscreteJob) -> Upper | None:
+    """The upper layers, by EM on the first one's posteriors."""
+    if not above:
+        return None
+    asked, priors = job.options.states_by_layer, factors.layer.log_priors.exp()
+    counts = [asked[min(d + 1, len(asked) - 1)] or factors.n_states for d in range(len(above))]
+    family = UpperFamily(banded_branches(priors, above, counts), priors)
+    rows = job.source.chunks.sum(_posteriors, factors)
+    run = run_em(Rows.of(*rows), family, family.shape, *job.stopping)
+    return Upper.of(run.params, run.tcs)
+
+
+def _posteriors(chunk: Chunk, factors: DiscreteFactors) -> list[tuple[Tensor, Tensor]]:
+    return [(factors.beliefs(chunk).posterior.cpu(), torch.tensor(chunk.weights))]
 
 
 def _curve_sums(chunk: Chunk, factors: DiscreteFactors) -> CurveSums:

@@ -15,6 +15,7 @@ from corexq.engine.tables.layer_fit import States, Stopping, fit_states
 from corexq.engine.tables.level_table import LevelTable
 from corexq.engine.tables.measures import Measures, Relations
 from corexq.engine.tables.pipeline import Request, Result, fit_layer
+from corexq.engine.tables.states.joint import Upper
 from corexq.engine.tables.states.readout import read_out
 from corexq.engine.tables.states.rows import USUAL_STATES, DiscreteRows, require_discrete_memory
 from corexq.engine.tables.structure import Structure
@@ -33,12 +34,13 @@ from corexq.stream.sampling import DenseRows
 
 
 class Found(NamedTuple):
-    """The parts of a `TableLayer` that a fit gives."""
+    """The parts of a `TableLayer` that a fit gives, and what it found above that."""
 
     factors: Any
     tcs: np.ndarray
     description: Description
     trace: Trace
+    upper: Upper | None = None  # the layers that were fitted with it
 
 
 @dataclass(frozen=True)
@@ -51,9 +53,8 @@ class Job(ABC):
     progress: Progress
 
     def run(self, request: Request) -> Result:
-        return fit_layer(
-            self.table.quantified(), request, partial(fit_states, self.table, request.unkeyed)
-        )
+        free = not request.is_deep and request.unkeyed
+        return fit_layer(self.table.quantified(), request, partial(fit_states, self.table, free))
 
     @cached_property
     def table(self) -> Any:
@@ -84,7 +85,7 @@ class DiscreteJob(Job):
 
     @property
     def rows(self) -> Rows[Batch]:
-        own, n_states = self.options, self._n_states or USUAL_STATES
+        own, n_states = self.options, self.options.states_by_layer[0] or USUAL_STATES
         require_discrete_memory(self.encoder.layout, own.size or 1, n_states, self.profiles.weight)
         return self.source.chunks.map(self.encoder.batch, own.device).through(joined).kept()
 
@@ -94,20 +95,18 @@ class DiscreteJob(Job):
             partial(answer_order, self.encoder.codings),
         )
         settings = self.stopping, self.source.unit, self.options.seed, self.progress
-        return DiscreteRows(table, ordering, self._n_states, *settings)
+        return DiscreteRows(
+            table, ordering, self.options.states_by_layer, self.options.is_deep, *settings
+        )
 
     def read_out(self, states: States, leaders: np.ndarray) -> Found:
-        layer, places, measures, relations = read_out(*states, leaders)
+        layer, places, measures, relations, upper = read_out(*states, leaders)
         factors = DiscreteFactors(self.encoder, layer, places, device=self.options.device)
         kinds = [coding.kind for coding in self.encoder.codings]
         description = _described(
             states.structure, layer.parents.numpy(), kinds, measures, relations
         )
-        return Found(factors, layer.tcs.numpy(), description, _trace(states))
-
-    @property
-    def _n_states(self) -> int | None:
-        return None if self.options.n_states == "auto" else int(self.options.n_states)
+        return Found(factors, layer.tcs.numpy(), description, _trace(states), upper)
 
 
 class GaussianJob(Job):

@@ -1,12 +1,12 @@
 """A bare layer for profiled rows: by the pipeline, after any search that is special to it."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from corexq.engine.tables.hierarchy import Joined
 from corexq.engine.tables.pipeline import Request, Result
 from corexq.engine.tables.structure import Structure
 from corexq.engine.topics.family import Guidance, TopicFamily
@@ -21,6 +21,7 @@ from corexq.inputs.table.keys import engine_key, read_key
 from corexq.inputs.table.profiling import Profiles
 from corexq.models.fitting.back_end import fit_with_back_end
 from corexq.models.fitting.factors import DiscreteJob, Job, job_for
+from corexq.models.fitting.joint_layers import joint_layers
 from corexq.models.fitting.options import TableOptions
 from corexq.models.fitting.screening import check_fittable
 from corexq.stream.batch import Batch, joined
@@ -29,10 +30,9 @@ from corexq.stream.progress import progress_bar
 
 class FittedLayer(NamedTuple):
     layer: TableLayer
-    structure: (
-        Structure  # of its usable columns, with the factors in the order that they were found
-    )
-    above: list[np.ndarray]  # for each upper layer, every usable column's ancestor there, or -1
+    structure: Structure  # of its usable columns, with the factors in the order they were found
+    above: list[Joined]  # the groups of the upper layers, over the factors in that order
+    joint: tuple[TableLayer, ...] = ()  # those layers, if they were fitted with this one
 
 
 def fit_factors(
@@ -40,13 +40,13 @@ def fit_factors(
     names: list[Any],
     profiles: Profiles,
     options: TableOptions,
-    sizes_above: Sequence[int | None] = (),
     parents: np.ndarray | None = None,
 ) -> FittedLayer:
     """It warns of nothing. `parents` has every column's group, if a tree has decided them."""
     check_fittable(profiles, names)
     scales = read_key(options.groups, names) if parents is None else {}
-    request = Request(options.size, options.seed, engine_key(scales, profiles), True, sizes_above)
+    key, sizes = engine_key(scales, profiles), [own.size for own in options.above]
+    request = Request(options.size, options.seed, key, True, sizes, options.is_deep)
     leaders = request.key.leaders if request.key else np.empty(0, np.int64)
     with progress_bar(options.verbose, "Fitting factors", "passes") as bar:
         job = job_for(source, profiles, options, bar.update)
@@ -59,12 +59,16 @@ def fit_factors(
             result = _branches(job, request) if options.kind == "branches" else job.run(request)
             found = job.read_out(result.states, leaders)
     layer = TableLayer(
-        **found._asdict(),
+        factors=found.factors,
+        tcs=found.tcs,
+        description=found.description,
+        trace=found.trace,
         titles=dict(enumerate(scales)),
         columns=Columns(names, dict(profiles.set_aside), profiles.cells),
         passive=PassiveLinks.none(len(found.tcs)),
     )
-    return FittedLayer(layer, result.states.structure, result.above)
+    joint = tuple(joint_layers(layer, found.upper, source))
+    return FittedLayer(layer, result.states.structure, result.above, joint)
 
 
 def has_back_end(job: Job) -> bool:

@@ -37,6 +37,9 @@ class TableOptions:
     device: str = "cpu"
     verbose: bool = False
     random_state: Any = 0
+    # Those of the layers above that are fitted with this one. A last "auto" is for any number.
+    above: tuple["TableOptions", ...] = ()
+    is_deep: bool = False
 
     @classmethod
     def of(cls, kind: str, params: Mapping[str, Any]) -> "TableOptions":
@@ -47,6 +50,11 @@ class TableOptions:
     def size(self) -> int | None:
         """The number of factors, or None if it is to be chosen."""
         return size_option("n_factors", self.n_factors)
+
+    @property
+    def states_by_layer(self) -> tuple[int | None, ...]:
+        """From the bottom up, with None where the number is to be chosen."""
+        return tuple(None if o.n_states == "auto" else int(o.n_states) for o in (self, *self.above))
 
     @cached_property
     def seed(self) -> int:
@@ -66,6 +74,8 @@ class TableOptions:
         checked_device(self.device)
         check_states(self.n_states)
         whole_number("n_bins", self.n_bins, 2, MAX_LEVELS)
+        if self.is_deep and (self.groups or self.mi_estimator is not None):
+            raise ValueError("A deep tree chooses its own groups. Give no groups or mi_estimator.")
         if self.mi_estimator is not None:
             back_end_estimator(self.mi_estimator)
             if self.groups:

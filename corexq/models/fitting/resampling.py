@@ -85,7 +85,9 @@ def _by_pipeline(layer: TableLayer, job: Job) -> _Refit:
 
     def groups_of(weights: np.ndarray) -> np.ndarray:
         half = job.table_of(Rows.of(rows.take(weights > 0, weights[weights > 0])))
-        found = fit_layer(half.quantified(), Request(options.size, options.seed, key))
+        found = fit_layer(
+            half.quantified(), Request(options.size, options.seed, key, is_deep=options.is_deep)
+        )
         groups = np.full(len(layer.groups), -1)
         groups[usable] = found.structure.parents
         return groups

@@ -1,6 +1,6 @@
 """Fitting a layer to a user's table: screen it, allow for covariates, find factors, describe."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from corexq.common.options import listed
 from corexq.common.warning import warn
 from corexq.fitted.description import PassiveLinks
 from corexq.fitted.factors import known_scores
+from corexq.fitted.hierarchy import Hierarchy
 from corexq.fitted.norms import Norms
 from corexq.fitted.table import TableLayer
 from corexq.inputs.sources import Source, open_source
@@ -42,8 +43,6 @@ def fit_table(
     options: TableOptions,
     sample_weight: Any = None,
     survey_weight: Any = None,
-    *,
-    sizes_above: Sequence[int | None] = (),
 ) -> tuple[FittedLayer, Source]:
     """The layer, and the rows as it reads and weighs them."""
     options.check()
@@ -67,7 +66,7 @@ def fit_table(
         rows = adjustment.applied(raw)
         rows = replace(rows, chunks=rows.chunks.map(compact).kept())
 
-    fitted = fit_factors(rows, names, profiles, options, sizes_above)
+    fitted = fit_factors(rows, names, profiles, options)
     layer = replace(fitted.layer, adjustment=adjustment)
 
     weights = {"sample_weight": sample_weight, "survey_weight": survey_weight}
@@ -85,7 +84,8 @@ def fit_table(
     norms = _norms(layer, rows, raw, profiles)
     layer = replace(layer, columns=columns, passive=passive, norms=norms)
     for factor in falling_scales(options.groups, names):
-        layer = layer.flipped(factor)
+        layer, *joint = Hierarchy((layer, *fitted.joint)).flipped(0, factor).layers  # type: ignore[assignment]
+        fitted = fitted._replace(joint=tuple(joint))
 
     layer = with_codebook(layer, source, screening, options, attrs)
     warn_if_short(layer.n_factors, options.size)
@@ -125,7 +125,8 @@ def _adjustment(
     answers = AnswerValues(profiles.cells, np.array(list(profiles.usable)), {})
     if any(own.answers or own.kind == "categorical" for own in profiles.usable.values()):
         # Only a fit quantifies words.
-        answers = fit_factors(rows, names, profiles, options).layer.factors.answer_values()
+        plain = replace(options, above=(), is_deep=False)
+        answers = fit_factors(rows, names, profiles, plain).layer.factors.answer_values()
     asked = asked_types(options.column_types, names)
     kinds = {c: asked.get(c) for c in covariates}
     return Adjustment.of(rows, answers, profiles, kinds, options.seed)

@@ -2,24 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import takewhile
 from typing import Any
 
 import numpy as np
 import torch
 
 from corexq.analysis.states import has_states
-from corexq.common.options import size_option
-from corexq.engine.tables.correlate import PairSums
 from corexq.engine.topics.subjects import Subjects
 from corexq.fitted.branches import SubjectLayer
-from corexq.fitted.composite import Composite
-from corexq.fitted.factors import known_scores
+from corexq.fitted.hierarchy import Hierarchy
 from corexq.fitted.layer import Layer, Trace
 from corexq.fitted.table import TableLayer
 from corexq.fitted.topics import Topics
 from corexq.inputs.sources import Chunk, Source
-from corexq.models.fitting.layer import fit_factors
+from corexq.models.fitting.layer import FittedLayer, fit_factors
 from corexq.models.fitting.options import TableOptions
 from corexq.models.fitting.screening import plain_profiles
 from corexq.models.fitting.table import warn_if_short
@@ -27,10 +23,15 @@ from corexq.stream.rows import Rows
 from corexq.stream.sampling import DenseRows, merged
 
 
-def sizes_to_join(plan: Sequence[Any]) -> list[int | None]:
-    """Of the upper layers in a plan, the sizes of those that the first layer's fit is to group."""
-    joined = takewhile(lambda spec: getattr(spec, "mi_estimator", None) is None, plan)
-    return [size_option("layers", getattr(spec, "n_factors", spec)) for spec in joined]
+def joinable(
+    plan: Sequence[Any], first: TableOptions, usual: TableOptions
+) -> Iterator[TableOptions]:
+    """The options of the lowest layers in a plan, for as long as the first one's fit finds them."""
+    for spec in plan:
+        options = _options(spec, first.kind, usual)
+        if options.kind != first.kind or options.mi_estimator is not None or options.groups:
+            return
+        yield options
 
 
 def fit_layers_above(
@@ -38,43 +39,43 @@ def fit_layers_above(
     source: Source,
     plan: Sequence[Any],
     usual: TableOptions,
-    ancestors: list[np.ndarray] | None = None,
+    found: FittedLayer | None = None,
+    n_joinable: int = 0,
 ) -> Iterator[tuple[Layer, TableOptions]]:
     """Each layer from the bottom up, with the options that it was fitted by.
 
     `source` has the rows as `first` reads them. `plan` has each layer's options, or its size with
-    the rest as in `usual`. A last "auto" adds layers for as long as they explain something. Over
-    a table, `ancestors` has the groups that its fit found for `sizes_to_join`.
+    the rest as in `usual`. A last "auto" adds layers for as long as they explain something. The
+    first layer's fit has `found` the groups of the first `n_joinable` entries. With states it has
+    also fitted them, and any other layer is fitted to what the one below passes upward.
     """
     # Upper layers have few parameters, so a long table's pilot is enough for them.
     if source.chunks.whole:
         source = replace(source, chunks=Rows(source.chunks.read))
-    layers, upper, kind, scores = [first], list(plan), _kind_above_first(first), None
-    is_joined = ancestors is not None
-    if isinstance(first, TableLayer) and has_states(first):
-        scores = source.chunks.map(_scores, first)
-    while upper and _n_live(below := layers[-1]) > 1:
-        is_open = upper == ["auto"]
-        options = _options("auto" if is_open else upper.pop(0), kind, usual)
-        is_joined = is_joined and options.mi_estimator is None
-        parents = _parents(layers, ancestors or []) if is_joined else None
-        if is_open and parents is not None and (parents < 0).all():
+    layers, kind, n_passed = [first], _kind_above_first(first), 0
+    while plan and _n_live(below := layers[-1]) > 1:
+        depth, is_open = len(layers) - 1, len(layers) >= len(plan) and plan[-1] == "auto"
+        if depth >= len(plan) and not is_open:
             break
-        source = _rows_above(source, below)
+        options = _options(plan[min(depth, len(plan) - 1)], kind, usual)
+        is_joined = found is not None and min(depth, len(plan) - 1) < n_joinable
         layer: Layer
-        if options.kind == "subjects":
+        if found and depth < len(found.joint):
+            layer = found.joint[depth]
+        elif found and is_joined and is_open and (has_states(first) or depth >= len(found.above)):
+            break
+        elif options.kind == "subjects":
             layer = _subject_layer(layers, options.size)
         else:
+            source = _rows_above(source, Hierarchy(tuple(layers[n_passed:])))
+            parents, n_passed = (
+                _parents(layers, found) if found and is_joined else None,
+                len(layers),
+            )
             profiles = plain_profiles(source, below.names, options)
-            layer = fit_factors(source, below.names, profiles, options, parents=parents).layer
+            layer = fit_factors(source, below.names, profiles, options, parents).layer
         if is_open and not layer.n_factors:
             break
-        if scores and is_joined and isinstance(layer, TableLayer) and layer.n_factors:
-            links = layer.columns.widened(layer.description.correlations, 0.0)
-            scores = scores.kept()
-            composite = Composite.of(scores.sum(_pair_sums), layer.groups, links)
-            layer = replace(layer, composite=composite)
-            scores = scores.map(_scores_above, layer)
         layers.append(replace(layer, prefix=f"layer{len(layers) + 1}_factor"))
         kind = options.kind
         if isinstance(first, TableLayer):
@@ -107,37 +108,25 @@ def _n_live(layer: Layer) -> int:
     return layer.n_factors if isinstance(layer, TableLayer) else int((layer.tcs != 0).sum())
 
 
-def _parents(layers: list[Layer], ancestors: list[np.ndarray]) -> np.ndarray:
-    """Each factor of the top layer goes where the ancestors of most of its columns are."""
-    first = layers[0]
-    assert isinstance(first, TableLayer)
-    if len(layers) > len(ancestors):
-        return np.full(layers[-1].n_factors, -1)
-    factors, above = first.description.groups, ancestors[len(layers) - 1]
-    for layer in layers[1:]:
-        factors = np.append(layer.groups, -1)[factors]
-    return np.array(
-        [np.bincount(above[factors == j] + 1).argmax() - 1 for j in range(layers[-1].n_factors)]
-    )
+def _parents(layers: list[Layer], found: FittedLayer) -> np.ndarray:
+    """The parent that the first layer's fit gave each factor of the top layer."""
+    parents = np.full(layers[-1].n_factors, -1)
+    if len(layers) <= len(found.above):
+        factors, ancestors = found.layer.description.groups, found.structure.parents
+        for layer in layers[1:]:
+            factors = np.append(layer.groups, -1)[factors]
+        for own in found.above[: len(layers)]:
+            ancestors = np.append(own.parents, -1)[ancestors]
+        parents[factors[factors >= 0]] = ancestors[factors >= 0]
+    return parents
 
 
-def _scores(chunk: Chunk, first: TableLayer) -> Chunk:
-    return Chunk(np.stack(first.factors.scores_and_errors(chunk)), chunk.weights, None)
-
-
-def _scores_above(below: Chunk, layer: TableLayer) -> Chunk:
-    return below._replace(data=layer.scores_above(below.data, None))
-
-
-def _pair_sums(scores: Chunk) -> PairSums:
-    return PairSums.of(known_scores(*scores.data), scores.weights)
-
-
-def _rows_above(source: Source, layer: Layer) -> Source:
-    """The rows that the next layer is fitted to."""
-    source = source.map(layer.upward, np.empty((0, layer.n_factors)))
+def _rows_above(source: Source, lower: Hierarchy) -> Source:
+    """The rows that the next layer is fitted to, from those that the lowest of these reads."""
+    top = lower.layers[-1]
+    source = source.map(lower.upward, np.empty((0, top.n_factors)))
     # States come in few patterns, and a row of weight 2 is as good as two.
-    rows = source.chunks.map(_distinct) if has_states(layer) else source.chunks
+    rows = source.chunks.map(_distinct) if has_states(top) else source.chunks
     return replace(source, chunks=rows.kept())
 
 

@@ -10,6 +10,7 @@ from torch import Tensor
 from corexq.engine.em import Progress
 from corexq.engine.tables.gaussian.family import GaussianFamily, GaussianParams, information
 from corexq.engine.tables.gaussian.table import Block, NumberTable
+from corexq.engine.tables.hierarchy import Joined
 from corexq.engine.tables.layer_fit import LayerFit, Stopping
 from corexq.engine.tables.quantified import Quantified
 from corexq.engine.tables.structure import Structure
@@ -90,7 +91,7 @@ class GaussianRows:
     def quantified(self) -> Quantified:
         return Quantified.of(self._sample)
 
-    def fitted(self, structure: Structure) -> GaussianFit:
+    def fitted(self, structure: Structure, above: list[Joined]) -> GaussianFit:
         require_gaussian_memory(structure.n_factors, self.n_columns, self.weight)
         members, loadings = map(torch.from_numpy, (structure.members, structure.loadings[:, None]))
         params = GaussianParams.of(members, loadings)

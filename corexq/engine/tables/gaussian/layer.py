@@ -92,7 +92,9 @@ def read_out_gaussians(
     order, turns = standard_order(fit.run.tcs, found.loadings, found.members, leaders)
     factors = GaussianParams(found.members[:, order], (found.loadings * turns)[:, order])
     place = np.append(order.argsort().numpy(), -1)
-    relations = relations_of(structure, turns.numpy(), order.numpy(), directed)
+    relations = relations_of(
+        structure.model, structure.parents >= 0, turns.numpy(), order.numpy(), directed
+    )
 
     cross, first, second, scored, errors = table.rows.sum(_score_moments, factors)
     variance = (second - first.square() / table.answered).clamp(min=1e-12)

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from corexq.common.options import MAX_STATES
 from corexq.engine.size import error_of_mean
 from corexq.engine.tables.layer_fit import Stopping
 from corexq.engine.tables.levels import sum_by
@@ -18,7 +17,7 @@ from corexq.stream.batch import Batch
 
 _TO_PART = Stopping(12)  # random states barely move at first, so no tolerance may end these
 _BETWEEN_MERGES, _CONVERGED = Stopping(2), Stopping(40, 1e-4)
-_FIRST_MOST = 6  # states; "auto" doubles it while the best number is the highest
+FEW_STATES = 6  # "auto" doubles it while the best number is the highest
 
 
 def with_best_states(fit: DiscreteFit, seed: int) -> DiscreteFit:
@@ -29,9 +28,9 @@ def with_best_states(fit: DiscreteFit, seed: int) -> DiscreteFit:
     return fit.restarted(fit.run.params.beside([rival.run.params]).take(best), Stopping(1))
 
 
-def held_out_states(folds: list[tuple[DiscreteFit, Batch]], seed: int) -> int:
+def held_out_states(folds: list[tuple[DiscreteFit, Batch]], seed: int, limit: int) -> int:
     """The fewest states within a standard error of the best likelihood on held-out rows."""
-    weights, most = np.concatenate([held.weights for _, held in folds]), _FIRST_MOST
+    weights, most = np.concatenate([held.weights for _, held in folds]), FEW_STATES
     shares = weights / weights.sum()
     while True:
         pointwise: dict[int, list[Tensor]] = {}
@@ -45,9 +44,9 @@ def held_out_states(folds: list[tuple[DiscreteFit, Batch]], seed: int) -> int:
         chosen = min(
             count for count, loss in losses.items() if shares @ loss <= error_of_mean(loss, weights)
         )
-        if chosen < most or most == MAX_STATES:
+        if chosen < most or most >= limit:
             return chosen
-        most = min(2 * most, MAX_STATES)
+        most = min(2 * most, limit)
 
 
 def _merged_down(

@@ -193,7 +193,7 @@ class DiscreteFamily:
 
     def m_step(self, sums: DiscreteStats) -> DiscreteParams:
         slots = self.edges.slots
-        priors = sums.states + 1e-6 * sums.weight
+        priors = sums.states.clamp(min=0) + 1e-6 * sums.weight
         priors /= priors.sum(1, keepdim=True)
         made_up = self.pseudo_count * priors.index_select(0, self.edges.factors)
         counts = self.counts(sums) + slots.per_level(made_up).mul_(slots.observed)
@@ -209,6 +209,12 @@ def normalised(logits: Tensor) -> tuple[Tensor, Tensor]:
     odds = logits.sub_(peak).clamp_(min=-40).exp_()
     total = odds.sum(1, keepdim=True)
     return odds.div_(total), total.log_().add_(peak)[:, 0]
+
+
+def smoothed_marginal(layout: Layout, counts: Tensor, pseudo_count: float) -> Tensor:
+    """(n_levels, 1) the p(x) that the ratios of the M step are taken against."""
+    counts = counts + pseudo_count * layout.observed
+    return counts / layout.per_level(layout.per_column(counts))
 
 
 def independent(slots: Layout, counts: Tensor) -> Tensor:

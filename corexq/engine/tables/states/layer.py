@@ -8,6 +8,7 @@ from torch import Tensor
 
 from corexq.engine.tables.levels import Layout, sum_by
 from corexq.engine.tables.measures import equated
+from corexq.engine.tables.states.branches import Branches
 from corexq.engine.tables.states.family import DiscreteParams, Edges, Linear
 from corexq.stream.batch import Batch
 
@@ -63,6 +64,12 @@ class DiscreteLayer:
             log_ratios=self.log_ratios[levels],
             score_weights=self.score_weights[levels],
         )
+
+    @cached_property
+    def branches(self) -> Branches:
+        """Of a layer whose columns are the states of the factors below."""
+        ratios = self.log_ratios.exp().view(len(self.parents), -1, self.log_ratios.shape[1])
+        return Branches(self.parents, ratios[:, 1:], self.log_priors.exp())
 
     def inference(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """p(y|x) as (n_factors, n_states, n_rows) and log Z as (n_factors, n_rows), in float64."""

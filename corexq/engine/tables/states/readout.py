@@ -1,6 +1,7 @@
 """Turning a finished fit into a layer in standard order, with the measures that describe it."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,7 +17,9 @@ from corexq.engine.tables.measures import (
     standard_order,
 )
 from corexq.engine.tables.scaling import ScaledAnswers
+from corexq.engine.tables.states.family import smoothed_marginal
 from corexq.engine.tables.states.fit import DiscreteFit
+from corexq.engine.tables.states.joint import TreeFit, Upper
 from corexq.engine.tables.states.layer import DiscreteLayer
 from corexq.engine.tables.structure import Structure
 from corexq.stream.batch import Batch, summable
@@ -24,10 +27,16 @@ from corexq.stream.batch import Batch, summable
 _UNDIRECTED_VOTE = 1e-3  # such columns turn a factor only if it has no other
 
 
-def read_out(
-    structure: Structure, fit: DiscreteFit, leaders: np.ndarray
-) -> tuple[DiscreteLayer, np.ndarray, Measures, Relations]:
-    """The layer in `standard_order`, each level's place on its column's scale, and the measures."""
+class ReadOut(NamedTuple):
+    layer: DiscreteLayer  # in `standard_order`
+    places: np.ndarray  # (n_levels,) on their columns' scales
+    measures: Measures
+    relations: Relations
+    upper: Upper
+
+
+def read_out(structure: Structure, tree: TreeFit, leaders: np.ndarray) -> ReadOut:
+    fit = tree.first
     data, table, edges, params = structure.data, fit.table, fit.edges, fit.run.params
     assert isinstance(data, ScaledAnswers)
     layout, members = table.layout, torch.from_numpy(structure.members)
@@ -48,7 +57,7 @@ def read_out(
     layer = DiscreteLayer(
         layout,
         parents=place[structure.parents],
-        marginal=table.marginal,
+        marginal=smoothed_marginal(table.layout, table.counts, tree.run.params.pseudo_count),
         log_ratios=log_ratios,
         log_priors=params.log_priors.gather(1, states)[order],
         tcs=fit.run.tcs[order],
@@ -70,8 +79,12 @@ def read_out(
         place.numpy()[second_factors(structure.links.mis, structure.members)],
         reliabilities_of(error_variances, members.sum(0)[order].numpy()),
     )
-    relations = relations_of(structure, turns.numpy(), order.numpy(), directed)
-    return replace(layer, spreads=spreads), places[:, 0].numpy(), measures, relations
+    relations = relations_of(
+        structure.model, structure.parents >= 0, turns.numpy(), order.numpy(), directed
+    )
+    upper = Upper.of(tree.run.params.above, tree.run.tcs).over(order, states)
+    layer = replace(layer, spreads=spreads)
+    return ReadOut(layer, places[:, 0].numpy(), measures, relations, upper)
 
 
 def _spreads_and_correlations(

@@ -1,18 +1,22 @@
 """A table of levels as the pipeline takes it: a sample to quantify, and states for its groups."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
 
+from corexq.common.options import MAX_STATES
 from corexq.engine.em import Progress
+from corexq.engine.tables.hierarchy import Joined
 from corexq.engine.tables.layer_fit import GUIDING_SHARE, Stopping
 from corexq.engine.tables.level_table import LevelTable
 from corexq.engine.tables.levels import Layout
 from corexq.engine.tables.scaling import Ordering, ScaledAnswers
-from corexq.engine.tables.states.classes import held_out_states, with_best_states
-from corexq.engine.tables.states.family import Edges
+from corexq.engine.tables.states.classes import FEW_STATES, held_out_states, with_best_states
+from corexq.engine.tables.states.family import DiscreteParams, Edges
 from corexq.engine.tables.states.fit import DiscreteFit, banded_states
+from corexq.engine.tables.states.growth import grown
+from corexq.engine.tables.states.joint import TreeFit, TreeParams, banded_branches
 from corexq.engine.tables.structure import Structure
 from corexq.stream.batch import MAX_BATCH_ROWS, Batch
 from corexq.stream.limits import require_memory
@@ -31,11 +35,13 @@ _BYTES_PER_LEVEL, _BYTES_PER_ROW = 120, 30
 
 @dataclass(frozen=True)
 class DiscreteRows:
-    """`n_states` of None is automatic. `unit` is the most weight that one observation can have."""
+    """`unit` is the most weight that one observation can have."""
 
     given: LevelTable
     ordering: Ordering
-    n_states: int | None
+    # By layer from the bottom up. The last is also for any more, and None is automatic.
+    n_states: tuple[int | None, ...]
+    is_deep: bool
     stopping: Stopping
     unit: float
     seed: int
@@ -62,26 +68,60 @@ class DiscreteRows:
         table = LevelTable(Rows.of(self._sample), self.table.layout)
         return ScaledAnswers.of_levels(table, self.ordering, self.seed)
 
-    def fitted(self, structure: Structure) -> DiscreteFit:
+    def fitted(self, structure: Structure, above: list[Joined]) -> TreeFit:
         """EM starts on a few rows, from bands of the scores, and ends on all."""
-        data, layout, n_states = structure.data, self.table.layout, self.n_states or USUAL_STATES
+        data, layout = structure.data, self.table.layout
         assert isinstance(data, ScaledAnswers)
-        require_discrete_memory(layout, structure.n_factors, n_states, self.table.weight)
-        edges, few = Edges.of(layout, torch.from_numpy(structure.members)), self._few(data.table)
-        terms = data.scores * torch.from_numpy(structure.weights)[layout.column, None]
-        start = banded_states(edges, terms, n_states)
-        fit = DiscreteFit.of(self._table_of(few), start, self.progress, _EARLY)
-        if structure.n_factors and not self.n_states and (n_states := self._n_states(fit, few)):
-            fit = fit.restarted(banded_states(edges, terms, n_states), _EARLY)
-        # Two states always lie on a line, and so do three of answers that keep their order.
-        is_free = (data.freedom[structure.parents >= 0] > 1).any()
-        if structure.n_factors and fit.n_states > (2 if is_free else USUAL_STATES):
-            fit = with_best_states(fit, self.seed)
+        wanted = [self.n_states[min(d, len(self.n_states) - 1)] for d in range(len(above) + 1)]
+        require_discrete_memory(
+            layout, structure.n_factors, wanted[0] or USUAL_STATES, self.table.weight
+        )
+        few = self._few(data.table)
+        table = self._table_of(few)
+        first = self._first_states(structure, table, few, FEW_STATES if above else MAX_STATES)
+        n_states = first.log_priors.shape[1]
+        counts = [n_states if self.is_deep else own or n_states for own in wanted[1:]]
+        start = TreeParams(first, banded_branches(first.log_priors.softmax(1), above, counts))
+        is_cut_short = bool(above) and not wanted[0] and n_states == FEW_STATES
+        if structure.n_factors and (self.is_deep or is_cut_short):
+            return self._grown(start, wanted)
+        fit = TreeFit.of(table, start, self.progress, _EARLY)
         if self._share < 1 or self.table.whole:
             return fit.widened(self.table, self.stopping)
         if few is self._sample:
             return fit.continued(self.stopping)
         return fit.widened(self._table_of(self._sample), self.stopping)
+
+    def _first_states(
+        self, structure: Structure, table: LevelTable, few: Batch, most: int
+    ) -> DiscreteParams:
+        """Bands of the scores, unless there is a number of states or of classes to search for."""
+        data, layout, wanted = structure.data, table.layout, self.n_states[0]
+        assert isinstance(data, ScaledAnswers)
+        edges = Edges.of(layout, torch.from_numpy(structure.members))
+        terms = data.scores * torch.from_numpy(structure.weights)[layout.column, None]
+
+        def from_bands(count: int) -> DiscreteFit:
+            return DiscreteFit.of(table, banded_states(edges, terms, count), self.progress, _EARLY)
+
+        n_states = wanted or USUAL_STATES
+        if self.is_deep or not structure.n_factors:
+            return banded_states(
+                edges, terms, min(n_states, USUAL_STATES) if self.is_deep else n_states
+            )
+        if not wanted:
+            n_states = self._n_states(from_bands(n_states), few, most) or n_states
+        # Two states always lie on a line, and so do three of answers that keep their order.
+        is_free = (data.freedom[structure.parents >= 0] > 1).any()
+        if n_states > (2 if is_free else USUAL_STATES):
+            return with_best_states(from_bands(n_states), self.seed).run.params
+        return banded_states(edges, terms, n_states)
+
+    def _grown(self, start: TreeParams, wanted: list[int | None]) -> TreeFit:
+        """One step on all rows ends it. More would fit what held-out rows do not share."""
+        params = grown(start, self._sample, wanted, self.unit, self.seed, self.progress)
+        fit = TreeFit.of(self.table, params, self.progress, Stopping(2))
+        return replace(fit, run=fit.run._replace(converged=True))
 
     def _few(self, sampled: LevelTable) -> Batch:
         """The first rows of the sample, or all of them if that would save little."""
@@ -92,7 +132,7 @@ class DiscreteRows:
     def _table_of(self, batch: Batch) -> LevelTable:
         return LevelTable(Rows.of(*batch.pieces()), self.table.layout)
 
-    def _n_states(self, fit: DiscreteFit, rows: Batch) -> int:
+    def _n_states(self, fit: DiscreteFit, rows: Batch, most: int) -> int:
         """By held-out likelihood, or 0 if there are no rows to hold out."""
         parts = [
             (self._table_of(rows.reweighted(rows.weights - held)), rows.reweighted(held))
@@ -100,7 +140,7 @@ class DiscreteRows:
         ]
         params, once = fit.run.params, Stopping(1)
         trials = [(DiscreteFit.of(own, params, self.progress, once), held) for own, held in parts]
-        return held_out_states(trials, self.seed) if trials else 0
+        return held_out_states(trials, self.seed, most) if trials else 0
 
 
 def require_discrete_memory(layout: Layout, size: int, n_states: int, n_rows: float) -> None:
