@@ -39,6 +39,7 @@ class Columns:
     )  # passive: kind, answers
     discounted: tuple[int, ...] = (0, 0)  # how many rows were straight-liners, and spare copies
     is_survey: bool = True
+    booleans: tuple[int, ...] = ()  # the positions of the columns that came as True and False
 
     @property
     def inputs(self) -> list[Any]:

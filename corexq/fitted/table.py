@@ -15,6 +15,7 @@ from corexq.fitted.layer import Layer
 from corexq.fitted.norms import Norms
 from corexq.inputs.sources import Chunk, Source
 from corexq.inputs.table.covariates import Adjustment
+from corexq.inputs.table.densities import Densities
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -25,6 +26,7 @@ class TableLayer(Layer):
     passive: PassiveLinks
     adjustment: Adjustment | None = None  # for covariates
     composite: Composite | None = None  # the scores of an upper layer that is fitted jointly
+    densities: Densities | None = None  # of its numbers; as with norms, not every layer has them
     norms: Norms | None = None  # none for an upper layer, and some that older formats hold
 
     @property

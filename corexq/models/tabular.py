@@ -1,5 +1,6 @@
 """What the models of tables have in common. On a tree, each method is for its first layer."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from corexq.analysis import factor_tables, item_tables, states, unusual_rows
+from corexq.analysis import distribution, factor_tables, item_tables, states, unusual_rows
 from corexq.analysis.codebook import codebook_table
 from corexq.analysis.group_means import compare_groups
 from corexq.analysis.imputation import impute
@@ -289,6 +290,64 @@ class TableModel(Model):
             entropy, which is 1 if every row's state is sure. From 0.8, segments are clear.
         """
         return states.segments(self._table, X)
+
+    @for_tables
+    def score_samples(self, X: Any) -> np.ndarray:
+        """The log-likelihood of each row in nats, with its gaps summed out.
+
+        Answers, whole numbers and heavily tied values count by their probability, and other
+        numbers by their density. An answer that the fit never saw is a gap, with a warning.
+
+        Parameters
+        ----------
+        X : table
+            New rows. A DataFrame's columns are matched by name, and any that it lacks are gaps.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
+        return distribution.score_samples(self.hierarchy_, X)
+
+    @for_tables
+    def conditional(self, X: Any, column: Any) -> pd.DataFrame:
+        """The probability of each answer to one column, given the other cells of each row.
+
+        Parameters
+        ----------
+        X : table
+            As in `score_samples`. What it has in `column` is ignored.
+        column : str or int
+            A fitted column.
+
+        Returns
+        -------
+        DataFrame
+            On the input's index, a column per answer in order, or per range of a measurement.
+        """
+        return distribution.conditional(self.hierarchy_, X, column)
+
+    @for_tables
+    def sample(
+        self, n_samples: int = 1, given: Mapping[Any, Any] | None = None, random_state: Any = None
+    ) -> pd.DataFrame:
+        """Draw synthetic rows. They carry no formal guarantee of privacy.
+
+        Parameters
+        ----------
+        n_samples : int
+        given : dict, optional
+            Answers by column, which every row is to have. The other columns are drawn given these.
+        random_state : int or Generator, optional
+            By default the model's own, so that a second call gives the same rows.
+
+        Returns
+        -------
+        DataFrame
+            The fitted columns, with no gaps. Numbers stay within the range that the fit saw.
+        """
+        seed = self.get_params()["random_state"] if random_state is None else random_state
+        return distribution.sample(self.hierarchy_, n_samples, given, seed)
 
     @for_tables
     def surprise(self, X: Any) -> np.ndarray:

@@ -90,9 +90,14 @@ def _joins(first: Factors, composites: np.ndarray, least: float) -> list[_Join]:
     totals = np.stack([np.ones(len(composites)), first.sizes, first.precisions]) @ abs(composites)
     groups, signs, joins = np.arange(count), np.ones(count), []
     bar = -ndtri(_FALSE_ALARM / max(count * (count - 1), 1)) / np.sqrt(first.n_rows)
+    edge = noise_edge(count, first.n_rows)
     for _ in range(count - 1):
-        is_real = _real_links(as_correlations(sums), bar, first.n_rows)
-        links = np.triu(np.abs(sums) * is_real / np.outer(totals[0], totals[0]), 1)
+        correlations = as_correlations(sums)
+        sizes = np.abs(np.triu(correlations, 1))
+        # Links that are beyond noise only together need no allowance for their number.
+        if sizes.max() <= bar and np.linalg.eigvalsh(correlations)[-1] - 1 > edge:
+            bar = -ndtri(_FALSE_ALARM) / np.sqrt(first.n_rows)
+        links = np.abs(sums) * (sizes > bar) / np.outer(totals[0], totals[0])
         if links.max() <= least:
             break
         losses = merge_losses(links, totals[2], totals[1])
@@ -104,16 +109,6 @@ def _joins(first: Factors, composites: np.ndarray, least: float) -> list[_Join]:
         sums[b], sums[:, b], totals[:, a] = 0, 0, totals[:, a] + totals[:, b]
         joins.append(_Join(links.max(), groups, signs))
     return joins
-
-
-def _real_links(correlations: np.ndarray, bar: float, n_rows: float) -> np.ndarray:
-    """Those above the bar. If none is, but together they are beyond noise, the strongest."""
-    sizes = np.abs(np.triu(correlations, 1))
-    if sizes.max() <= bar and np.linalg.eigvalsh(correlations)[-1] - 1 > noise_edge(
-        len(sizes), n_rows
-    ):
-        return sizes == sizes.max()
-    return sizes > bar
 
 
 def _first_level(joins: list[_Join]) -> _Join:

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from corexq.engine.tables.cross_loadings import extra_edges
 from corexq.engine.tables.factor_model import ObliqueFit
-from corexq.engine.tables.structure import Structure
 
 _SALIENT = 0.3  # the usual bar for a loading that helps to define its factor
 _CLOSE = 0.6  # a second factor is close if it tells this share of what the column's own does

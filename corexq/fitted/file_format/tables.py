@@ -25,6 +25,7 @@ from corexq.fitted.table import TableLayer
 from corexq.inputs.table.answer_values import AnswerValues
 from corexq.inputs.table.cells import Cells
 from corexq.inputs.table.covariates import Adjustment, Covariate
+from corexq.inputs.table.densities import Densities
 from corexq.inputs.table.encoding import Coding, Encoder
 from corexq.inputs.table.equating import Ladders
 from corexq.inputs.table.margins import Margins
@@ -45,6 +46,12 @@ _TABLE_SHAPES = {
     "passive.correlations": "passive factors",
     "composite.loadings": "columns",
     "composite.spreads": "factors",
+    "densities.places": "numbers < usable",
+    "densities.sizes": "numbers",
+    "densities.whole": "numbers",
+    "densities.listed": "numbers",
+    "densities.values": "bends",
+    "densities.scores": "bends",
     "runners_up": "sizes usable",
     **NORM_SHAPES,
     "far": "2 columns",
@@ -110,6 +117,8 @@ def _table_state(table: TableLayer) -> Content:
         "described": columns.described,
         "discounted": columns.discounted,
         "is_survey": columns.is_survey,
+        "booleans": columns.booleans,
+        "densities": table.densities and _densities_state(table.densities),
         "passive": {
             "positions": table.passive.positions,
             "ordered": table.passive.ordered,
@@ -165,6 +174,7 @@ def _columns(state: Content, shapes: dict[str, str], **lengths: int) -> Columns:
         described=state["described"],
         discounted=state["discounted"],
         is_survey=state["is_survey"],
+        booleans=state["booleans"],
     )
 
 
@@ -180,6 +190,7 @@ def _table(
         passive=PassiveLinks(passive["positions"], passive["ordered"], passive["correlations"]),
         adjustment=state["adjustment"] and _adjustment(state["adjustment"], columns),
         composite=composite and Composite(composite["loadings"], composite["spreads"]),
+        densities=state["densities"] and _densities(state["densities"]),
         norms=state["norms"] and norms_from(state["norms"]),
     )
 
@@ -203,6 +214,24 @@ def _description(state: Content) -> Description:
             extra_mis=related["extra_mis"],
             extra_signs=related["extra_signs"],
         ),
+    )
+
+
+def _densities_state(own: Densities) -> Content:
+    kinds = {
+        "places": own.places,
+        "sizes": own.sizes,
+        "whole": own.is_whole,
+        "listed": own.is_listed,
+    }
+    return kinds | {"values": own.values, "scores": own.scores}
+
+
+def _densities(saved: Content) -> Densities:
+    if saved["sizes"].sum() != len(saved["values"]) or (saved["sizes"] < 2).any():
+        raise ValueError("densities.sizes does not fit the knots")
+    return Densities(
+        *(saved[key] for key in ("places", "sizes", "whole", "listed", "values", "scores"))
     )
 
 
@@ -360,7 +389,7 @@ def _from_2(state: Content) -> None:
     state["norms"] = state["norms"] and norms_from_2(state["norms"], _description(state))
     # It has no multiple choices, and did not note why it read a column as it did.
     state |= {"questions": [], "notes": {}, "described": {}, "discounted": (0, 0)}
-    state |= {"far": None, "is_survey": True}
+    state |= {"far": None, "is_survey": True, "booleans": (), "densities": None}
 
 
 DISCRETE = Schema(_discrete_state, _discrete, {1: _from_1, 2: _from_2})

@@ -69,9 +69,7 @@ class Coding(NamedTuple):
 
     def level_names(self) -> list[str]:
         if self.kind == "continuous":
-            cuts = _short_numbers(self.values[1:])
-            between = [f"{low} to {high}" for low, high in pairwise(cuts)]
-            return [f"under {cuts[0]}", *between, f"{cuts[-1]} and up"]
+            return range_names(self.values)
         names = [f"{value:.15g}" for value in self.values] or [""] * self.n_levels
         for answer, level in zip((*self.answers, OTHER), self.levels, strict=False):
             names[level - 1] = (
@@ -157,12 +155,7 @@ class Encoder:
                 f"{name!r} has {answer!r}, but had {listed(known.answers, 5)}. Export the data as "
                 "before, with the answers' words or their numbers."
             )
-        if unseen:
-            name, answer = next(iter(unseen.items()))
-            warn(
-                f"Answers not seen in training, such as {answer!r} in {name!r}, are treated as "
-                f"missing in {listed(unseen)}, or as the nearest value if the column is a count."
-            )
+        warn_of_unseen(unseen)
         return levels
 
     @cached_property
@@ -250,6 +243,22 @@ def _in_bins(profiles: dict[int, Profile], n_bins: int) -> dict[int, Coding]:
         c: Coding(c, "continuous", implicit, tuple(compress(own, used)), (), (), (False, False))
         for c, implicit, own, used in zip(profiles, fullest, lowest, is_used.tolist(), strict=True)
     }
+
+
+def warn_of_unseen(unseen: dict[Any, Any]) -> None:
+    """`unseen` has an example by the name of each column."""
+    for name, answer in list(unseen.items())[:1]:
+        warn(
+            f"Answers not seen in training, such as {answer!r} in {name!r}, are treated as "
+            f"missing in {listed(unseen)}, or as the nearest value if the column is a count."
+        )
+
+
+def range_names(lowest: tuple[float, ...]) -> list[str]:
+    """Of the bins that start at these values."""
+    cuts = _short_numbers(lowest[1:])
+    between = [f"{low} to {high}" for low, high in pairwise(cuts)]
+    return [f"under {cuts[0]}", *between, f"{cuts[-1]} and up"]
 
 
 def _short_numbers(values: tuple[float, ...]) -> list[str]:

@@ -16,8 +16,10 @@ from corexq.fitted.norms import Norms
 from corexq.fitted.table import TableLayer
 from corexq.inputs.sources import Source, open_source
 from corexq.inputs.table.answer_values import AnswerValues
+from corexq.inputs.table.cells import dtypes_of
 from corexq.inputs.table.checks import as_table, column_names, for_sklearn
 from corexq.inputs.table.covariates import Adjustment
+from corexq.inputs.table.densities import Densities
 from corexq.inputs.table.keys import falling_scales
 from corexq.inputs.table.multiple_choice import with_option_columns
 from corexq.inputs.table.passive_links import passive_correlations
@@ -77,12 +79,19 @@ def fit_table(
         layer.columns,
         are_named=are_named,
         questions=questions,
+        booleans=tuple(c for c, dtype in enumerate(dtypes_of(source.head)) if dtype.kind == "b"),
         labels={name: str(wording[name]) for name in names if name in wording},
         weighting={option: w for option, w in weights.items() if isinstance(w, str)},
     )
     passive = _passive_links(layer, raw, profiles, screening.codebook.passive)
     norms = _norms(layer, rows, raw, profiles)
-    layer = replace(layer, columns=columns, passive=passive, norms=norms)
+    layer = replace(
+        layer,
+        columns=columns,
+        passive=passive,
+        norms=norms,
+        densities=_densities(profiles, options),
+    )
     for factor in falling_scales(options.groups, names):
         layer, *joint = Hierarchy((layer, *fitted.joint)).flipped(0, factor).layers  # type: ignore[assignment]
         fitted = fitted._replace(joint=tuple(joint))
@@ -135,6 +144,13 @@ def _adjustment(
 def _norms(layer: TableLayer, rows: Source, raw: Source, profiles: Profiles) -> Norms:
     norms = Norms.of(rows, layer.factors.answer_values(), profiles, layer.description)
     return norms.with_runs_of(raw, layer.adjustment.answers) if layer.adjustment else norms
+
+
+def _densities(profiles: Profiles, options: TableOptions) -> Densities:
+    """States have a table for each list of answers, so with them only measurements need one."""
+    every = options.kind == "gaussian"
+    own = enumerate(profiles.usable.values())
+    return Densities.of({c: p for c, p in own if every or p.kind == "continuous"}, profiles.unit)
 
 
 def _passive_links(

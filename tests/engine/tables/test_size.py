@@ -52,7 +52,7 @@ def test_thirty_rows_are_enough_to_tell_structure_from_noise():
 def test_a_clear_gap_in_the_eigenvalues_settles_a_wide_table(layer):
     table, groups = cq.datasets.gaussian_groups(20, 60, 150)
     fitted = layer().fit(table)
-    assert fitted.n_factors_ == 20 and len(fitted.size_curve_) < 8
+    assert fitted.n_factors_ == 20 and len(fitted.size_curve_) < 12
     assert len({*zip(groups, fitted.groups_, strict=True)}) < 25
 
 

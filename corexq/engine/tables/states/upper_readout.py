@@ -14,6 +14,7 @@ from corexq.engine.tables.measures import (
     Measures,
     Relations,
     relations_of,
+    reliabilities_of,
     second_factors,
     standard_order,
 )
@@ -49,8 +50,8 @@ def read_out_above(
             own_tcs, torch.from_numpy(loadings[:, None]), torch.from_numpy(members), np.empty(0)
         )
         loadings *= members @ turns.numpy()
-        directed = has_parent.copy()
-        relations = relations_of(model, has_parent, turns.numpy(), order.numpy(), directed | True)
+        directed = np.ones(len(groups), bool)
+        relations = relations_of(model, has_parent, turns.numpy(), order.numpy(), directed)
 
         terms = _state_scores(below) * torch.from_numpy(score_weights(loadings))[:, None]
         below = _as_layer(above[depth], below.log_priors.exp(), terms, own_tcs, loadings)
@@ -69,8 +70,10 @@ def read_out_above(
 
         mis = _informations(above[depth:], priors).numpy()
         with_parent = (scores @ weights / np.sqrt(variances) * members).sum(1)
-        alphas = _alphas(scores, np.sign(weights))
-        measures = Measures(mis.T, with_parent, directed, second_factors(mis, members), alphas)
+        reliabilities = reliabilities_of(torch.from_numpy(noises / variances), members.sum(0))
+        measures = Measures(
+            mis.T, with_parent, has_parent, second_factors(mis, members), reliabilities
+        )
         yield UpperLayer(below, measures, relations, loadings)
         scores = as_correlations(weights.T @ scores @ weights)
 
@@ -128,9 +131,3 @@ def _joints(above: Sequence[Branches]) -> Tensor:
         joints *= ratios[:, None] @ outer @ ratios[None].mT
     joints[range(len(priors)), range(len(priors))] = priors.diag_embed()
     return joints
-
-
-def _alphas(correlations: np.ndarray, signs: np.ndarray) -> np.ndarray:
-    """Cronbach's, of the groups whose members have the (n, n_groups) `signs`."""
-    sizes, totals = np.abs(signs).sum(0), (signs.T @ correlations @ signs).diagonal()
-    return np.where(sizes > 1, (1 - sizes / totals) * sizes / (sizes - 1).clip(min=1), np.nan)

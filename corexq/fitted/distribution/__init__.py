@@ -1,0 +1,1 @@
+"""A fitted model of a table as one probability distribution over its rows."""

@@ -1,0 +1,86 @@
+"""Exact inference in a latent tree: a row's likelihood, a column given the others, and draws."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from corexq.engine.tables.states.branches import Beliefs, Branches, downward_pass, upward_pass
+from corexq.inputs.sources import Chunk
+
+_NUMBERS_AT_ONCE = 2_000_000  # in each array of a pass
+
+
+class Leaves(Protocol):
+    """The first layer: how each factor's state gives the cells of its columns."""
+
+    def beliefs(self, chunk: Chunk) -> Beliefs:
+        """With log Z as the gain over `log_margins`."""
+
+    def log_margins(self, chunk: Chunk) -> np.ndarray:
+        """(n_rows,) the log-likelihood of the answered cells if the columns were independent."""
+
+    def is_known(self, chunk: Chunk) -> np.ndarray:
+        """(n_rows, n_usable) the cells that count as answered."""
+
+    def answers(self, place: int) -> list[Any]:
+        """A column's answers in order, or the names of its ranges."""
+
+    def chances(self, chunk: Chunk, place: int, given_all: np.ndarray) -> np.ndarray:
+        """(n_rows, n_answers) for rows that lack the column, from their first-layer posteriors."""
+
+    def drawn(self, given: Chunk, states: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+        """Each usable column's cells, for (n_factors, n_rows) states and one `given` row."""
+
+
+@dataclass(frozen=True)
+class LatentTree:
+    leaves: Leaves
+    above: Sequence[Branches]
+    width: int  # the most numbers that a layer holds for a row
+
+    def log_likelihoods(self, chunk: Chunk) -> np.ndarray:
+        found = [
+            self.leaves.log_margins(rows) + sum(own.log_z.sum(0).numpy() for own in self._up(rows))
+            for rows in self._blocks(chunk)
+        ]
+        return np.concatenate(found)
+
+    def conditionals(self, chunk: Chunk, places: Sequence[int]) -> list[np.ndarray]:
+        """For each of these columns, (n_rows, n_answers), which holds where a row lacks it."""
+        found = []
+        for rows in self._blocks(chunk):
+            given_all = downward_pass(self._up(rows), self.above)[0].numpy()
+            found.append([self.leaves.chances(rows, place, given_all) for place in places])
+        return list(map(np.concatenate, zip(*found, strict=True)))
+
+    def drawn(self, given: Chunk, n_rows: int, rng: np.random.Generator) -> list[np.ndarray]:
+        """From the top down, each factor given its parent and what `given` has beneath it."""
+        beliefs = [own.posterior[:, :, 0].numpy() for own in self._up(given)]
+        states = np.array([picks(own[None], np.zeros(n_rows, np.intp), rng) for own in beliefs[-1]])
+        for branches, below in zip(self.above[::-1], beliefs[-2::-1], strict=True):
+            tables = (below[:, :, None] * branches.ratios.numpy()).mT
+            parents = branches.parents.tolist()
+            states = np.array(
+                [picks(t, states[p], rng) for t, p in zip(tables, parents, strict=True)]
+            )
+        return self.leaves.drawn(given, states.reshape(-1, n_rows).astype(np.intp), rng)
+
+    def _up(self, chunk: Chunk) -> list[Beliefs]:
+        return upward_pass(self.leaves.beliefs(chunk), self.above)
+
+    def _blocks(self, chunk: Chunk) -> Iterator[Chunk]:
+        rows = np.arange(len(chunk.weights))
+        if (count := len(rows) * self.width // _NUMBERS_AT_ONCE + 1) == 1:
+            yield chunk
+        else:
+            yield from map(chunk.take, np.array_split(rows, min(count, len(rows))))
+
+
+def picks(odds: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """For each of `rows`, a position drawn by that row of `odds`."""
+    ends = odds.cumsum(1)
+    ends = ends / ends[:, -1:].clip(min=1e-300) + np.arange(len(odds))[:, None]
+    found = ends.ravel().searchsorted(rows + rng.random(len(rows)), "right")
+    return (found - rows * odds.shape[1]).clip(0, odds.shape[1] - 1)
