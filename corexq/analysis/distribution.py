@@ -50,7 +50,7 @@ def conditional(hierarchy: Hierarchy, X: Any, column: Any) -> pd.DataFrame:
         blanked.isetitem(position, np.nan)
         return tree.conditionals(chunk._replace(data=blanked), [place])[0]
 
-    found = np.asarray(_rows(first, X).gather(chances))
+    found = np.asarray(_rows(first, X, first.columns.names[position]).gather(chances))
     answers = pd.Index(tree.leaves.answers(place), name=first.columns.names[position])
     if position in first.columns.booleans:
         answers = answers.astype(bool)
@@ -97,24 +97,16 @@ def _of_raw_rows(hierarchy: Hierarchy) -> TableLayer:
     return first
 
 
-def _rows(first: TableLayer, X: Any) -> Source:
-    """A fitted column that is absent is a gap, unless a strange one may be it by another name."""
+def _rows(first: TableLayer, X: Any, ignored: Any = None) -> Source:
+    """A table need not have the columns that were set aside, as draws do not, nor one `ignored`."""
     own = first.columns
     if isinstance(X, pd.DataFrame):
-        have, known = set(map(str, X.columns)), set(map(str, own.names))
-        if not own.are_named and have <= known:  # as `sample` gives them
-            X = X.reindex(columns=own.names).set_axis(range(len(own.names)), axis=1)
-        options = {
-            q.column(each) for q in own.questions if str(q.name) in have for each in q.options
-        }
-        absent = [name for name in own.usable_names if str(name) not in have | options]
-        strange = [name for name in X.columns if str(name) not in known | {*own.weighting.values()}]
-        if own.are_named and absent and strange:
-            raise ValueError(
-                f"The table lacks {listed(absent)} and has {listed(strange)}, which the model does "
-                "not know. Rename or drop those."
-            )
-    return first.open(own.picked_from(X, own.widened(np.zeros_like(own.usable), -1)))
+        have = set(X.columns)
+        is_whole = {*own.usable_names} <= {*have, ignored}
+        if is_whole and list(X.columns) == [name for name in own.names if name in have]:
+            X = X.reindex(columns=own.names)
+            X = X if own.are_named else X.set_axis(range(X.shape[1]), axis=1)
+    return first.open(X)
 
 
 def _place(first: TableLayer, name: Any) -> int:

@@ -301,7 +301,7 @@ class TableModel(Model):
         Parameters
         ----------
         X : table
-            New rows. A DataFrame's columns are matched by name, and any that it lacks are gaps.
+            New rows, with the columns that `fit` had. Those that were set aside may be absent.
 
         Returns
         -------
@@ -316,7 +316,7 @@ class TableModel(Model):
         Parameters
         ----------
         X : table
-            As in `score_samples`. What it has in `column` is ignored.
+            As in `score_samples`. `column` is ignored, and may be absent.
         column : str or int
             A fitted column.
 

@@ -121,7 +121,7 @@ def check_key(
     types = dict.fromkeys(names, types) if isinstance(types, str) else dict(types or {})
     others = {*range(len(names))} - {*keyed, *split, *covariate_positions(asked, names)}
     asked = replace(asked, column_types=types | {names[c]: "ignore" for c in others})
-    (layer, structure, _), _ = fit_table(X, asked, sample_weight, survey_weight)
+    (layer, structure, *_), _ = fit_table(X, asked, sample_weight, survey_weight)
 
     assert structure.model is not None
     result = checked(structure.model)

@@ -200,9 +200,13 @@ def test_slips_get_a_clear_error_or_count_as_gaps(tiny):
     model, frame, *_ = tiny
     with pytest.warns(UserWarning, match="not seen in training"):
         unseen = model.score_samples(frame[:3].assign(a=7))
-    np.testing.assert_array_equal(unseen, model.score_samples(frame[:3].drop(columns="a")))
+    np.testing.assert_array_equal(unseen, model.score_samples(frame[:3].assign(a=np.nan)))
+    assert model.conditional(frame.drop(columns="a"), "a").equals(model.conditional(frame, "a"))
     for call, message in (
-        (lambda: model.score_samples(frame.rename(columns={"a": "A1"})), "lacks 'a' and has 'A1'"),
+        (
+            lambda: model.score_samples(frame.rename(columns={"a": "A1"})),
+            "unseen at fit time:\n- A1",
+        ),
         (lambda: model.conditional(frame, "z"), "no column 'z'"),
         (lambda: model.sample(5, given={"z": 1}), "no column 'z'"),
         (lambda: model.sample(5, given={"a": 7}), "7 for 'a', whose answers are 1, 2, 3"),

@@ -17,6 +17,7 @@ from corexq.engine.tables.factor_model import (
 from corexq.engine.tables.structure import Structure
 
 _FALSE_ALARM = 0.01  # the chance that any two of some unrelated factors are joined
+_FALSE_LINK = 0.1  # the same for one pair, among factors that are known to be related
 _NEGLIGIBLE = 0.1  # a correlation under Cohen's "small" gets no parent unless one is asked for
 # A level ends where the next link is this much weaker than the last. That ratio is also about the
 # correlation of the parents, and closer ones than this are facets of one domain.
@@ -96,7 +97,7 @@ def _joins(first: Factors, composites: np.ndarray, least: float) -> list[_Join]:
         sizes = np.abs(np.triu(correlations, 1))
         # Links that are beyond noise only together need no allowance for their number.
         if sizes.max() <= bar and np.linalg.eigvalsh(correlations)[-1] - 1 > edge:
-            bar = -ndtri(_FALSE_ALARM) / np.sqrt(first.n_rows)
+            bar = -ndtri(_FALSE_LINK / 2) / np.sqrt(first.n_rows)
         links = np.abs(sums) * (sizes > bar) / np.outer(totals[0], totals[0])
         if links.max() <= least:
             break

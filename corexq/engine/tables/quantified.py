@@ -170,7 +170,7 @@ def normal_density(points: np.ndarray) -> np.ndarray:
 def _hermite_of_ties(values: np.ndarray, gaps: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Normal scores are skewed only by ties, and mostly by those at either end."""
     ends = np.where(gaps, np.inf, values).min(0), np.where(gaps, -np.inf, values).max(0)
-    totals = (weights @ ~gaps).clip(min=1e-9)
+    totals = (weights @ ~gaps).clip(min=1e-9).astype(np.float64)
     low, high = (weights @ ((values == end) & ~gaps) / totals for end in ends)
     cuts = ndtri(np.stack([low, 1 - high]).clip(1e-9, 1 - 1e-9))
     # A normal variable, with each end beyond its cut replaced by its mean there.

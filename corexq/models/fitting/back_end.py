@@ -13,7 +13,7 @@ from corexq.engine.back_ends.search import BackEndSearch
 from corexq.engine.em import run_em
 from corexq.engine.tables.hierarchy import Factors, Joined, joined
 from corexq.engine.tables.measures import Measures
-from corexq.engine.tables.pipeline import Request, Result, fit_layer
+from corexq.engine.tables.pipeline import Request, Result
 from corexq.engine.tables.states.joint import TreeFit, Upper, UpperFamily, banded_branches
 from corexq.engine.tables.structure import Structure
 from corexq.fitted.curves import CurvedFactor, Curves
@@ -26,16 +26,16 @@ from corexq.stream.rows import Rows
 
 
 def fit_with_back_end(job: DiscreteJob, request: Request) -> tuple[Result, Found]:
-    own, source, seed, start = job.options, job.source, request.seed, job.table.quantified()
+    own, source, seed, n_columns = job.options, job.source, request.seed, len(job.profiles.usable)
 
     def among(columns: np.ndarray, size: int | None) -> Structure:
-        return fit_layer(start, Request(size, seed, free=columns)).structure
+        return job.run(Request(size, seed, free=columns)).states.structure
 
     back_end = open_back_end(own.mi_estimator, source, job.encoder, seed, own.device, job.progress)
     fine = FineSample(source, job.encoder, job.profiles, seed)
     search = BackEndSearch(back_end, fine.cells, among, seed)
     groups, is_ordinary = search.structure(request.size)
-    asked = request if is_ordinary else request.given(parents_of(groups, start.n_columns))
+    asked = request if is_ordinary else request.given(parents_of(groups, n_columns))
     result = job.run(asked)
     structure, fit = result.states
     curves = Curves(
