@@ -11,6 +11,7 @@ _HOMES = {
     "CorExTree": "models.tree",
     "LinearCorEx": "models.linear",
     "TopicModel": "models.topics",
+    "Design": "inputs.design",
     "load": "models.loading",
     "stability": "models.validation",
     "check_key": "models.validation",

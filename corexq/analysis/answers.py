@@ -1,20 +1,37 @@
 """The answers of new rows on their own scale, with the rows' weights."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from corexq.fitted.table import TableLayer
 from corexq.inputs.per_row import lined_up
-from corexq.inputs.sources import row_weights
+from corexq.inputs.sources import Chunk, row_weights
 from corexq.inputs.table.checks import as_table
 
 
 def answers_of(layer: TableLayer, X: Any, raw: bool = False) -> np.ndarray:
     """(n_rows, n_usable) with NaN for gaps, and unless `raw`, less what any covariates explain."""
-    source, factors = layer.open_raw(layer.by_name(X)), layer.factors
-    source, read = source if raw else layer.adjusted(source), factors.answer_values().values
-    return np.asarray(source.gather(lambda c: np.where(factors.is_unknown(c), np.nan, read(c))))
+    source = layer.open_raw(layer.by_name(X))
+    return np.asarray((source if raw else layer.adjusted(source)).gather(_reader(layer)))
+
+
+def some_answers(layer: TableLayer, X: Any, step: int) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of about one row in `step`, and their answers as given."""
+    read, chunks = _reader(layer), layer.open_raw(layer.by_name(X)).chunks
+
+    def some(chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
+        is_taken = np.random.default_rng(0).random(len(chunk.weights)) * step < 1
+        return is_taken, read(chunk.take(is_taken))
+
+    taken, answers = zip(*chunks.map(some), strict=True)
+    return np.flatnonzero(np.concatenate(taken)), np.concatenate(answers)
+
+
+def _reader(layer: TableLayer) -> Callable[[Chunk], np.ndarray]:
+    factors, read = layer.factors, layer.factors.answer_values().values
+    return lambda chunk: np.where(factors.is_unknown(chunk), np.nan, read(chunk))
 
 
 def are_unordered(layer: TableLayer) -> np.ndarray:

@@ -116,11 +116,14 @@ def solutions(layer: TableLayer, n: int) -> pd.DataFrame:
     return pd.DataFrame(table, index=layer.columns.index()).rename_axis(columns="n_factors")
 
 
-def scoring_key(layer: TableLayer) -> dict[str, list[Any]]:
-    found, key = layer.description, {}
-    order = np.lexsort((-found.own_mis, found.correlations < 0))
-    for j, name in enumerate(layer.names):
-        own = order[found.groups[order] == j]
-        first, *others = layer.columns.usable_names[own].tolist()
-        key[name] = [f"-{first}" if found.correlations[own[0]] < 0 else first, *others]
-    return key
+def scoring_key(layer: TableLayer, signs: bool) -> dict[str, list[Any]]:
+    found, names = layer.description, layer.columns.usable_names
+    falls = found.correlations < 0
+    order = np.lexsort((-found.own_mis, falls))
+    scales = {name: order[found.groups[order] == j] for j, name in enumerate(layer.names)}
+    # Only a minus can turn a scale with no rising column, and a key with one must have them all.
+    is_marked = falls & (signs or any(falls[own[0]] for own in scales.values()))
+    return {
+        name: [f"-{names[c]}" if is_marked[c] else names[c] for c in own]
+        for name, own in scales.items()
+    }

@@ -1,6 +1,7 @@
 """What the views need to know of a fit and of its data, as the plain values that they take."""
 
 from collections.abc import Mapping, Sized
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from corexq.analysis import factor_tables
+from corexq.analysis.confirmatory import NoFitIndices, fit_indices
+from corexq.analysis.drivers import drivers
 from corexq.analysis.group_means import compare_groups
 from corexq.analysis.item_bias import item_bias
 from corexq.analysis.item_tables import training_items
@@ -21,6 +24,7 @@ from corexq.fitted.hierarchy import Hierarchy
 from corexq.fitted.layer import Layer
 from corexq.fitted.table import TableLayer
 from corexq.fitted.topics import Topics
+from corexq.inputs.design import with_weights
 from corexq.inputs.sources import is_out_of_core
 from corexq.tree import Tree
 from corexq.views.findings import Findings, Study
@@ -28,6 +32,7 @@ from corexq.views.naming import Labels, Names
 from corexq.views.outline import Outline
 from corexq.views.text import clip
 
+_MOST_CONFIRMED = 200  # columns; the fit indices of more would keep a report waiting
 _SIZES = 3  # the chosen one and its runners-up
 
 
@@ -95,9 +100,17 @@ def findings_of(layer: Layer, outline: Outline) -> Findings:
 
 
 def study_of(
-    hierarchy: Hierarchy, data: Any, by: Any = None, with_segments: bool = False, **options: Any
+    hierarchy: Hierarchy,
+    data: Any,
+    by: Any = None,
+    with_segments: bool = False,
+    outcome: Any = None,
+    **options: Any,
 ) -> Study:
-    """What `data` say as a whole, and of the groups in `by`. `options` are for comparing those."""
+    """What `data` say as a whole, of the groups in `by` and of an `outcome`.
+
+    `options` are for comparing the groups.
+    """
     layer = hierarchy.first
     study = Study(notes=data.attrs.get("notes", ()) if isinstance(data, pd.DataFrame) else ())
     if isinstance(data, Sized) and not isinstance(data, Mapping) and not is_out_of_core(data):
@@ -105,8 +118,19 @@ def study_of(
     if by is not None:
         comparison = _comparison(hierarchy, data, by, options)
         study = replace(study, by=_names_of(by, data), comparison=comparison)
+    if outcome is not None and not isinstance(layer, TableLayer):
+        raise TypeError("outcome= is for the factors of a table, and this is a model of documents.")
     if not isinstance(layer, TableLayer) or not layer.n_factors:
         return study
+    if outcome is not None:
+        study = replace(study, drivers=drivers(hierarchy, data, outcome, **options))
+    is_small = not is_out_of_core(data) and (layer.groups >= 0).sum() <= _MOST_CONFIRMED
+    if is_small and not layer.factors.part_scorers:
+        weights = {option: options.get(option) for option in ("sample_weight", "survey_weight")}
+        if design := options.get("design"):
+            weights["survey_weight"] = with_weights(design, **weights).weight
+        with suppress(NoFitIndices):
+            study = replace(study, fit=fit_indices(layer, data, **weights))
     if by is not None and comparison["group"].nunique() > 1:
         study = replace(study, bias=item_bias(layer, data, by, **options))
     if with_segments:

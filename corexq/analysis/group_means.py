@@ -4,21 +4,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import fdtrc, stdtrit
 
-from corexq.analysis.answers import weights_of
+from corexq.analysis.circularity import circular_factors
+from corexq.analysis.design_errors import GroupErrors
 from corexq.analysis.scores import score_table
 from corexq.fitted.hierarchy import Hierarchy, Level
 from corexq.fitted.table import TableLayer
-from corexq.inputs.groupings import group_codes
+from corexq.inputs.design import Sample
+from corexq.inputs.groupings import read_groups
 from corexq.stream.threads import sparing_threads
 
 
 class GroupMeans(NamedTuple):
-    """All (n_groups,), but the last. A group of under two rows has no interval, and no test."""
+    """All (n_groups,), but the last. A group of one row or cluster has no error, and no test."""
 
     n: np.ndarray
     mean: np.ndarray
+    se: np.ndarray
     low: np.ndarray  # the ends of a 95% interval
     high: np.ndarray
     effect_size: np.ndarray  # Cohen's d against the first group
@@ -27,65 +29,39 @@ class GroupMeans(NamedTuple):
 
 @sparing_threads()
 def compare_groups(
-    hierarchy: Hierarchy,
-    X: Any,
-    by: Any = None,
-    sample_weight: Any = None,
-    survey_weight: Any = None,
-    level: Level = 1,
-    fewest: int = 0,
+    hierarchy: Hierarchy, X: Any, by: Any = None, level: Level = 1, fewest: int = 0, **drawn: Any
 ) -> pd.DataFrame:
-    """A row per factor and group of a table's rows. A group of under `fewest` counts as empty."""
+    """A row per factor and group of a table's rows. A group of under `fewest` counts as empty.
+
+    `drawn` has any weights and design.
+    """
     first, scores = hierarchy.first, score_table(hierarchy, X, level)
     assert isinstance(first, TableLayer)
-    weights, are_counts = weights_of(first, X, sample_weight, survey_weight)
-    codes, labels = group_codes(X, by, len(scores), first.columns.cells)
-    rows, parts = (codes >= 0) & (weights > 0), []
-    for j, (name, own) in enumerate(scores[rows].items()):
-        sizes = np.bincount(codes[rows], own.notna() * (weights[rows] if are_counts else 1))
-        shown = own.where(sizes[codes[rows]] >= fewest).to_numpy()
-        found = compare_means(shown, codes[rows], len(labels), weights[rows], are_counts)
-        parts.append(pd.DataFrame({"factor": j, "name": name, "group": labels, **found._asdict()}))
+    sample = first.columns.sample_of(X, **drawn)
+    groups = read_groups(X, by, sample.weights, first.columns.cells)
+    circular = circular_factors(hierarchy, level, X, groups.variables, groups.named)
+    codes, n_groups, parts = groups.codes, len(groups.labels), []
+    people = sample.weights if sample.are_counts else np.ones(len(codes))
+    for j, (name, own) in enumerate(scores.items()):
+        rows = (codes >= 0) & own.notna().to_numpy()
+        rows &= np.bincount(codes[rows], people[rows], n_groups)[codes] >= fewest
+        found = compare_means(sample.take(rows), own.to_numpy()[rows], codes[rows], n_groups)
+        found = found._replace(p_value=np.nan) if j in circular else found
+        about = {"factor": j, "name": name, "group": groups.labels}
+        parts.append(pd.DataFrame(about | found._asdict()))
     columns = ["factor", "name", "group", *GroupMeans._fields]
-    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=columns)
+    table = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=columns)
+    table.attrs = {"design": sample.description, "no_group": groups.n_without, "circular": circular}
+    return table
 
 
 def compare_means(
-    scores: np.ndarray, groups: np.ndarray, n_groups: int, weights: np.ndarray, are_counts: bool
+    sample: Sample, scores: np.ndarray, groups: np.ndarray, n_groups: int
 ) -> GroupMeans:
-    """Rows with a score of NaN are left out.
-
-    Weights that are not counts are a survey's, and the errors then come from Taylor linearisation.
-    """
-    known = ~np.isnan(scores)
-    scores, groups, weights = scores[known], groups[known], weights[known]
-
-    def totals(values: np.ndarray) -> np.ndarray:
-        return np.bincount(groups, values, n_groups)
-
+    found = GroupErrors.of(sample, scores, groups, n_groups)
+    n, mean, margin = found.n, found.mean, found.margin
     with np.errstate(divide="ignore", invalid="ignore"):
-        sizes = totals(weights)
-        mean = totals(weights * scores) / sizes
-        squares = (scores - mean[groups]) ** 2
-        n = sizes if are_counts else totals(np.ones(len(scores)))
-        effective = sizes if are_counts else sizes**2 / totals(weights**2)
-        spread = totals(weights * squares) if are_counts else totals(weights**2 * squares)
-        variance = np.where(n > 1, spread / sizes**2 * effective / (effective - 1), np.nan)
-        half = stdtrit(effective - 1, 0.975) * np.sqrt(variance)
-        pooled = np.sqrt(weights @ squares / sizes.sum() * n.sum() / (n.sum() - (n > 0).sum()))
+        within = sample.weights @ (scores - mean[groups]) ** 2 / sample.weights.sum()
+        pooled = np.sqrt(within * n.sum() / (n.sum() - (n > 0).sum()))
         effect_size = (mean - mean[(n > 0).argmax()]) / pooled
-    return GroupMeans(
-        n, mean, mean - half, mean + half, effect_size, _welch(mean, variance, effective)
-    )
-
-
-def _welch(means: np.ndarray, variances: np.ndarray, sizes: np.ndarray) -> float:
-    """Welch's (1951) test, which lets the groups differ in size and in spread."""
-    tested = variances > 1e-20
-    means, precisions, count = means[tested], 1 / variances[tested], int(tested.sum())
-    if count < 2:
-        return np.nan
-    shares = precisions / precisions.sum()
-    slack = np.sum((1 - shares) ** 2 / (sizes[tested] - 1)) / (count**2 - 1)
-    statistic = precisions @ (means - shares @ means) ** 2 / (count - 1)
-    return float(fdtrc(count - 1, 1 / (3 * slack), statistic / (1 + 2 * (count - 2) * slack)))
+    return GroupMeans(n, mean, found.se, mean - margin, mean + margin, effect_size, found.p_value)

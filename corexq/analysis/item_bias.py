@@ -9,15 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc
 from scipy.stats import false_discovery_control
 
-from corexq.analysis.answers import answers_of, weights_of
+from corexq.analysis.answers import answers_of
+from corexq.analysis.design_errors import DesignEffect, GroupErrors
 from corexq.analysis.item_response import TRAITS, Answers, ItemResponses
 from corexq.analysis.items import loadings_of
 from corexq.fitted.moments import Moments
 from corexq.fitted.table import TableLayer
-from corexq.inputs.groupings import group_codes
+from corexq.inputs.design import Design, Sample
+from corexq.inputs.groupings import read_groups
 from corexq.stream.threads import sparing_threads
 
 FALSE_DISCOVERY_RATE = 0.01
@@ -40,19 +41,25 @@ _UNTESTED = Bias(np.nan, np.nan, False)
 
 @sparing_threads()
 def item_bias(
-    layer: TableLayer, X: Any, by: Any, sample_weight: Any = None, survey_weight: Any = None
+    layer: TableLayer,
+    X: Any,
+    by: Any,
+    sample_weight: Any = None,
+    survey_weight: Any = None,
+    design: Design | None = None,
 ) -> pd.DataFrame:
     """A row per usable column."""
-    weights, are_counts = weights_of(layer, X, sample_weight, survey_weight)
-    codes, labels = group_codes(X, by, len(weights), layer.columns.cells)
+    sample = layer.columns.sample_of(X, sample_weight, survey_weight, design)
+    codes, labels, *_ = read_groups(X, by, sample.weights, layer.columns.cells)
     if len(labels) < 2:
         raise ValueError(f"item_bias needs at least two groups, and by gives {len(labels)}.")
-    rows, groups = (codes >= 0) & (weights > 0), layer.description.groups
+    rows, groups = codes >= 0, layer.description.groups
+    sample = sample.take(rows)
     values = answers_of(layer, X)[rows] * layer.description.keying
     found = np.full((values.shape[1], 3), [np.nan, np.nan, 0])
     for j in range(layer.n_factors):
         own = groups == j
-        found[own] = scale_bias(values[:, own], codes[rows], weights[rows], are_counts)
+        found[own] = scale_bias(values[:, own], codes[rows], sample)
     mi, p_value, matters = found.T
     q_value, tested = p_value.copy(), ~np.isnan(p_value)
     q_value[tested] = false_discovery_control(p_value[tested]) if tested.any() else []
@@ -61,22 +68,24 @@ def item_bias(
     return pd.DataFrame(table, layer.columns.usable_index())
 
 
-def scale_bias(
-    items: np.ndarray, groups: np.ndarray, weights: np.ndarray, are_counts: bool
-) -> list[Bias]:
+def scale_bias(items: np.ndarray, groups: np.ndarray, sample: Sample) -> list[Bias]:
     """For the (n_rows, n_items) keyed items of one factor, with NaN for gaps."""
     n_items, has_answer = items.shape[1], ~np.isnan(items).all(1)
-    large = np.bincount(groups, has_answer * (weights if are_counts else 1)) >= FEWEST_ROWS
+    large = (
+        np.bincount(groups, has_answer * (sample.weights if sample.are_counts else 1))
+        >= FEWEST_ROWS
+    )
     if n_items < 3 or large.sum() < 2:  # two items cannot tell which of them is off
         return [_UNTESTED] * n_items
     rows = large[groups] & has_answer
-    answers = Answers.of(items[rows], (large.cumsum() - 1)[groups[rows]], weights[rows])
+    sample = sample.take(rows)
+    answers = Answers.of(items[rows], (large.cumsum() - 1)[groups[rows]], sample.weights)
     part, anchors = _part_of(answers), np.ones(n_items, dtype=bool)
     related = Moments.of(part.values, part.weights).correlations
     loadings = loadings_of(related.diagonal(), related.sum(1) - related.diagonal())
     model = ItemResponses.start(part, loadings).fitted(part, anchors, _FIRST_STEPS)
     while True:
-        found = _tests(model, answers, anchors, are_counts)
+        found = _tests(model, answers, anchors, sample)
         is_sure = [bias.matters and bias.p_value * n_items < FALSE_DISCOVERY_RATE for bias in found]
         suspects = anchors * is_sure * np.nan_to_num([bias.mi for bias in found])
         if not suspects.any() or anchors.sum() - 1 < max(n_items / 2, 2):
@@ -97,7 +106,7 @@ def _part_of(answers: Answers) -> Answers:
 
 
 def _tests(
-    model: ItemResponses, answers: Answers, anchors: np.ndarray, are_counts: bool
+    model: ItemResponses, answers: Answers, anchors: np.ndarray, sample: Sample
 ) -> list[Bias]:
     shared, (means, variances) = model.posterior(answers, anchors), model.curves()
     centres, found = model.means[answers.groups], []
@@ -117,14 +126,12 @@ def _tests(
             trait - centres,
             spread,
         ]
-        found.append(
-            _bias(np.array(scores), np.array(told) * answered, answered, answers, are_counts)
-        )
+        found.append(_bias(np.array(scores), np.array(told) * answered, answered, answers, sample))
     return found
 
 
 def _bias(
-    scores: np.ndarray, told: np.ndarray, answered: np.ndarray, answers: Answers, are_counts: bool
+    scores: np.ndarray, told: np.ndarray, answered: np.ndarray, answers: Answers, sample: Sample
 ) -> Bias:
     """Neyman's (1959) test that the groups share the item's level and slope.
 
@@ -136,7 +143,7 @@ def _bias(
         sums = np.array([np.bincount(answers.groups, each) for each in weighted])
         return sums.T.reshape(-1, *terms.shape[:-1])
 
-    tested = totals(answered[None], int(are_counts))[:, 0] >= FEWEST_ROWS
+    tested = totals(answered[None], int(sample.are_counts))[:, 0] >= FEWEST_ROWS
     complete = totals(told[[[0, 1], [1, 2]]])
     if tested.sum() < 2 or complete[tested, 0, 0].min() < 1e-6:
         return _UNTESTED
@@ -148,16 +155,28 @@ def _bias(
     information += floors
     inverses = np.linalg.inv(information)
     errors = inverses
-    if not are_counts:
+    if not sample.are_counts:
         typical = (answers.weights @ answers.weights) / answers.weights.sum()
         scatter = totals(efficient[:, None] * efficient, 2)[tested] + typical * floors
         errors = inverses @ scatter @ inverses
     effects = np.einsum("gab,gb->ga", inverses, totals(efficient)[tested])
-    statistic, freedom = _disagreement(effects, np.linalg.inv(errors)), 2 * (tested.sum() - 1)
+    precisions, freedom = np.linalg.inv(errors), 2 * (tested.sum() - 1)
+    statistic, effect = _disagreement(effects, precisions), DesignEffect(1.0, freedom, freedom)
+    if sample.clusters is not None:
+        # Each group's effects are the mean of these over its rows.
+        slopes = np.zeros((len(tested), 2, 2))
+        slopes[tested] = inverses * np.bincount(answers.groups, sample.weights)[tested, None, None]
+        terms = np.einsum("rab,br->ra", slopes[answers.groups], efficient)
+        spread = GroupErrors.of(sample, terms, answers.groups, len(tested))
+        if (is_spread := spread.has_error[tested]).sum() < 2:
+            return _UNTESTED
+        effects, precisions, complete = (x[is_spread] for x in (effects, precisions, complete))
+        statistic = _disagreement(effects, precisions)
+        effect = spread.design_effect(tested & spread.has_error, precisions)
     # In nats, less the share of it that chance gives.
     mi = _disagreement(effects, complete) / 2 / (answered @ answers.weights)
-    mi *= max(1 - freedom / max(statistic, 1e-12), 0)
-    return Bias(mi, float(chdtrc(freedom, statistic)), mi >= _NEGLIGIBLE)
+    mi *= max(1 - effect.n_contrasts * effect.inflation / max(statistic, 1e-12), 0)
+    return Bias(mi, effect.p_value(statistic), mi >= _NEGLIGIBLE)
 
 
 def _shortfalls(information: np.ndarray, complete: np.ndarray) -> np.ndarray:

@@ -3,8 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.stats import chi2, false_discovery_control, norm
+
+from corexq.analysis.design_errors import GroupErrors
+from corexq.inputs.design import Sample
 
 _Z = norm.ppf(0.975)
 _FEWEST_EXPECTED = 5  # Cochran's rule: below it, the chi-square tail is not to be trusted
@@ -17,38 +19,51 @@ class Shares(NamedTuple):
     n: np.ndarray  # (n_groups,) documents
     count: np.ndarray  # type: ignore[assignment]  # documents that have the topic
     share: np.ndarray
+    se: np.ndarray
     low: np.ndarray  # the ends of a 95% interval
     high: np.ndarray
     p_value: np.ndarray  # (n_topics,) against equal shares in all groups
     q_value: np.ndarray  # (n_topics,) adjusted for testing every topic
 
 
-def compare_shares(
-    present: np.ndarray, groups: np.ndarray, weights: np.ndarray, are_counts: bool
-) -> Shares:
+def compare_shares(present: np.ndarray, groups: np.ndarray, sample: Sample) -> Shares:
     """`present` is (n_documents, n_topics), and every group from 0 up has a document.
 
-    Weights that are not counts are a survey's. Each group then counts as the simple random sample
-    that would be as precise, which is Rao and Scott's (1981) first-order correction.
+    A group of a survey counts as the simple random sample that would be as precise.
     """
-
-    def totals(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        members = sparse.csr_array((values, (groups, np.arange(len(groups)))))
-        return members.sum(1), (members @ sparse.csr_array(present)).toarray()
-
-    sizes, found = totals(weights)
-    share = found / sizes[:, None]
-    n, count = (sizes, found) if are_counts else totals(np.ones(len(groups)))
-    effective = np.broadcast_to(sizes[:, None], share.shape)
-    if not are_counts:
-        squares, own_squares = totals(weights**2)
-        effect = _effect(found.sum(0) / sizes.sum(), own_squares.sum(0) / squares.sum())
-        effective = (sizes**2 / squares)[:, None] / effect
-    p_value = np.array(list(map(_p_value, share.T, effective.T)))
+    n_groups, weights = groups.max() + 1, sample.weights
+    people, squares = (
+        (weights, weights) if sample.are_counts else (np.ones(len(groups)), weights**2)
+    )
+    kish = np.bincount(groups, weights) ** 2 / np.bincount(groups, squares)
+    figures, p_value = np.empty((5, n_groups, present.shape[1])), np.empty(present.shape[1])
+    for topic, own in enumerate(present.T):
+        own = own.astype(np.float64)
+        found = GroupErrors.of(sample, own, groups, n_groups)
+        sizes = kish / _effect(weights @ own / weights.sum(), squares @ own / squares.sum())
+        ends, count = (
+            wilson(found.mean, sizes / _clustering(found)),
+            np.bincount(groups, people * own),
+        )
+        figures[:, :, topic], p_value[topic] = (
+            (count, found.mean, found.se, *ends),
+            _test(found, sizes),
+        )
     tested = np.isfinite(p_value)
     q_value = p_value.copy()
     q_value[tested] = false_discovery_control(p_value[tested]) if tested.any() else []
-    return Shares(n, count, share, *wilson(share, effective), p_value, q_value)
+    count, share, se, low, high = figures
+    return Shares(np.bincount(groups, people), count, share, se, low, high, p_value, q_value)
+
+
+def _clustering(found: GroupErrors) -> np.ndarray | float:
+    """The documents that one independent one is worth, after Korn and Graubard (1998)."""
+    if found.scatter is None:
+        return 1.0
+    plain = found.independent[:, 0, 0]
+    is_mixed = (plain > 1e-20) & (found.margin > 1e-10)  # none or all show nothing of it
+    ratios = np.where(is_mixed, (found.margin / _Z) ** 2 / plain.clip(min=1e-20), 1)
+    return np.where(found.has_error, ratios, np.nan)
 
 
 def wilson(share: np.ndarray, n: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
@@ -65,23 +80,27 @@ def _effect(share: np.ndarray, of_squares: np.ndarray) -> np.ndarray:
     return np.maximum(variance / (share * (1 - share)).clip(min=1e-12), 1)
 
 
-def _p_value(shares: np.ndarray, sizes: np.ndarray) -> float:
-    """Pearson's test, with its null drawn at random where the counts are small."""
-    pooled = shares @ sizes / sizes.sum()
-    rarer = min(pooled, 1 - pooled)
+def _test(found: GroupErrors, sizes: np.ndarray) -> float:
+    """Pearson's, with Rao and Scott's correction. Where counts are small, its null is drawn."""
+    tested = found.has_error | (found.scatter is None)
+    shares, sizes = found.mean[tested], sizes[tested]
     if len(sizes) < 2:
         return np.nan
-    if rarer < 1e-12:
+    pooled = shares @ sizes / sizes.sum()
+    if (rarer := min(pooled, 1 - pooled)) < 1e-12:
         return 1.0
+    effect = found.design_effect(tested, sizes)
 
     def statistic(shares: np.ndarray) -> np.ndarray:
         mean = (shares @ sizes / sizes.sum())[..., None]
         return (shares - mean) ** 2 @ sizes / (pooled * (1 - pooled))
 
-    observed = statistic(shares)
-    if rarer * sizes.min() >= _FEWEST_EXPECTED:
-        return float(chi2.sf(observed, len(sizes) - 1))
+    observed = float(statistic(shares))
+    p_value = effect.p_value(observed)
+    if np.isnan(p_value) or rarer * sizes.min() >= _FEWEST_EXPECTED:
+        return p_value
     whole = np.maximum(np.rint(sizes), 1).astype(np.int64)
     n_found = max(round(rarer * whole.sum()), 1)
     drawn = np.random.default_rng(0).multivariate_hypergeometric(whole, n_found, _DRAWS)
-    return float((1 + (statistic(drawn / whole) >= observed * (1 - 1e-9)).sum()) / (1 + _DRAWS))
+    bar = chi2.isf(p_value, len(sizes) - 1) if found.scatter else observed
+    return float((1 + (statistic(drawn / whole) >= bar * (1 - 1e-9)).sum()) / (1 + _DRAWS))

@@ -11,13 +11,14 @@ from corexq.analysis.shares import compare_shares
 from corexq.analysis.states import has_states
 from corexq.common.options import whole_number
 from corexq.fitted.hierarchy import Hierarchy
-from corexq.inputs.groupings import groups_of, named_columns
-from corexq.inputs.per_row import column_of, index_of, lined_up, without_columns
-from corexq.inputs.sources import Chunk, open_source, row_weights
+from corexq.inputs.design import Design, Sample, read_sample, with_weights
+from corexq.inputs.groupings import count_ungrouped, groups_of, named_columns
+from corexq.inputs.per_row import index_of, lined_up, without_columns
+from corexq.inputs.sources import Chunk, open_source
 from corexq.inputs.text.documents import answered_of, as_documents
 from corexq.stream.threads import sparing_threads
 
-_MEASURES = ("n", "count", "share", "mean", "low", "high", "p_value", "q_value", "no_topic")
+_MEASURES = ("n", "count", "share", "mean", "se", "low", "high", "p_value", "q_value", "no_topic")
 
 
 def document_info(
@@ -44,17 +45,15 @@ def compare_topics(
     survey_weight: Any = None,
     embeddings: Any = None,
     level: int | None = None,
+    design: Design | None = None,
 ) -> pd.DataFrame:
     """A row per topic or branch and group, with the share of documents that have it."""
     names, scores = _scoring(hierarchy, level)
     whole = open_source(as_documents(X))
-    weighting = {"sample_weight": sample_weight, "survey_weight": survey_weight}
-    named = [*named_columns(by, whole), *(w for w in weighting.values() if isinstance(w, str))]
-    weighting = {
-        option: column_of(whole, w, option) if isinstance(w, str) else lined_up(w, X, option)
-        for option, w in weighting.items()
-    }
-    others = list(dict.fromkeys(named))
+    sample = read_sample(
+        X, whole, with_weights(design, sample_weight, survey_weight), sample_weight
+    )
+    others = list(dict.fromkeys([*named_columns(by, whole), *sample.columns]))
     source = hierarchy.open(
         without_columns(whole, others) if others else whole,
         embeddings=lined_up(embeddings, X, "embeddings"),
@@ -65,12 +64,12 @@ def compare_topics(
         groups = groups_of(by, freq, X, whole, len(flags))
     elif freq is not None:
         raise ValueError("freq needs by=, the time of each document.")
-    weights = row_weights(np.arange(len(flags)), **weighting)
-    counted = flags[:, -1] & (weights > 0) & groups.notna().all(axis=1).to_numpy()
-    if not counted.any():
+    is_counted, has_group = flags[:, -1] & (sample.weights > 0), groups.notna().all(axis=1)
+    if not (counted := is_counted & has_group.to_numpy()).any():
         raise ValueError("There is nothing to count: every document is blank or has no group.")
-    are_counts = survey_weight is None
-    return _table(names, flags[counted, :-1], groups[counted], weights[counted], are_counts)
+    table = _table(names, flags[counted, :-1], groups[counted], sample.take(counted))
+    table.attrs["no_group"] = count_ungrouped(is_counted & ~counted, "document")
+    return table
 
 
 def by_group(table: pd.DataFrame, measure: str) -> pd.DataFrame:
@@ -116,12 +115,10 @@ def _present_then_answered(scores: Callable[[Chunk], np.ndarray], chunk: Chunk) 
     return np.column_stack([scores(chunk) > 0, answered_of(chunk)])
 
 
-def _table(
-    names: list[str], present: np.ndarray, by: pd.DataFrame, weights: np.ndarray, are_counts: bool
-) -> pd.DataFrame:
+def _table(names: list[str], present: np.ndarray, by: pd.DataFrame, sample: Sample) -> pd.DataFrame:
     groups = by.set_axis(range(by.shape[1]), axis=1)
     codes = groups.groupby(list(groups.columns), observed=True).ngroup().to_numpy()
-    found = compare_shares(present, codes, weights, are_counts)
+    found, weights = compare_shares(present, codes, sample), sample.weights
     no_topic = np.bincount(codes, weights * ~present.any(1)) / np.bincount(codes, weights)
     topic, group = np.divmod(np.arange(found.share.size), len(found.n))
     labels = by.iloc[np.unique(codes, return_index=True)[1][group]].reset_index(drop=True)
@@ -130,7 +127,7 @@ def _table(
     n, count, share = found.n[group], found.count[group, topic], found.share[group, topic]
     if (found.n % 1 == 0).all() and (count % 1 == 0).all():
         n, count = n.astype(np.int64), count.astype(np.int64)
-    bounds = found.low[group, topic], found.high[group, topic]
+    bounds = found.se[group, topic], found.low[group, topic], found.high[group, topic]
     tests = found.p_value[topic], found.q_value[topic]
     measures = (n, count, share, share, *bounds, *tests, no_topic[group])
     parts = [
@@ -139,5 +136,5 @@ def _table(
         pd.DataFrame(dict(zip(_MEASURES, measures, strict=True))),
     ]
     table = pd.concat(parts, axis=1)
-    table.attrs["by"] = list(by.columns)
+    table.attrs = {"by": list(by.columns), "design": sample.description}
     return table

@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from corexq.analysis.stability import aligned, halves
+from corexq.analysis.stability import Draws, aligned
 
 
 def topic_support(
     refit: Callable[[np.ndarray], np.ndarray],
     fitted: np.ndarray,
     owners: np.ndarray,
-    counts: np.ndarray,
+    draws: Draws,
     n_resamples: int,
     seed: int,
 ) -> np.ndarray:
@@ -24,10 +24,10 @@ def topic_support(
     topics, n_topics = topic_of[fitted], owners.max(initial=-1) + 1
 
     def sizes(labels: np.ndarray) -> np.ndarray:
-        return np.bincount(labels + 1, counts, n_topics + 1)[1:]
+        return np.bincount(labels + 1, draws.counts, n_topics + 1)[1:]
 
     overlaps = []
-    for half in halves(counts, n_resamples, seed):
+    for half in draws.halves(n_resamples, seed):
         parts = aligned(refit(half), fitted)
         found = topic_of[np.where(parts <= fitted.max(), parts, -1)]
         both = sizes(np.where(found == topics, topics, -1))

@@ -48,7 +48,7 @@ def add_tree(parser: argparse.ArgumentParser) -> None:
         dest="infer",
         help="guess no missing code, ID, passive column, careless row or multiple choice",
     )
-    add("--weights", metavar="COLUMN", help="survey weights, whose scale does not matter")
+    add = add_design(parser)
     add("--counts", metavar="COLUMN", help="how many times each row occurred")
     add = add_fitting(parser)
     add(
@@ -86,6 +86,9 @@ def _add_study(parser: argparse.ArgumentParser) -> None:
         ("--flip", "factors to turn round, each by its name or by one of its columns"),
     ):
         add_list(add, flag, "NAMES", meaning)
+    add(
+        "--outcome", metavar="COLUMN", help="keep this out of the factors, and divide it among them"
+    )
     add("--impute", action="store_true", help="also write imputed.csv, with the gaps filled")
 
 
@@ -165,6 +168,21 @@ def add_reading(parser: argparse.ArgumentParser, tables: bool, documents: bool) 
     if documents:
         add("--text-column", metavar="COLUMN", help="holds the documents (default: inferred)")
         add("--embeddings", type=as_path, metavar="FILE", help=".npy file, a vector per document")
+    return add
+
+
+def add_design(parser: argparse.ArgumentParser) -> Any:
+    add = parser.add_argument_group("how the sample was drawn").add_argument
+    add("--weights", metavar="COLUMN", help="survey weights, whose scale does not matter")
+    add("--strata", metavar="COLUMN", help="each row's stratum")
+    add("--cluster", metavar="COLUMN", help="such as a school; or the person, to pair waves")
+    add_list(add, "--replicates", "NAMES", "replicate weights, such as 'W_FSTR*'")
+    add(
+        "--replicate-method",
+        choices=["fay", "brr", "jk1", "jk2", "bootstrap"],
+        help="how those were made (default: inferred)",
+    )
+    add("--rho", type=float, default=0.5, metavar="X", help="Fay's coefficient (default: 0.5)")
     return add
 
 

@@ -23,6 +23,7 @@ _TABLE_MARKS = {
     "groups.csv": {"factor", "factor_name", "mi"},
     "factors.csv": {"layer", "n_children"},
     "comparison.csv": {"name", "low", "high", "p_value"},
+    "drivers.csv": {"name", "correlation", "share", "low", "high"},
     "codebook.csv": {"role", "kind", "answers", "why"},
     "imputed.csv": {"n_imputed"},
 }

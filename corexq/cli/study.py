@@ -17,10 +17,14 @@ from corexq.models.display import has_segments
 from corexq.models.tree import CorExTree
 from corexq.models.validation import check_key
 from corexq.views.findings import SIGNIFICANT, Study
-from corexq.views.report.highlights import key_sentence
+from corexq.views.report.highlights import fit_sentence, key_sentence
+
+_FOR_KEY_CHECK = "missing", "column_types", "given", "design", "infer"
 
 
-def key_of(path: Path | None, columns: list[str]) -> dict[str, list[str]] | None:
+def key_of(
+    path: Path | None, columns: list[str], outcome: str | None
+) -> dict[str, list[str]] | None:
     if path is None:
         return None
     key = read_key_file(path)
@@ -31,7 +35,14 @@ def key_of(path: Path | None, columns: list[str]) -> dict[str, list[str]] | None
         is_marked = name.startswith("-") and not match_names([name], columns)
         return f"-{find_name(name[1:], columns)}" if is_marked else find_name(name, columns)
 
-    return {scale: list(map(found, own)) for scale, own in key.items()}
+    names = {scale: list(map(found, own)) for scale, own in key.items()}
+    if outcome is None:
+        return names
+    kept = {
+        s: [name for name in own if name not in (outcome, f"-{outcome}")]
+        for s, own in names.items()
+    }
+    return {scale: own for scale, own in kept.items() if own}
 
 
 def name_and_turn(model: CorExTree, names: Sequence[str], flips: Sequence[str]) -> None:
@@ -70,27 +81,35 @@ def _factor(model: CorExTree, which: str) -> int:
 
 def key_verdicts(model: CorExTree, frame: Any, weights: dict[str, str]) -> pd.DataFrame:
     """Check the key that the model was given, and say where the data disagree."""
-    options = {name: getattr(model, name) for name in ("missing", "column_types", "given", "infer")}
+    options = {name: getattr(model, name) for name in _FOR_KEY_CHECK}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*See codebook_")  # the fit has said it
         checked = check_key(frame, model.groups, **weights, **options)
     odd = checked[~checked["agrees"]]
     say(key_sentence(checked))
-    for name, keyed, found in odd[["keyed", "found"]].head(10).itertuples():
-        say(
-            f"{name} is keyed to {keyed}, but fits {'none' if pd.isna(found) else found}.", indent=2
-        )
+    for own in odd.head(10).itertuples():
+        verdict = f"fits {'none' if pd.isna(own.found) else own.found}"
+        if own.wrong_sign:
+            verdict = f"should {'not ' * (own.sign > 0)}be reversed"
+        say(f"{own.Index} is keyed to {own.keyed}, but {verdict}.", indent=2)
     return checked
 
 
-def say_compared(found: Study) -> None:
-    """A line about the groups' means, and one about any biased items."""
+def say_findings(found: Study) -> None:
+    """A line each about the fit, the groups' means, any biased items and the outcome."""
+    if found.fit is not None:
+        say(fit_sentence(found.fit))
     if found.comparison is not None:
         differing = found.comparison.loc[found.comparison["p_value"] < SIGNIFICANT, "name"].unique()
         on = listing(differing) or "no factor"
         say(f"By {listing(found.by)}, the means differ (p < {SIGNIFICANT}) on {on}.")
     if found.bias is not None and len(biased := found.bias.index[found.bias["flagged"]]):
         say(f"The groups answer {listing(biased)} differently.", indent=2)
+    if found.drivers is not None and len(top := found.drivers.dropna().nlargest(3, "share")):
+        outcome, total = found.drivers.attrs["outcome"], found.drivers.attrs["r_squared"]
+        say(f"The factors account for {total:.1%} of {listing([outcome])}. The largest shares:")
+        for own in top.itertuples():
+            say(f"{own.name}: {own.share:.1%} (r = {own.correlation:z.2f})", indent=2)
 
 
 def scorer(model: Any, options: Namespace) -> Callable[[pd.DataFrame], pd.DataFrame]:

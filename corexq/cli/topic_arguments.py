@@ -3,6 +3,7 @@
 import argparse
 
 from corexq.cli.arguments import (
+    add_design,
     add_fitting,
     add_list,
     add_reading,
@@ -29,7 +30,6 @@ def add_topics(parser: argparse.ArgumentParser) -> None:
     add("--known", metavar="COLUMN", help="names the topic of a few documents")
     add_list(add, "--stop-words", "WORDS", "more words to skip, or a .txt file of them")
     add("--embedder", metavar="NAME", help="a sentence-transformers model's name or folder")
-    add("--weights", metavar="COLUMN", help="survey weights, whose scale does not matter")
     add("--stability", action="store_true", help="measure each topic's support by refitting")
     add(
         "--layers",
@@ -38,6 +38,7 @@ def add_topics(parser: argparse.ArgumentParser) -> None:
         metavar="SIZES",
         help="factors per layer above the topics, such as 8,1 (default: auto)",
     )
+    add_design(parser)
     add = parser.add_argument_group("shares").add_argument
     add_list(add, "--by", "COLUMNS", "compare the groups of these columns, in comparison.csv")
     add("--freq", metavar="PERIOD", help="group the times in --by, such as by W, M, Q or Y")

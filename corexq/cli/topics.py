@@ -9,6 +9,7 @@ import pandas as pd
 
 from corexq.analysis.findings import study_of
 from corexq.cli.console import say
+from corexq.cli.design import as_values, design_of
 from corexq.cli.documents import DocumentFile, read_documents, write_document_scores
 from corexq.cli.results import (
     factor_table,
@@ -47,19 +48,22 @@ def run(options: Namespace) -> None:
     inputs = options.file, options.anchors, options.model, options.embeddings
     with results_folder(options.out, *inputs, more=more) as paths:
         saved = options.model and load(options.model)
-        others = [name for name in (options.known, options.weights, *options.by) if name]
+        drawn = options.weights, options.strata, options.cluster, *options.replicates
+        others = [name for name in (options.known, *drawn, *options.by) if name]
         documents = read_documents(options, saved and saved.reading_, others)
         corpus = documents.corpus
         given: dict[str, Any] = {
             "embeddings": documents.vectors,
             "survey_weight": documents.column(options.weights),
         }
+        design = as_values(design_of(options, corpus.table), corpus.table)
         topics = _edited(_topics(options, saved, documents, given), options, documents)
         model = CorExTree((topics, *options.layers), **fitting_options(options))
         model.layers_ = [topics]
         model.refit_branches(corpus.texts, **given)
 
         say_factors(model)
+        given["design"] = design
         support = _support(topics, options, documents, given)
         info = topics.topic_info()
         info = info if support is None else info.assign(support=support["support"])

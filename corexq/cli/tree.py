@@ -16,6 +16,7 @@ from corexq.analysis.findings import study_of
 from corexq.analysis.item_tables import training_items
 from corexq.cli import study
 from corexq.cli.console import say, say_read
+from corexq.cli.design import design_of
 from corexq.cli.results import (
     factor_table,
     file_name,
@@ -63,6 +64,7 @@ class Roles(NamedTuple):
     weights: dict[str, Any]
     kept: Sequence[str] = ()
     by: Sequence[str] = ()
+    outcome: str | None = None
 
 
 def run(options: Namespace) -> None:
@@ -70,6 +72,7 @@ def run(options: Namespace) -> None:
     more = (
         ["codebook.csv"] + ["comparison.csv"] * bool(options.by) + ["imputed.csv"] * options.impute
     )
+    more += ["drivers.csv"] * bool(options.outcome)
     if not options.force:
         refuse_foreign_results(options.out, more)
     with results_folder(options.out, options.file, options.labels, options.key, more=more) as paths:
@@ -77,16 +80,22 @@ def run(options: Namespace) -> None:
         table, labels, about = _read_with_notes(options, codes)
         first = first_rows(table)
         id_column, weights = _id_column(first, options, {}), _weights(first, options)
+        design = design_of(options, table)
+        drawn = design.columns if design else list(weights.values())
+        outcome = options.outcome and find_name(options.outcome, first.columns)
         labels = labels | _given_labels(first, options)
-        columns, not_answers = _answers(first, options, id_column, list(weights.values()), labels)
+        columns, not_answers = _answers(first, options, id_column, drawn, labels)
+        columns += [outcome] * (bool(outcome) and outcome not in columns)
         types = dict.fromkeys(not_answers, "ignore") | _types(columns, options)
         kept = select_columns(options.keep, list(first.columns))
         given, by = (select_columns(names, columns) for names in (options.given, options.by))
-        passive = select_columns(options.passive, columns)
-        model = _model(options, types, _missing(options.missing, first, columns)).set_params(
+        passive = select_columns(options.passive, columns) + [outcome] * bool(outcome)
+        items = [name for name in columns if name not in drawn]
+        model = _model(options, types, _missing(options.missing, first, items)).set_params(
             passive=[name for name in [*passive, *by] if name not in given] or None,
             given=given or None,
-            groups=study.key_of(options.key, columns),
+            groups=study.key_of(options.key, columns, outcome),
+            design=design,
         )
         model.fit(_worded(table[columns], labels), **weights)
         model.first_layer_.fitted_ = layer = _annotated(model.first_layer_.fitted_, not_answers)
@@ -94,7 +103,10 @@ def run(options: Namespace) -> None:
         if (id_column := _id_column(first, options, model.set_aside_)) is not None:
             say(f'"{id_column}" identifies the rows.', indent=2)
         study.name_and_turn(model, options.names, options.flip)
-        roles, score = Roles(columns, id_column, weights, kept, by), study.scorer(model, options)
+        roles, score = (
+            Roles(columns, id_column, weights, kept, by, outcome),
+            study.scorer(model, options),
+        )
         write_results(
             model,
             table,
@@ -166,7 +178,7 @@ def write_results(
 
     `about` says where the table is from and how it was read.
     """
-    columns, id_column, weights, kept, by = roles
+    columns, id_column, weights, kept, by, outcome = roles
     first, frame = model.layers_[0], table[columns]
     say_factors(model)
     groups = first.loadings()
@@ -181,23 +193,31 @@ def write_results(
         if len(sample) < len(frame):
             say(f"Support is measured on a random {counted(len(sample), 'row')}.")
         support = stability(model, sample, random_state=model.random_state, **weights)
-        groups["support"] = support["support"].where(~groups.index.isin(list(model.set_aside_)))
+        is_fitted = ~groups.index.isin(list(model.set_aside_))
+        groups = groups.join(support.loc[is_fitted, ["support", "distinct"]])
         say_support(groups.loc[groups["factor"] >= 0, "support"])
     elif first.n_factors_ and with_support is None and len(frame) >= _STABILITY_LEAST_ROWS:
         say("The table is large, so support was not measured. Add --stability to measure it.")
     groups = groups.join(training_items(first.fitted_))
     key = study.key_verdicts(model, frame, weights) if model.groups else None
-    found = study_of(model.fitted_, frame, list(by) or None, has_segments(model), **weights)
+    found = study_of(
+        model.fitted_, frame, list(by) or None, has_segments(model), outcome, **weights
+    )
     found = replace(
         found, source=about.source, n_rows=about.n_rows, notes=about.notes, by=by, key=key
     )
-    study.say_compared(found)
+    study.say_findings(found)
     if key is not None:
-        groups = groups.join(key[["found", "agrees"]])
+        groups = groups.join(key[["found", "wrong_sign", "agrees"]])
     if found.bias is not None:
         groups = groups.join(found.bias[["mi", "q_value", "flagged"]].add_prefix("bias_"))
     if found.comparison is not None:
         write_comparison(found.comparison.drop(columns="layer"), paths["comparison.csv"])
+    if outcome:  # with no factor, the table has only its header
+        shares = (
+            model.drivers(frame, outcome, **weights) if found.drivers is None else found.drivers
+        )
+        write_csv(shares.reset_index(), paths["drivers.csv"])
     groups["missing"] = groups.index.map(
         {n: "; ".join(map(str, c)) for n, c in first.missing_.items()}
     )
@@ -229,6 +249,7 @@ def _id_column(table: pd.DataFrame, options: Namespace, set_aside: Mapping[str, 
     if not options.infer:
         return None
     requests = [*(request for request, _ in options.types), *options.given, *options.by]
+    requests += filter(None, [options.outcome, options.strata])
     typed = select_columns(requests, list(table.columns))
     typed += [name for name, why in set_aside.items() if why == PERSONAL]
     found = find_id_column(table, [*typed, *filter(None, [options.weights, options.counts])])
@@ -247,12 +268,12 @@ def _answers(
     table: pd.DataFrame,
     options: Namespace,
     id_column: str | None,
-    weights: list[str],
+    drawn: list[str],
     labels: dict[str, str],
 ) -> tuple[list[str], dict[str, str]]:
-    """The columns to fit, with the weights; and those among them to set aside, with the reason."""
+    """The columns to fit, with the design's; and those among them to set aside, with why."""
     names = list(table.columns)
-    excluded = {*select_columns(options.exclude, names), *weights}
+    excluded = {*select_columns(options.exclude, names), *drawn}
     asked = (
         select_columns([*options.columns, *options.passive, *options.given, *options.by], names)
         if options.columns
@@ -276,7 +297,7 @@ def _answers(
             f"There is {counted(len(chosen) - len(not_answers), 'column')} to fit, but a factor "
             f"needs at least two.{hint}"
         )
-    return chosen + weights, not_answers
+    return chosen + drawn, not_answers
 
 
 def _given_labels(table: pd.DataFrame, options: Namespace) -> dict[str, str]:

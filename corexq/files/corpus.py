@@ -65,7 +65,7 @@ def read_corpus(
     frame = first_rows(table)
     earlier = [(usual or {}).get(role) or "" for role in ("text_column", "id_column")]
     usual_text, usual_id = map(match_names(earlier, frame.columns).get, earlier)
-    others = [find_name(other, frame.columns) for other in others]
+    others = select_columns(others, list(frame.columns))
     name = _text_column(frame.drop(columns=others), text_column or usual_text, notes)
     if pd.api.types.is_numeric_dtype(frame[name]):
         raise ValueError(f"The column {name!r} of {path} holds numbers, not documents.")

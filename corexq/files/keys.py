@@ -13,8 +13,7 @@ _SCALE = ("factor_name", "scale", "factor", "group", "trait")  # in order of pre
 def read_key_file(path: FilePath) -> dict[str, list[str]]:
     """The columns of each scale. `groups.csv` is such a file.
 
-    A scale rises with its first column, so any that a `sign` marks as reversed come last. If
-    all are, the first gets a minus in front.
+    Those that a `sign` marks as reversed get a minus in front, and come last.
     """
     grid = read_grid(path, Notes(), None)
     table = {
@@ -33,7 +32,7 @@ def read_key_file(path: FilePath) -> dict[str, list[str]]:
     key: dict[str, list[str]] = {scale: [] for scale in names.values()}
     signed = [(c, scale, _is_reversed(sign, c, path)) for c, scale, sign in rows]
     for column, scale, is_reversed in sorted(signed, key=lambda row: row[2]):
-        key[scale].append(f"-{column}" if is_reversed and not key[scale] else column)
+        key[scale].append(f"-{column}" if is_reversed else column)
     if not key:
         raise ValueError(f"{path} gives no column a scale.")
     return key

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from sklearn.utils.validation import validate_data
 from corexq.common.options import listed
 from corexq.files.file_rows import FileRows
 from corexq.files.parquet import ParquetRows
+from corexq.inputs.design import Design, Sample, read_sample, with_weights
 from corexq.inputs.sources import Source, open_source
 from corexq.inputs.table.cells import Cells
 from corexq.inputs.table.checks import as_table, for_sklearn
@@ -32,6 +33,7 @@ class Columns:
     labels: dict[Any, str] = field(default_factory=dict)  # the wording, by name
     missing: dict[Any, list[Any]] = field(default_factory=dict)  # the codes found, by name
     weighting: dict[str, str] = field(default_factory=dict)  # the fit's column of weights
+    design: Design | None = None  # the fit's, if it has more than weights
     questions: list[Question] = field(default_factory=list)  # whose options are the last columns
     notes: dict[int, str] = field(default_factory=dict)  # why codes are missing, by position
     described: dict[int, tuple[str, list[Any]]] = field(
@@ -82,10 +84,12 @@ class Columns:
         return everywhere
 
     def open(self, X: Any, sample_weight: Any, survey_weight: Any, model_name: str) -> Source:
-        """Rows that have just these columns, beside any of weights."""
+        """Rows that have just these columns, beside any of weights or of the design."""
         source = open_source(as_table(X), sample_weight, survey_weight)
         given = list(getattr(source.head, "columns", ()))
-        if spare := [name for name in self.weighting.values() if name in given]:
+        beside = {*self.weighting.values(), *(self.design.columns if self.design else ())}
+        beside -= {*self.names}
+        if spare := [name for name in given if name in beside]:
             source = source.map(
                 lambda chunk: chunk.data.drop(columns=spare), source.head.drop(columns=spare)
             )
@@ -133,3 +137,27 @@ class Columns:
             columns = getattr(open_source(as_table(X)).head, "columns", ())
             return {option: name for option, name in self.weighting.items() if name in columns}
         return {"sample_weight": sample_weight, "survey_weight": survey_weight}
+
+    def sample_of(
+        self,
+        X: Any,
+        sample_weight: Any = None,
+        survey_weight: Any = None,
+        design: Design | None = None,
+        for_errors: bool = True,
+    ) -> Sample:
+        """How these rows were drawn: as is said here, or else as those of the fit were."""
+        source = open_source(as_table(X))
+        if design is None and self.design:
+            design = self.design if survey_weight is None else replace(self.design, weight=None)
+            given = getattr(source.head, "columns", ())
+            if absent := [name for name in design.columns if name not in given]:
+                raise ValueError(
+                    f"The table lacks {listed(absent, 4)} of the model's design. Give its own as "
+                    "design=, or corexq.Design() if the rows are independent."
+                )
+        elif design is None:
+            weights = self.weights_for(X, sample_weight, survey_weight)
+            sample_weight, survey_weight = map(weights.get, ("sample_weight", "survey_weight"))
+        design = with_weights(design, sample_weight, survey_weight)
+        return read_sample(X, source, design, sample_weight, for_errors)

@@ -193,7 +193,7 @@ def _weighted(chunk: Chunk, weights: np.ndarray | str, option: str) -> Chunk:
     for position in np.flatnonzero(~np.isfinite(own) | (own < 0))[:1]:
         raise ValueError(
             f"{option} must be finite and not negative, but {chunk.row_name(position)} "
-            f"has {own[position]}."
+            f"has {own[position]}{f' in {weights!r}' if isinstance(weights, str) else ''}."
         )
     return chunk._replace(data=data).reweighted(own)
 

@@ -35,6 +35,9 @@ class CorEx(TableModel):
     groups : dict
         A key, such as `{"Worry": ["q1", "q4"]}`. These factors come first, under these names, and
         each rises with its first column. Columns that are not listed are free.
+    design : Design
+        How the sample was drawn. Its weight is the fit's, and its columns are never fitted.
+        `compare`, `drivers`, `item_bias`, `stability` and `report` then allow for it.
     infer : bool
         False turns off every guess: of missing codes, IDs, passive columns, careless rows and
         multiple choices. What you or the file declare still counts.
@@ -96,6 +99,7 @@ class CorEx(TableModel):
         passive: Any = None,
         given: Any = None,
         groups: Any = None,
+        design: Any = None,
         infer: bool = True,
         n_bins: int = 5,
         max_iter: int = 100,
@@ -112,6 +116,7 @@ class CorEx(TableModel):
         self.passive = passive
         self.given = given
         self.groups = groups
+        self.design = design
         self.infer = infer
         self.n_bins = n_bins
         self.max_iter = max_iter

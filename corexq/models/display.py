@@ -12,6 +12,7 @@ import pandas as pd
 
 from corexq.analysis.findings import brief_findings, findings_of, outline_of, study_of
 from corexq.analysis.row_examples import row_examples
+from corexq.fitted.topics import Topics
 from corexq.models.fitting.options import USUAL_STATES
 from corexq.stream.threads import sparing_threads
 from corexq.views.findings import Study
@@ -63,6 +64,7 @@ def report(
     stability: pd.DataFrame | None = None,
     title: str | None = None,
     by: Any = None,
+    outcome: Any = None,
     key: pd.DataFrame | None = None,
     rows: bool = True,
     ids: str | pd.Series | None = None,
@@ -84,6 +86,8 @@ def report(
         The page's heading.
     by : str, list or array, optional
         The groups of `data` to compare, as in `compare`.
+    outcome : str or array, optional
+        What to divide among a table's factors, as in `drivers`.
     key : DataFrame, optional
         The result of `corexq.check_key`, to show where the data disagree with a key.
     rows : bool
@@ -94,7 +98,7 @@ def report(
     study : corexq.views.findings.Study, optional
         The source and the figures for groups, if they are at hand and need no computing.
     **options
-        For `compare`, such as `survey_weight`, `freq` or `embeddings`.
+        For `compare`, such as `design`, `freq` or `embeddings`.
 
     Returns
     -------
@@ -104,12 +108,14 @@ def report(
 
     hierarchy = self.hierarchy_
     outline = outline_of(hierarchy, labels, names, stability)
-    if data is None and (by is not None or ids is not None or options):
+    if data is None and (by is not None or outcome is not None or ids is not None or options):
         raise ValueError("That needs the data too: report(path, data, ...).")
-    if by is None and (unused := options.keys() - {"embeddings"}):
-        raise TypeError(f"report() takes {min(unused)}= only with by=, for compare.")
+    if by is None and outcome is None and (unused := options.keys() - {"embeddings"}):
+        raise TypeError(f"report() takes {min(unused)}= only with by= or outcome=.")
+    if isinstance(hierarchy.first, Topics) and options.get("design") is None:
+        options["design"] = getattr(self, "design", None)
     if study is None and data is not None:
-        study = study_of(hierarchy, data, by, has_segments(self), **options)
+        study = study_of(hierarchy, data, by, has_segments(self), outcome, **options)
     study = study or Study()
     if key is not None:
         if not isinstance(key, pd.DataFrame) or not {"keyed", "found", "agrees"} <= set(key):
@@ -118,6 +124,7 @@ def report(
     sample = None
     if data is not None and rows:
         others = [*study.by, options.get("sample_weight"), options.get("survey_weight")]
+        others += options["design"].columns if options.get("design") else []
         sample = row_examples(
             hierarchy.first, outline, data, ids, others, options.get("embeddings")
         )

@@ -21,7 +21,7 @@ class LinearCorEx(TableModel):
         from chance. "auto" chooses the number, and `solutions` gives the runners-up.
     column_types : dict
         "ignore" leaves a column out; "continuous" keeps one that looks like an ID or a date.
-    missing, passive, given, groups, infer, max_iter, tol, device, verbose, random_state
+    missing, passive, given, groups, design, infer, max_iter, tol, device, verbose, random_state
         As in `CorEx`.
 
     Attributes
@@ -54,6 +54,7 @@ class LinearCorEx(TableModel):
         passive: Any = None,
         given: Any = None,
         groups: Any = None,
+        design: Any = None,
         infer: bool = True,
         max_iter: int = 100,
         tol: float = 1e-5,
@@ -67,6 +68,7 @@ class LinearCorEx(TableModel):
         self.passive = passive
         self.given = given
         self.groups = groups
+        self.design = design
         self.infer = infer
         self.max_iter = max_iter
         self.tol = tol

@@ -200,6 +200,39 @@ def plot_comparison(
     return _plots().plot_comparison(table.assign(name=[shown.get(n, n) for n in table["name"]]), ax)
 
 
+def plot_drivers(
+    self: Any,
+    X: Any,
+    outcome: Any,
+    *,
+    labels: Labels | None = None,
+    names: Names | None = None,
+    ax: "Axes | None" = None,
+    **options: Any,
+) -> "Axes":
+    """A bar for the share of an outcome that each factor accounts for, with its interval.
+
+    Parameters
+    ----------
+    X, outcome, **options
+        As in `drivers`.
+    labels, names
+        As in `draw`.
+    ax : Axes, optional
+        By default, those of a new figure.
+
+    Returns
+    -------
+    Axes
+    """
+    outline, table = outline_of(self.hierarchy_, labels, names), self.drivers(X, outcome, **options)
+    shown = dict(zip(self.factor_names_, outline.names[1], strict=True))
+    title = outline.wording.brief(table.attrs["outcome"], 54)
+    return _plots().plot_drivers(
+        table.assign(name=[shown.get(n, n) for n in table["name"]]), title, ax
+    )
+
+
 def plot_topic_words(
     self: Any,
     topic: int | str = 0,
@@ -257,7 +290,7 @@ def plot_prevalence(
     ax : Axes, optional
         By default, those of a new figure.
     **options
-        `embeddings`, `sample_weight`, `survey_weight` or `level`, as in `compare`.
+        `embeddings`, `sample_weight`, `survey_weight`, `design` or `level`, as in `compare`.
 
     Returns
     -------

@@ -10,6 +10,8 @@ from sklearn.utils.metaestimators import available_if
 
 from corexq.analysis import distribution, factor_tables, item_tables, states, unusual_rows
 from corexq.analysis.codebook import codebook_table
+from corexq.analysis.confirmatory import fit_indices
+from corexq.analysis.drivers import drivers
 from corexq.analysis.group_means import compare_groups
 from corexq.analysis.imputation import impute
 from corexq.analysis.item_bias import item_bias
@@ -19,6 +21,7 @@ from corexq.fitted.description import TOO_OLD
 from corexq.fitted.factors import DiscreteFactors
 from corexq.fitted.hierarchy import Hierarchy, Level
 from corexq.fitted.table import TableLayer
+from corexq.inputs.design import Design
 from corexq.models import plots
 from corexq.models.base import Model
 from corexq.models.fitting.options import TableOptions
@@ -34,6 +37,7 @@ class TableModel(Model):
 
     plot_column = for_tables(plots.plot_column)
     plot_comparison = for_tables(plots.plot_comparison)
+    plot_drivers = for_tables(plots.plot_drivers)
     plot_profile = for_states(plots.plot_profile)
 
     def __sklearn_tags__(self) -> Tags:
@@ -179,16 +183,21 @@ class TableModel(Model):
         return factor_tables.solutions(self._table_at(level), n)
 
     @for_tables
-    def key(self) -> dict[str, list[Any]]:
+    def key(self, signs: bool = False) -> dict[str, list[Any]]:
         """The model's own scoring key, as `groups` and `corexq.check_key` take it.
+
+        Parameters
+        ----------
+        signs : bool
+            Whether reversed columns get a minus in front, so that `check_key` checks them. They
+            always do if some factor has no other kind.
 
         Returns
         -------
         dict
-            Each factor's columns by its name, led by the strongest that rises with it. If none
-            does, the first has a minus in front.
+            Each factor's columns by its name, led by the strongest that rises with it.
         """
-        return factor_tables.scoring_key(self._table)
+        return factor_tables.scoring_key(self._table, signs)
 
     @for_tables
     def flip(self, factor: int | str, level: int = 1) -> Self:
@@ -452,6 +461,7 @@ class TableModel(Model):
         *,
         sample_weight: Any = None,
         survey_weight: Any = None,
+        design: Design | None = None,
         level: Level | None = None,
     ) -> pd.DataFrame:
         """Compare the mean scores of groups or waves.
@@ -461,9 +471,12 @@ class TableModel(Model):
         X : table
             Rows with the columns that `fit` had, and any others.
         by : str, list or array, optional
-            A column's name or a value per row. Several are crossed. Rows with none are left out.
+            A column's name or a value per row. Several are crossed. Rows with none are left out,
+            and counted in a warning and in `attrs["no_group"]`.
         sample_weight, survey_weight : array or str, optional
             As in `fit`. By default, the fit's column of weights if `X` has it.
+        design : Design, optional
+            How these rows were drawn, weights and all. By default, the model's.
         level : int or "all", optional
             In a tree, 1 is the first layer. By default, the tree's own `level`.
 
@@ -471,21 +484,88 @@ class TableModel(Model):
         -------
         DataFrame
             A row per `factor` and `group`: the factor's `name`, the `n` rows with a score, their
-            `mean` and its 95% interval from `low` to `high`, and Cohen's d against the first group
-            as `effect_size`. `p_value` tests whether all groups have the same mean.
+            `mean` with its `se` and 95% interval from `low` to `high`, and Cohen's d against the
+            first group as `effect_size`. `p_value` tests whether all groups have the same mean.
+            It is NaN, with a warning, for a factor that holds the column that makes the groups.
         """
-        weights = sample_weight, survey_weight
-        return compare_groups(self.hierarchy_, X, by, *weights, self._level(level))
+        drawn = {"sample_weight": sample_weight, "survey_weight": survey_weight, "design": design}
+        return compare_groups(self.hierarchy_, X, by, self._level(level), **drawn)
+
+    @for_tables
+    def drivers(
+        self,
+        X: Any,
+        outcome: Any,
+        *,
+        sample_weight: Any = None,
+        survey_weight: Any = None,
+        design: Design | None = None,
+        level: Level | None = None,
+    ) -> pd.DataFrame:
+        """Divide among the factors what their scores explain of an outcome.
+
+        Parameters
+        ----------
+        X, sample_weight, survey_weight, design, level
+            As in `compare`. Rows count if they have the outcome and every score.
+        outcome : str or array
+            A column's name or a value per row: a rating, a number, or yes and no. Keep it out of
+            the factors with `passive`, since one that holds it gets no figures.
+
+        Returns
+        -------
+        DataFrame
+            A row per factor: its `name`, its `correlation` with the outcome, and Shapley's `share`
+            of the outcome's variance, with a 95% interval from `low` to `high`. The shares add up
+            to the R squared of the outcome on the scores. `attrs` has that `r_squared`, and `n`.
+
+        Examples
+        --------
+        >>> import corexq as cq
+        >>> table, _ = cq.datasets.gaussian_groups(n_groups=2)
+        >>> layer = cq.CorEx(passive=["g0_0"]).fit(table)
+        >>> layer.drivers(table, "g0_0")["share"].round(1).tolist()
+        [0.0, 0.4]
+        """
+        drawn = {"sample_weight": sample_weight, "survey_weight": survey_weight, "design": design}
+        return drivers(self.hierarchy_, X, outcome, self._level(level), **drawn)
+
+    @for_tables
+    def fit_indices(
+        self, X: Any, *, sample_weight: Any = None, survey_weight: Any = None
+    ) -> pd.Series:
+        """How well the first layer's groups fit, as a confirmatory factor analysis.
+
+        It is lavaan's default: correlated factors, fitted by maximum likelihood to the rows that
+        answer every column that has a factor. For a key's fit, give the model its `groups`.
+
+        Parameters
+        ----------
+        X, sample_weight, survey_weight
+            As in `compare`.
+
+        Returns
+        -------
+        Series
+            `chi2`, `df`, `cfi`, `tli`, `rmsea` and `srmr`. `attrs["n"]` counts the rows.
+        """
+        return fit_indices(self._table, X, sample_weight, survey_weight)
 
     @for_tables
     def item_bias(
-        self, X: Any, by: Any, *, sample_weight: Any = None, survey_weight: Any = None
+        self,
+        X: Any,
+        by: Any,
+        *,
+        sample_weight: Any = None,
+        survey_weight: Any = None,
+        design: Design | None = None,
     ) -> pd.DataFrame:
         """Find the items that groups answer differently at the same level of their factor.
 
         Parameters
         ----------
-        X, by, sample_weight, survey_weight
+        X, by, sample_weight, survey_weight, design
             As in `compare`. Groups of under 20 rows are left out.
 
         Returns
@@ -495,7 +575,7 @@ class TableModel(Model):
             `q_value`, which allows for testing every item. It is `flagged` if that is under 0.01
             and the bias is not negligible. Factors of under three items are not tested.
         """
-        return item_bias(self._table, X, by, sample_weight, survey_weight)
+        return item_bias(self._table, X, by, sample_weight, survey_weight, design)
 
     @for_tables
     def impute(self, X: Any, expected: bool = False) -> Any:

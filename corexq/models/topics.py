@@ -284,12 +284,13 @@ class TopicModel(Model):
         *,
         sample_weight: Any = None,
         survey_weight: Any = None,
+        design: Any = None,
         embeddings: Any = None,
         level: int | None = None,
     ) -> pd.DataFrame:
         """Compare the share of documents that have each topic between groups.
 
-        Blank documents, and those with no group, are left out.
+        Blank documents are left out. So are those with no group, which a warning counts.
 
         Parameters
         ----------
@@ -304,6 +305,8 @@ class TopicModel(Model):
             Counts of rows, or the name of their column: weight 2 equals a repeated row.
         survey_weight : array or str, optional
             Design weights. They change the shares, and widen the intervals as they should.
+        design : Design, optional
+            Weights, strata, clusters or replicates, as columns of `X` or as a value per document.
         level : int, optional
             In a tree, 2 compares the branches.
 
@@ -312,7 +315,7 @@ class TopicModel(Model):
         DataFrame
             A row per topic and group: `topic`, `name`, `group` (or a column for each of several
             groupings), the group's `n` documents, the `count` that have the topic, their `share`
-            (also as `mean`, its name for tables), and its 95% interval from `low` to `high`.
+            (also as `mean`), its `se`, and its 95% interval from `low` to `high`.
             `p_value` tests whether the topic's share is the same in all groups, and `q_value`
             allows for testing every topic. `no_topic` is the group's share with no topic.
 
@@ -327,7 +330,7 @@ class TopicModel(Model):
         1   web  40   0.75
         """
         return topic_shares.compare_topics(
-            self.hierarchy_, X, by, freq, sample_weight, survey_weight, embeddings, level
+            self.hierarchy_, X, by, freq, sample_weight, survey_weight, embeddings, level, design
         )
 
     def prevalence(self, X: Any, by: Any, freq: str | None = None, **options: Any) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from corexq.analysis.structure import tree_summary
 from corexq.common.options import size_option
 from corexq.fitted.hierarchy import Hierarchy, Level
+from corexq.inputs.design import check_model_design, with_weights
 from corexq.inputs.sources import Source
 from corexq.inputs.text.documents import open_documents
 from corexq.inputs.text.memory import cutting_texts_once
@@ -46,7 +47,7 @@ class CorExTree(TableModel):
         From the bottom up, each layer's number of factors, "auto", or a configured model
         such as `TopicModel(50)`. "auto" chooses every size, and adds layers while they explain
         something. So does a last entry of "auto" above the first layer.
-    n_states, mi_estimator, missing, column_types, passive, given, groups, infer
+    n_states, mi_estimator, missing, column_types, passive, given, groups, design, infer
         As in `CorEx`, for layers given as numbers. All but `n_states` are for the first layer.
     level : int or "all"
         The layer whose factors `transform` and `predict` give, unless they are told another.
@@ -91,6 +92,7 @@ class CorExTree(TableModel):
         passive: Any = None,
         given: Any = None,
         groups: Any = None,
+        design: Any = None,
         infer: bool = True,
         level: int | str = 1,
         device: str = "cpu",
@@ -105,6 +107,7 @@ class CorExTree(TableModel):
         self.passive = passive
         self.given = given
         self.groups = groups
+        self.design = design
         self.infer = infer
         self.level = level
         self.device = device
@@ -180,6 +183,9 @@ class CorExTree(TableModel):
             first.fitted_ = found.layer
             layers = self._stacked_on(first, rows, found, len(options.above))
         else:
+            check_model_design(self.design)
+            design = with_weights(self.design, sample_weight, fit_params.get("survey_weight"))
+            fit_params["survey_weight"] = design.weight
             first.fit(X, sample_weight=sample_weight, **fit_params)
             layers = self._stacked_on(first, _documents(first, X, sample_weight, fit_params))
         self.layers_, self.reading_ = layers, {}
@@ -227,6 +233,8 @@ class CorExTree(TableModel):
         DataFrame
         """
         of_documents = isinstance(self.first_layer_, TopicModel)
+        if of_documents and options.get("design") is None:
+            options["design"] = self.design
         compare: Any = TopicModel.compare if of_documents else TableModel.compare
         return compare(self, X, by, *args, **options)
 
@@ -259,6 +267,7 @@ class CorExTree(TableModel):
 
     def _new_first_layer(self, spec: Any) -> Any:
         own = self._params(_FOR_FIRST_LAYER)
+        own["design"] = None if isinstance(spec, TopicModel) else self.design
         own["infer"] = self.infer if self.infer is not True or not isinstance(spec, Model) else None
         if not isinstance(spec, Model):
             return CorEx(spec, self.n_states, **own, **self._params(_FOR_EVERY_LAYER))

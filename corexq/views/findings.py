@@ -35,6 +35,8 @@ class Study:
     comparison: pd.DataFrame | None = None  # from `compare`, with any `layer`
     bias: pd.DataFrame | None = None  # from `item_bias`
     key: pd.DataFrame | None = None  # from `check_key`
+    drivers: pd.DataFrame | None = None  # from `drivers`
+    fit: pd.Series | None = None  # from `fit_indices`
     segments: pd.DataFrame | None = None  # from `segments`
     n_flagged: int | None = None  # by `quality`
 

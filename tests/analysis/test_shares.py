@@ -3,12 +3,13 @@ import pytest
 from scipy.stats import binomtest, chi2_contingency, fisher_exact
 
 from corexq.analysis.shares import compare_shares
+from corexq.inputs.design import Sample
 
 
 def shares_of(found, sizes):
     present = np.concatenate([np.arange(n) < k for k, n in zip(found, sizes, strict=True)])
     groups = np.repeat(np.arange(len(sizes)), sizes)
-    return compare_shares(present[:, None], groups, np.ones(len(groups)), are_counts=True)
+    return compare_shares(present[:, None], groups, Sample(np.ones(len(groups))))
 
 
 def test_wilsons_interval_and_pearsons_test():
@@ -35,7 +36,7 @@ def test_weights_that_favour_a_topic_keep_the_error_rates():
     for _ in range(400):
         present = rng.random((600, 1)) < 0.1
         weights = rng.lognormal(0, 0.4, 600) * np.where(present[:, 0], 3, 1)
-        shares = compare_shares(present, np.arange(600) % 2, weights, are_counts=False)
+        shares = compare_shares(present, np.arange(600) % 2, Sample(weights, are_counts=False))
         alarms.append(shares.p_value[0] < 0.05)
         covered.append(shares.low[0, 0] < 0.25 < shares.high[0, 0])
     assert 0.02 < np.mean(alarms) < 0.08

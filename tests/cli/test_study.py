@@ -61,3 +61,46 @@ def test_names_covariates_and_segments(survey, tmp_path, capsys):
     assert (
         scores["factor_0_segment"].tolist() == model.predict(cq.read_table(survey))[:, 0].tolist()
     )
+
+
+def test_a_design_an_outcome_and_a_wrong_sign(survey, tmp_path, capsys):
+    table, rows = pd.read_csv(survey), np.arange(600)
+    table = table.assign(school=rows // 10, area=rows // 100, w=1 + rows % 3, text="fine")
+    table.assign(wave=table["wave"].mask(rows < 4)).to_csv(path := tmp_path / "in.csv", index=False)
+    key = "".join(f"q{i},{'AB'[i // 5]},{-1 if i == 2 else 1}\n" for i in range(10))
+    (tmp_path / "key.csv").write_text(f"column,scale,sign\n{key}")
+    design = ["--weights", "w", "--strata", "AREA", "--cluster", "school"]
+    study = ["--by", "wave", "--outcome", "q9", "--key", tmp_path / "key.csv"]
+    out = tmp_path / "out"
+    assert tree(path, out, *design, *study) == 0
+    said, model = capsys.readouterr(), cq.load(out / "model.corexq")
+    assert "q2 is keyed to A, but should not be reversed" in said.out and "RMSEA" in said.out
+    assert "no group: 4 rows" in said.err and model.codebook_["role"]["q9"] == "passive"
+    assert model.design == cq.Design("w", "area", "school")
+    written = pd.read_csv(out / "drivers.csv", index_col="factor")
+    pd.testing.assert_frame_equal(written, model.drivers(table, "q9"))
+    page = (out / "report.html").read_text("utf-8")
+    for text in (
+        "6 strata, 60 clusters",
+        "no group: 4 rows",
+        "should not be",
+        'id="drivers"',
+        "CFI",
+    ):
+        assert text in page
+    assert tree(path, out, "--replicates", "rep*") == 1
+    assert "replicates match no column" in capsys.readouterr().err
+    assert tree(path, out) == 0 and not (out / "drivers.csv").exists()
+
+
+def test_topics_take_replicates(tmp_path):
+    rng, school = np.random.default_rng(0), np.arange(400) // 20
+    texts = np.where(rng.random(400) < rng.random(20)[school], "late parcel van", "rude staff desk")
+    replicates = pd.DataFrame(20 / 19 * (1 - np.eye(20))[school]).add_prefix("r")
+    replicates.assign(text=texts, school=school, arm=school % 2).to_csv(tmp_path / "in.csv")
+    errors = []
+    for design in (["--replicates", "r*", "--stability"], ["--cluster", "school"], []):
+        options = ["--topics", "2", "--by", "arm", "--out", str(tmp_path / "out"), *design]
+        assert main(["topics", str(tmp_path / "in.csv"), *options]) == 0
+        errors.append(pd.read_csv(tmp_path / "out/comparison.csv")["se"][0])
+    assert errors[0] == pytest.approx(errors[1], rel=0.15) and errors[1] > 2 * errors[2]

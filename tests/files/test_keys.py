@@ -8,7 +8,7 @@ def test_a_reversed_column_comes_last_however_its_sign_is_written(tmp_path, minu
     (file := tmp_path / "key.csv").write_text(
         f"column,scale,sign\na,S,{minus}\nb,S,+\nc,S,\n", "utf-8"
     )
-    assert read_key_file(file) == {"S": ["b", "c", "a"]}
+    assert read_key_file(file) == {"S": ["b", "c", "-a"]}
 
 
 def test_a_sign_that_is_no_number_is_refused(tmp_path):

@@ -91,6 +91,38 @@ def test_three_misplaced_items_are_flagged(questionnaire):
     assert checked.attrs["tc_lost"] == pytest.approx(checked["tc_lost"].sum(), rel=0.2)
 
 
+@pytest.mark.parametrize("wrong", [None, "q0", "q1", "q7"])
+def test_a_key_with_a_minus_has_its_signs_checked(table, wrong):
+    key = cq.CorEx().fit(table).key(signs=True)
+    assert sorted(name for own in key.values() for name in own if "-" in name) == [
+        "-q1",
+        "-q11",
+        "-q6",
+    ]
+    turned = {wrong: f"-{wrong}", f"-{wrong}": wrong}
+    key = {
+        scale: sorted((turned.get(name, name) for name in own), key=lambda name: name not in turned)
+        for scale, own in key.items()
+    }
+    checked = cq.check_key(table, key)
+    assert (
+        checked.query("wrong_sign").index.tolist()
+        == checked.query("not agrees").index.tolist()
+        == [wrong] * bool(wrong)
+    )
+    assert checked["sign"][table.columns].tolist() == [1, -1, 1, 1, 1] * 3
+    unsigned = {scale: [name.lstrip("-") for name in own] for scale, own in key.items()}
+    assert cq.check_key(table, unsigned)["agrees"].all()
+
+
+def test_an_item_that_is_bent_against_the_wrong_scale_still_finds_its_own(questionnaire):
+    items, scales = questionnaire("ecr")
+    keyed = pd.Series(scales.to_numpy().astype(str), items.columns)
+    wrong = keyed.mask(keyed.index.isin(["Q21", "Q26"]), keyed.map({"0": "1", "1": "0"}))
+    checked = cq.check_key(items, wrong.groupby(wrong).groups).query("not agrees")
+    assert checked["found"].to_dict() == keyed[["Q21", "Q26"]].to_dict()
+
+
 def textbook_alpha(keyed):
     return len(keyed.T) / (len(keyed.T) - 1) * (1 - keyed.var().sum() / keyed.sum(axis=1).var())
 

@@ -12,8 +12,10 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from corexq.common.missing import MissingCodes
 from corexq.estimators import resolve_estimator
 from corexq.fitted.file_format.schema import Content
+from corexq.inputs.design import Design, check_model_design
 from corexq.inputs.table.pair_scores import NOT_SAVED
 
+_DESIGN_KEYS = "weight", "strata", "cluster", "replicates", "method", "rho"
 _VECTORIZERS = {"CountVectorizer": CountVectorizer, "TfidfVectorizer": TfidfVectorizer}
 
 
@@ -31,6 +33,7 @@ def plain_params(params: Content) -> Content:
         "stop_words": _plain,
         "given": _plain,
         "groups": _plain,
+        "design": plain_design,
         "mi_estimator": _plain_estimator,
         "vectorizer": plain_vectorizer,
     }
@@ -41,9 +44,21 @@ def live_params(params: Content) -> Content:
     params = dict(params)
     if isinstance(saved := params.get("mi_estimator"), dict):
         params["mi_estimator"] = type(resolve_estimator(saved["name"]))(**saved["settings"])
+    if "design" in params:
+        params["design"] = live_design(params["design"])
     if "vectorizer" in params:
         params["vectorizer"] = live_vectorizer(params["vectorizer"])
     return params
+
+
+def plain_design(design: Design | None) -> Content | None:
+    return None if design is None else {key: _plain(getattr(design, key)) for key in _DESIGN_KEYS}
+
+
+def live_design(saved: Content | None) -> Design | None:
+    design = Design(**saved) if saved else None
+    check_model_design(design)
+    return design
 
 
 def _plain(words: Any) -> Any:

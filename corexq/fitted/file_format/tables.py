@@ -13,6 +13,7 @@ from corexq.fitted.curves import CurvedFactor, Curves
 from corexq.fitted.description import Description, PassiveLinks
 from corexq.fitted.factors import DiscreteFactors, GaussianFactors
 from corexq.fitted.file_format.norms import NORM_SHAPES, norms_from, norms_from_2, norms_state
+from corexq.fitted.file_format.params import live_design, plain_design
 from corexq.fitted.file_format.schema import (
     Content,
     Schema,
@@ -125,6 +126,7 @@ def _table_state(table: TableLayer) -> Content:
             "correlations": table.passive.correlations,
         },
         "weighting": columns.weighting,
+        "design": plain_design(columns.design),
         "set_aside": dict(sorted(columns.set_aside.items())),
         "description": {
             "groups": found.groups,
@@ -166,6 +168,7 @@ def _columns(state: Content, shapes: dict[str, str], **lengths: int) -> Columns:
         labels=state["labels"],
         missing=state["missing_found"],
         weighting=state["weighting"],
+        design=live_design(state.get("design")),
         questions=[
             Question(q["name"], q["separator"], q["options"], q["missing"], q["exclusive"])
             for q in state["questions"]

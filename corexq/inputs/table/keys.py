@@ -39,6 +39,12 @@ def falling_scales(key: Any, names: list[Any]) -> list[int]:
     return [j for j, columns in enumerate((key or {}).values()) if _signed(columns, names)[0][1]]
 
 
+def keyed_signs(key: Any, names: list[Any]) -> np.ndarray:
+    """For each column in the key's order, 1 or -1; or 0 throughout if none has a minus."""
+    marks = np.array([mark for columns in key.values() for _, mark in _signed(columns, names)])
+    return np.where(marks, -1, 1) * marks.any()
+
+
 def _signed(columns: Any, names: list[Any]) -> list[tuple[Any, bool]]:
     """Each column, and whether a minus in front marks it as reversed."""
     marked = {f"-{name}": name for name in names}

@@ -9,6 +9,7 @@ import numpy as np
 
 from corexq.common.options import check_states, check_stopping, seed_of, size_option, whole_number
 from corexq.engine.tables.states.rows import USUAL_STATES
+from corexq.inputs.design import check_model_design
 from corexq.inputs.table.pair_scores import back_end_estimator
 from corexq.inputs.table.profiling import MAX_LEVELS
 from corexq.stream.batch import checked_device
@@ -30,6 +31,7 @@ class TableOptions:
     passive: Any = None
     given: Any = None
     groups: Any = None
+    design: Any = None
     infer: bool = True
     n_bins: int = 5
     max_iter: int = 100
@@ -70,6 +72,7 @@ class TableOptions:
             raise ValueError(f"groups has {len(self.groups)} scales, but n_factors is {size}.")
         if not isinstance(self.infer, bool | np.bool_):
             raise ValueError(f"infer must be True or False, not {self.infer!r}.")
+        check_model_design(self.design)
         check_stopping(self.max_iter, self.tol)
         checked_device(self.device)
         check_states(self.n_states)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from corexq.analysis.stability import support
+from corexq.analysis.stability import Draws, support
 from corexq.analysis.topic_shares import main_topics
 from corexq.analysis.topic_support import topic_support
 from corexq.analysis.topic_tables import topic_info
@@ -20,8 +20,8 @@ from corexq.engine.topics.solvers import MixtureSolver, Solver, WordGroupSolver
 from corexq.fitted.factors import DiscreteFactors
 from corexq.fitted.table import TableLayer
 from corexq.fitted.topics import Topics
+from corexq.inputs.design import Sample
 from corexq.inputs.sources import Chunk, Source
-from corexq.inputs.table.keys import engine_key, read_key
 from corexq.inputs.table.pilot import compact
 from corexq.models.fitting.factors import Job, job_for
 from corexq.models.fitting.layer import fit_factors, has_back_end
@@ -35,43 +35,56 @@ _Refit = Callable[[np.ndarray], np.ndarray]
 
 
 def column_stability(
-    layer: TableLayer, options: TableOptions, source: Source, n_resamples: int, seed: int
+    layer: TableLayer,
+    options: TableOptions,
+    source: Source,
+    sample: Sample,
+    n_resamples: int,
+    seed: int,
 ) -> pd.DataFrame:
-    """A row per column. `source` has the rows before any allowance for covariates."""
+    """A row per column. `source` has the rows before any allowance for covariates.
+
+    A key has no say in the refits, where it would hold every column in its place.
+    """
+    source = _with_clusters(source, sample)
     source = replace(source, chunks=source.chunks.map(compact).kept())
     screening = screened(source, layer.columns.names, options, {}, layer.columns.questions)
     source = layer.adjusted(screening.weighed(source))
     source = replace(source, chunks=Rows.of(*source.chunks))
-    weights, counts = np.concatenate([chunk.weights for chunk in source.chunks]), _counts(source)
-    rival = replace(options, n_factors=max(layer.n_factors, 1), verbose=False)
+    weights, draws = np.concatenate([c.weights for c in source.chunks]), _draws(source, sample)
+    rival = replace(options, n_factors=max(layer.n_factors, 1), groups=None, verbose=False)
     job = job_for(source, profiles_like_fit(layer, rival, source), rival, lambda: None)
     groups_of = (_by_back_end if has_back_end(job) else _by_pipeline)(layer, job)
 
-    def refit(drawn: np.ndarray) -> np.ndarray:
-        bar.update()
-        return groups_of(weights * drawn / counts)
-
+    verdicts = []
     with progress_bar(options.verbose, "Resampling", "fits", n_resamples) as bar:
-        shares = support(refit, layer.groups, counts, n_resamples, seed)
-    return pd.DataFrame({"factor": layer.groups, "support": shares}, layer.columns.index())
+        for half in draws.halves(n_resamples, seed):
+            verdicts.append(support(groups_of(weights * half / draws.counts), layer.groups))
+            bar.update()
+    kept, apart = np.mean(verdicts, axis=0)
+    table = {"factor": layer.groups, "support": kept, "distinct": apart}
+    return pd.DataFrame(table, layer.columns.index())
 
 
-def topic_stability(topics: Topics, source: Source, n_resamples: int, seed: int) -> pd.DataFrame:
+def topic_stability(
+    topics: Topics, source: Source, sample: Sample, n_resamples: int, seed: int
+) -> pd.DataFrame:
     """A row per topic."""
-    counts, documents = _counts(source), Documents.stack(list(source.chunks.map(topics.batch)))
+    draws = _draws(_with_clusters(source, sample), sample)
+    documents = Documents.stack(list(source.chunks.map(topics.batch)))
     parts, owners, solver = topics.layer.parts, topics.layer.owners.numpy(), _solver(topics)
     # Edits are the user's choice and no refit would repeat them, so refits are matched to parts.
     n_parts = max(len(owners), 1)
 
     def refit(drawn: np.ndarray) -> np.ndarray:
-        half = Rows.of(*documents.reweighted(documents.weights * drawn / counts).pieces())
+        half = Rows.of(*documents.reweighted(documents.weights * drawn / draws.counts).pieces())
         fit = solver.fit(half, half.sum(CorpusCounts.of), n_parts, seed, lambda: None)
         bar.update()
         return _main(TopicLayer.of(fit.parts, n_parts), documents)
 
     fitted = _main(TopicLayer.of(parts, n_parts), documents)
     with progress_bar(topics.runtime.verbose, "Resampling", "fits", n_resamples) as bar:
-        shares = topic_support(refit, fitted, owners, counts, n_resamples, seed)
+        shares = topic_support(refit, fitted, owners, draws, n_resamples, seed)
     table = topic_info(topics, 5)[["name", "share", "top_words"]]
     table.insert(1, "support", np.pad(shares, (0, topics.n_factors - len(shares))))
     return table
@@ -81,13 +94,11 @@ def _by_pipeline(layer: TableLayer, job: Job) -> _Refit:
     """The groups under other weights of the rows. Their cells are read once, and get no states."""
     parts, options, usable = list(job.rows), job.options, list(job.profiles.usable)
     rows = type(parts[0]).stack(parts)
-    key = engine_key(read_key(options.groups, layer.columns.names), job.profiles)
 
     def groups_of(weights: np.ndarray) -> np.ndarray:
         half = job.table_of(Rows.of(rows.take(weights > 0, weights[weights > 0])))
-        found = fit_layer(
-            half.quantified(), Request(options.size, options.seed, key, is_deep=options.is_deep)
-        )
+        request = Request(options.size, options.seed, is_deep=options.is_deep)
+        found = fit_layer(half.quantified(), request)
         groups = np.full(len(layer.groups), -1)
         groups[usable] = found.structure.parents
         return groups
@@ -124,10 +135,23 @@ def _main(layer: TopicLayer, documents: Documents) -> np.ndarray:
     return np.concatenate(list(map(main_topics, scores)))
 
 
-def _counts(source: Source) -> np.ndarray:
-    """How many observations each row stands for."""
+def _with_clusters(source: Source, sample: Sample) -> Source:
+    """Each row's cluster travels with it, since screening leaves some out."""
+    if sample.clusters is None:
+        return source
+    chunks = list(source.chunks)
+    ends = np.cumsum([len(chunk.weights) for chunk in chunks])[:-1]
+    pairs = zip(chunks, np.split(sample.clusters[sample.weights > 0], ends), strict=True)
+    marked = (chunk._replace(beside={**chunk.beside, "cluster": own}) for chunk, own in pairs)
+    return replace(source, chunks=Rows.of(*marked))
+
+
+def _draws(source: Source, sample: Sample) -> Draws:
     weights = np.concatenate([chunk.weights for chunk in source.chunks])
     counts = np.maximum(np.rint(weights / source.unit), 1).astype(np.int64)
     if counts.sum() < 20:
         raise ValueError("stability needs at least 20 rows, since it fits halves of them.")
-    return counts
+    if sample.clusters is None:
+        return Draws(counts)
+    clusters = np.concatenate([chunk.beside["cluster"] for chunk in source.chunks])
+    return Draws(counts, clusters, sample.strata)

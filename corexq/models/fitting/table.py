@@ -14,6 +14,8 @@ from corexq.fitted.factors import known_scores
 from corexq.fitted.hierarchy import Hierarchy
 from corexq.fitted.norms import Norms
 from corexq.fitted.table import TableLayer
+from corexq.inputs.design import Design, with_weights
+from corexq.inputs.per_row import without_columns
 from corexq.inputs.sources import Source, open_source
 from corexq.inputs.table.answer_values import AnswerValues
 from corexq.inputs.table.cells import dtypes_of
@@ -25,6 +27,7 @@ from corexq.inputs.table.multiple_choice import with_option_columns
 from corexq.inputs.table.passive_links import passive_correlations
 from corexq.inputs.table.pilot import compact, with_pilot
 from corexq.inputs.table.profiling import Profiles, asked_types
+from corexq.inputs.table.screening import as_names
 from corexq.models.fitting.layer import FittedLayer, fit_factors
 from corexq.models.fitting.options import TableOptions
 from corexq.models.fitting.screening import (
@@ -49,7 +52,7 @@ def fit_table(
     """The layer, and the rows as it reads and weighs them."""
     options.check()
     table, attrs = as_table(X), declared_by(X)
-    source = open_source(table, sample_weight, survey_weight)
+    source, weighting, design = fitted_rows(table, options, sample_weight, survey_weight)
     inputs, are_named = (
         column_names(source.head),
         isinstance(for_sklearn(source.head), pd.DataFrame),
@@ -71,7 +74,6 @@ def fit_table(
     fitted = fit_factors(rows, names, profiles, options)
     layer = replace(fitted.layer, adjustment=adjustment)
 
-    weights = {"sample_weight": sample_weight, "survey_weight": survey_weight}
     wording = dict(attrs.get("labels", {}))
     for own in (question for question in questions if question.name in wording):
         wording |= {own.column(option): f"{wording[own.name]} - {option}" for option in own.options}
@@ -81,7 +83,8 @@ def fit_table(
         questions=questions,
         booleans=tuple(c for c, dtype in enumerate(dtypes_of(source.head)) if dtype.kind == "b"),
         labels={name: str(wording[name]) for name in names if name in wording},
-        weighting={option: w for option, w in weights.items() if isinstance(w, str)},
+        weighting=weighting,
+        design=design,
     )
     passive = _passive_links(layer, raw, profiles, screening.codebook.passive)
     norms = _norms(layer, rows, raw, profiles)
@@ -99,6 +102,24 @@ def fit_table(
     layer = with_codebook(layer, source, screening, options, attrs)
     warn_if_short(layer.n_factors, options.size)
     return fitted._replace(layer=layer), rows
+
+
+def fitted_rows(
+    table: Any, options: TableOptions, sample_weight: Any, survey_weight: Any
+) -> tuple[Source, dict[str, str], Design | None]:
+    """The weighted rows, less the design's columns; and the weighting and design for later calls.
+
+    A design's column stays if it is to be passive or a covariate.
+    """
+    design, source = with_weights(options.design, sample_weight, survey_weight), open_source(table)
+    design = design.resolved(source) if options.design else design
+    weights = {"sample_weight": sample_weight, "survey_weight": design.weight}
+    named = {option: own for option, own in weights.items() if isinstance(own, str)}
+    wanted = [*named.values(), *as_names(options.passive), *as_names(options.given)]
+    if beside := [name for name in design.columns if name not in wanted]:
+        source = without_columns(source, beside)
+    kept = None if design.is_weights_only else replace(design, weight=named.get("survey_weight"))
+    return open_source(source, **weights), named, kept
 
 
 def warn_if_short(n_factors: int, asked: int | None, where: str = "") -> None:

@@ -1,6 +1,7 @@
 """Matplotlib plots. Each takes plain values and `ax=`, and returns the Axes that it drew on."""
 
 from corexq.views.plots.answers import plot_column, plot_profile
+from corexq.views.plots.drivers import plot_drivers
 from corexq.views.plots.evidence import plot_convergence, plot_size_curve
 from corexq.views.plots.groups import plot_comparison
 from corexq.views.plots.strength import plot_mi, plot_tc
@@ -10,6 +11,7 @@ __all__ = [
     "plot_column",
     "plot_comparison",
     "plot_convergence",
+    "plot_drivers",
     "plot_mi",
     "plot_prevalence",
     "plot_profile",

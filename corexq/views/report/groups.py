@@ -7,6 +7,7 @@ import pandas as pd
 
 from corexq.common.personal import FEWEST_PEOPLE
 from corexq.views.findings import SIGNIFICANT, Findings
+from corexq.views.outline import Outline
 from corexq.views.profiles import state_names
 from corexq.views.report.blocks import MOST_ROWS, Block, Link, Scale, Span, Spans, as_table
 from corexq.views.report.tables import code_of
@@ -34,6 +35,7 @@ class Comparison:
     def __init__(self, findings: Findings, table: pd.DataFrame) -> None:
         self.findings, self.outline = findings, findings.outline
         self.by = series([f"“{self.outline.wording.brief(name)}”" for name in findings.study.by])
+        self.notes = _notes(self.outline, table)
         self.test = "q" if self.outline.of_words else "p"
         self.style = ".1%" if self.outline.of_words else "+z.2f"
         groupings = table.loc[:, "name":"n"].iloc[:, 1:-1].itertuples(index=False, name=None)
@@ -70,6 +72,8 @@ class Comparison:
         factors = [own for own in self.factors if own.level == 1 and len(own.groups) > 1]
         if not factors:
             return f"{start} are too few or too small to compare."
+        if not (factors := [own for own in factors if not pd.isna(own.chance)]):
+            return f"{start} cannot be tested on any {noun}."
         differing = [own for own in factors if own.chance < SIGNIFICANT]
         if not differing:
             return f"{start} differ by no more than chance on any {noun}."
@@ -95,6 +99,7 @@ class Comparison:
             yield f"{len(self.factors) - len(shown):,} more are not charted here."
         if self.n_hidden:
             yield f"Not shown: {count(self.n_hidden, 'group')} of under {FEWEST_PEOPLE} rows."
+        yield from self.notes
 
     def _chart(self, own: Compared, shown: list[Compared], most: int) -> Spans:
         # Scores share a unit, whereas one common topic would flatten the charts of the others.
@@ -103,7 +108,7 @@ class Comparison:
         groups, ranks = own.groups, own.groups["mean"].rank(method="first")
         note = "Differs beyond chance" if own.chance < SIGNIFICANT else "Could be chance"
         figure = "< 0.001" if own.chance < 0.001 else f"= {own.chance:.3f}"
-        note = "" if pd.isna(own.chance) else f"{note} ({self.test} {figure})."
+        note = "Not tested." if pd.isna(own.chance) else f"{note} ({self.test} {figure})."
         if len(groups) > most:
             groups = groups[(ranks <= most // 2) | (ranks > len(groups) - most // 2)]
             note += f" These are the highest and lowest of {len(ranks):,} groups."
@@ -116,6 +121,28 @@ class Comparison:
                 Span(group.label, text, own.factor.colour, None, line, scale(group.mean), aside)
             )
         return Spans(own.factor, rows, "A branch. " * bool(own.level > 1) + note, scale(0))
+
+
+def _notes(outline: Outline, table: pd.DataFrame) -> list[str]:
+    """Who was left out of a comparison, what was not tested, and what its errors allow for."""
+    n_without = table.attrs.get("no_group", 0)
+    left_out = count(n_without, "document" if outline.of_words else "row")
+    no_group = f"Left out for having no group: {left_out}." * bool(n_without)
+    return [no_group, circular_sentence(outline, table), design_sentence(table)]
+
+
+def circular_sentence(outline: Outline, table: pd.DataFrame) -> str:
+    """Why some factors have no test in a table from `compare` or `drivers`, if any has none."""
+    circular = table.attrs.get("circular", {})
+    factors = series([f"“{outline.names[1][j]}”" for j in circular])
+    columns = series([f"“{outline.wording.brief(c)}”" for c in dict.fromkeys(circular.values())])
+    why = f"the score is made partly of {columns}, so a test would be circular"
+    return f"There is no test of {factors}: {why}." * bool(circular)
+
+
+def design_sentence(table: pd.DataFrame) -> str:
+    design = table.attrs.get("design")
+    return f"The figures allow for the sample's design: {design}." * bool(design)
 
 
 def _worst_first(bias: pd.DataFrame) -> pd.DataFrame:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from corexq.views.findings import Findings
 from corexq.views.outline import has_low_support
-from corexq.views.report import groups, tables
+from corexq.views.report import drivers, groups, tables
 from corexq.views.report.blocks import Link, TextTable
 from corexq.views.report.charts import strongest_pairs
 from corexq.views.text import clean, count, series
@@ -109,8 +109,12 @@ def statements(findings: Findings, comparison: groups.Comparison | None) -> list
     found = [(comparison.sentence(), "groups")] if comparison else []
     if study.bias is not None and study.bias["p_value"].notna().any():
         found.append((groups.bias_sentence(findings, study.bias), "groups"))
+    if study.drivers is not None:
+        found.append((drivers.sentence(findings.outline, study.drivers), "drivers"))
     if study.key is not None:
         found.append((key_sentence(study.key), "key"))
+    if study.key is not None and study.fit is not None:
+        found.append((fit_sentence(study.fit), "evidence"))
     if study.segments is not None and len(study.segments):
         found.append((_segment_sentence(study.segments), "segments"))
     about = _of_topics if findings.outline.of_words else _of_factors
@@ -122,6 +126,17 @@ def key_sentence(key: pd.DataFrame) -> str:
     agreed, lost = int(key["agrees"].sum()), key.attrs.get("tc_lost")
     cost = f" Keeping to it gives up {lost:.2f} nats." if lost and agreed < len(key) else ""
     return f"The data agree with the key on {agreed} of {len(key)} columns.{cost}"
+
+
+def fit_sentence(fit: pd.Series) -> str:
+    """How well the factors fit as a confirmatory model."""
+    if fit["df"] <= 0:
+        return "The factors have too few columns for their fit to be tested."
+    indices = [f"{name.upper()} {fit[name]:.3f}" for name in ("cfi", "tli", "rmsea", "srmr")]
+    return (
+        f"As a confirmatory model of {count(fit.attrs['n'], 'complete row')}, the factors have "
+        f"{series(indices, 4)} (chi-square {fit['chi2']:,.1f} on {fit['df']:,.0f} df)."
+    )
 
 
 def _segment_sentence(segments: pd.DataFrame) -> str:

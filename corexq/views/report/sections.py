@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from corexq.views.findings import Findings, RowExamples
-from corexq.views.report import charts, groups, highlights, tables
+from corexq.views.report import charts, drivers, groups, highlights, tables
 from corexq.views.report.blocks import Block, Section, TextTable
 
 
@@ -16,6 +16,8 @@ def sections_of(
         ("factors", f"{outline.noun.capitalize()}s", _factors(findings, sample)),
         ("groups", "Groups", _groups(findings, comparison)),
     ]
+    if study.drivers is not None:
+        parts.append(("drivers", "Drivers", drivers.blocks(outline, study.drivers)))
     if study.key is not None:
         verdict: list[Block] = [
             highlights.key_sentence(study.key),
@@ -88,6 +90,8 @@ def _left_out(findings: Findings) -> Iterator[Block]:
 
 
 def _evidence(findings: Findings) -> Iterator[Block]:
+    if findings.study.fit is not None:
+        yield highlights.fit_sentence(findings.study.fit)
     yield tables.size_table(findings)
     if len((layers := tables.layer_table(findings.outline)).rows) > 1:
         yield layers

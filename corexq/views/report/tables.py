@@ -171,6 +171,12 @@ def key_table(findings: Findings, key: pd.DataFrame) -> TextTable:
         "name": [code_of(findings.outline, str(name)) for name in odd.index],
         "keyed to": odd["keyed"].tolist(),
         "fits best": odd["found"].fillna("no scale").tolist(),
+        "sign": [
+            {1: "should not be reversed", -1: "should be reversed"}[own.sign]
+            if own.wrong_sign
+            else None
+            for own in odd.itertuples()
+        ],
     }
     return as_table(pd.DataFrame(table))
 

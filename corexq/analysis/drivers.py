@@ -1,0 +1,105 @@
+"""How much of an outcome each factor accounts for."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from corexq.analysis.circularity import circular_factors
+from corexq.analysis.design_errors import GroupErrors
+from corexq.analysis.outcome import read_outcome
+from corexq.analysis.scores import score_table
+from corexq.analysis.shapley import MOST_PREDICTORS, Shapley
+from corexq.common.warning import warn
+from corexq.fitted.hierarchy import Hierarchy, Level
+from corexq.fitted.table import TableLayer
+from corexq.inputs.design import Sample
+from corexq.stream.threads import sparing_threads
+
+_SPARE_ROWS = 10  # beyond the factors; with fewer, any scores explain nearly everything
+_NOTABLE_LOSS = 0.2  # of the rows with an outcome; the rest may then be another population
+
+
+@sparing_threads()
+def drivers(
+    hierarchy: Hierarchy, X: Any, outcome: Any, level: Level = 1, **drawn: Any
+) -> pd.DataFrame:
+    """A row per factor. `drawn` has any weights and design."""
+    first, names = hierarchy.first, hierarchy.names(level)
+    assert isinstance(first, TableLayer)
+    if len(hierarchy.depths(level)) > 1:
+        raise ValueError("drivers takes one level, since a layer's scores are sums of those below.")
+    if len(names) > MOST_PREDICTORS:
+        raise ValueError(
+            f"drivers takes up to {MOST_PREDICTORS} factors, and there are {len(names):,}. "
+            "Give a higher level=."
+        )
+    sample = first.columns.sample_of(X, **drawn)
+    target = read_outcome(first, X, outcome, len(sample.weights))
+    variables = pd.Series(target.values).to_frame(target.name)
+    circular = circular_factors(hierarchy, level, X, variables, [target.name] * target.is_column)
+    scores = score_table(hierarchy, X, level).drop(columns=[names[j] for j in circular])
+    rows = _complete_rows(scores, ~np.isnan(target.values) & (sample.weights > 0))
+    sample, values = sample.take(rows), np.column_stack([scores, target.values])[rows]
+    n = sample.weights.sum() if sample.are_counts else rows.sum()
+    if n < scores.shape[1] + _SPARE_ROWS:
+        raise ValueError(
+            f"drivers needs {scores.shape[1] + _SPARE_ROWS} rows with the outcome and a score on "
+            f"every factor, and there are {n:g}."
+        )
+    if not np.ptp(values[:, -1]):
+        raise ValueError(f"The outcome {target.name!r} has only one value in the rows with scores.")
+    found = np.full((len(names), 4), np.nan)
+    if len(circular) < len(names):
+        found[np.delete(np.arange(len(names)), list(circular))] = shares_of(sample, values)
+    table = pd.DataFrame(found, columns=["correlation", "share", "low", "high"])
+    table.insert(0, "name", names)
+    table.attrs = {
+        "outcome": target.name,
+        "highest": target.highest,
+        "r_squared": float(table["share"].sum()),
+        "n": round(n),
+        "design": sample.description,
+        "circular": circular,
+    }
+    return table.rename_axis("factor")
+
+
+def shares_of(sample: Sample, values: np.ndarray) -> np.ndarray:
+    """(n_predictors, 4) correlation, share, low and high. The outcome is the last of `values`."""
+    weights, everyone = sample.weights / sample.weights.sum(), np.zeros(len(values), np.intp)
+    centred = values - weights @ values
+    standard = centred / np.sqrt(weights @ centred**2).clip(min=1e-12)
+    correlations = (standard.T * weights) @ standard
+    np.fill_diagonal(correlations, 1)
+    shares, gradients = Shapley.of(correlations)
+    scores, links = standard[:, :-1], correlations[-1, :-1]
+    whitened = scores @ np.linalg.pinv(correlations[:-1, :-1], hermitian=True)
+    residuals = standard[:, -1] - whitened @ links
+    leverages = (
+        (1 + (whitened * scores).sum(1)) * weights / (sample.weights if sample.are_counts else 1)
+    )
+
+    def margin(influences: np.ndarray) -> float:
+        """With the jackknife's allowance for a row's pull on its own residual (HC3)."""
+        unshrunk = influences / (1 - leverages).clip(min=0.5)
+        return GroupErrors.of(sample, unshrunk, everyone, 1).margin[0]
+
+    margins = np.array([margin(((standard @ own) * standard).sum(1)) for own in gradients])
+    # A share is a mean of squared correlations, so its root is about normal, even close to 0.
+    roots = np.sqrt(shares).clip(min=1e-12)
+    of_roots = margins / (2 * roots)
+    # Where those correlations differ in sign their errors cancel, but not at the upper end.
+    of_links = np.maximum([margin(own * residuals) for own in scores.T], of_roots)
+    high = shares + margins + (of_roots**2 + of_links**2) / 2
+    return np.column_stack([links, shares, (roots - of_roots).clip(min=0) ** 2, high.clip(max=1)])
+
+
+def _complete_rows(scores: pd.DataFrame, has_outcome: np.ndarray) -> np.ndarray:
+    rows = has_outcome & scores.notna().all(axis=1).to_numpy()
+    if (lost := has_outcome.sum() - rows.sum()) > _NOTABLE_LOSS * has_outcome.sum():
+        warn(
+            f"drivers leaves out {lost:,} of the {has_outcome.sum():,} rows with an outcome, which "
+            f"lack a score, most often on {scores[has_outcome].count().idxmin()!r}."
+        )
+    return rows
