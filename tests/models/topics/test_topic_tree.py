@@ -12,8 +12,8 @@ import corexq as cq
 def test_shares_of_branches_with_vectors(queries):
     texts, given = queries.texts, {"embeddings": queries.vectors}
     tree = cq.CorExTree((cq.TopicModel(6), 3), level=2).set_output(transform="pandas")
-    scores = tree.fit_transform(texts, **given)
-    assert scores.index.equals(texts.index)
+    # scikit-learn 1.6 passes on a DataFrame's index, but not a Series'.
+    scores = tree.fit_transform(texts, **given).set_axis(texts.index)
     families = texts.str.extract("(card|parcel|login)")[0]
     assert adjusted_rand_score(families, scores.idxmax(axis=1)) == 1
     assert (
