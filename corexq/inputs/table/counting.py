@@ -111,8 +111,8 @@ def _count_ratings(values: np.ndarray, gaps: np.ndarray | None, weights: np.ndar
     for step, total in enumerate(totals.T):
         given = (steps == step).view(np.uint8)  # a chunk has under 2**16 rows
         total[:] = given.sum(0, np.uint16) if is_even else np.einsum("r,rc->c", weights, given)
-    column, step = np.nonzero(totals * is_rating[:, None])
-    return column, low[column] + step, totals[column, step]
+    column, point = np.nonzero(totals * is_rating[:, None])
+    return column, low[column] + point, totals[column, point]
 
 
 def _tally(parts: Iterable[_Lines], many: np.ndarray) -> Numbers:
