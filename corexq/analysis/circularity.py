@@ -75,20 +75,16 @@ def _determine(answers: np.ndarray, codes: np.ndarray, is_namesake: np.ndarray) 
     """Which columns of (n_rows, n_columns) answers the `codes` are a function of."""
     if not len(codes):
         return np.zeros(answers.shape[1], bool)
-    order, is_known = answers.argsort(0), ~np.isnan(answers)
-    rises, steps = (
-        np.diff(np.take_along_axis(answers, order, 0), axis=0),
-        np.diff(codes[order], axis=0),
-    )
-    steps, counts = (
-        steps * ~np.isnan(rises),
-        (codes == np.unique(codes)[:, None]).astype("f4") @ is_known,
-    )
-    is_function = ~((rises == 0) & (steps != 0)).any(0) & (
-        counts.sum(0) - counts.max(0) >= _FEWEST_APART
-    )
-    are_repeated = _ROWS_PER_ANSWER * ((rises > 0).sum(0) + 1) <= counts.sum(0)
-    # Real groups can lie apart on a measurement, so a few bands of one count only under its name.
+    order = answers.argsort(0)
+    rises = np.diff(np.take_along_axis(answers, order, 0), axis=0)
+    steps = np.diff(codes[order], axis=0) * ~np.isnan(rises)
+    counts = (codes == np.unique(codes)[:, None]).astype(np.float32) @ ~np.isnan(answers)
+    n_rows, n_answers = counts.sum(0), (rises > 0).sum(0) + 1
+    is_function = ~((rises == 0) & (steps != 0)).any(0) & (n_rows - counts.max(0) >= _FEWEST_APART)
+    are_repeated = _ROWS_PER_ANSWER * n_answers <= n_rows
+    # A school's size determines its region too, so a measurement must also keep its order.
+    is_recoded = are_repeated & (n_answers <= MAX_SCALE_POINTS)
     is_monotone = (steps >= 0).all(0) | (steps <= 0).all(0)
-    is_copy = is_monotone & (is_namesake | ((counts > 0).sum(0) > MAX_SCALE_POINTS))
-    return is_function & (are_repeated | is_copy)
+    # Real groups can lie apart on a measurement, so a few bands of one need more evidence.
+    is_banded = is_monotone & (is_namesake | ((counts > 0).sum(0) > MAX_SCALE_POINTS))
+    return is_function & (is_recoded | is_banded)

@@ -158,5 +158,8 @@ def _fitted(correlations: np.ndarray, pattern: np.ndarray) -> _Model:
             break
     # A factor of two items may drift along a ridge for ever, and fit no better for it.
     if before - loss > _SETTLED:
-        raise NoFitIndices("The confirmatory model does not converge on these rows.")
+        raise NoFitIndices(
+            "The confirmatory model does not converge on these rows. The usual cause is a factor "
+            "of two columns, or of unrelated ones: try fewer factors."
+        )
     return model

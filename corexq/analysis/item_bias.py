@@ -12,9 +12,11 @@ import pandas as pd
 from scipy.stats import false_discovery_control
 
 from corexq.analysis.answers import answers_of
+from corexq.analysis.circularity import circular_factors
 from corexq.analysis.design_errors import DesignEffect, GroupErrors
 from corexq.analysis.item_response import TRAITS, Answers, ItemResponses
 from corexq.analysis.items import loadings_of
+from corexq.fitted.hierarchy import Hierarchy
 from corexq.fitted.moments import Moments
 from corexq.fitted.table import TableLayer
 from corexq.inputs.design import Design, Sample
@@ -50,14 +52,17 @@ def item_bias(
 ) -> pd.DataFrame:
     """A row per usable column."""
     sample = layer.columns.sample_of(X, sample_weight, survey_weight, design)
-    codes, labels, *_ = read_groups(X, by, sample.weights, layer.columns.cells)
+    codes, labels, variables, named, _ = read_groups(X, by, sample.weights, layer.columns.cells)
     if len(labels) < 2:
         raise ValueError(f"item_bias needs at least two groups, and by gives {len(labels)}.")
     rows, groups = codes >= 0, layer.description.groups
     sample = sample.take(rows)
     values = answers_of(layer, X)[rows] * layer.description.keying
     found = np.full((values.shape[1], 3), [np.nan, np.nan, 0])
+    circular = circular_factors(Hierarchy((layer,)), 1, X, variables, named)
     for j in range(layer.n_factors):
+        if j in circular:
+            continue
         own = groups == j
         found[own] = scale_bias(values[:, own], codes[rows], sample)
     mi, p_value, matters = found.T

@@ -137,6 +137,7 @@ def test_no_factor_is_tested_against_its_own_column(survey, tree):
         with pytest.warns(UserWarning, match="circular.*'q0'"):
             means, shares = tree.compare(survey, variable), tree.drivers(survey, variable)
             assert tree.compare(survey, variable, level=2)["p_value"].isna().all()
+            assert tree.item_bias(survey, variable)["p_value"].count() == 8
         assert means.groupby("factor")["p_value"].first().isna().tolist() == is_own.tolist()
         assert means["mean"].notna().all() and shares["share"].isna().tolist() == is_own.tolist()
 
@@ -152,12 +153,16 @@ def test_a_total_and_bands_of_a_measurement_are_circular_too(survey):
         )
 
 
-def test_a_later_answer_to_an_item_and_groups_that_lie_apart_are_tested(survey, tree):
+def test_later_answers_groups_that_lie_apart_and_sets_of_schools_are_tested(survey, tree):
     table, species = cq.datasets.gaussian_groups(2)[0], np.arange(2000) % 2
     table["g0_0"] = table["g0_0"] + 20 * species
+    school = np.arange(2000) // 50
+    table["g1_0"] = table["g1_0"].groupby(school).transform("mean")
+    table.iloc[:, 7:] += 10 * table[["g1_0"]].to_numpy()
     layer, next_year = cq.LinearCorEx(2).fit(table), survey["recommend"].rename("q0")
     with warnings.catch_warnings(action="error"):
         assert layer.compare(table, species)["p_value"].notna().all()
+        assert layer.groups_[6] >= 0 and layer.compare(table, school % 3)["p_value"].notna().all()
         assert tree.drivers(survey, next_year)["share"].notna().all()
 
 
