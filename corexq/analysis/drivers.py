@@ -17,7 +17,7 @@ from corexq.inputs.design import Sample
 from corexq.stream.threads import sparing_threads
 
 _SPARE_ROWS = 10  # beyond the factors; with fewer, any scores explain nearly everything
-_NOTABLE_LOSS = 0.2  # of the rows with an outcome; the rest may then be another population
+_MOST_LOST = 0.2  # of the rows, for lack of a score; the rest would be another population
 
 
 @sparing_threads()
@@ -39,8 +39,8 @@ def drivers(
     variables = pd.Series(target.values).to_frame(target.name)
     circular = circular_factors(hierarchy, level, X, variables, [target.name] * target.is_column)
     scores = score_table(hierarchy, X, level).drop(columns=[names[j] for j in circular])
-    rows = _complete_rows(scores, ~np.isnan(target.values) & (sample.weights > 0))
-    sample, values = sample.take(rows), np.column_stack([scores, target.values])[rows]
+    rows = _usable_rows(scores, ~np.isnan(target.values) & (sample.weights > 0))
+    sample, values = sample.take(rows), np.column_stack([scores.fillna(0), target.values])[rows]
     n = sample.weights.sum() if sample.are_counts else rows.sum()
     if n < scores.shape[1] + _SPARE_ROWS:
         raise ValueError(
@@ -95,11 +95,13 @@ def shares_of(sample: Sample, values: np.ndarray) -> np.ndarray:
     return np.column_stack([links, shares, (roots - of_roots).clip(min=0) ** 2, high.clip(max=1)])
 
 
-def _complete_rows(scores: pd.DataFrame, has_outcome: np.ndarray) -> np.ndarray:
-    rows = has_outcome & scores.notna().all(axis=1).to_numpy()
-    if (lost := has_outcome.sum() - rows.sum()) > _NOTABLE_LOSS * has_outcome.sum():
-        warn(
-            f"drivers leaves out {lost:,} of the {has_outcome.sum():,} rows with an outcome, which "
-            f"lack a score, most often on {scores[has_outcome].count().idxmin()!r}."
-        )
-    return rows
+def _usable_rows(scores: pd.DataFrame, has_outcome: np.ndarray) -> np.ndarray:
+    """Those with every score; or with any, if skip logic or rotated forms would leave few."""
+    some, every = (has_outcome & own(scores.notna().to_numpy(), axis=1) for own in (np.any, np.all))
+    if (partial := some.sum() - every.sum()) <= _MOST_LOST * some.sum():
+        return every
+    warn(
+        f"{partial:,} of {some.sum():,} rows lack a score, most often on "
+        f"{scores[some].count().idxmin()!r}. They count as average there, which lowers its share."
+    )
+    return some

@@ -507,7 +507,8 @@ class TableModel(Model):
         Parameters
         ----------
         X, sample_weight, survey_weight, design, level
-            As in `compare`. Rows count if they have the outcome and every score.
+            As in `compare`. Rows count if they have the outcome and every score. If over a fifth
+            lack a score, they count as average there, as in `transform`.
         outcome : str or array
             A column's name or a value per row: a rating, a number, or yes and no. Keep it out of
             the factors with `passive`, since one that holds it gets no figures.

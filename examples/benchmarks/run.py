@@ -14,6 +14,7 @@ MODULES = (
     "recovery",
     "questionnaires",
     "study",
+    "designs",
     "default_calls",
     "every_call",
     "topics",

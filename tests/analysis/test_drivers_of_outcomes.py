@@ -96,6 +96,15 @@ def test_shares_add_up_to_the_r_squared_of_the_returned_scores(survey, tree):
     assert [bar.get_width() for bar in ax.patches] == sorted(found["share"], reverse=True)
 
 
+def test_a_module_that_few_were_asked_does_not_take_the_other_rows_away(survey, tree):
+    skipped = survey.astype(float)
+    skipped.iloc[40:, 8:12] = np.nan
+    with pytest.warns(UserWarning, match="760 of 800 rows lack a score"):
+        found = tree.drivers(skipped, "recommend")
+    expected = r_squared(tree.transform(skipped), survey["recommend"])
+    assert found.attrs["n"] == 800 and found["share"].sum() == pytest.approx(expected)
+
+
 def test_words_ticks_and_counts_give_what_numbers_and_repeats_do(survey, tree):
     rating, counts = survey["recommend"], np.arange(800) % 3
     worded = pd.Series(WORDS[rating - 1]).mask(survey.index < 9, "Prefer not to say")
