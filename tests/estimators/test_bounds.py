@@ -1,3 +1,4 @@
+import math
 from functools import partial
 
 import numpy as np
@@ -53,8 +54,8 @@ def test_bounds_are_differentiable_and_batched(bound):
     assert torch.autograd.gradcheck(bound, SCORES.clone().requires_grad_())
     both = bound(torch.stack([SCORES, SCORES.T]))
     torch.testing.assert_close(both, torch.stack([bound(SCORES), bound(SCORES.T)]))
-    with pytest.raises(ValueError, match="square"):
-        bound(SCORES[:3])
+    with pytest.raises(ValueError, match="no more rows"):
+        bound(SCORES[:, :3])
 
 
 @pytest.mark.parametrize("q_exp", [0.5, 1, 2])
@@ -87,3 +88,24 @@ def test_a_table_of_counts_equals_the_batch_of_its_rows(term):
     counts = torch.tensor(np.bincount(6 * x + y, minlength=36).reshape(6, 6)).double()
     table, batch = BinnedScores(SCORES, counts), BatchScores(SCORES[x][:, y])
     assert float(table.mean(term(table))) == pytest.approx(float(batch.mean(term(batch))))
+
+
+EVERY_BOUND = [bounds.nce, bounds.nwj, bounds.mine, bounds.interpolated, bounds.q_nwj, bounds.nes]
+
+
+@pytest.mark.parametrize("bound", EVERY_BOUND)
+def test_masked_pairs_and_padded_rows_are_left_out(bound):
+    scores = torch.randn(5, 7, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
+    padded = torch.full((6, 9), -torch.inf, dtype=torch.float64)
+    padded[:5, :5], padded[:5, 7:] = scores[:, :5], scores[:, 5:]
+    value = bound(padded.requires_grad_())
+    value.backward()
+    assert value.item() == pytest.approx(bound(scores).item())
+    assert padded.grad.isfinite().all() and not padded.grad[padded.isinf()].any()
+
+
+def test_more_negatives_raise_the_ceiling_and_a_mask_lowers_it():
+    scores = 50 * torch.eye(4, 10)
+    assert bounds.nce(scores).item() == pytest.approx(math.log(10))
+    scores[:, 6:] = -torch.inf
+    assert bounds.nes(scores, q_log=1, q_exp=1).item() == pytest.approx(math.log(6))

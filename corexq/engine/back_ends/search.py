@@ -36,17 +36,18 @@ class BackEndSearch:
     _fits: dict[bytes, CurveFit] = field(default_factory=dict)
 
     def structure(self, size: int | None) -> Division:
-        links, screen, bends, _ = self.back_end
+        links, screen, bends, *_ = self.back_end
         if bends is not None or size is None:
             found = find_groups(links, screen, MAX_AUTOMATIC_SIZE, True)
-            curved = curved_groups(self.back_end, found, self._curve_of)
+            curved, self.back_end = curved_groups(self.back_end, found, self._curve_of)
             if size is None or len(curved) <= size:
                 structure = self._completed(found, curved, size)
                 if not curved or size in (None, len(structure.groups)):
                     return structure
         assert size is not None
         found = find_groups(links, screen, size, False)
-        return self._completed(found, curved_groups(self.back_end, found, self._curve_of), size)
+        curved, self.back_end = curved_groups(self.back_end, found, self._curve_of)
+        return self._completed(found, curved, size)
 
     def curves(
         self, groups: list[Group], structure: Structure, tcs: Tensor

@@ -1,19 +1,21 @@
 """Variational bounds as differentiable functions of a score matrix, for your own training loop.
 
 `scores[..., i, j]` is a critic's score for x_i with y_j, so the true pairs lie on the diagonal.
-Each function returns one value per matrix. Maximise it: the loss is its negative. On the rows
-that a critic was trained on, the value overstates the information. The estimator of the same
-name cites each bound's paper.
+Columns past the last row are more mismatched pairs. A score of -inf leaves its pair out, and on the
+diagonal its whole row. Each function returns one value per matrix. Maximise it: the loss is its
+negative. On the rows that a critic was trained on, the value overstates the information. The
+estimator of the same name cites each bound's paper.
 """
 
 import math
+from collections.abc import Callable
 
 from torch import Tensor
 
 from corexq.common.options import check_range
 from corexq.estimators.qalgebra import exp_q
 from corexq.estimators.variational import terms
-from corexq.estimators.variational.contrasts import BatchScores
+from corexq.estimators.variational.contrasts import MaskedScores
 
 
 def nce(scores: Tensor) -> Tensor:
@@ -21,7 +23,7 @@ def nce(scores: Tensor) -> Tensor:
 
     Parameters
     ----------
-    scores : Tensor of shape (..., K, K)
+    scores : Tensor of shape (..., K, M)
 
     Returns
     -------
@@ -35,7 +37,7 @@ def nce(scores: Tensor) -> Tensor:
     >>> print(f"{bounds.nce(scores):.2f}")
     2.03
     """
-    return terms.nce(BatchScores(scores)).mean(dim=-1)
+    return _bound(terms.nce, MaskedScores.of(scores))
 
 
 def nwj(scores: Tensor) -> Tensor:
@@ -43,7 +45,7 @@ def nwj(scores: Tensor) -> Tensor:
 
     Parameters
     ----------
-    scores : Tensor of shape (..., K, K)
+    scores : Tensor of shape (..., K, M)
 
     Returns
     -------
@@ -57,7 +59,7 @@ def nwj(scores: Tensor) -> Tensor:
     >>> print(f"{bounds.nwj(scores):.2f}")
     4.63
     """
-    return terms.nwj(BatchScores(scores)).mean(dim=-1)
+    return _bound(terms.nwj, MaskedScores.of(scores))
 
 
 def mine(scores: Tensor) -> Tensor:
@@ -65,7 +67,7 @@ def mine(scores: Tensor) -> Tensor:
 
     Parameters
     ----------
-    scores : Tensor of shape (..., K, K)
+    scores : Tensor of shape (..., K, M)
 
     Returns
     -------
@@ -79,7 +81,7 @@ def mine(scores: Tensor) -> Tensor:
     >>> print(f"{bounds.mine(scores):.2f}")
     5.00
     """
-    return terms.mine(BatchScores(scores)).mean(dim=-1)
+    return _bound(terms.mine, MaskedScores.of(scores))
 
 
 def interpolated(scores: Tensor, alpha: float = 0.01, log_baseline: Tensor | None = None) -> Tensor:
@@ -87,7 +89,7 @@ def interpolated(scores: Tensor, alpha: float = 0.01, log_baseline: Tensor | Non
 
     Parameters
     ----------
-    scores : Tensor of shape (..., K, K)
+    scores : Tensor of shape (..., K, M)
     alpha : float, default=0.01
         From 0 to 1.
     log_baseline : Tensor of shape (..., K), optional
@@ -109,7 +111,7 @@ def interpolated(scores: Tensor, alpha: float = 0.01, log_baseline: Tensor | Non
     check_alpha(alpha)
     if log_baseline is not None:
         scores = scores - log_baseline.unsqueeze(-1)
-    return terms.interpolated(BatchScores(scores), alpha).mean(dim=-1)
+    return _bound(terms.interpolated, MaskedScores.of(scores), alpha)
 
 
 def q_nwj(scores: Tensor, q: float = 0.8) -> Tensor:
@@ -117,7 +119,7 @@ def q_nwj(scores: Tensor, q: float = 0.8) -> Tensor:
 
     Parameters
     ----------
-    scores : Tensor of shape (..., K, K)
+    scores : Tensor of shape (..., K, M)
     q : float, default=0.8
         Above 0 and below 2.
 
@@ -134,7 +136,7 @@ def q_nwj(scores: Tensor, q: float = 0.8) -> Tensor:
     5.00
     """
     check_q("q", q, below=2)
-    return terms.q_nwj(BatchScores(scores), q).mean(dim=-1)
+    return _bound(terms.q_nwj, MaskedScores.of(scores), q)
 
 
 def nes(scores: Tensor, q_log: float = 0.6, q_exp: float = 2.0, squash: bool = True) -> Tensor:
@@ -145,7 +147,7 @@ def nes(scores: Tensor, q_log: float = 0.6, q_exp: float = 2.0, squash: bool = T
 
     Parameters
     ----------
-    scores : Tensor of shape (..., K, K)
+    scores : Tensor of shape (..., K, M)
     q_log, q_exp : float, default=0.6 and 2.0
         The positive q of the logarithm and of the exponential.
     squash : bool, default=True
@@ -165,13 +167,18 @@ def nes(scores: Tensor, q_log: float = 0.6, q_exp: float = 2.0, squash: bool = T
     """
     check_q("q_log", q_log)
     check_q("q_exp", q_exp)
+    scores = (masked := MaskedScores.of(scores)).scores
     if squash:
         log_weights = terms.squashed_log_weights(scores, q_exp)
     elif ((1 - q_exp) * scores <= -1).any():
         raise ValueError(f"Scores must stay inside {1 / (q_exp - 1):g} for q_exp={q_exp:g}")
     else:
         log_weights = exp_q(scores, q_exp).log()
-    return terms.nes(BatchScores(log_weights), q_log).mean(dim=-1)
+    return _bound(terms.nes, masked.with_scores(log_weights), q_log)
+
+
+def _bound(term: Callable[..., Tensor], scores: MaskedScores, *options: float) -> Tensor:
+    return scores.mean(term(scores, *options)).squeeze(-1)
 
 
 def check_alpha(alpha: float) -> None:

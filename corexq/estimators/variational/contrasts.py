@@ -42,11 +42,6 @@ class BatchScores:
 
     scores: Tensor
 
-    def __post_init__(self) -> None:
-        shape = tuple(self.scores.shape)
-        if len(shape) < 2 or shape[-1] != shape[-2] or shape[-1] < 2:
-            raise ValueError(f"Scores must be a square matrix of at least 2 rows, not {shape}")
-
     @property
     def paired(self) -> Tensor:
         return self.scores.diagonal(dim1=-2, dim2=-1)
@@ -64,6 +59,44 @@ class BatchScores:
 
     def mean(self, values: Tensor) -> Tensor:
         return values.mean(dim=-1, keepdim=True)
+
+
+@dataclass(frozen=True)
+class MaskedScores(BatchScores):
+    """Scores (..., K, M) with M >= K, of which only some count. The others must be finite.
+
+    A row whose true pair does not count is padding.
+    """
+
+    counted: Tensor
+
+    @classmethod
+    def of(cls, scores: Tensor) -> "MaskedScores":
+        """From scores in which -inf marks a pair that is to be left out."""
+        shape = tuple(scores.shape)
+        if len(shape) < 2 or not 0 < shape[-2] <= shape[-1] or shape[-1] < 2:
+            raise ValueError(
+                f"Scores must be a matrix of at least 2 columns, and no more rows, not {shape}"
+            )
+        return cls(scores.masked_fill(scores.isneginf(), 0), ~scores.isneginf())
+
+    def log_mean_all(self) -> Tensor:
+        return self._log_mean(self.counted)
+
+    def log_mean_others(self) -> Tensor:
+        is_paired = torch.eye(*self.counted.shape[-2:], dtype=torch.bool, device=self.scores.device)
+        return self._log_mean(self.counted & ~is_paired)
+
+    def mean(self, values: Tensor) -> Tensor:
+        rows = self.counted.diagonal(dim1=-2, dim2=-1)
+        return values.where(rows, 0).sum(-1, keepdim=True) / rows.sum(-1, keepdim=True).clamp(min=1)
+
+    def _log_mean(self, counted: Tensor) -> Tensor:
+        """A row with no pair to average over stands on its own score."""
+        counts = counted.sum(-1)
+        scores = self.scores.masked_fill(~counted, torch.finfo(self.scores.dtype).min)
+        logs = _log_sum_exp(scores) - counts.clamp(min=1).to(scores).log()
+        return logs.where(counts > 0, self.paired)
 
 
 @dataclass(frozen=True)

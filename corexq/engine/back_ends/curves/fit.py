@@ -19,6 +19,8 @@ _REPAIRS = 3
 _REPAIR_GAIN = 0.003  # nats; EM alone still moves this much
 _LEAST_NOISE = 0.02  # pairs from different rows can make an eigenvalue negative
 _LAST_STEPS = 6
+_FOLDS = 4
+_OUTWEIGHS = 3  # planted curves add a hundred times what they leave, and real clouds about once
 _NEARLY_AS_STRAIGHT = 0.85  # of the best correlation; a whole wave stays under 0.8 of a line's
 _MONOTONE = 0.98  # the share of a column's curve that must rise throughout, for it to be the scale
 
@@ -41,11 +43,25 @@ def fit_curve(cells: Cells, hubs: np.ndarray, seed: int) -> CurveFit:
 
 
 def beats_lines(fit: CurveFit) -> bool:
-    """Whether the curve shows more than all the columns' correlations do.
+    """Whether the curve adds far more to the columns' correlations than it leaves of them.
 
-    A curve also winds through a shapeless cloud, but gains nothing by it.
+    A curve also winds through a cloud of several dimensions, and may fit that better than a
+    Gaussian does. But its one score would then stand in for several that tell more.
     """
-    return _merit(fit) > _linear_tc(fit.cells, fit.cells.values)
+    lines, left = (_linear_tc(fit.cells, own) for own in (fit.cells.values, fit.residuals()))
+    # Held-out rows helped to order the others, which with few rows flatters the curve.
+    return min(_held_out_gain(fit), fit.gain) - lines > _OUTWEIGHS * left
+
+
+def _held_out_gain(fit: CurveFit) -> float:
+    """The TC of rows under the curve that the other rows give."""
+    cells, total = fit.cells, 0.0
+    for fold in range(_FOLDS):
+        is_held = np.arange(len(cells.weights)) % _FOLDS == fold
+        others = Cells(cells.levels[~is_held], cells.weights[~is_held], cells.steps)
+        curve = CurveFit.of(others, fit.posterior[~is_held]).continued(2).curve
+        total += curve.pointwise_tc(cells.levels[is_held]) @ cells.weights[is_held]
+    return total / cells.weights.sum()
 
 
 def _in_standard_form(fit: CurveFit, places: np.ndarray) -> CurveFit:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from corexq.engine.back_ends.curves.family import CurveFit
+from corexq.engine.back_ends.curves.fit import beats_lines
 from corexq.engine.back_ends.pairwise.bends import Bends
 from corexq.engine.back_ends.pairwise.groups import Group, parents_of
 from corexq.engine.back_ends.pairwise.links import Links, strength
@@ -33,6 +34,7 @@ class BackEnd(NamedTuple):
     screen: Screen
     bends: Bends | None
     has_copies: bool  # whether the table repeats rows that the back end saw once
+    clouds: np.ndarray = np.empty(0, np.int64)  # columns that a curve served no better than lines
 
     def is_curved(self, group: Group) -> bool:
         if self.bends is None:
@@ -42,6 +44,8 @@ class BackEnd(NamedTuple):
 
     def has_bend(self, group: Group) -> bool:
         """Whether a line through the group would miss much of any column."""
+        if np.isin(group.members, self.clouds).mean() > 0.5:
+            return False
         if self.bends is None or self.is_curved(group):
             return True
         shares, is_bent = self.bends.between(*group)
@@ -50,15 +54,28 @@ class BackEnd(NamedTuple):
 
 def curved_groups(
     back_end: BackEnd, groups: list[Group], curve_of: Callable[[Group], CurveFit]
-) -> list[Group]:
-    """Those that are curved, without any straight factor that only correlates with one."""
+) -> tuple[list[Group], BackEnd]:
+    """Those that are curved, without any straight factor that only correlates with one.
+
+    The back end comes back knowing which columns it is to leave to the ordinary search.
+    """
     found = []
-    for group in filter(back_end.is_curved, groups):
+    for whole in filter(back_end.is_curved, groups):
+        group = whole
         rest = group.members[~_has_own_factor(back_end, group, curve_of(group))]
         if 1 < len(rest) < len(group.members):
             group = group.with_members(back_end.links, rest)
-        found += [group] * back_end.is_curved(group)
-    return found
+        if back_end.is_curved(group) and not _lines_will_do(back_end, curve_of(group)):
+            found.append(group)
+        elif _lines_will_do(back_end, curve_of(whole)):
+            back_end = back_end._replace(clouds=np.union1d(back_end.clouds, whole.members))
+    return found, back_end
+
+
+def _lines_will_do(back_end: BackEnd, fit: CurveFit) -> bool:
+    """Whether most of a group's columns have a straight link, and its curve does not beat those."""
+    links = np.abs(fit.cells.correlations(fit.cells.values)[0] - np.eye(len(fit.means))).max(1)
+    return back_end.bends is not None and np.median(links) > LEAST_RELATED and not beats_lines(fit)
 
 
 def corrected(back_end: BackEnd, groups: list[Group], found: list[Group]) -> list[Group]:
@@ -66,7 +83,7 @@ def corrected(back_end: BackEnd, groups: list[Group], found: list[Group]) -> lis
 
     `found` are those of the back end's own search.
     """
-    links, screen, bends, has_copies = back_end
+    links, screen, bends, has_copies, clouds = back_end
     if bends is None or not groups:
         return groups
     parents, shares = parents_of(groups, links.n_columns), np.zeros(links.n_columns)
@@ -76,6 +93,7 @@ def corrected(back_end: BackEnd, groups: list[Group], found: list[Group]) -> lis
     is_open = is_found & (parents < 0)
     for group in found:
         is_open[group.members] |= bends.between(*group)[1].any(1)
+    is_open[clouds] &= parents[clouds] < 0
     columns = np.flatnonzero(is_open)
     strengths, z = evidence(links, screen, groups, columns)
     best = np.where((z > needed_z(z)).any(1), strengths.argmax(1), -1)
