@@ -3,39 +3,49 @@
 from typing import Any
 
 import numpy as np
-import torch
 from sklearn.utils import check_array
 
 from corexq.fitted.factors import GaussianFactors
+from corexq.fitted.table import TableLayer
 from corexq.stream.limits import require_memory
 
 
-def typical_cells(factors: GaussianFactors, scores: Any) -> np.ndarray:
-    """(n_rows, n_columns) for (n_rows, n_factors) scores."""
-    scores = check_array(scores, dtype=np.float64, ensure_min_features=0)
-    reader, n_factors = factors.reader, len(factors.layer.between)
-    if scores.shape[1] != n_factors:
+def typical_cells(layer: TableLayer, scores: Any, passed: np.ndarray) -> np.ndarray:
+    """(n_rows, n_columns) from the factors' scores, then the columns `passed` through, by place."""
+    scores, factors = check_array(scores, dtype=np.float64, ensure_min_features=0), _gaussian(layer)
+    reader, (scores, beside) = factors.reader, np.hsplit(scores, [layer.n_factors])
+    if (scores.shape[1], beside.shape[1]) != (layer.n_factors, len(passed)):
+        more = f" and passes {len(passed)} column(s) through" if len(passed) else ""
         raise ValueError(
-            f"The scores have {scores.shape[1]} column(s), but the model has {n_factors} factor(s)."
+            f"The scores have {scores.shape[1] + beside.shape[1]} column(s), but the model has "
+            f"{layer.n_factors} factor(s){more}."
         )
     cells = np.tile(reader.mean, (len(scores), 1))
-    expected = factors.layer.expected(torch.from_numpy(scores.copy())).numpy()
-    cells[:, reader.usable] = reader.margins.to_values(expected)
+    if factors.pattern:
+        cells[:, reader.usable] = factors.pattern.typical_values(scores)
+    else:
+        cells[:, reader.usable] = reader.margins.to_values(scores @ layer.congeneric().pattern.T)
+    cells[:, reader.usable[passed]] = beside
     return cells
 
 
-def covariance(factors: GaussianFactors) -> np.ndarray:
-    _require_square(factors, "covariance")
-    return _in_units(factors, factors.layer.covariance().numpy(), 1)
+def covariance(layer: TableLayer) -> np.ndarray:
+    _require_square(layer, "covariance")
+    return _in_units(_gaussian(layer), layer.factor_model().covariance(), 1)
 
 
-def precision(factors: GaussianFactors) -> np.ndarray:
-    _require_square(factors, "precision")
-    return _in_units(factors, factors.layer.precision().numpy(), -1)
+def precision(layer: TableLayer) -> np.ndarray:
+    _require_square(layer, "precision")
+    return _in_units(_gaussian(layer), layer.factor_model().precision(), -1)
 
 
-def _require_square(factors: GaussianFactors, name: str) -> None:
-    count = len(factors.reader.scale)
+def _gaussian(layer: TableLayer) -> GaussianFactors:
+    assert isinstance(layer.factors, GaussianFactors)
+    return layer.factors
+
+
+def _require_square(layer: TableLayer, name: str) -> None:
+    count = len(layer.columns.names)
     remedy = "Use loadings() and factor_correlations_, which describe it without forming it."
     require_memory(16 * count**2, f"The {name} of {count:,} columns", remedy)
 

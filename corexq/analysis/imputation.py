@@ -6,14 +6,19 @@ import numpy as np
 import pandas as pd
 
 from corexq.analysis.answers import answers_of
+from corexq.analysis.distribution import latent_tree
 from corexq.analysis.items import loadings_of
 from corexq.common.numbers import read_numbers
+from corexq.engine.tables.pattern import FactorModel
+from corexq.engine.tables.states.rows import USUAL_STATES
 from corexq.fitted.factors import DiscreteFactors
+from corexq.fitted.hierarchy import Hierarchy
 from corexq.fitted.moments import Moments
 from corexq.fitted.norms import Norms, nearest
 from corexq.fitted.table import TableLayer
 from corexq.inputs.sources import Chunk, is_out_of_core
 from corexq.inputs.table.checks import as_table
+from corexq.inputs.table.encoding import OTHER
 from corexq.inputs.table.multiple_choice import with_options
 from corexq.stream.threads import sparing_threads
 
@@ -22,8 +27,10 @@ _SOLVED_AT_ONCE = 4_000_000  # entries
 
 
 @sparing_threads()
-def impute(layer: TableLayer, X: Any, expected: bool = False) -> Any:
-    """A copy of `X` with the gaps of the usable columns filled. The layer needs norms."""
+def impute(hierarchy: Hierarchy, X: Any, expected: bool = False) -> Any:
+    """A copy of `X` with the gaps of the usable columns filled. The first layer needs norms."""
+    layer = hierarchy.first
+    assert isinstance(layer, TableLayer)
     if is_out_of_core(X):
         raise TypeError("impute needs rows in memory. Pass them a part at a time.")
     given, norms = with_options(as_table(X), layer.columns.questions), layer.norms
@@ -40,17 +47,17 @@ def impute(layer: TableLayer, X: Any, expected: bool = False) -> Any:
     columns = [column for _, column in frame.items()]
     spelled = {str(name): at for at, name in enumerate(frame.columns)}
     # Covariates have shifted `values`, so the cells that stay are read again.
-    numbers = answers.values(raw)
+    numbers, likeliest = answers.values(raw), _likeliest(hierarchy, raw, values, expected)
     for place, position in enumerate(layer.columns.usable):
         words, at = answers.words.get(position), spelled.get(str(names[position]))
         gaps = answers.cells.answers(raw, position)[0] < 0 if words else np.isnan(values[:, place])
         if at is None or not gaps.any():
             continue
         cells = means[gaps, place]
-        if words:
-            picks = _likeliest(layer, raw.take(np.flatnonzero(gaps)), place)
-            picks = nearest(np.array(list(words.values())), cells) if picks is None else picks
-            cells = np.array(list(words), dtype=object)[picks]
+        if place in likeliest:
+            cells = likeliest[place][gaps]
+        elif words:
+            cells = np.array(list(words), object)[nearest(np.array(list(words.values())), cells)]
         elif not expected:
             cells = norms.valid(place, cells)
         columns[at] = _with_cells(columns[at], gaps, cells, None if words else numbers[:, place])
@@ -70,31 +77,20 @@ def _expected_cells(layer: TableLayer, norms: Norms, values: np.ndarray) -> np.n
     spreads = np.nan_to_num(items.spreads).clip(min=1e-12)
     standard = np.where(gaps, 0, (values - items.means) / spreads)
     if norms.pairs is None:
-        standard = _from_factors(standard, gaps, loadings, between)
+        noises = (1 - loadings.sum(1) ** 2).clip(min=_MIN_EIGENVALUE)
+        means = FactorModel(loadings, between, noises).posterior(np.where(gaps, np.nan, standard))[
+            0
+        ]
+        standard = means @ loadings.T
     else:
         standard = _from_pairs(standard, gaps, loadings @ between @ loadings.T, norms.pairs)
     return np.where(gaps, items.means + spreads * standard, values)
 
 
-def _from_factors(
-    standard: np.ndarray, gaps: np.ndarray, loadings: np.ndarray, between: np.ndarray
-) -> np.ndarray:
-    """The cells that each row's posterior mean of the factors implies."""
-    strengths, axes = np.linalg.eigh(between)
-    prior = (axes / strengths.clip(min=_MIN_EIGENVALUE)) @ axes.T
-    weights = loadings / (1 - loadings**2).clip(min=_MIN_EIGENVALUE)
-    evidence, told = standard @ weights, ~gaps @ (weights * loadings)
-    n_batches = 1 + len(standard) * prior.size // _SOLVED_AT_ONCE
-    for rows in np.array_split(np.arange(len(standard)), n_batches):
-        precisions = prior + told[rows, :, None] * np.eye(len(prior))
-        evidence[rows] = np.linalg.solve(precisions, evidence[rows, :, None])[:, :, 0]
-    return evidence @ loadings.T
-
-
 def _from_pairs(
     standard: np.ndarray, gaps: np.ndarray, model: np.ndarray, moments: Moments
 ) -> np.ndarray:
-    """The same from each pair's correlation.
+    """The cells' conditional means, from each pair's correlation.
 
     The observed correlations are drawn towards the `model`'s, by as much as the gap between the two
     could be chance. So few rows lean on the factors, and many also use what lies outside them.
@@ -117,19 +113,33 @@ def _from_pairs(
     return standard
 
 
-def _likeliest(layer: TableLayer, chunk: Chunk, place: int) -> np.ndarray | None:
-    """For a column that has no order, each row's likeliest answer, as a position."""
-    factors, found = layer.factors, layer.description
-    if not isinstance(factors, DiscreteFactors):
-        return None
-    coding, factor = factors.encoder.codings[place], found.groups[place]
-    if coding.kind != "categorical" or found.directed[place]:
-        return None
-    first, n_answers = factors.layer.layout.starts[place] + 1, coding.n_levels - bool(coding.other)
-    chances = factors.layer.conditionals.numpy()[int(first) :][:n_answers]
-    if factor < 0:
-        return np.full(len(chunk.data), chances.sum(1).argmax())
-    return (factors.posterior(chunk)[:, factor] @ chances.T).argmax(1)
+def _likeliest(
+    hierarchy: Hierarchy, chunk: Chunk, values: np.ndarray, expected: bool
+) -> dict[int, np.ndarray]:
+    """By place, each row's likeliest answer under the tree, where that beats a conditional mean.
+
+    So it does for answers with no order, and for any if factors have more than the usual states.
+    """
+    layer = hierarchy.first
+    assert isinstance(layer, TableLayer)
+    if not isinstance(factors := layer.factors, DiscreteFactors):
+        return {}
+    is_rich = factors.n_states > USUAL_STATES and not expected and not layer.adjustment
+    codings, directed = factors.encoder.codings, layer.description.directed
+    places = [
+        c
+        for c in np.flatnonzero(np.isnan(values).any(0)).tolist()
+        if (is_rich and codings[c].kind != "continuous")
+        or (codings[c].kind == "categorical" and not directed[c])
+    ]
+    tree, found = latent_tree(hierarchy), {}
+    for place, chances in zip(
+        places, tree.conditionals(chunk, places) if places else (), strict=True
+    ):
+        answers = np.array(tree.leaves.answers(place), object)
+        chances[:, answers == OTHER] = 0
+        found[place] = answers[chances.argmax(1)]
+    return found
 
 
 def _with_cells(

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from corexq.analysis.remainder import Remainder
 from corexq.fitted.description import TOO_OLD
 from corexq.fitted.factors import known_scores
 from corexq.fitted.hierarchy import Hierarchy, Level
@@ -14,10 +15,21 @@ from corexq.inputs.sources import Chunk
 from corexq.stream.threads import sparing_threads
 
 
-def transform(hierarchy: Hierarchy, X: Any, level: Level = 1, embeddings: Any = None) -> Any:
+def transform(
+    hierarchy: Hierarchy,
+    X: Any,
+    level: Level = 1,
+    embeddings: Any = None,
+    remainder: Remainder | None = None,
+) -> Any:
     first, depths = hierarchy.first, hierarchy.depths(level)
+
+    def features(chunk: Chunk) -> np.ndarray:
+        scores = hierarchy.scores_and_errors(depths, chunk)[0]
+        return np.hstack([scores, remainder.values(chunk)]) if remainder else scores
+
     if isinstance(first, TableLayer) and embeddings is None:
-        return first.averaged(X, lambda chunk: hierarchy.scores_and_errors(depths, chunk)[0])
+        return first.averaged(X, features)
     return _gathered(lambda layer, chunk: layer.scores(chunk), hierarchy, X, level, embeddings)
 
 

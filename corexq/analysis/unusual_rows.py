@@ -11,6 +11,7 @@ from corexq.common.cells import answer_key
 from corexq.common.options import whole_number
 from corexq.fitted.factors import DiscreteFactors
 from corexq.fitted.runs import longest_runs, run_surprise
+from corexq.fitted.surprise import Surprise
 from corexq.fitted.table import TableLayer
 from corexq.inputs.sources import Chunk
 from corexq.inputs.table.encoding import OTHER
@@ -23,7 +24,8 @@ _CARELESS = 3.5
 
 def surprise(layer: TableLayer, X: Any) -> Any:
     """(n_rows,) how unlikely each row is, in standard deviations above what is expected."""
-    return layer.open(X).gather(lambda chunk: _standard(*layer.factors.excess_surprise(chunk)))
+    excess = Surprise(layer).excess
+    return layer.open(X).gather(lambda chunk: _standard(*excess(chunk)))
 
 
 @sparing_threads()
@@ -34,7 +36,7 @@ def anomalies(layer: TableLayer, X: Any, n: int) -> pd.DataFrame:
     def top(*tables: pd.DataFrame) -> pd.DataFrame:
         return pd.concat(tables).nlargest(n, "surprise")
 
-    return layer.open(X).chunks.fold(top, _most_surprising, layer, n)
+    return layer.open(X).chunks.fold(top, _most_surprising, Surprise(layer), n)
 
 
 @sparing_threads()
@@ -69,8 +71,8 @@ def _standard(excess: np.ndarray, variance: np.ndarray) -> np.ndarray:
     return np.where(variance > 1e-4, excess / np.sqrt(np.maximum(variance, 1e-4)), 0.0)
 
 
-def _most_surprising(chunk: Chunk, layer: TableLayer, n: int) -> pd.DataFrame:
-    excess, variance = layer.factors.excess_surprise(chunk)
+def _most_surprising(chunk: Chunk, judge: Surprise, n: int) -> pd.DataFrame:
+    layer, (excess, variance) = judge.layer, judge.excess(chunk)
     found = _standard(excess, variance)
     rows = np.argsort(-found, kind="stable")[:n]
     factors = excess[rows].argmax(1)
@@ -85,7 +87,7 @@ def _most_surprising(chunk: Chunk, layer: TableLayer, n: int) -> pd.DataFrame:
             _as_shown(layer, place, shown.iat[row, layer.columns.usable[place]])
             for place in np.argsort(-odd)[: min(TOP_COLUMNS, np.isfinite(odd).sum())]
         )
-        for row, odd in enumerate(np.where(is_own, layer.factors.oddness(picked), np.nan))
+        for row, odd in enumerate(np.where(is_own, judge.oddness(picked), np.nan))
     ]
     table = {"surprise": found[rows], "factor": factors, "factor_name": layer.names_at(factors)}
     return pd.DataFrame(table | {"answers": answers}, index=shown.index)

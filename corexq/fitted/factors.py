@@ -5,7 +5,7 @@ Both kinds have the same methods, which the first documents.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ from corexq.engine.tables.gaussian.table import Block
 from corexq.engine.tables.states.branches import Beliefs
 from corexq.engine.tables.states.layer import DiscreteLayer
 from corexq.fitted.curves import Curves
+from corexq.fitted.pattern import Pattern
 from corexq.inputs.sources import Chunk
 from corexq.inputs.table.answer_values import AnswerValues
 from corexq.inputs.table.encoding import Encoder
@@ -38,6 +39,7 @@ class DiscreteFactors:
     level_values: np.ndarray  # (n_levels,) the category quantifications
     curves: Curves = field(default_factory=Curves)
     device: str = "cpu"
+    pattern: Pattern | None = None  # it gives the scores, if columns may have several parents
 
     @property
     def n_states(self) -> int:
@@ -68,8 +70,18 @@ class DiscreteFactors:
         """(n_rows, n_usable) the cells that the model takes for gaps."""
         return self.encoder.levels(chunk) == 0
 
+    def numbers(self, chunk: Chunk, quantifications: Any) -> np.ndarray:
+        """(n_rows, n_usable) as a pattern takes them: its value for a level, or the cell itself."""
+        values = quantifications[self.cell_levels(chunk)]
+        places = np.flatnonzero(np.isnan(quantifications[self.layer.layout.starts + 1]))
+        positions = np.array([self.encoder.codings[place].position for place in places], np.intp)
+        values[:, places] = self.encoder.cells.floats(chunk, positions)
+        return values
+
     def scores_and_errors(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
         """Both (n_rows, n_factors). With no answer, the score is 0 and its error NaN."""
+        if self.pattern:
+            return self.pattern.scores_and_errors(self.numbers(chunk, self.pattern.quantifications))
         scores, errors = self.layer.scores(self.batch(chunk))
         return self.curves.scores(chunk, _by_row(scores), _by_row(errors))
 
@@ -115,12 +127,11 @@ class DiscreteFactors:
         weights = self.layer.score_weights.numpy()
         return self.curves.terms(chunk, weights[self.cell_levels(chunk), 0])
 
-    def excess_surprise(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
-        """Minus the log-likelihood less its expectation, and its variance, over answered cells.
-
-        Both are (n_rows, n_factors + 1); the last column is for the unattached columns.
-        """
-        excess, variance = self.layer.excess_surprise(self.batch(chunk))
+    def excess_surprise(self, chunk: Chunk, without: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As `Surprise.excess`, of the columns that are not at these places."""
+        excess, variance = self.layer.excess_surprise(
+            self.encoder.batch(chunk, self.device, without)
+        )
         return self.curves.excess_surprise(chunk, _by_row(excess), _by_row(variance))
 
     def oddness(self, chunk: Chunk) -> np.ndarray:
@@ -130,7 +141,8 @@ class DiscreteFactors:
         return self.curves.oddness(chunk, -np.log(np.where(chances > 0, chances, np.nan)))
 
     def turned(self, factor: int) -> "DiscreteFactors":
-        return replace(self, layer=self.layer.turned(factor), curves=self.curves.turned(factor))
+        layer, pattern = self.layer.turned(factor), self.pattern and self.pattern.turned(factor)
+        return replace(self, layer=layer, curves=self.curves.turned(factor), pattern=pattern)
 
     def mirrored(self, place: int, top: float) -> "DiscreteFactors":
         """For a usable column whose values are now taken from `top`."""
@@ -151,6 +163,7 @@ class GaussianFactors:
     reader: NumberReader
     layer: GaussianLayer
     device: str = "cpu"
+    pattern: Pattern | None = None  # it gives the scores, if columns may have several parents
 
     @property
     def part_scorers(self) -> Mapping[int, PartScorer]:
@@ -162,7 +175,12 @@ class GaussianFactors:
     def is_unknown(self, chunk: Chunk) -> np.ndarray | bool:
         return False
 
+    def numbers(self, chunk: Chunk, quantifications: Any = None) -> np.ndarray:
+        return self.answer_values().values(chunk)
+
     def scores_and_errors(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
+        if self.pattern:
+            return self.pattern.scores_and_errors(self.numbers(chunk))
         scores, errors = self.layer.scores(self._block(chunk))
         return scores.cpu().numpy(), errors.cpu().numpy()
 
@@ -181,17 +199,9 @@ class GaussianFactors:
         weights = self.layer.factors.evidence_weights.sum(1).numpy()
         return np.nan_to_num(self.reader.scores(chunk)) * weights
 
-    def excess_surprise(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
-        excess, variance = self.layer.excess_surprise(self._block(chunk, bounded=False))
-        return excess.cpu().numpy(), variance.cpu().numpy()
-
-    def oddness(self, chunk: Chunk) -> np.ndarray:
-        expected = self.layer.expected(torch.from_numpy(self.scores_and_errors(chunk)[0])).numpy()
-        residuals = self.reader.scores(chunk, bounded=False) - expected
-        return residuals**2 / self.layer.noise.numpy()
-
     def turned(self, factor: int) -> "GaussianFactors":
-        return replace(self, layer=self.layer.turned(factor))
+        pattern = self.pattern and self.pattern.turned(factor)
+        return replace(self, layer=self.layer.turned(factor), pattern=pattern)
 
     def mirrored(self, place: int, top: float) -> "GaussianFactors":
         loadings = self.layer.loadings.clone()
@@ -199,8 +209,8 @@ class GaussianFactors:
         layer = replace(self.layer, loadings=loadings)
         return replace(self, reader=self.reader.mirrored(place, top), layer=layer)
 
-    def _block(self, chunk: Chunk, bounded: bool = True) -> Block:
-        return Block.of(self.reader.scores(chunk, bounded), chunk.weights, self.device)
+    def _block(self, chunk: Chunk) -> Block:
+        return Block.of(self.reader.scores(chunk), chunk.weights, self.device)
 
 
 def known_scores(scores: np.ndarray, errors: np.ndarray) -> np.ndarray:

@@ -7,6 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from corexq.engine.tables.gaussian.layer import GaussianLayer
+from corexq.engine.tables.pattern import FactorModel
 from corexq.fitted.columns import Columns
 from corexq.fitted.composite import Composite
 from corexq.fitted.description import Description, PassiveLinks
@@ -48,6 +50,22 @@ class TableLayer(Layer):
         """The positions of the columns that have a factor to themselves, and only pass upward."""
         sizes = np.bincount(self.groups + 1)[self.groups + 1]
         return np.flatnonzero((self.groups >= 0) & (sizes == 1))
+
+    def congeneric(self) -> FactorModel:
+        """The Gaussian model of the standardised usable columns, each with its main parent."""
+        layer, found = self.factors.layer, self.description
+        if isinstance(layer, GaussianLayer):
+            return FactorModel.congeneric(
+                found.groups, layer.loadings.numpy(), layer.between.numpy()
+            )
+        # A model in format 1 has only the columns' correlations with the scores.
+        sizes = np.abs(found.correlations) if layer.loadings is None else layer.loadings.numpy()
+        between = found.relations.between if found.relations else np.eye(self.n_factors)
+        return FactorModel.congeneric(found.groups, sizes * found.keying, between)
+
+    def factor_model(self) -> FactorModel:
+        """The same with all the parents that count towards the scores."""
+        return self.factors.pattern.model if self.factors.pattern else self.congeneric()
 
     def by_name(self, X: Any) -> Any:
         """Of a table that has any columns in any order, the rows that `open` takes."""

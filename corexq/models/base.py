@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
 from corexq.analysis import scores, structure
+from corexq.analysis.remainder import Remainder
 from corexq.fitted.file_format import Record, write_model
 from corexq.fitted.hierarchy import Hierarchy, Level
 from corexq.fitted.layer import NewNames
@@ -144,7 +145,7 @@ class Model(TransformerMixin, BaseEstimator):
         -------
         ndarray of shape (n_rows, n_factors)
         """
-        return scores.transform(self.hierarchy_, X, self._level(None), embeddings)
+        return scores.transform(self.hierarchy_, X, self._level(None), embeddings, self._remainder)
 
     def predict(self, X: Any, level: Level | None = None, *, embeddings: Any = None) -> np.ndarray:
         """Each factor's most likely state, or True where a document has a topic.
@@ -248,7 +249,7 @@ class Model(TransformerMixin, BaseEstimator):
         return self._edit(Hierarchy.renamed, level, names)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The factors' names, as scikit-learn asks for them.
+        """The names of the columns that `transform` gives, as scikit-learn asks for them.
 
         Parameters
         ----------
@@ -260,6 +261,7 @@ class Model(TransformerMixin, BaseEstimator):
         ndarray of shape (n_factors,)
         """
         names = self.hierarchy_.names(self._level(None))
+        names += self._remainder.names if self._remainder else []
         if self.first_layer_.kind != "topics":
             _check_feature_names_in(self, input_features, generate_names=False)
         return np.asarray(names, dtype=object)
@@ -290,6 +292,11 @@ class Model(TransformerMixin, BaseEstimator):
     def _as_configured(self, fitted: Any) -> Any:
         """With the parameters that still apply after a fit, which may have been set anew."""
         return fitted.on(self.device)
+
+    @property
+    def _remainder(self) -> Remainder | None:
+        """What `transform` gives beside the scores."""
+        return None
 
     def _level(self, level: Level | None) -> Level:
         return 1 if level is None else level

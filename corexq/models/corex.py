@@ -41,6 +41,12 @@ class CorEx(TableModel):
     infer : bool
         False turns off every guess: of missing codes, IDs, passive columns, careless rows and
         multiple choices. What you or the file declare still counts.
+    max_parents : int or None
+        How many factors' scores a column may count towards. None sets no limit, which gives the
+        best features. States, groups and `tc_` rest on each column's main parent.
+    remainder : "drop" or "passthrough"
+        Whether `transform` also gives the columns of which the factors explain under a tenth. Gaps
+        get the mean, and answers with no order a column of 0 and 1 each.
     n_bins : int
         The quantile bins that a continuous column is cut into.
     max_iter, tol : int, float
@@ -71,6 +77,8 @@ class CorEx(TableModel):
         The passive columns, which are among those set aside, and their correlations.
     size_curve_ : DataFrame or None
         With "auto", the TC of each size tried.
+    pattern_ : DataFrame
+        Each standardised column's coefficient on each factor.
     factor_correlations_ : (n_factors_, n_factors_)
     fitted_ : TableLayer
         The frozen result, from which the others derive.
@@ -101,6 +109,8 @@ class CorEx(TableModel):
         groups: Any = None,
         design: Any = None,
         infer: bool = True,
+        max_parents: int | None = 1,
+        remainder: str = "drop",
         n_bins: int = 5,
         max_iter: int = 100,
         tol: float = 1e-5,
@@ -118,6 +128,8 @@ class CorEx(TableModel):
         self.groups = groups
         self.design = design
         self.infer = infer
+        self.max_parents = max_parents
+        self.remainder = remainder
         self.n_bins = n_bins
         self.max_iter = max_iter
         self.tol = tol

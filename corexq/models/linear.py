@@ -11,8 +11,8 @@ from corexq.models.tabular import TableModel
 class LinearCorEx(TableModel):
     """Finds continuous latent factors that explain the dependence among numeric columns.
 
-    It suits wide, short tables, since it never forms their covariance. Columns are turned into
-    normal scores by their ranks in the training rows, so scale, skew and outliers do no harm.
+    It suits wide, short tables. Columns are turned into normal scores by their ranks in the
+    training rows, so scale, skew and outliers do no harm.
 
     Parameters
     ----------
@@ -21,7 +21,9 @@ class LinearCorEx(TableModel):
         from chance. "auto" chooses the number, and `solutions` gives the runners-up.
     column_types : dict
         "ignore" leaves a column out; "continuous" keeps one that looks like an ID or a date.
-    missing, passive, given, groups, design, infer, max_iter, tol, device, verbose, random_state
+    missing, passive, given, groups, design, infer, max_parents, remainder
+        As in `CorEx`.
+    max_iter, tol, device, verbose, random_state
         As in `CorEx`.
 
     Attributes
@@ -29,7 +31,7 @@ class LinearCorEx(TableModel):
     n_factors_, tc_, tcs_, groups_, mis_, size_curve_
     codebook_, columns_, set_aside_, missing_, passive_
         As in `CorEx`.
-    factor_correlations_, fitted_
+    pattern_, factor_correlations_, fitted_
         As in `CorEx`.
     mean_, scale_ : (n_columns,)
         Each column's mean and standard deviation, without wild outliers.
@@ -56,6 +58,8 @@ class LinearCorEx(TableModel):
         groups: Any = None,
         design: Any = None,
         infer: bool = True,
+        max_parents: int | None = 1,
+        remainder: str = "drop",
         max_iter: int = 100,
         tol: float = 1e-5,
         device: str = "cpu",
@@ -70,6 +74,8 @@ class LinearCorEx(TableModel):
         self.groups = groups
         self.design = design
         self.infer = infer
+        self.max_parents = max_parents
+        self.remainder = remainder
         self.max_iter = max_iter
         self.tol = tol
         self.device = device
@@ -96,7 +102,8 @@ class LinearCorEx(TableModel):
         -------
         ndarray of shape (n_rows, n_columns)
         """
-        return covariance.typical_cells(self.fitted_.factors, X)
+        passed = self._remainder.places if self._remainder else np.empty(0, np.intp)
+        return covariance.typical_cells(self.fitted_, X, passed)
 
     def get_covariance(self) -> np.ndarray:
         """The model's covariance, in the input's units.
@@ -105,7 +112,7 @@ class LinearCorEx(TableModel):
         -------
         ndarray of shape (n_columns, n_columns)
         """
-        return covariance.covariance(self.fitted_.factors)
+        return covariance.covariance(self.fitted_)
 
     def get_precision(self) -> np.ndarray:
         """The inverse of `get_covariance()`. Both are 0 for a constant or ignored column.
@@ -114,4 +121,4 @@ class LinearCorEx(TableModel):
         -------
         ndarray of shape (n_columns, n_columns)
         """
-        return covariance.precision(self.fitted_.factors)
+        return covariance.precision(self.fitted_)

@@ -15,6 +15,7 @@ from corexq.analysis.drivers import drivers
 from corexq.analysis.group_means import compare_groups
 from corexq.analysis.imputation import impute
 from corexq.analysis.item_bias import item_bias
+from corexq.analysis.remainder import Remainder
 from corexq.analysis.scores import score_table
 from corexq.analysis.short_form import short_form
 from corexq.fitted.description import TOO_OLD
@@ -24,7 +25,7 @@ from corexq.fitted.table import TableLayer
 from corexq.inputs.design import Design
 from corexq.models import plots
 from corexq.models.base import Model
-from corexq.models.fitting.options import TableOptions
+from corexq.models.fitting.options import TableOptions, passes_remainder
 from corexq.models.fitting.table import fit_table, with_norms
 
 # A tree offers only what its first layer does.
@@ -122,6 +123,12 @@ class TableModel(Model):
         if (found := factor_tables.factor_correlations(self._table)) is None:
             raise AttributeError(TOO_OLD.format("factor_correlations_"))
         return found
+
+    @property
+    def pattern_(self) -> pd.DataFrame:
+        """Each standardised column's coefficient on each factor, be that its parent or not."""
+        table = self._table
+        return pd.DataFrame(table.factor_model().pattern, table.columns.usable_index(), table.names)
 
     @property
     def passive_(self) -> pd.DataFrame:
@@ -594,7 +601,12 @@ class TableModel(Model):
         DataFrame or ndarray
             A copy of `X`. Codes that count as missing are filled too.
         """
-        return impute(self._with_norms(X), X, expected)
+        return impute(self.hierarchy_.with_layer(0, self._with_norms(X)), X, expected)
+
+    @property
+    def _remainder(self) -> Remainder | None:
+        asked = (getattr(own, "remainder", "drop") for own in (self, self.first_layer_))
+        return Remainder(self._table) if any(map(passes_remainder, asked)) else None
 
     @property
     def _table(self) -> TableLayer:

@@ -32,7 +32,17 @@ from corexq.stream.threads import sparing_threads
 LAYERS: dict[str, Any] = {
     model.kind: model for model in (CorEx, LinearCorEx, TopicModel, Branches, SubjectBranches)
 }
-_FOR_FIRST_LAYER = "mi_estimator", "missing", "column_types", "passive", "given", "groups"
+_FOR_FIRST_LAYER = (
+    "mi_estimator",
+    "missing",
+    "column_types",
+    "passive",
+    "given",
+    "groups",
+    "infer",
+    "max_parents",
+    "remainder",
+)
 _FOR_EVERY_LAYER = "device", "verbose", "random_state"
 
 for_topics = available_if(lambda tree: tree.first_kind == "topics")
@@ -43,12 +53,17 @@ class CorExTree(TableModel):
 
     Parameters
     ----------
-    layers : "auto" or sequence
+    layers : "auto", "deep" or sequence
         From the bottom up, each layer's number of factors, "auto", or a configured model
         such as `TopicModel(50)`. "auto" chooses every size, and adds layers while they explain
-        something. So does a last entry of "auto" above the first layer.
-    n_states, mi_estimator, missing, column_types, passive, given, groups, design, infer
-        As in `CorEx`, for layers given as numbers. All but `n_states` are for the first layer.
+        something. So does a last entry of "auto" above the first layer. "deep" explains all that
+        it can, with small groups and many layers, and is best with `n_states="auto"`.
+    n_states : int or "auto"
+        For layers given as numbers. "auto" gives them as many as held-out rows support.
+    mi_estimator, missing, column_types, passive, given, groups, design, infer
+        As in `CorEx`, for the first layer.
+    max_parents, remainder
+        Likewise.
     level : int or "all"
         The layer whose factors `transform` and `predict` give, unless they are told another.
     device, verbose, random_state
@@ -59,7 +74,8 @@ class CorExTree(TableModel):
     layers_ : list
         The fitted layers. Stacking stops early at a layer with fewer than two factors.
     tc_, layer_tcs_ : float and (n_layers,)
-        Nats explained, in all and per layer.
+        Nats explained, in all and per layer. Over a table's states the layers are fitted together,
+        and `tc_` is the tree's exact gain in log-likelihood over independent columns.
     n_factors_, factor_names_, tcs_, groups_, mis_, size_curve_
         Those of the first layer, as are a table's other attributes in `CorEx`.
     tree_ : Tree
@@ -94,6 +110,8 @@ class CorExTree(TableModel):
         groups: Any = None,
         design: Any = None,
         infer: bool = True,
+        max_parents: int | None = 1,
+        remainder: str = "drop",
         level: int | str = 1,
         device: str = "cpu",
         verbose: bool = False,
@@ -109,6 +127,8 @@ class CorExTree(TableModel):
         self.groups = groups
         self.design = design
         self.infer = infer
+        self.max_parents = max_parents
+        self.remainder = remainder
         self.level = level
         self.device = device
         self.verbose = verbose
@@ -263,15 +283,20 @@ class CorExTree(TableModel):
                 )
             elif depth:
                 layer.fit_options().check()
+                if layer.fit_options().max_parents != 1:
+                    raise ValueError(f"layers[{depth}]: max_parents is for the first layer.")
         return list(self.layers)
 
     def _new_first_layer(self, spec: Any) -> Any:
         own = self._params(_FOR_FIRST_LAYER)
         own["design"] = None if isinstance(spec, TopicModel) else self.design
-        own["infer"] = self.infer if self.infer is not True or not isinstance(spec, Model) else None
         if not isinstance(spec, Model):
             return CorEx(spec, self.n_states, **own, **self._params(_FOR_EVERY_LAYER))
-        return clone(spec).set_params(**{name: own[name] for name in own if own[name] is not None})
+        usual = CorEx().get_params()
+        is_set = {
+            name: type(v) is not type(usual[name]) or v != usual[name] for name, v in own.items()
+        }
+        return clone(spec).set_params(**{name: own[name] for name in own if is_set[name]})
 
     def _upper_plan(self) -> list[Any]:
         return [

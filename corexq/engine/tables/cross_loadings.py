@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from corexq.engine.tables.factor_model import ObliqueFit
+from corexq.engine.tables.pattern import FactorModel
 
 _FALSE_ALARM = 0.01  # the chance of any false edge in a table that has none
 # With thousands of rows everything is significant. An edge must also explain this share of the
@@ -19,7 +20,7 @@ def extra_edges(fit: ObliqueFit) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     attenuation. Extra parents are added one by one, so a factor that only resembles one gets none.
     """
     n_columns, n_factors = len(fit.groups), fit.n_factors
-    bar = ndtri(_FALSE_ALARM / 2 / (n_columns * n_factors)) ** 2 / fit.correlations.n_rows
+    bar = _least_evidence(n_columns * n_factors, fit.correlations.n_rows)
     every, rows = np.arange(n_factors)[None], np.arange(n_columns)[:, None]
     # All three are what the parents so far leave: of the means, and of the factors themselves.
     covariances, variances = fit.covariances_without_own, fit.scatter_without_own(every, every)
@@ -45,6 +46,23 @@ def extra_edges(fit: ObliqueFit) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         found.append((np.flatnonzero(is_open), parent[is_open, 0], partial[is_open]))
     columns, factors, partials = map(np.concatenate, zip(*found, strict=True))
     return columns, factors, partials
+
+
+def salient_edges(
+    model: FactorModel, parents: np.ndarray, n_rows: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """As `extra_edges`, of the loadings that a model already has beside those on `parents`."""
+    unshared = np.where(parents[:, None] < 0, 1, 1 - model.between[parents] ** 2)
+    shares = model.pattern**2 * unshared
+    evidence = shares / (shares + model.noises[:, None])
+    is_salient = (shares > _MIN_SHARE) & (evidence > _least_evidence(shares.size, n_rows))
+    partials = np.sign(model.pattern) * np.sqrt(evidence).clip(max=0.99)
+    return *np.nonzero(is_salient), partials[is_salient]  # type: ignore[return-value]
+
+
+def _least_evidence(n_edges: int, n_rows: float) -> float:
+    """The squared partial correlation that chance seldom gives any of so many edges."""
+    return ndtri(_FALSE_ALARM / 2 / n_edges) ** 2 / n_rows
 
 
 def _next_axis(covariances: np.ndarray, parent: np.ndarray, axes: list[np.ndarray]) -> np.ndarray:

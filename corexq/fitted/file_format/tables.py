@@ -1,11 +1,14 @@
 """The saved state of layers that are fitted to tables."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 
 from corexq.engine.back_ends.curves.curve import Curve
 from corexq.engine.tables.gaussian.layer import GaussianLayer
 from corexq.engine.tables.measures import Relations
+from corexq.engine.tables.pattern import FactorModel
 from corexq.engine.tables.states.layer import DiscreteLayer
 from corexq.fitted.columns import Columns
 from corexq.fitted.composite import Composite
@@ -22,6 +25,7 @@ from corexq.fitted.file_format.schema import (
     layer_state,
     tensors,
 )
+from corexq.fitted.pattern import Pattern
 from corexq.fitted.table import TableLayer
 from corexq.inputs.table.answer_values import AnswerValues
 from corexq.inputs.table.cells import Cells
@@ -47,6 +51,13 @@ _TABLE_SHAPES = {
     "passive.correlations": "passive factors",
     "composite.loadings": "columns",
     "composite.spreads": "factors",
+    "pattern.coefficients": "usable factors",
+    "pattern.between": "factors factors",
+    "pattern.noises": "usable",
+    "pattern.centres": "usable",
+    "pattern.scales": "usable",
+    "pattern.fences": "2 usable",
+    "pattern.quantifications": "levels",
     "densities.places": "numbers < usable",
     "densities.sizes": "numbers",
     "densities.whole": "numbers",
@@ -119,6 +130,7 @@ def _table_state(table: TableLayer) -> Content:
         "discounted": columns.discounted,
         "is_survey": columns.is_survey,
         "booleans": columns.booleans,
+        "pattern": table.factors.pattern and _pattern_state(table.factors.pattern),
         "densities": table.densities and _densities_state(table.densities),
         "passive": {
             "positions": table.passive.positions,
@@ -188,7 +200,7 @@ def _table(
     return TableLayer(
         **layer_fields(state),
         columns=columns,
-        factors=factors,
+        factors=replace(factors, pattern=state["pattern"] and _pattern(state["pattern"])),
         description=_description(state),
         passive=PassiveLinks(passive["positions"], passive["ordered"], passive["correlations"]),
         adjustment=state["adjustment"] and _adjustment(state["adjustment"], columns),
@@ -218,6 +230,23 @@ def _description(state: Content) -> Description:
             extra_signs=related["extra_signs"],
         ),
     )
+
+
+def _pattern_state(own: Pattern) -> Content:
+    return {
+        "coefficients": own.model.pattern,
+        "between": own.model.between,
+        "noises": own.model.noises,
+        "centres": own.centres,
+        "scales": own.scales,
+        "fences": own.fences,
+        "quantifications": own.quantifications,
+    }
+
+
+def _pattern(saved: Content) -> Pattern:
+    model = FactorModel(saved["coefficients"], saved["between"], saved["noises"])
+    return Pattern(model, *(saved[k] for k in ("centres", "scales", "fences", "quantifications")))
 
 
 def _densities_state(own: Densities) -> Content:
@@ -392,7 +421,7 @@ def _from_2(state: Content) -> None:
     state["norms"] = state["norms"] and norms_from_2(state["norms"], _description(state))
     # It has no multiple choices, and did not note why it read a column as it did.
     state |= {"questions": [], "notes": {}, "described": {}, "discounted": (0, 0)}
-    state |= {"far": None, "is_survey": True, "booleans": (), "densities": None}
+    state |= {"far": None, "is_survey": True, "booleans": (), "densities": None, "pattern": None}
 
 
 DISCRETE = Schema(_discrete_state, _discrete, {1: _from_1, 2: _from_2})

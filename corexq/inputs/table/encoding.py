@@ -100,8 +100,11 @@ class Encoder:
             ),
         )
 
-    def batch(self, chunk: Chunk, device: str) -> Batch:
+    def batch(self, chunk: Chunk, device: str, without: np.ndarray | None = None) -> Batch:
+        """`without` has the places of any columns that are to count as gaps."""
         levels = self.levels(chunk)
+        if without is not None:
+            levels[:, without] = 0
         is_stored = levels != self._implicit
         indptr = np.zeros(len(levels) + 1, np.int32)
         if np.count_nonzero(is_stored) > _DENSE * levels.size:

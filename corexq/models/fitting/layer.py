@@ -24,6 +24,7 @@ from corexq.models.fitting.factors import DiscreteJob, Job, job_for
 from corexq.models.fitting.joint_layers import joint_layers
 from corexq.models.fitting.options import TableOptions
 from corexq.models.fitting.screening import check_fittable
+from corexq.models.fitting.several_parents import with_pattern
 from corexq.stream.batch import Batch, joined
 from corexq.stream.progress import progress_bar
 
@@ -67,6 +68,7 @@ def fit_factors(
         columns=Columns(names, dict(profiles.set_aside), profiles.cells),
         passive=PassiveLinks.none(len(found.tcs)),
     )
+    layer = with_pattern(layer, source, options.max_parents, options.seed)
     joint = tuple(joint_layers(layer, found.upper, source))
     return FittedLayer(layer, result.states.structure, result.above, joint)
 

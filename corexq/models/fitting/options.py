@@ -33,6 +33,8 @@ class TableOptions:
     groups: Any = None
     design: Any = None
     infer: bool = True
+    max_parents: int | None = 1
+    remainder: str = "drop"
     n_bins: int = 5
     max_iter: int = 100
     tol: float = 1e-5
@@ -77,9 +79,20 @@ class TableOptions:
         checked_device(self.device)
         check_states(self.n_states)
         whole_number("n_bins", self.n_bins, 2, MAX_LEVELS)
+        passes_remainder(self.remainder)
+        if self.max_parents is not None:
+            whole_number("max_parents", self.max_parents, 1, why="None sets no limit.")
         if self.is_deep and (self.groups or self.mi_estimator is not None):
             raise ValueError("A deep tree chooses its own groups. Give no groups or mi_estimator.")
         if self.mi_estimator is not None:
             back_end_estimator(self.mi_estimator)
+            if self.max_parents != 1:
+                raise ValueError("Give max_parents or mi_estimator, not both: a curve is no sum.")
             if self.groups:
                 raise ValueError("Give groups or mi_estimator, not both: each decides the groups.")
+
+
+def passes_remainder(option: Any) -> bool:
+    if not isinstance(option, str) or option not in ("drop", "passthrough"):
+        raise ValueError(f'remainder must be "drop" or "passthrough", not {option!r}.')
+    return option == "passthrough"

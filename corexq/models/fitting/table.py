@@ -96,8 +96,8 @@ def fit_table(
         densities=_densities(profiles, options),
     )
     for factor in falling_scales(options.groups, names):
-        layer, *joint = Hierarchy((layer, *fitted.joint)).flipped(0, factor).layers  # type: ignore[assignment]
-        fitted = fitted._replace(joint=tuple(joint))
+        turned: Any = Hierarchy((layer, *fitted.joint)).flipped(0, factor).layers
+        layer, fitted = turned[0], fitted._replace(joint=turned[1:])
 
     layer = with_codebook(layer, source, screening, options, attrs)
     warn_if_short(layer.n_factors, options.size)
@@ -155,7 +155,7 @@ def _adjustment(
     answers = AnswerValues(profiles.cells, np.array(list(profiles.usable)), {})
     if any(own.answers or own.kind == "categorical" for own in profiles.usable.values()):
         # Only a fit quantifies words.
-        plain = replace(options, above=(), is_deep=False)
+        plain = replace(options, above=(), is_deep=False, max_parents=1)
         answers = fit_factors(rows, names, profiles, plain).layer.factors.answer_values()
     asked = asked_types(options.column_types, names)
     kinds = {c: asked.get(c) for c in covariates}

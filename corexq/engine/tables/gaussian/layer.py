@@ -34,10 +34,6 @@ class GaussianLayer:
         members = self.parents[:, None] == torch.arange(len(self.between))
         return GaussianParams(members, self.loadings[:, None] * members)
 
-    @property
-    def noise(self) -> Tensor:
-        return 1 - self.loadings.square()
-
     def scores(self, block: Block) -> tuple[Tensor, Tensor]:
         """Scores and their standard errors, both (n_rows, n_factors). With no answer, 0 and NaN.
 
@@ -52,36 +48,6 @@ class GaussianLayer:
         turns = 1 - 2 * (torch.arange(len(self.between)) == factor)
         loadings = torch.where(self.parents == factor, -self.loadings, self.loadings)
         return replace(self, loadings=loadings, between=self.between * turns * turns[:, None])
-
-    def expected(self, scores: Tensor) -> Tensor:
-        """(n_rows, n_columns) the cells that (n_rows, n_factors) scores imply."""
-        return scores @ self.factors.loadings.T.to(scores)
-
-    def covariance(self) -> Tensor:
-        loadings = self.factors.loadings
-        covariance = loadings @ self.between @ loadings.T
-        covariance.diagonal().add_(self.noise)
-        return covariance
-
-    def precision(self) -> Tensor:
-        """The inverse of `covariance`, by Woodbury's identity."""
-        factors = self.factors
-        inner = self.between.inverse() + factors.precisions.sum(0).diag()
-        precision = factors.evidence_weights @ -inner.inverse() @ factors.evidence_weights.T
-        precision.diagonal().add_(1 / self.noise)
-        return precision
-
-    def excess_surprise(self, block: Block) -> tuple[Tensor, Tensor]:
-        """Minus the log-likelihood less its expectation, and its variance, over answered cells.
-
-        Both are (n_rows, n_factors + 1); the last column is for the unattached columns.
-        """
-        members = torch.cat([self.factors.members, self.parents[:, None] < 0], 1).double()
-        distances = block.values.square() @ (members / self.noise[:, None]).to(block.values)
-        mean, precision = self.factors.posterior(block)
-        distances[:, :-1] -= mean.square() * precision
-        counts = block.over_answered(members).expand_as(distances)
-        return (distances - counts) / 2, counts / 2
 
 
 def read_out_gaussians(

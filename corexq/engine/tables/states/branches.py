@@ -96,7 +96,7 @@ def downward_pass(
     beliefs: list[Beliefs], above: Sequence[Branches], weights: Tensor | float = 1.0
 ) -> tuple[Tensor, list[Tensor]]:
     """The first layer's posteriors given all columns, and each upper layer's counts of pairs."""
-    given_all, counts = beliefs[-1].posterior * weights, []
+    given_all, counts = beliefs[-1].posterior * weights, list[Tensor]()
     for branches, below, own in reversed(list(zip(above, beliefs, beliefs[1:], strict=False))):
         assert own.messages is not None
         given_all, pairs = branches.downward(below.posterior, own.messages, given_all)

@@ -66,8 +66,8 @@ def read_out(structure: Structure, tree: TreeFit, leaders: np.ndarray) -> ReadOu
         spreads=torch.ones(fit.n_factors, dtype=torch.float64),
     )
 
-    # Answers with no order of their own are placed by the factor, which then has the last word.
-    has_order = torch.from_numpy(data.order.has_order)[layout.column, None]
+    # Answers with no order, or out of it, are placed by the factor, which then has the last word.
+    has_order = data.in_order[layout.column, None]
     learned = scores * (loadings * of_columns)[layout.column, None]
     places = torch.where(has_order, torch.from_numpy(data.order.places)[:, None], learned)
     values = table.standardised(places)
