@@ -114,6 +114,8 @@ def test_a_look_alike_gives_its_factors_and_loses_no_answer(data_dir, name):
     sums = clean.T.groupby(np.arange(12) // 4).sum().T
     assert len(scores) == 600
     assert min(sums.corrwith(own).abs().max() for _, own in scores.items()) > 0.83
+    if name == "choice_ids":
+        assert model.codebook_.at["Q1_1", "answers"] == [1, 2, 18, 4, 5]
 
 
 @pytest.mark.parametrize(

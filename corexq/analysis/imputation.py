@@ -31,8 +31,8 @@ def impute(hierarchy: Hierarchy, X: Any, expected: bool = False) -> Any:
     """A copy of `X` with the gaps of the usable columns filled. The first layer needs norms."""
     layer = hierarchy.first
     assert isinstance(layer, TableLayer)
-    if is_out_of_core(X):
-        raise TypeError("impute needs rows in memory. Pass them a part at a time.")
+    if is_out_of_core(as_table(X)):
+        raise TypeError("impute needs dense rows in memory. Pass them a part at a time.")
     given, norms = with_options(as_table(X), layer.columns.questions), layer.norms
     assert norms is not None
     fitted = as_table(layer.by_name(given))

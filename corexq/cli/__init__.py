@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 from corexq import __version__
-from corexq.cli.arguments import add_apply, add_demo, add_tree
+from corexq.cli.arguments import add_apply, add_demo, add_sample, add_tree
 from corexq.cli.early_checks import check_early
 from corexq.cli.topic_arguments import add_topics
 from corexq.stream.threads import sparing_threads
@@ -36,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             check_early(options)
             # Only now, since the commands import torch and a slip should not wait for it.
             command = _imported(options.command, is_process=argv is None)
-            if options.command != "apply" and not options.force:
+            if options.command not in ("apply", "sample") and not options.force:
                 import_module("corexq.cli.results").refuse_foreign_results(options.out)
             with sparing_threads():  # after the import, which loads the libraries that it limits
                 command.run(options)
@@ -93,6 +93,7 @@ def _parser() -> argparse.ArgumentParser:
         ("tree", add_tree, "find the factors of a survey or other table"),
         ("topics", add_topics, "find the topics of documents"),
         ("apply", add_apply, "score new rows or documents with a saved model"),
+        ("sample", add_sample, "draw synthetic rows from a saved model of a table"),
         ("demo", add_demo, "find the five personality traits in a real survey"),
     ):
         add_arguments(

@@ -53,10 +53,10 @@ def add_tree(parser: argparse.ArgumentParser) -> None:
     add = add_fitting(parser)
     add(
         "--layers",
-        type=as_sizes,
+        type=lambda text: "deep" if text.strip().lower() == "deep" else as_sizes(text),
         default=("auto", "auto"),
         metavar="SIZES",
-        help="factors per layer, such as 5,1 (default: auto)",
+        help="factors per layer, such as 5,1, or deep (default: auto)",
     )
     add(
         "--states",
@@ -64,6 +64,13 @@ def add_tree(parser: argparse.ArgumentParser) -> None:
         default=3,
         metavar="N",
         help="states per factor, or auto (default: 3)",
+    )
+    add(
+        "--max-parents",
+        type=lambda text: None if text.strip().lower() in ("any", "none") else _as_count(text),
+        default=1,
+        metavar="N",
+        help="factors that a column may count towards, or any (default: 1)",
     )
     add("--linear", action="store_true", help="continuous factors, for numeric columns")
     add("--mi-estimator", metavar="NAME", help="how columns are matched to factors, such as ksg")
@@ -113,6 +120,38 @@ def add_apply(parser: argparse.ArgumentParser) -> None:
     _add_force(parser)
     add_reading(parser, tables=True, documents=True)
     _add_scores(parser)
+
+
+def add_sample(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", type=as_path, metavar="MODEL", help="a saved model")
+    add(
+        "--out",
+        type=as_path,
+        default=Path("synthetic.csv"),
+        metavar="FILE",
+        help=".csv, .tsv, .xlsx or .parquet (default: synthetic.csv)",
+    )
+    add(
+        "-n",
+        "--n-samples",
+        "--rows",
+        type=_as_count,
+        default=1000,
+        metavar="N",
+        help="how many rows (default: 1000)",
+    )
+    add(
+        "--given",
+        nargs="+",
+        action="extend",
+        type=_answer,
+        default=[],
+        metavar="NAME=ANSWER",
+        help="answers that every row is to have",
+    )
+    add("--seed", type=int, default=0, metavar="N", help="the random seed (default: 0)")
+    add("--force", action="store_true", help="replace the file if it exists")
 
 
 def add_demo(parser: argparse.ArgumentParser) -> None:
@@ -202,6 +241,19 @@ def as_size(text: str) -> int | str:
     if text != "auto" and not (text.isdecimal() and int(text) > 0):
         raise argparse.ArgumentTypeError(f"{text!r} is neither a whole number above 0 nor auto")
     return text if text == "auto" else int(text)
+
+
+def _as_count(text: str) -> int:
+    if not (text.strip().isdecimal() and int(text) > 0):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def _answer(text: str) -> tuple[str, str]:
+    name, _, answer = text.partition("=")
+    if not name or not answer:
+        raise argparse.ArgumentTypeError(f"{text!r} is not like q1=5")
+    return name, answer
 
 
 def as_sizes(text: str) -> tuple[int | str, ...]:

@@ -344,7 +344,10 @@ def _codes(text: str) -> list[float | str]:
 
 def _model(options: Namespace, types: dict[str, Any], missing: list[Any]) -> CorExTree:
     shared = fitting_options(options)
-    first, *upper = options.layers
+    is_deep = options.layers == "deep"
+    if is_deep and options.linear:
+        raise ValueError("--layers deep does not go with --linear, whose factors have no states.")
+    first, *upper = ("auto",) if is_deep else options.layers
     if first == "auto" and not upper:
         upper = ["auto"]
     if options.linear:
@@ -352,12 +355,13 @@ def _model(options: Namespace, types: dict[str, Any], missing: list[Any]) -> Cor
             raise ValueError("--mi-estimator does not go with --linear, which assumes Gaussians.")
         first = corexq.LinearCorEx(first, **shared)
     return CorExTree(
-        (first, *upper),
+        "deep" if is_deep else (first, *upper),
         options.states,
         missing=missing or None,
         column_types=types or None,
         mi_estimator=options.mi_estimator,
         infer=options.infer,
+        max_parents=options.max_parents,
         **shared,
     )
 

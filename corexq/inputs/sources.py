@@ -14,6 +14,7 @@ from scipy import sparse
 
 from corexq.files.file_rows import FileRows
 from corexq.files.parquet import ParquetRows
+from corexq.inputs.sparse_rows import SparseRows
 from corexq.stream.batch import MAX_BATCH_ROWS
 from corexq.stream.limits import available_memory
 from corexq.stream.rows import Rows
@@ -152,7 +153,8 @@ def _unweighted(data: Any) -> Source:
         return Source(parts.through(partial(chunks_of, start=None)), head, lengths=lengths)
     if is_out_of_core(data):
         file = data if isinstance(data, FileRows) else ParquetRows(data)
-        return Source(Rows(partial(chunks_of, file), _DISK_BUDGET), file.head, n_rows=len(file))
+        budget = file.budget if isinstance(file, SparseRows) else _DISK_BUDGET
+        return Source(Rows(partial(chunks_of, file), budget), file.head, n_rows=len(file))
     # A quarter of the memory leaves room for the user's own data, and for the fit.
     budget = _DISK_BUDGET if isinstance(data, np.memmap) else available_memory() / 4
     data = sparse.csr_array(data) if sparse.issparse(data) else data

@@ -44,6 +44,7 @@ class TableModel(Model):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan, tags.input_tags.string = True, self.kind != "gaussian"
+        tags.input_tags.sparse = True
         return tags
 
     @property
@@ -62,7 +63,7 @@ class TableModel(Model):
 
         Parameters
         ----------
-        X : DataFrame, array, Parquet path or Dask collection
+        X : DataFrame, array, sparse matrix, AnnData, Parquet path or Dask collection
             A row per case and a column per variable, as it is: gaps and words are read.
         y : None
             Ignored.

@@ -104,3 +104,21 @@ def test_topics_take_replicates(tmp_path):
         assert main(["topics", str(tmp_path / "in.csv"), *options]) == 0
         errors.append(pd.read_csv(tmp_path / "out/comparison.csv")["se"][0])
     assert errors[0] == pytest.approx(errors[1], rel=0.15) and errors[1] > 2 * errors[2]
+
+
+def test_a_deep_tree_gives_synthetic_rows(survey, tmp_path, capsys):
+    assert tree(survey, tmp_path, "--layers", "deep", "--states", "auto") == 0
+    command = ["sample", str(tmp_path / "model.corexq"), "--out", str(tmp_path / "drawn.csv")]
+    assert main([*command, "-n", "3000", "--given", "Q0=5"]) == 0
+    drawn, table = pd.read_csv(tmp_path / "drawn.csv"), pd.read_csv(survey)
+    assert "id" not in drawn and len(drawn) == 3000 and (drawn["q0"] == 5).all()
+    assert drawn["q1"].mean() == pytest.approx(table.query("q0 == 5")["q1"].mean(), abs=0.3)
+    assert main(command) == main([*command, "--force", "--given", "q0=9"]) == 1
+    errors = capsys.readouterr().err
+    assert "--force" in errors and "whose answers are 1, 2, 3, 4, 5" in errors
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "drawn.csv"), drawn)
+
+
+def test_columns_may_have_several_parents(survey, tmp_path):
+    assert tree(survey, tmp_path, "--max-parents", "any") == 0
+    assert (cq.load(tmp_path / "model.corexq").pattern_ != 0).all(axis=None)

@@ -2,6 +2,7 @@
 
 import random
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -260,9 +261,21 @@ def test_bad_weights_are_refused(ratings, weights, message):
         cq.CorEx(2).fit(ratings[0], sample_weight=weights)
 
 
-def test_a_sparse_matrix_is_pointed_to_the_topic_model():
-    with pytest.raises(TypeError, match="TopicModel"):
-        cq.CorEx().fit(sparse.eye_array(5))
+@pytest.mark.parametrize("model", [cq.CorExTree, cq.LinearCorEx])
+def test_a_sparse_matrix_gives_the_fit_of_its_dense_form(model, monkeypatch):
+    dense = np.floor(np.exp(cq.datasets.gaussian_groups(3, 6, 900)[0].to_numpy() - 1))
+    expected = model().fit(dense)
+    monkeypatch.setattr("corexq.files.file_rows._CELLS_PER_READ", 18 * 200)
+    names = pd.Index([f"gene{c}" for c in range(18)])
+    annotated = SimpleNamespace(X=sparse.csc_matrix(dense), var_names=names)
+    for table in (sparse.coo_array(dense), annotated):
+        fitted = model().fit(table)
+        np.testing.assert_allclose(fitted.transform(table), expected.transform(dense), atol=1e-3)
+        np.testing.assert_allclose(
+            fitted.score_samples(table), expected.score_samples(dense), atol=0.01
+        )
+        assert fitted.scores(table).shape == (900, 3)
+    assert fitted.columns_ == list(names)
 
 
 def test_text_in_a_numeric_column_is_refused_by_row(ratings):

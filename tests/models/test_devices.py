@@ -59,3 +59,15 @@ def test_estimators_read_tensors(device):
     x, y, _ = cq.estimators.samplers.correlated_gaussians(300, rho=0.8)
     expected = cq.mutual_information(x, y).value
     assert cq.mutual_information(on(device, x), on(device, y)).value == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("device", ["cpu:0", GPU])
+def test_the_deep_tree_is_the_same_on_any_device(device):
+    table = cq.datasets.hierarchy((4, 1), n_rows=1500, coupling=0.8)[0]
+    tree, expected = (cq.CorExTree("deep", 6, device=own).fit(table) for own in (device, "cpu"))
+    assert tree.layer_tcs_ == pytest.approx(expected.layer_tcs_, rel=0.01)
+    assert tree.score_samples(table).mean() == pytest.approx(
+        expected.score_samples(table).mean(), abs=0.05
+    )
+    assert tree.sample(5).shape == (5, table.shape[1])
+    assert np.allclose(tree.conditional(table, table.columns[0]).sum(axis=1), 1)

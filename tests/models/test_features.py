@@ -9,6 +9,8 @@ from sklearn.metrics import roc_auc_score
 
 import corexq as cq
 
+pytestmark = pytest.mark.filterwarnings("ignore:In the order that the data show")
+
 PATTERN = np.kron(np.eye(3), np.full((6, 1), 0.7))
 PATTERN[0, 1], PATTERN[6, 2], PATTERN[12, :2] = 0.45, -0.4, (0.35, -0.3)
 BETWEEN = 0.2 + 0.8 * np.eye(3)
@@ -38,7 +40,9 @@ def test_planted_cross_loadings_count_and_are_drawn(crossed, model, most):
     assert len(fitted.tree_.extra_edges) == 4
     scores, plain = fitted.transform(table), model(groups=KEY).fit_transform(table)
     np.testing.assert_allclose(scores.std(0), 1, atol=0.04)
-    assert ((scores * factors).mean(0) / scores.std(0) > (plain * factors).mean(0) / plain.std(0)).all()
+    assert (
+        (scores * factors).mean(0) / scores.std(0) > (plain * factors).mean(0) / plain.std(0)
+    ).all()
 
 
 def test_a_number_of_parents_is_a_limit(crossed):
@@ -54,7 +58,9 @@ def test_covariance_and_typical_cells_use_every_parent(crossed):
     errors = [np.abs(own.get_covariance() / 100 - COVARIANCE).max() for own in (free, plain)]
     assert errors[0] < 0.06 < 0.15 < errors[1]
     np.testing.assert_allclose(free.get_precision() @ free.get_covariance(), np.eye(18), atol=1e-8)
-    left = [(own.inverse_transform(own.transform(table)) - table).std()["q0"] for own in (free, plain)]
+    left = [
+        (own.inverse_transform(own.transform(table)) - table).std()["q0"] for own in (free, plain)
+    ]
     assert left[0] < 0.9 * left[1]
 
 
@@ -101,7 +107,9 @@ def test_the_remainder_has_the_unexplained_columns_as_numbers(crossed, most):
 def test_inverse_transform_puts_the_remainder_back(crossed):
     table = crossed[0][:500].assign(own=np.random.default_rng(3).normal(size=500))
     model = cq.LinearCorEx(remainder="passthrough").fit(table)
-    np.testing.assert_array_equal(model.inverse_transform(model.transform(table))[:, -1], table["own"])
+    np.testing.assert_array_equal(
+        model.inverse_transform(model.transform(table))[:, -1], table["own"]
+    )
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ import torch
 from scipy.stats import multivariate_normal
 from sklearn.covariance import LedoitWolf
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
-from sklearn.utils import estimator_checks
 
 import corexq as cq
 from corexq.datasets import gaussian_groups, hierarchy
@@ -266,26 +265,3 @@ def test_personality_keys(data_dir, name, separator, size):
     model = cq.LinearCorEx(size, missing=0).fit(answers)
     assert model.n_factors_ == 5
     assert adjusted_rand_score(key["scale"], model.groups_) >= 0.9
-
-
-@pytest.mark.filterwarnings("ignore")
-@estimator_checks.parametrize_with_checks([cq.LinearCorEx(2)])
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(
-    "check",
-    [
-        estimator_checks.check_dataframe_column_names_consistency,
-        estimator_checks.check_get_feature_names_out_error,
-        estimator_checks.check_transformer_get_feature_names_out,
-        estimator_checks.check_transformer_get_feature_names_out_pandas,
-        estimator_checks.check_set_output_transform,
-        estimator_checks.check_set_output_transform_pandas,
-        estimator_checks.check_global_output_transform_pandas,
-    ],
-)
-def test_scikit_learn_pandas_checks(check):
-    check("LinearCorEx", cq.LinearCorEx(2))

@@ -8,10 +8,15 @@ from sklearn.utils import estimator_checks
 import corexq as cq
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-MODELS = [cq.CorEx(2), cq.CorExTree((2, 1))]
+MODELS = [cq.CorEx(2), cq.CorExTree((2, 1)), cq.LinearCorEx(2)]
 
 
-@estimator_checks.parametrize_with_checks(MODELS)
+def one_prediction_a_row(estimator):
+    why = "it wants one prediction for a row, which has a state for each factor"
+    return {f"check_estimator_sparse_{kind}": why for kind in ("array", "matrix")}
+
+
+@estimator_checks.parametrize_with_checks(MODELS, expected_failed_checks=one_prediction_a_row)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -53,7 +53,7 @@ def salient_edges(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """As `extra_edges`, of the loadings that a model already has beside those on `parents`."""
     unshared = np.where(parents[:, None] < 0, 1, 1 - model.between[parents] ** 2)
-    shares = model.pattern**2 * unshared
+    shares = model.pattern**2 * unshared.clip(min=0)
     evidence = shares / (shares + model.noises[:, None])
     is_salient = (shares > _MIN_SHARE) & (evidence > _least_evidence(shares.size, n_rows))
     partials = np.sign(model.pattern) * np.sqrt(evidence).clip(max=0.99)

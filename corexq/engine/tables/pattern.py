@@ -9,6 +9,7 @@ from corexq.engine.tables.correlate import Correlations
 from corexq.engine.tables.factor_model import MOST_RELATED, as_correlations
 
 _STEPS = 20  # of each of the three iterations; the scores stay after about ten
+_SALIENT = 0.2  # a cross-loading from here on is taken to be real
 _LEAST_NOISE = 1e-7  # spectra have hardly more, and what is left above it predicts well
 _SOLVED_AT_ONCE = 4_000_000  # entries
 
@@ -123,13 +124,13 @@ def _unrestricted(tree: FactorModel, correlations: Correlations) -> tuple[np.nda
 
 
 def _rotated_towards(tree: FactorModel, loadings: np.ndarray, noises: np.ndarray) -> FactorModel:
-    """By oblique Procrustes rotation to the tree's zeros (Browne, 1972).
+    """By oblique Procrustes rotation to the tree's zeros, but for those that prove to be none.
 
     Factors stay as far apart as two that can be told apart. Closer ones would make poor features.
     """
     pattern = tree.pattern
     for _ in range(_STEPS):
-        target = pattern * (tree.pattern != 0)
+        target = pattern * ((tree.pattern != 0) | (np.abs(pattern) > _SALIENT))
         turn = np.linalg.lstsq(loadings, target)[0]
         values, axes = np.linalg.eigh(as_correlations(np.linalg.pinv(turn.T @ turn)))
         root = axes * np.sqrt(values.clip(min=1 - MOST_RELATED))

@@ -19,6 +19,8 @@ _FALSE_PAIR = 0.01  # the chance that any two of some unrelated columns pass for
 _INFLATED = (
     0.02  # of the mean squared correlation; gaps and weights alone can move it nearly so far
 )
+# A column whose variance is all in one row has the rows for its kurtosis, and can show no link.
+_ONE_ROW = 0.75
 _PAIRS_AT_ONCE = 4_000_000
 
 
@@ -32,7 +34,7 @@ class Related(NamedTuple):
 
 def quantify(start: Quantified, free: np.ndarray | bool, seed: int) -> Related:
     """Noise columns are left out from here on, so that no number of them can hide a factor."""
-    free = free & (start.entropies > 0)
+    free = free & (start.entropies > 0) & (start.tails**2 + 3 < _ONE_ROW * start.counts)
     data, left = _without_explained(start, free, seed)
     while left.sum() > 1 and (unordered := data.without_order(left, seed)):
         before, (trial, left) = left, _without_explained(unordered, left, seed)

@@ -38,6 +38,7 @@ class Order(NamedTuple):
     places: np.ndarray  # (n_levels,)
     has_order: np.ndarray  # (n_columns,)
     is_directed: np.ndarray  # (n_columns,) whether it is also known which end is "more"
+    is_doubted: np.ndarray  # (n_columns,) numbers with uneven steps, which may be mere IDs
 
 
 # From each level's learned value and its share of its column.
@@ -64,7 +65,11 @@ class ScaledAnswers(Quantified):
             scores = torch.where(unordered[layout.column, None], learned, scores)
         order = ordering(scores[:, 0].numpy(), table.marginal[:, 0].numpy())
         normal = normal_scores(table, torch.from_numpy(order.places)[:, None])
-        return cls._of(table, scores, normal, order, torch.from_numpy(order.has_order))
+        # Columns that are out of order alike would hold each other there, so these start free.
+        if (doubted := torch.from_numpy(order.is_doubted) & (table.freedom > 1)).any():
+            learned = _correspondence(table, scores, table.varies, doubted, seed)
+            scores = torch.where(doubted[layout.column, None], learned, scores)
+        return cls._of(table, scores, normal, order, torch.from_numpy(order.has_order) & ~doubted)
 
     @classmethod
     def _of(

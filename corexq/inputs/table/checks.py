@@ -11,16 +11,19 @@ from sklearn.utils import check_array
 
 from corexq.common.options import listed
 from corexq.inputs.sources import is_out_of_core
+from corexq.inputs.sparse_rows import SparseRows
 
 
 def as_table(X: Any) -> Any:
-    """`X` as a DataFrame or a 2-D array, unless it is out of core."""
+    """`X` as a DataFrame or a 2-D array, unless it is out of core or sparse."""
     if is_out_of_core(X):
         return X
+    if hasattr(X, "var_names"):  # AnnData
+        if X.X is None:
+            raise ValueError("The AnnData has no matrix X. Pass one of its layers.")
+        return SparseRows(X.X, list(map(str, X.var_names)))
     if sparse.issparse(X):
-        raise TypeError(
-            "Sparse input is not supported: pass X.toarray(), or use TopicModel for word counts."
-        )
+        return SparseRows(check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False))
     if hasattr(X, "to_pandas"):  # polars and pyarrow, which share no type
         X = X.to_pandas()
     if getattr(X, "shape", (1,))[:1] == (0,):

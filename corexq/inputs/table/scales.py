@@ -1,6 +1,6 @@
 """Putting worded answers in order, from their words and from how they behave."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -44,7 +44,16 @@ def answer_order(codings: list[Coding], scores: np.ndarray, shares: np.ndarray) 
                 values[levels] = order[own]
                 if other := codings[column].other:  # write-ins say nothing, so they are average
                     values[starts[column] + other] = np.average(order[own], weights=shares[levels])
-    return Order(values, has_order, directed)
+    return Order(values, has_order, directed, _may_be_ids(codings))
+
+
+def _may_be_ids(codings: list[Coding]) -> np.ndarray:
+    """Columns that share uneven codes, as a platform gives them once a choice has been retyped."""
+    shared = Counter(coding.values for coding in codings if coding.kind == "ordinal")
+    uneven = {
+        own for own, n in shared.items() if n > 2 and len(set(np.diff(own))) > 1 and own[0] > 0
+    }
+    return np.array([coding.values in uneven for coding in codings])
 
 
 def shared_scales(offered: Mapping[int, Sequence[str]]) -> dict[tuple[str, ...], list[int]]:

@@ -120,3 +120,23 @@ def test_dependence_with_no_correlation_is_found_beside_ordinary_factors():
     spreads = rng.normal(size=(200, 30)) * rng.choice([0.1, 3], (200, 1))
     groups = cq.CorEx().fit(np.hstack([table, spreads])).groups_
     assert ari(np.arange(230) // 100, groups) == 1
+
+
+@pytest.mark.parametrize("ids", [(4, 5, 6, 7, 1), (1, 2, 3, 5, 8)])
+def test_uneven_codes_are_ordered_by_the_data_and_keep_an_order_that_holds(plant, ids):
+    table = plant(0.75 * np.eye(3).repeat(4, axis=0), 0.3, 800)[0]
+    model = cq.CorEx().fit(table.map(lambda answer: ids[answer - 1]))
+    scores, expected = (
+        model.transform(table.map(lambda a: ids[a - 1])),
+        cq.CorEx().fit_transform(table),
+    )
+    assert np.abs(np.corrcoef(scores.T, expected.T)[:3, 3:]).max(1).min() > 0.98
+    assert (model.loadings()["sign"] == (ids == (1, 2, 3, 5, 8))).all()
+
+
+@pytest.mark.parametrize("model", [cq.CorEx, cq.LinearCorEx])
+@pytest.mark.parametrize("n_rows, is_factor", [(1, False), (6, True)])
+def test_one_row_makes_no_factor(ratings, model, n_rows, is_factor):
+    rare = (np.arange(len(ratings[0])) < n_rows).astype(int)
+    found = model(infer=False).fit(ratings[0].assign(a=rare, b=rare)).groups_[-2:]
+    assert (found >= 0).tolist() == [is_factor] * 2
