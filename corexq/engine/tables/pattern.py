@@ -39,10 +39,8 @@ class FactorModel:
         """The factors' (n_rows, n_factors) means and variances, given values with NaN for gaps."""
         gaps = np.isnan(values)
         evidence = np.where(gaps, 0, values) @ self._weights
-        means, variances = (
-            evidence @ self.uncertainty,
-            np.tile(self.uncertainty.diagonal(), (len(gaps), 1)),
-        )
+        means = evidence @ self.uncertainty
+        variances = np.full(means.shape, self.uncertainty.diagonal())
         partial = np.flatnonzero(gaps[:, self.pattern.any(1)].any(1))
         for rows in np.array_split(
             partial, 1 + len(partial) * self.pattern.size // _SOLVED_AT_ONCE

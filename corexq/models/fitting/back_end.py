@@ -65,7 +65,7 @@ def _with_tcs_of(curves: Curves, fit: TreeFit, source: Source) -> TreeFit:
     tcs[factors] = tcs.new_tensor(source.chunks.sum(_tcs, curves, len(tcs))[factors])
     history = [*fit.run.history[:-1], float(tcs.sum() / sums.weight)]
     sums = sums._replace(tcs=tcs, first=sums.first._replace(tcs=tcs))
-    return replace(fit, run=fit.run._replace(sums=sums, history=history))
+    return TreeFit(fit.table, fit.run._replace(sums=sums, history=history), fit.progress)
 
 
 def _tcs(chunk: Chunk, curves: Curves, n_factors: int) -> np.ndarray:

@@ -35,7 +35,7 @@ def with_pattern(layer: TableLayer, source: Source, most: int | None, seed: int)
     reach = np.where(high > low, high - low, np.inf)
     fences = np.stack([low - reach, high + reach])
     cells = np.ma.masked_invalid(values.clip(*fences))
-    centres = np.ma.average(cells, 0, weights).data
+    centres = np.asarray(np.ma.average(cells, 0, weights))
     scales = np.sqrt(np.ma.average((cells - centres) ** 2, 0, weights).data)
     pattern = Pattern(layer.congeneric(), centres, np.where(scales > 0, scales, 1), fences, numbers)
 

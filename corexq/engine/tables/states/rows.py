@@ -1,6 +1,6 @@
 """A table of levels as the pipeline takes it: a sample to quantify, and states for its groups."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import torch
@@ -121,7 +121,7 @@ class DiscreteRows:
         """One step on all rows ends it. More would fit what held-out rows do not share."""
         params = grown(start, self._sample, wanted, self.unit, self.seed, self.progress)
         fit = TreeFit.of(self.table, params, self.progress, Stopping(2))
-        return replace(fit, run=fit.run._replace(converged=True))
+        return TreeFit(fit.table, fit.run._replace(converged=True), fit.progress)
 
     def _few(self, sampled: LevelTable) -> Batch:
         """The first rows of the sample, or all of them if that would save little."""
