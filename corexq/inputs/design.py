@@ -247,8 +247,8 @@ def _clustered(
         raise ValueError("The design has only one cluster, but at least two are needed.")
     if needs_two and len(lonely := used[sizes < 2]):
         raise ValueError(
-            f"The stratum {listed(pd.Index(names)[lonely].tolist())} has only one "
-            f"{'row' if clusters is None else 'cluster'}, but errors need two in each. Join it to "
+            f"There is only one {'row' if clusters is None else 'cluster'} in the stratum "
+            f"{listed(pd.Index(names)[lonely].tolist())}, but errors need two in each. Join it to "
             "a similar stratum. To study a subgroup, keep all rows and give the others weight 0."
         )
     return replace(sample, clusters=numbers, strata=of_clusters)

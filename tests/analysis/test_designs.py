@@ -217,7 +217,7 @@ def test_topics_take_a_design_by_name_by_value_or_from_their_tree():
         (
             {"region": lambda t: t["region"].mask(t["school"] == 0, 99)},
             {},
-            "99, 0 has only one cluster",
+            "only one cluster in the stratum 99, 0",
         ),
         (
             {"school": lambda t: t["school"].mask(t.index == 5)},
