@@ -56,10 +56,14 @@ def circular_factors(
 
 def _holders(hierarchy: Hierarchy, depth: int, positions: np.ndarray) -> np.ndarray:
     """(n_positions, n_factors) whether each of these columns counts towards a factor's score."""
-    factors = positions
-    for layer in hierarchy.layers[: depth + 1]:
-        factors = np.append(layer.groups, -1)[factors]
-    return factors[:, None] == np.arange(layer.n_factors)
+    first, *above = hierarchy.layers[: depth + 1]
+    assert isinstance(first, TableLayer)
+    holds = first.groups[positions, None] == np.arange(first.n_factors)
+    if pattern := first.factors.pattern:  # posterior means borrow from the other factors' columns
+        holds |= first.columns.widened(pattern.model.pattern.any(1), False)[positions, None]
+    for layer in above:
+        holds = holds @ (layer.groups[:, None] == np.arange(layer.n_factors))
+    return holds
 
 
 def _by_name(layer: TableLayer, name: Any) -> np.ndarray:

@@ -546,7 +546,8 @@ class TableModel(Model):
         """How well the first layer's groups fit, as a confirmatory factor analysis.
 
         It is lavaan's default: correlated factors, fitted by maximum likelihood to the rows that
-        answer every column that has a factor. For a key's fit, give the model its `groups`.
+        answer every column that has a factor. Each loads on its main parent alone. For a key's
+        fit, give the model its `groups`.
 
         Parameters
         ----------

@@ -151,6 +151,13 @@ def test_no_factor_is_tested_against_its_own_column(survey, tree):
         assert means["mean"].notna().all() and shares["share"].isna().tolist() == is_own.tolist()
 
 
+def test_with_several_parents_a_column_is_in_every_score(survey):
+    layer = cq.CorEx(3, passive=["recommend"], max_parents=None).fit(survey)
+    assert layer.drivers(survey, "recommend")["share"].notna().all()
+    with pytest.warns(UserWarning, match="circular"):
+        assert layer.compare(survey, "q0")["p_value"].isna().all()
+
+
 def test_a_total_and_bands_of_a_measurement_are_circular_too(survey):
     table = survey.iloc[:, :12].assign(total=survey.iloc[:, :4].sum(axis=1))
     with pytest.warns(UserWarning, match="circular"):
