@@ -60,7 +60,9 @@ def _holders(hierarchy: Hierarchy, depth: int, positions: np.ndarray) -> np.ndar
     assert isinstance(first, TableLayer)
     holds = first.groups[positions, None] == np.arange(first.n_factors)
     if pattern := first.factors.pattern:  # posterior means borrow from the other factors' columns
-        holds |= first.columns.widened(pattern.model.pattern.any(1), False)[positions, None]
+        holds |= first.columns.widened(abs(pattern.model.pattern).sum(1) > 0, False)[
+            positions, None
+        ]
     for layer in above:
         holds = holds @ (layer.groups[:, None] == np.arange(layer.n_factors))
     return holds
