@@ -140,6 +140,12 @@ class DiscreteFactors:
         chances = self.layer.conditionals.numpy()[self.cell_levels(chunk), states]
         return self.curves.oddness(chunk, -np.log(np.where(chances > 0, chances, np.nan)))
 
+    def in_own_order(self, columns: np.ndarray) -> "DiscreteFactors":
+        """With the levels of the columns that a mask picks in their given order, if they have one."""
+        layout = self.layer.layout
+        is_own = (columns & layout.ordered.numpy())[layout.column.numpy()]
+        return replace(self, level_values=np.where(is_own, layout.rank.numpy(), self.level_values))
+
     def turned(self, factor: int) -> "DiscreteFactors":
         layer, pattern = self.layer.turned(factor), self.pattern and self.pattern.turned(factor)
         return replace(self, layer=layer, curves=self.curves.turned(factor), pattern=pattern)

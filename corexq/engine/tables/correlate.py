@@ -100,6 +100,16 @@ class Correlations:
         known = None if seen.all() else np.broadcast_to(seen, matrix.shape)
         return cls(matrix.dot, n_rows, strongest / (1 + ridge), ridge, matrix, known)
 
+    @property
+    def total(self) -> float:
+        """The TC of Gaussians with these correlations, or infinity if that is not to be had."""
+        if self.matrix is None or len(self.matrix) > _MATRIX_COLUMNS:
+            return np.inf
+        try:
+            return -float(np.log(np.linalg.cholesky(self.matrix).diagonal()).sum())
+        except np.linalg.LinAlgError:  # pairs from different rows need not fit together
+            return np.inf
+
     def formed(self) -> np.ndarray:
         """The matrix, however large."""
         if self.matrix is not None:

@@ -38,6 +38,11 @@ class Matrix(NamedTuple):
 
     def gram(self, other: "Matrix", weights: np.ndarray) -> np.ndarray:
         """Each column's weighted inner product with each of `other`."""
+        if self.base is None and other is self:  # which is symmetric, and so half the work
+            scaled = (
+                self.stored if (weights == 1).all() else self.stored * np.sqrt(weights)[:, None]
+            )
+            return scaled.T @ scaled
         if self.base is None or other.base is None:
             return self.stored.T @ (other.stored * weights[:, None])
         products = (self.stored.T @ (other.stored * weights[:, None])).toarray()
@@ -139,7 +144,7 @@ class Quantified:
 
 @dataclass(frozen=True)
 class Scatter:
-    """Multiplies by sums of products, with 0 on the diagonal, and never forms them."""
+    """Multiplies by sums of products, with 0 on the diagonal. A few vectors need not form them."""
 
     values: Matrix
     weights: np.ndarray
@@ -148,7 +153,10 @@ class Scatter:
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
         scaled = vectors * self.scales[:, None].astype(vectors.dtype)
-        products = self.values.totals(self.values.times(scaled) * self.weights[:, None])
+        if self.values.base is None and 2 * vectors.shape[1] >= len(vectors):
+            products = self.values.gram(self.values, self.weights) @ scaled
+        else:
+            products = self.values.totals(self.values.times(scaled) * self.weights[:, None])
         return (products - scaled * self.counts[:, None]) * self.scales[:, None]
 
 

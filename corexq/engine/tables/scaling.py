@@ -205,7 +205,8 @@ def _cells(batch: Batch, layout: Layout, scores: Tensor) -> Matrix:
     entries = changes.take(levels), columns.take(levels), batch.matrix.indptr
     stored = sparse.csr_array(entries, (len(batch), layout.n_columns))
     if len(batch) * layout.n_columns < min(len(levels) / _DENSE, _MOST_DENSE_CELLS):
-        return Matrix(stored.toarray() + base)
+        dense = stored.toarray()
+        return Matrix(np.add(dense, base, out=dense))
     return Matrix(stored.tocsc(), base)
 
 

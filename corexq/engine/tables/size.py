@@ -22,6 +22,7 @@ from corexq.engine.tables.group import Groupings
 # A further factor must add this share of the mean factor's gain. It was fitted to questionnaires,
 # and docs/surveys-accuracy.md says how it does on others.
 PRICE = 0.4
+_PAIR_PRICE = 0.01
 _BREAK = 2  # an eigenvalue this many times the next is a break in the scree plot
 _PATIENCE = 3  # sizes in a row that the data cannot tell apart
 _STEP = 8  # sizes are tried in steps of one in so many, and then in the gaps that matter
@@ -72,7 +73,7 @@ def _merits(groupings: Groupings, most: int) -> tuple[dict[int, float], int]:
         if size not in tried:
             tried.add(size)
             if not _n_spare(groupings, size) and (fit := groupings[size]).closest < MOST_RELATED:
-                merits[size] = (_unbiased(fit) - single) * _evenness(fit) / size**PRICE
+                merits[size] = (_unbiased(fit) - single) * _evenness(fit) / _cost(fit)
         return size in merits
 
     # A break in the scree plot rules out fewer factors, however small the last one is.
@@ -85,7 +86,12 @@ def _merits(groupings: Groupings, most: int) -> tuple[dict[int, float], int]:
         return max((size for size in merits if size >= fewest), key=merits.__getitem__)
 
     size, misses, n_clear = fewest, 0, int((values > groupings.edge).sum())
-    while size < most and (size < n_clear or (misses < _PATIENCE and size <= 2 * best())):
+    ceiling = groupings.correlations.total - single  # no size can gain more
+
+    def could_win(size: int) -> bool:
+        return size < n_clear and ceiling / (size + 1) ** PRICE > merits[best()]
+
+    while size < most and (could_win(size) or (misses < _PATIENCE and size <= 2 * best())):
         size = min(size + max(size // _STEP, 1), most)
         misses = 0 if is_plausible(size) else misses + 1
     while gap := _gap_beside(best(), tried | {fewest - 1}) or _gap_beside(
@@ -134,6 +140,11 @@ def _evenness(fit: ObliqueFit) -> float:
     Two synonyms always gain by leaving their scale. This keeps that from passing for a level.
     """
     return float(len(fit.groups) ** 2 / (fit.sizes @ fit.sizes) / fit.n_factors)
+
+
+def _cost(fit: ObliqueFit) -> float:
+    """Where many sizes tie, as in a mixed table, that wins which has the fewest mere pairs."""
+    return fit.n_factors**PRICE * (1 + _PAIR_PRICE * np.count_nonzero(fit.sizes == 2))
 
 
 def _unbiased(fit: ObliqueFit) -> float:

@@ -79,7 +79,9 @@ def _with_curves(
     old, curves = found.description, curves.numbered(found.description.groups)
     assert old.relations is not None
     factors, curved, directed = (
-        replace(found.factors, curves=curves),
+        replace(found.factors, curves=curves).in_own_order(
+            np.isin(old.groups, list(curves.factors))
+        ),
         list(curves.factors),
         old.directed.copy(),
     )

@@ -101,8 +101,9 @@ class DiscreteJob(Job):
 
     def read_out(self, states: States, leaders: np.ndarray) -> Found:
         layer, places, measures, relations, upper = read_out(*states, leaders)
-        factors = DiscreteFactors(self.encoder, layer, places, device=self.options.device)
         kinds = [coding.kind for coding in self.encoder.codings]
+        factors = DiscreteFactors(self.encoder, layer, places, device=self.options.device)
+        factors = factors.in_own_order(np.array(kinds) == "continuous")
         description = _described(
             states.structure, layer.parents.numpy(), kinds, measures, relations
         )

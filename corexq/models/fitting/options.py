@@ -37,7 +37,7 @@ class TableOptions:
     remainder: str = "drop"
     n_bins: int = 5
     max_iter: int = 100
-    tol: float = 1e-5
+    tol: float = 1e-4
     device: str = "cpu"
     verbose: bool = False
     random_state: Any = 0
