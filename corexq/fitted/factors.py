@@ -141,7 +141,7 @@ class DiscreteFactors:
         return self.curves.oddness(chunk, -np.log(np.where(chances > 0, chances, np.nan)))
 
     def in_own_order(self, columns: np.ndarray) -> "DiscreteFactors":
-        """With the levels of the columns that a mask picks in their given order, if they have one."""
+        """With the levels of the columns that a mask picks in any order that they came with."""
         layout = self.layer.layout
         is_own = (columns & layout.ordered.numpy())[layout.column.numpy()]
         return replace(self, level_values=np.where(is_own, layout.rank.numpy(), self.level_values))

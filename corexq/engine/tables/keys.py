@@ -23,7 +23,9 @@ def keyed(found: Structure, key: Key, size: int | None) -> Structure:
     found = replace(found, curve=None, runners_up=()).regrouped(_parents(found.parents, key.scales))
     if not found.model:
         return found
-    data = found.data.rescaled(found.weights[:, None] * found.members, found.members)
+    # An item under the wrong scale must not lose its order for that.
+    is_free = found.data.freedom[:, None] > 1
+    data = found.data.rescaled(found.weights[:, None] * found.members, found.members & is_free)
     found = found.regrouped(found.parents, data)
     model, attached = found.model, found.parents >= 0
     assert model is not None

@@ -51,11 +51,15 @@ def _without_explained(
     data: Quantified, columns: np.ndarray, seed: int
 ) -> tuple[Quantified, np.ndarray]:
     """Scale the columns that a mask picks, and take off it those that their components explain."""
+    weights, trust = _components(data, np.flatnonzero(columns), seed)
     for _ in range(_SCALING_STEPS):
-        weights, trust = _components(data, np.flatnonzero(columns), seed)
         before, data = data, data.rescaled(weights, columns[:, None] * trust, is_final=False)
         if data is before:
             break
+        # Fitted values can raise components out of noise, which would grow if they were followed.
+        if len((found := _components(data, np.flatnonzero(columns), seed))[1]) > len(trust):
+            break
+        weights, trust = found
     if not (n_components := weights.shape[1]):
         return data, columns.copy()
     links, left = data.links(weights), columns.copy()

@@ -20,10 +20,11 @@ from corexq.stream.batch import Batch
 # With more than this share of the cells stored, dense products are faster, up to so many cells.
 _DENSE, _MOST_DENSE_CELLS = 0.05, 60_000_000
 _RARE = 5.0  # made-up rows per level, so that a rare answer gets no extreme value by chance
-_GUESS = 0.05  # the weight of an eigenvector that may be noise
+_GUESSES = 12  # eigenvectors that may be noise
 _KEPT = 0.2  # of the old values among new rising ones, so that no two answers score alike
 _POWER_STEPS = 8
 _SETTLED = 0.99  # a column's correlation with its values before a step
+_RESTLESS = 0.005  # in a wide table some close calls always flip; so few do not count
 # A column leaves its order if its values explain under this share of what free ones do, beyond
 # chance. It returns if other rising values explain nearly all.
 _IN_ORDER, _CHANCE, _RISING = 0.8, 0.001, 0.9
@@ -123,8 +124,10 @@ class ScaledAnswers(Quantified):
             for new, old in ((free, self.scores), (rising, self.rising))
         )
         scores = torch.where(in_order[column, None], rising, free)
-        is_settled = (table.mean(scores * self.scores)[is_open] > _SETTLED).all()
-        if is_settled and torch.equal(in_order, self.in_order):
+        has_moved = (table.mean(scores * self.scores)[:, 0] < _SETTLED) | (
+            in_order != self.in_order
+        )
+        if has_moved[is_open].double().mean() < _RESTLESS:
             return self
         return self._of(table, free, rising, self.order, in_order)
 
@@ -280,7 +283,7 @@ def _correspondence(
     kurtosis = table.weight / float(table.counts[levels].median())
     edge = noise_edge(size - int(free.sum()), table.weight, kurtosis)
     values, vectors = above_noise(times, size, edge, seed)
-    # Even under the edge, the first vectors are the best guess at a pair of related columns.
-    strengths = (values - edge).clip(min=0) + _GUESS * (values - values[0] / 2).clip(min=0)
+    # The edge is cautious, and the first vectors under it are still the best guess.
+    strengths = (values - min(edge, max(values[:_GUESSES][-1], values[0] / 2))).clip(min=0)
     loadings = on_levels(torch.from_numpy(vectors * strengths / np.sqrt(1 + values.clip(min=0))))
     return _best_direction(table, loadings * (table.counts + _RARE).sqrt(), scores, _POWER_STEPS)

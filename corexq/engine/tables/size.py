@@ -91,6 +91,9 @@ def _merits(groupings: Groupings, most: int) -> tuple[dict[int, float], int]:
     def could_win(size: int) -> bool:
         return size < n_clear and ceiling / (size + 1) ** PRICE > merits[best()]
 
+    if fewest >= max(n_clear, 2):  # only noise lies past the break, which one more size shows
+        most = fewest
+        groupings[min(fewest + 1, groupings.n_columns // 2)]
     while size < most and (could_win(size) or (misses < _PATIENCE and size <= 2 * best())):
         size = min(size + max(size // _STEP, 1), most)
         misses = 0 if is_plausible(size) else misses + 1

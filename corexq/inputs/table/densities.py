@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_ndtr, ndtri
+from scipy.special import log_ndtr, ndtr, ndtri
 
 from corexq.inputs.table.profiling import Profile
 
@@ -87,22 +87,24 @@ class Densities:
         values = np.concatenate([np.empty(0), *(profile.values for profile in own)])
         weights = np.concatenate([np.empty(0), *(profile.weights for profile in own)])
         sizes = np.array([len(profile.values) for profile in own], np.intp)
-        column, starts = np.arange(len(own)).repeat(sizes), sizes.cumsum() - sizes
-        is_listed = np.array([profile.kind != "continuous" for profile in own], bool)
-        is_whole = ~is_listed & (np.bincount(column, values != values.round(), len(own)) == 0)
-        totals = np.bincount(column, weights, len(own))
-        middles = _running(weights, column, starts) - weights / 2
-
-        is_tied = is_listed[column] | (
-            weights > np.maximum(_TIED_SHARE * totals, _TIED_ROWS * unit)[column]
-        )
-        steps = np.floor(ndtri(middles / totals[column]) * (totals**0.2 / _BANDWIDTH)[column])
-        is_knot = is_tied | (np.diff(steps, prepend=np.nan) != 0)
+        if not own:
+            return cls(sizes, sizes, sizes > 0, sizes > 0, values, values)
+        starts, ranks = sizes.cumsum() - sizes, weights.cumsum()
+        is_listed = np.array([profile.kind != "continuous" for profile in own])
+        is_whole = ~is_listed & np.logical_and.reduceat(values == values.round(), starts)
+        before, totals = ranks[starts] - weights[starts], np.add.reduceat(weights, starts)
+        least = np.maximum(_TIED_SHARE * totals, _TIED_ROWS * unit) * ~is_listed
+        is_tied = weights >= least.repeat(sizes)
+        step, reach = _BANDWIDTH / totals.max() ** 0.2, -ndtri(0.5 / max(totals.max(), 2))
+        grid = ndtr(step * np.arange(-(reach // step), reach // step + 1))
+        is_knot = is_tied | np.roll(is_tied, 1) | np.roll(is_tied, -1)  # a gap may lie beside it
+        is_knot[ranks.searchsorted(before + grid[:, None] * totals)] = True
         is_knot[starts] = is_knot[starts + sizes - 1] = True
         # A tied value has a knot at each end of its stretch.
-        knots = np.repeat(np.arange(len(values)), is_knot * (1 + is_tied))
+        knots = np.flatnonzero(is_knot).repeat(1 + is_tied[is_knot])
         sides = is_tied[knots] * (0.5 - (np.diff(knots, prepend=-1) > 0))
-        column, sizes = column[knots], np.bincount(column[knots], minlength=len(own))
+        column = starts.searchsorted(knots, "right") - 1
+        sizes = np.bincount(column)
         values, starts = values[knots] + sides * is_whole[column], sizes.cumsum() - sizes
 
         is_open = (np.diff(values, prepend=np.nan) != 0) & (sides <= 0)
@@ -110,7 +112,9 @@ class Densities:
         made_up = _MADE_UP * ~is_listed
         gaps = _running(is_open * made_up[column], column, starts)
         totals = totals + gaps[starts + sizes - 1] + made_up
-        shares = (middles[knots] + sides * weights[knots] + gaps) / totals[column]
+        shares = (ranks[knots] - before[column] + (sides - 0.5) * weights[knots] + gaps) / totals[
+            column
+        ]
         # Rounding must not make the curve fall where two tied values meet.
         scores = ndtri(shares.clip(_FAR, 1 - _FAR)).round(9)
         return cls(np.array(list(profiles), np.intp), sizes, is_whole, is_listed, values, scores)

@@ -12,6 +12,7 @@ from corexq.inputs.sources import Chunk, Source, chunks_of
 from corexq.inputs.table.cells import dtypes_of, factorized
 from corexq.stream.hashing import scramble, uniform
 from corexq.stream.rows import Rows
+from corexq.stream.sampling import rows_within_budget
 
 PILOT_ROWS = 100_000  # these fix a correlation to within 0.003
 PILOT_CELLS = 20_000_000  # 160 MB as floats
@@ -24,9 +25,12 @@ def with_pilot(source: Source, seed: int) -> Source:
     A table that is not twice as long as that keeps all its rows.
     """
     n_columns = source.head.shape[1]
-    size = min(PILOT_ROWS, PILOT_CELLS // max(n_columns, 1))
     if n_columns > _MOST_COLUMNS:
         return source
+    return _piloted(source, min(PILOT_ROWS, PILOT_CELLS // max(n_columns, 1)), seed)
+
+
+def _piloted(source: Source, size: int, seed: int) -> Source:
     n_rows, weight = (source.n_rows,) * 2 if source.n_rows else source.chunks.sum(_size)
     if n_rows <= 2 * size:
         return replace(source, chunks=source.chunks.map(compact).kept())
@@ -37,6 +41,13 @@ def with_pilot(source: Source, seed: int) -> Source:
     parts = map(compact, chunks_of([drawn.data]))
     chunks = [part._replace(weights=every[part.start :][: len(part.weights)]) for part in parts]
     return replace(source, chunks=Rows(lambda: chunks, whole=source.chunks), lengths=None)
+
+
+def within_pilot_size(source: Source, seed: int) -> Source:
+    """Of a table too wide to have a pilot, as many rows as one would hold, for plain statistics."""
+    if source.head.shape[1] <= _MOST_COLUMNS:
+        return source
+    return _piloted(source, rows_within_budget(source.head.shape[1] // 2, PILOT_ROWS), seed)
 
 
 def some_rows(source: Source, size: int, seed: int) -> Chunk:

@@ -24,11 +24,7 @@ class KeyCheck(NamedTuple):
 
 def checked(structure: Structure) -> KeyCheck:
     """Move columns from the key's groups as a fit would, and keep the moves that clearly gain."""
-    # A misplaced column's values were fitted to the wrong scale, and would hide the right one.
-    members = structure.members
-    every_scale = members.any(1, keepdims=True).repeat(structure.n_factors, 1)
-    data = structure.data.rescaled(structure.weights[:, None] * members, every_scale)
-    keyed = structure.regrouped(structure.parents, data).model
+    data, keyed = structure.data, structure.model
     assert keyed is not None and isinstance(data, ScaledAnswers)
     best, losses = keyed, np.zeros(len(keyed.groups))
     # The clearest moves come first, since a misplaced column also unsettles those beside it.

@@ -25,7 +25,7 @@ from corexq.inputs.table.densities import Densities
 from corexq.inputs.table.keys import falling_scales
 from corexq.inputs.table.multiple_choice import with_option_columns
 from corexq.inputs.table.passive_links import passive_correlations
-from corexq.inputs.table.pilot import compact, with_pilot
+from corexq.inputs.table.pilot import compact, with_pilot, within_pilot_size
 from corexq.inputs.table.profiling import Profiles, asked_types
 from corexq.inputs.table.screening import as_names
 from corexq.models.fitting.layer import FittedLayer, fit_factors
@@ -87,7 +87,7 @@ def fit_table(
         design=design,
     )
     passive = _passive_links(layer, raw, profiles, screening.codebook.passive)
-    norms = _norms(layer, rows, raw, profiles)
+    norms = _norms(layer, rows, raw, profiles, options.seed)
     layer = replace(
         layer,
         columns=columns,
@@ -162,7 +162,8 @@ def _adjustment(
     return Adjustment.of(rows, answers, profiles, kinds, options.seed)
 
 
-def _norms(layer: TableLayer, rows: Source, raw: Source, profiles: Profiles) -> Norms:
+def _norms(layer: TableLayer, rows: Source, raw: Source, profiles: Profiles, seed: int) -> Norms:
+    rows, raw = (within_pilot_size(own, seed) for own in (rows, raw))
     norms = Norms.of(rows, layer.factors.answer_values(), profiles, layer.description)
     return norms.with_runs_of(raw, layer.adjustment.answers) if layer.adjustment else norms
 

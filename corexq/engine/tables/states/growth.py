@@ -23,7 +23,7 @@ from corexq.stream.rows import add, scaled
 from corexq.stream.sampling import folds
 
 _STEP_ROWS = 512
-_ROUND, _LAST = np.geomspace(0.8, 0.15, 60), np.geomspace(0.3, 0.05, 60)  # lengths of the steps
+_ROUND, _LAST = np.geomspace(0.8, 0.15, 60), np.geomspace(0.4, 0.05, 120)  # lengths of the steps
 _MOST_ROWS = _STEP_ROWS * len(_ROUND) * 2
 _MOST_HELD_OUT = 4_000
 _JITTER = 0.5  # in nats, between the halves of a state

@@ -16,7 +16,7 @@ from corexq.engine.tables.states.classes import FEW_STATES, held_out_states, wit
 from corexq.engine.tables.states.family import DiscreteParams, Edges
 from corexq.engine.tables.states.fit import DiscreteFit, banded_states
 from corexq.engine.tables.states.growth import grown
-from corexq.engine.tables.states.joint import TreeFit, TreeParams, banded_branches
+from corexq.engine.tables.states.joint import TreeFamily, TreeFit, TreeParams, banded_branches
 from corexq.engine.tables.structure import Structure
 from corexq.stream.batch import MAX_BATCH_ROWS, Batch
 from corexq.stream.limits import require_memory
@@ -85,7 +85,9 @@ class DiscreteRows:
         is_cut_short = bool(above) and not wanted[0] and n_states == FEW_STATES
         if structure.n_factors and (self.is_deep or is_cut_short):
             return self._grown(start, wanted)
-        fit = TreeFit.of(table, start, self.progress, _EARLY)
+        # The start is no distribution, so its TC has no place in the history.
+        fit = TreeFit.of(table, start, self.progress, Stopping(1))
+        fit = fit.restarted(TreeFamily(start).m_step(fit.run.sums), _EARLY)
         if self._share < 1 or self.table.whole:
             return fit.widened(self.table, self.stopping)
         if few is self._sample:
