@@ -32,6 +32,8 @@ class Node:
         The share of resamples that agree with this placement.
     pole : str or None
         For a column with no sign, the answer that goes with a high score.
+    share : float or None
+        Of the documents, those that have a topic or a branch.
 
     Examples
     --------
@@ -50,6 +52,7 @@ class Node:
     dead: bool = False
     support: float | None = None
     pole: str | None = None
+    share: float | None = None
 
 
 @dataclass(frozen=True)

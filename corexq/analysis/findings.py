@@ -9,11 +9,15 @@ import numpy as np
 import pandas as pd
 
 from corexq.analysis import factor_tables
+from corexq.analysis.answers import weights_of
+from corexq.analysis.codebook import codebook_table
 from corexq.analysis.confirmatory import NoFitIndices, fit_indices
+from corexq.analysis.contrasts import answer_counts, contrasts
 from corexq.analysis.drivers import drivers
 from corexq.analysis.group_means import compare_groups
 from corexq.analysis.item_bias import item_bias
 from corexq.analysis.item_tables import training_items
+from corexq.analysis.scores import score_table
 from corexq.analysis.states import has_states, profiles, segments
 from corexq.analysis.structure import tree_of
 from corexq.analysis.topic_shares import compare_topics
@@ -27,10 +31,10 @@ from corexq.fitted.topics import Topics
 from corexq.inputs.design import with_weights
 from corexq.inputs.sources import is_out_of_core
 from corexq.tree import Tree
-from corexq.views.findings import Findings, Study
+from corexq.views.findings import Findings, Sparse, Study
 from corexq.views.naming import Labels, Names
 from corexq.views.outline import Outline
-from corexq.views.text import clip
+from corexq.views.text import clip, count
 
 _MOST_CONFIRMED = 200  # columns; the fit indices of more would keep a report waiting
 _SIZES = 3  # the chosen one and its runners-up
@@ -41,15 +45,24 @@ def outline_of(
     labels: Labels | None = None,
     names: Names | None = None,
     stability: Any = None,
+    study: Study | None = None,
 ) -> Outline:
-    """The tree, with the wording that came with the data unless `labels` gives another."""
-    tree, first = tree_of(hierarchy), hierarchy.first
+    """The tree, with the wording that came with the data unless `labels` gives another.
+
+    Its shares are those of the `study`, if that has any, and else the model's.
+    """
+    tree, first, study = tree_of(hierarchy), hierarchy.first, study or Study()
     if stability is not None:
         tree = _with_support(tree, stability)
-    if not isinstance(first, TableLayer):
-        return Outline(tree, labels, names)
-    labels = first.columns.labels if labels is None else labels
-    return Outline(tree, labels, names, _end_answers(first))
+    if isinstance(first, TableLayer):
+        labels = first.columns.labels if labels is None else labels
+        return Outline(tree, labels, names, _high_answers(first))
+    if study.shares is not None:
+        base = f"the {count(round(study.shares['n'].max()), 'document')}"
+        return Outline(_with_shares(tree, study.shares), labels, names, base=base)
+    n = first.measures.n_documents if isinstance(first, Topics) else np.nan
+    size = count(round(n), "document") if n > 0 else "documents"
+    return Outline(tree, labels, names, base=f"the {size} that the model was fitted to")
 
 
 def brief_findings(layer: Layer, outline: Outline) -> Findings:
@@ -58,7 +71,6 @@ def brief_findings(layer: Layer, outline: Outline) -> Findings:
         return Findings(
             outline,
             pd.DataFrame({"coherence": layer.measures.coherences}).rename_axis("topic"),
-            prevalence=layer.measures.shares.tolist(),
             no_topic=float(layer.measures.no_topic),
             share_intervals=share_intervals(layer),
             tc=layer.tc if layer.are_short else None,
@@ -75,10 +87,14 @@ def brief_findings(layer: Layer, outline: Outline) -> Findings:
     )
 
 
-def findings_of(layer: Layer, outline: Outline) -> Findings:
-    """All that a report says of the model itself."""
+def findings_of(layer: Layer, outline: Outline, study: Study | None = None) -> Findings:
+    """All that a report says of the model, and of the data in a `study`."""
     found = brief_findings(layer, outline)
-    found = replace(found, history=layer.trace.history.tolist(), size_curve=layer.trace.size_curve)
+    found = replace(found, size_curve=layer.trace.size_curve, study=study or Study())
+    if (shares := found.study.shares) is not None:
+        own = shares[shares["layer"] == 1]
+        ends = own["low"].to_numpy(), own["high"].to_numpy()
+        found = replace(found, no_topic=own["no_topic"].max(), share_intervals=ends)
     if not isinstance(layer, TableLayer):
         return found
     loadings, items = factor_tables.table_loadings(layer), training_items(layer)
@@ -90,9 +106,8 @@ def findings_of(layer: Layer, outline: Outline) -> Findings:
     return replace(
         found,
         loadings=columns,
-        missing=layer.columns.missing,
+        codebook=codebook_table(layer),
         profiles=profiles(layer) if has_states(layer) else None,
-        mis=mi_table(layer),
         correlations=factor_tables.factor_correlations(layer),
         solutions=factor_tables.solutions(layer, _SIZES),
         n_fitted=items["effective_n"].max() if "effective_n" in items else np.nan,
@@ -120,24 +135,62 @@ def study_of(
         study = replace(study, by=_names_of(by, data), comparison=comparison)
     if outcome is not None and not isinstance(layer, TableLayer):
         raise TypeError("outcome= is for the factors of a table, and this is a model of documents.")
-    if not isinstance(layer, TableLayer) or not layer.n_factors:
+    if not layer.n_factors:
         return study
+    if not isinstance(layer, TableLayer):
+        whole = {option: own for option, own in options.items() if option != "freq"}
+        design = options.get("design")
+        is_weighted = options.get("survey_weight") is not None or (
+            design and design.weight is not None
+        )
+        if isinstance(data, pd.DataFrame):
+            data = data.drop(columns=[n for n in study.by if n in data and data.shape[1] > 1])
+        shares = _comparison(hierarchy, data, None, whole)
+        return replace(study, shares=shares, is_weighted=bool(is_weighted))
     if outcome is not None:
         study = replace(study, drivers=drivers(hierarchy, data, outcome, **options))
+    weights = {option: options.get(option) for option in ("sample_weight", "survey_weight")}
+    if design := options.get("design"):
+        weights["survey_weight"] = with_weights(design, **weights).weight
     is_small = not is_out_of_core(data) and (layer.groups >= 0).sum() <= _MOST_CONFIRMED
     if is_small and not layer.factors.part_scorers:
-        weights = {option: options.get(option) for option in ("sample_weight", "survey_weight")}
-        if design := options.get("design"):
-            weights["survey_weight"] = with_weights(design, **weights).weight
         with suppress(NoFitIndices):
             study = replace(study, fit=fit_indices(layer, data, **weights))
     if by is not None and comparison["group"].nunique() > 1:
         study = replace(study, bias=item_bias(layer, data, by, **options))
     if with_segments:
         study = replace(study, segments=segments(layer, data))
-    if _was_answered(layer) and not is_out_of_core(data):
-        study = replace(study, n_flagged=int(quality(layer, data)["flagged"].sum()))
-    return study
+    return study if is_out_of_core(data) else _with_rows(study, layer, data, weights)
+
+
+def _with_rows(study: Study, layer: TableLayer, data: Any, weights: dict[str, Any]) -> Study:
+    """With what the rows answered and scored, and how many are nearly empty or odd."""
+    alone, (row_weights, are_counts) = Hierarchy((layer,)), weights_of(layer, data, **weights)
+    outline, scores = outline_of(alone), score_table(alone, data).to_numpy()
+    telling = {leaf.name for j in range(layer.n_factors) for leaf in outline.telling(j)}
+    counts, is_sparse = answer_counts(layer, data)
+    if _was_answered(layer):
+        study = replace(study, n_flagged=int(quality(layer, data)["flagged"][~is_sparse].sum()))
+    return replace(
+        study,
+        sparse=Sparse(int(is_sparse.sum()), int(counts[is_sparse].max(initial=0))),
+        contrasts=contrasts(layer, data, scores, telling, row_weights, are_counts),
+        correlations=_pairwise_correlations(scores, row_weights),
+        is_weighted=not are_counts,
+    )
+
+
+def _pairwise_correlations(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Each from the rows that have both values."""
+    known, filled = ~np.isnan(values) * 1.0, np.nan_to_num(values)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        totals = (known.T * weights) @ known
+        means = (filled.T * weights) @ known / totals
+        variances = (filled.T**2 * weights) @ known / totals - means**2
+        products = (filled.T * weights) @ filled / totals - means * means.T
+        return np.where(
+            known.T @ known >= FEWEST_PEOPLE, products / np.sqrt(variances * variances.T), np.nan
+        )
 
 
 def _was_answered(layer: TableLayer) -> bool:
@@ -160,19 +213,25 @@ def _comparison(hierarchy: Hierarchy, data: Any, by: Any, options: dict[str, Any
         return compare_groups(hierarchy, data, by, fewest=FEWEST_PEOPLE, **options).assign(layer=1)
     tables = [
         compare_topics(hierarchy, data, by, level=level, **options).assign(layer=level)
-        for level in range(1, len(hierarchy.layers) + 1)
+        for level, layer in enumerate(hierarchy.layers, 1)
+        if level == 1 or layer.n_factors
     ]
     return pd.concat(tables, ignore_index=True)
 
 
-def _end_answers(layer: TableLayer) -> dict[str, tuple[str, str]]:
-    """By column, the answers that go with a low and a high score. A measurement has none."""
-    names, kinds = layer.columns.usable_names, layer.description.kinds
-    return {
-        str(name): (low, high)
-        for name, kind, low, high in zip(names, kinds, *factor_tables.poles(layer), strict=True)
-        if kind != "continuous" and low is not None
-    }
+def _high_answers(layer: TableLayer) -> dict[str, str]:
+    """By worded column, the answer that a high score leans towards."""
+    words, columns = layer.factors.answer_values().words, layer.columns
+    found = zip(columns.usable, columns.usable_names, factor_tables.poles(layer)[1], strict=True)
+    return {str(name): high for c, name, high in found if c in words and high is not None}
+
+
+def _with_shares(tree: Tree, shares: pd.DataFrame) -> Tree:
+    levels = list(tree.levels)
+    for level, own in shares.groupby("layer")["share"]:
+        pairs = zip(levels[level], own.tolist(), strict=True)
+        levels[level] = tuple(replace(node, share=share) for node, share in pairs)
+    return replace(tree, levels=tuple(levels))
 
 
 def _names_of(by: Any, data: Any) -> list[str]:

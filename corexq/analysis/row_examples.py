@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from corexq.analysis.contrasts import answer_counts
 from corexq.analysis.scores import transform
 from corexq.analysis.states import has_states, profiles
 from corexq.analysis.topic_tables import top_documents
@@ -26,7 +27,6 @@ from corexq.views.findings import RowExamples
 from corexq.views.outline import Outline
 
 _ANOMALIES = 10
-_EXAMPLES = 4  # factors plotted against their strongest column
 _DOCUMENTS = 5  # per topic
 
 
@@ -59,14 +59,25 @@ def row_examples(
         return RowExamples(documents=documents, id_name=id_name)
     assert isinstance(layer, TableLayer)
     data = layer.by_name(data)
-    found = anomalies(layer, data, _ANOMALIES)
+    found = _anomalies_of_fuller_rows(layer, data)
     unusual = found[["surprise", "factor"]].assign(
         answers=[_worded(answers, outline) for answers in found["answers"]]
     )
     unusual.index = pd.Index(_identified(found.index, ids), object, tupleize_cols=False)
-    pairs = [(leaf.name, j) for j in factors[:_EXAMPLES] for leaf in outline.strongest(j, 1)]
-    examples = [] if is_out_of_core(data) else answers_and_scores(layer, outline, data, pairs)
-    return RowExamples(unusual, examples, id_name=id_name)
+    return RowExamples(unusual, id_name=id_name)
+
+
+def _anomalies_of_fuller_rows(layer: TableLayer, data: Any) -> pd.DataFrame:
+    """Two or three answers that seldom go together say nothing of a row."""
+    if is_out_of_core(data) or not (is_sparse := answer_counts(layer, data)[1]).any():
+        return anomalies(layer, data, _ANOMALIES)
+    table = as_table(data)
+    found = anomalies(layer, table[~is_sparse], _ANOMALIES)
+    return (
+        found
+        if isinstance(table, pd.DataFrame)
+        else found.set_axis(np.flatnonzero(~is_sparse)[found.index])
+    )
 
 
 def _holds(data: Any, column: Any) -> bool:

@@ -64,8 +64,16 @@ def tree_summary(hierarchy: Hierarchy) -> pd.DataFrame:
 
 def _factor_nodes(layer: Layer) -> tuple[Node, ...]:
     dead = layer.dead if isinstance(layer, Topics) else np.zeros(layer.n_factors, bool)
+    shares = layer.measures.shares if isinstance(layer, Topics) else getattr(layer, "shares", None)
+    shares = [None] * layer.n_factors if shares is None else shares.tolist()
     return tuple(
-        Node(name, tc=float(layer.tcs[j]), title=layer.titles.get(j), dead=bool(dead[j]))
+        Node(
+            name,
+            tc=float(layer.tcs[j]),
+            title=layer.titles.get(j),
+            dead=bool(dead[j]),
+            share=shares[j],
+        )
         for j, name in enumerate(layer.ids)
     )
 

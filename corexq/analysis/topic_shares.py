@@ -14,7 +14,7 @@ from corexq.fitted.hierarchy import Hierarchy
 from corexq.inputs.design import Design, Sample, read_sample, with_weights
 from corexq.inputs.groupings import count_ungrouped, groups_of, named_columns
 from corexq.inputs.per_row import index_of, lined_up, without_columns
-from corexq.inputs.sources import Chunk, open_source
+from corexq.inputs.sources import Chunk, Source, open_source
 from corexq.inputs.text.documents import answered_of, as_documents
 from corexq.stream.threads import sparing_threads
 
@@ -70,6 +70,18 @@ def compare_topics(
     table = _table(names, flags[counted, :-1], groups[counted], sample.take(counted))
     table.attrs["no_group"] = count_ungrouped(is_counted & ~counted, "document")
     return table
+
+
+def top_shares(hierarchy: Hierarchy, documents: Source) -> np.ndarray:
+    """Of the documents that are not blank, those that have each branch of the top layer."""
+    scores = _scoring(hierarchy, len(hierarchy.layers))[1]
+
+    def counts(chunk: Chunk) -> np.ndarray:
+        flags = _present_then_answered(scores, chunk)
+        return (chunk.weights * flags[:, -1]) @ flags
+
+    totals = documents.chunks.sum(counts)
+    return totals[:-1] / max(totals[-1], 1e-12)
 
 
 def by_group(table: pd.DataFrame, measure: str) -> pd.DataFrame:

@@ -17,7 +17,7 @@ from corexq.models.display import has_segments
 from corexq.models.tree import CorExTree
 from corexq.models.validation import check_key
 from corexq.views.findings import SIGNIFICANT, Study
-from corexq.views.report.highlights import fit_sentence, key_sentence
+from corexq.views.report.highlights import fit_sentence, key_cost, key_sentence
 
 _FOR_KEY_CHECK = "missing", "column_types", "given", "design", "infer"
 
@@ -86,7 +86,7 @@ def key_verdicts(model: CorExTree, frame: Any, weights: dict[str, str]) -> pd.Da
         warnings.filterwarnings("ignore", ".*See codebook_")  # the fit has said it
         checked = check_key(frame, model.groups, **weights, **options)
     odd = checked[~checked["agrees"]]
-    say(key_sentence(checked))
+    say(key_sentence(checked) + key_cost(checked))
     for own in odd.head(10).itertuples():
         verdict = f"fits {'none' if pd.isna(own.found) else own.found}"
         if own.wrong_sign:

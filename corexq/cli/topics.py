@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from corexq.analysis.findings import study_of
+from corexq.analysis.findings import outline_of, study_of
 from corexq.cli.console import say
 from corexq.cli.design import as_values, design_of
 from corexq.cli.documents import DocumentFile, read_documents, write_document_scores
@@ -31,6 +31,7 @@ from corexq.models.loading import load
 from corexq.models.topics import TopicModel
 from corexq.models.tree import CorExTree
 from corexq.models.validation import stability
+from corexq.views.drawing import draw_outline
 from corexq.views.findings import SIGNIFICANT, Study
 from corexq.views.outline import LOW_SUPPORT
 
@@ -67,19 +68,22 @@ def run(options: Namespace) -> None:
         support = _support(topics, options, documents, given)
         info = topics.topic_info()
         info = info if support is None else info.assign(support=support["support"])
-        _say_doubts(topics, info)
-        write_csv(factor_table(model, info), paths["factors.csv"])
+        by = list(map(documents.column, options.by)) or None
+        study = study_of(model.fitted_, corpus.texts, by, freq=options.freq, **given)
+        source = file_name(options.file)
+        study = replace(
+            study, source=source, n_rows=len(corpus.table), notes=corpus.notes, by=options.by
+        )
+        _say_doubts(study, info)
+        write_csv(_factor_table(model, info, study, bool(saved)), paths["factors.csv"])
         words = topics.loadings().query("factor >= 0")
         words = words.sort_values(["factor", "mi"], ascending=[True, False])
         write_csv(words.reset_index(), paths["groups.csv"])
         write_document_scores(model, documents, paths["scores.csv"])
-        study = Study(file_name(options.file), len(corpus.table), corpus.notes, options.by)
         if options.by:
-            by = list(map(documents.column, options.by))
-            table = study_of(model.fitted_, corpus.texts, by, freq=options.freq, **given).comparison
-            study = replace(study, comparison=table)
-            _write_comparison(table, options.by, paths["comparison.csv"])
-        model.draw(stability=support).save(paths["tree.svg"])
+            _write_comparison(study.comparison, options.by, paths["comparison.csv"])
+        outline = outline_of(model.fitted_, stability=support, study=study)
+        draw_outline(outline).save(paths["tree.svg"])
         best = None if options.no_rows else _top_documents(topics, documents)
         ids = None if best is None else ids_of(corpus.table, corpus.id_column)
         model.report(paths["report.html"], best, stability=support, ids=ids, study=study)
@@ -155,10 +159,27 @@ def _support(
     return stability(topics, texts, random_state=options.seed, **given)
 
 
-def _say_doubts(topics: TopicModel, info: pd.DataFrame) -> None:
+def _factor_table(
+    model: CorExTree, info: pd.DataFrame, study: Study, is_saved: bool
+) -> pd.DataFrame:
+    """With these documents' shares, and a saved model's figures marked as its own."""
+    table = factor_table(model, info)
+    if is_saved:
+        table = table.rename(
+            columns={name: f"model_{name}" for name in ("tc", "share", "coherence")}
+        )
+    if study.shares is None:
+        return table
+    return table.assign(
+        share=study.shares["share"].to_numpy(), n_documents=study.shares["n"].to_numpy()
+    )
+
+
+def _say_doubts(study: Study, info: pd.DataFrame) -> None:
     """A line about the documents with no topic, and about the topics that are in doubt."""
-    if pd.notna(topics.no_topic_share_):
-        say(f"{topics.no_topic_share_:.1%} of the documents that are not blank have no topic.")
+    if study.shares is not None:
+        no_topic = study.shares["no_topic"].iloc[0]
+        say(f"{no_topic:.1%} of the documents that are not blank have no topic.")
     if dead := info.loc[info["dead"], "name"].tolist():
         say(f"Too weak to tell from chance: {listing(dead)}.")
     is_unsteady = (info.get("support", 1) < LOW_SUPPORT) & ~info["dead"]

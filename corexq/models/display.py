@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from corexq.views.picture import Drawing
     from corexq.views.report import Explorer
 
+_OPTIONS = {"sample_weight", "survey_weight", "design", "embeddings", "freq"}
+
 
 def draw(
     self: Any,
@@ -29,6 +31,7 @@ def draw(
     *,
     names: Names | None = None,
     top: int | None = None,
+    folded: bool = False,
     stability: pd.DataFrame | None = None,
 ) -> "Drawing":
     """The tree, as a drawing that shows in a notebook and has `.save("tree.svg")`.
@@ -41,6 +44,8 @@ def draw(
         Names for factors, in this drawing only.
     top : int
         The most columns or words per factor. By default it depends on the tree's size.
+    folded : bool
+        True leaves out a table's columns, so that a deep tree can be seen whole.
     stability : DataFrame
         The result of `corexq.stability`, to show each column's or topic's support.
 
@@ -50,7 +55,7 @@ def draw(
     """
     from corexq.views.drawing import draw_outline
 
-    return draw_outline(outline_of(self.hierarchy_, labels, names, stability), top)
+    return draw_outline(outline_of(self.hierarchy_, labels, names, stability), top, folded)
 
 
 @sparing_threads()
@@ -78,8 +83,8 @@ def report(
     path : str or path
         The file to write.
     data : table or documents, optional
-        With it, the page counts the rows and any careless ones. It also shows the most unusual
-        rows or each topic's top documents, and says so.
+        With it, the page has what these rows answered, or these documents' shares. It also shows
+        the most unusual rows or each topic's typical passages, and says so.
     labels, names, stability
         As in `draw`.
     title : str, optional
@@ -98,7 +103,7 @@ def report(
     study : corexq.views.findings.Study, optional
         The source and the figures for groups, if they are at hand and need no computing.
     **options
-        For `compare`, such as `design`, `freq` or `embeddings`.
+        `sample_weight`, `survey_weight`, `design`, `embeddings` or `freq`, as in `compare`.
 
     Returns
     -------
@@ -107,29 +112,36 @@ def report(
     from corexq.views.report import write_report
 
     hierarchy = self.hierarchy_
-    outline = outline_of(hierarchy, labels, names, stability)
     if data is None and (by is not None or outcome is not None or ids is not None or options):
         raise ValueError("That needs the data too: report(path, data, ...).")
-    if by is None and outcome is None and (unused := options.keys() - {"embeddings"}):
-        raise TypeError(f"report() takes {min(unused)}= only with by= or outcome=.")
+    if unknown := options.keys() - _OPTIONS:
+        raise TypeError(f"report() takes no {min(unknown)}=.")
+    if by is None and "freq" in options:
+        raise TypeError("report() takes freq= only with by=.")
     if isinstance(hierarchy.first, Topics) and options.get("design") is None:
         options["design"] = getattr(self, "design", None)
     if study is None and data is not None:
-        study = study_of(hierarchy, data, by, has_segments(self), outcome, **options)
+        # A column of IDs beside the documents would leave in doubt which holds the texts.
+        is_beside = (
+            isinstance(hierarchy.first, Topics)
+            and isinstance(ids, str)
+            and ids in getattr(data, "columns", ())
+        )
+        whole = data.drop(columns=ids) if is_beside else data
+        study = study_of(hierarchy, whole, by, has_segments(self), outcome, **options)
     study = study or Study()
     if key is not None:
         if not isinstance(key, pd.DataFrame) or not {"keyed", "found", "agrees"} <= set(key):
             raise TypeError("key must be the table that corexq.check_key(data, key) returns.")
         study = replace(study, key=key)
-    sample = None
+    outline, sample = outline_of(hierarchy, labels, names, stability, study), None
     if data is not None and rows:
         others = [*study.by, options.get("sample_weight"), options.get("survey_weight")]
         others += options["design"].columns if options.get("design") else []
         sample = row_examples(
             hierarchy.first, outline, data, ids, others, options.get("embeddings")
         )
-    findings = replace(findings_of(hierarchy.first, outline), study=study)
-    return write_report(path, findings, sample, title)
+    return write_report(path, findings_of(hierarchy.first, outline, study), sample, title)
 
 
 @sparing_threads()
@@ -182,5 +194,7 @@ def summary_html(model: Any) -> str:
 
 def has_segments(model: Any) -> bool:
     """Whether the first layer's states were asked for as segments of the rows."""
+    if model.get_params(deep=False).get("layers") == "deep":  # its states serve the likelihood
+        return False
     n_states = model.first_layer_.get_params().get("n_states", USUAL_STATES)
     return n_states == "auto" or (model.n_factors_ == 1 and n_states != USUAL_STATES)

@@ -69,9 +69,9 @@ def stroke(thickness: float, colour: str = MUTED, dashed: bool = False) -> str:
     return f'<table border="0" cellspacing="0" cellpadding="0" {size}><tr>{cells}</tr></table>'
 
 
-def sign(text: str) -> str:
+def sign(text: str, colour: str = MUTED) -> str:
     """Markup for a mark such as ★, for `legend`."""
-    return line(span(text, MUTED, 9, bold=True))
+    return line(span(text, colour, 9, bold=True))
 
 
 def legend(entries: Iterable[tuple[str, str]]) -> str:

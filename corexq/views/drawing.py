@@ -3,31 +3,46 @@
 from corexq.common.options import whole_number
 from corexq.tree import ExtraEdge, Node
 from corexq.views import dot
-from corexq.views.outline import ANCHOR, LOW_SUPPORT, POLE, RISING, Outline, has_low_support, marked
+from corexq.views.outline import (
+    ANCHOR,
+    LOW_SUPPORT,
+    POLE,
+    CommentTopic,
+    Outline,
+    has_low_support,
+    marked,
+)
 from corexq.views.palette import ALERT, FAINT, INK, MUTED, SLATE, tint
 from corexq.views.picture import Drawing
 from corexq.views.ranks import Ranks, TextRun
+from corexq.views.stems import kept_apart
 from corexq.views.text import clean, clip, count, length, wrap
 
 _ROWS = 80  # a tree with more columns than this shows only each factor's strongest
 _EXTRA_EDGES = 15  # more would hide the tree
 _WORDS = 7  # about one line of a topic's box
 _LINE = 72  # letters
+_COMMENT_LINE = 48
+_NOTE = "#fffbe6"  # the fill of a topic of comments
+_NAME = 96  # letters of a factor's name
 _BOX_LINE = 26  # bold letters in a line of a factor's box
 _UPPER_BOX_LINE = 18  # narrower, since each layer adds to the width
 _SMALL_BOX_LINE = 32
+_FOLDED_BOX_LINE = 48
 _THINNEST, _THICKEST = 0.6, 5.0  # points
 _LOOSE = {"style": "rounded,dashed", "color": FAINT, "margin": "0.1,0.08"}
 _BARE = {"color": "transparent", "margin": "0.06,0.015"}
 
 
-def draw_outline(outline: Outline, top: int | None = None) -> Drawing:
+def draw_outline(outline: Outline, top: int | None = None, folded: bool = False) -> Drawing:
     """Draw a tree, with a colour per branch and edges as wide as their mutual information.
 
     `top` is the most columns or words to show for each factor. By default, that is all of them
-    in a small tree and the strongest few in a large one.
+    in a small tree and the strongest few in a large one. A `folded` tree shows no columns.
     """
-    return Drawing(_TreeGraph(outline, top).source(), outline.tree.edges())
+    return Drawing(
+        _TreeGraph(outline, top, folded and not outline.of_words).source(), outline.tree.edges()
+    )
 
 
 def node_id(level: int, position: int) -> str:
@@ -38,28 +53,27 @@ def node_id(level: int, position: int) -> str:
 class _TreeGraph:
     """One drawing in the making."""
 
-    def __init__(self, outline: Outline, top: int | None) -> None:
-        self.outline = outline
+    def __init__(self, outline: Outline, top: int | None, folded: bool) -> None:
+        self.outline, self.folded = outline, folded
         self.tree = tree = outline.tree
         self.words = outline.of_words
-        self.shown = self._strongest(outline.children[1], top)
+        self.shown = self._strongest([[] if folded else own for own in outline.children[1]], top)
         self.leaves = [tree.levels[0][position] for group in self.shown for position in group]
         drawn_leaves = {position for group in self.shown for position in group}
         extra = sorted(tree.extra_edges, key=lambda edge: -edge.mi)
         self.extra_edges = [edge for edge in extra if edge.column in drawn_leaves][:_EXTRA_EDGES]
         self.factors = [node for level in tree.levels[1:] for node in level]
-        drawn = self.factors if self.words else self.leaves + self.factors
-        self.linked = [node for node in drawn if node.parent >= 0]
         # A factor shares everything with a parent that is only its copy, which says nothing.
-        copied = {
-            id(tree.levels[level - 1][children[0]])
-            for level in range(2, len(tree.levels))
-            for children in outline.children[level]
-            if len(children) == 1
-        }
-        self.mis = {id(node): node.mi for node in self.linked if id(node) not in copied}
-        self.largest_mi = max(self.mis.values(), default=0.0)
-        self.graph = dot.new_graph("tree", rankdir="LR", nodesep="0.03", ranksep="0.6")
+        self.linked = [] if self.words else self.leaves[:]
+        self.linked += [
+            node
+            for level in range(1, len(tree.levels))
+            for node in tree.levels[level]
+            if node.parent >= 0 and not outline.is_relay(level + 1, node.parent)
+        ]
+        self.short_names = kept_apart((n for own in outline.names[1:] for n in own), _NAME)
+        self.largest_mi = max((node.mi for node in self.linked), default=0.0)
+        self.graph = dot.new_graph("tree", rankdir="LR", nodesep="0.03", ranksep="0.45")
         self.graph.node_attr.update(shape="box", height="0", width="0")
         self.graph.edge_attr.update(arrowhead="none")
         self.ranks = Ranks()
@@ -81,18 +95,17 @@ class _TreeGraph:
         if all(node.dead for node in self.factors):
             self._add_nothing_found()
         empty = 0
-        for level in reversed(range(1, len(self.tree.levels))):
-            for position, node in enumerate(self.tree.levels[level]):
-                if node.parent >= 0:
-                    continue
-                if node.dead and not node.title and not self.outline.children[level][position]:
-                    empty += 1
-                else:
-                    self._add_factor(level, position)
+        for level, position in self.outline.roots:
+            node = self.tree.levels[level][position]
+            if node.dead and not node.title and not self.outline.children[level][position]:
+                empty += 1
+            else:
+                self._add_factor(level, position)
         if empty:
             lines = [[TextRun(f"{count(empty, 'dead topic')} with no words", MUTED)]]
             self.ranks.add(1, "unattached", lines, "unattached", _LOOSE)
         self._add_unattached()
+        self._add_unlinked_topics()
         for edge in self.extra_edges:
             self._add_extra_edge(edge)
         self.ranks.write(self.graph)
@@ -109,32 +122,50 @@ class _TreeGraph:
             "style": "rounded,filled,dashed" if node.dead else "rounded,filled",
             "color": colour,
             "fillcolor": tint(colour, 0.12),
-            "tooltip": dot.tooltip(f"{node.name}: {name} · {facts}"),
+            "tooltip": dot.tooltip(f"{node.name}: {name} · TC {node.tc:.2f} nats"),
         }
         if level == 1 and self.words:
             lines = self._topic_lines(position)
-            self.ranks.add(1, here, lines, node.parent, style | {"margin": "0.1,0.04"})
+            group = node.parent if self.outline.roots.count((1, position)) == 0 else -1
+            self.ranks.add(1, here, lines, group, style | {"margin": "0.1,0.04"})
             return
-        wrapped = wrap(name, _BOX_LINE, 5) if level == 1 else wrap(name, _UPPER_BOX_LINE, 7)
-        lines = [[TextRun(line, bold=True)] for line in wrapped]
-        ends = self._ends(position) if level == 1 else []
-        lines += [[TextRun(text, INK, 9)] for text in ends] + [[TextRun(facts, MUTED, 9)]]
-        self.ranks.add(level, here, lines, here, style | {"margin": "0.1,0.06"})
+        room = _UPPER_BOX_LINE if level > 1 else _FOLDED_BOX_LINE if self.folded else _BOX_LINE
+        name = self.short_names[name]
+        lines = [[TextRun(line, bold=True)] for line in wrap(name, room, len(name))]
+        if level == 1 and self.folded:
+            lines[-1].append(TextRun(self.outline.size(1, position), MUTED, 9))
+            self.ranks.add(1, here, lines, node.parent, style | {"margin": "0.1,0.04"})
+        else:
+            ends = self._high_end(position) if level == 1 else []
+            lines += [[TextRun(text, INK, 9)] for text in ends] + [[TextRun(facts, MUTED, 9)]]
+            self.ranks.add(level, here, lines, here, style | {"margin": "0.1,0.06"})
         if level == 1:
             self._add_columns(position)
+            self._add_linked_topics(position)
             return
         for child in children:
-            self._add_factor(level - 1, child)
-            self._add_edge(here, level - 1, child)
+            self._add_branch(here, level - 1, child)
 
-    def _ends(self, factor: int) -> list[str]:
-        """Lines with a column's answers at both ends, and the column if the name omits it."""
+    def _add_branch(self, parent: str, level: int, position: int) -> None:
+        """A relay has no box: the line runs through a gap in its rank, on to what it relays."""
+        shown, levels = self.outline.shown_as(level, position), self.tree.levels
+        style, tail = self._edge_style(levels[level][position], *shown), f"{parent}:e"
+        while (level, position) != shown:
+            gap = f"{node_id(level, position)}_gap"
+            self.ranks.add(level, gap, [[TextRun("", size=2)]], gap, _BARE)
+            self.graph.edge(tail, f"{gap}:w", **style)
+            tail, style = f"{gap}:w", style | {"weight": "50"}
+            level, position = level - 1, self.outline.children[level][position][0]
+        self._add_factor(*shown)
+        self.graph.edge(tail, f"{node_id(*shown)}:w", **style)
+
+    def _high_end(self, factor: int) -> list[str]:
+        """Lines with the answer that high scores lean to, and its column if the name omits it."""
         outline = self.outline
         for leaf in outline.telling(factor)[:1]:
-            low, high = (clip(end, _SMALL_BOX_LINE - 6) for end in outline.ends(leaf) or ())
-            ends = [f"High: {high}"] + [f"Low: {low}"] * (low not in RISING)
-            lines = _packed(ends, " · ", _SMALL_BOX_LINE)
-            lines = [line.removesuffix(" ·") for line in lines]
+            if not outline.towards(leaf):
+                break
+            lines = wrap(f"High: {outline.direction(leaf)}", _SMALL_BOX_LINE, 2)
             gist = outline.wording.gist(leaf.name).removesuffix(".")
             if outline.factors[factor].title or gist[:_BOX_LINE] not in outline.names[1][factor]:
                 lines += wrap(f"on “{outline.wording.brief(leaf.name, 64)}”", _SMALL_BOX_LINE, 3)
@@ -149,12 +180,57 @@ class _TreeGraph:
             if has_heading := bool(stem) and len(leaves) > 1:
                 self._add_stem(f"{here}_stem{number}", leaves[0])
             for leaf in leaves:
-                self._add_column(places[id(leaf)], has_heading)
-                self._add_edge(here, 0, places[id(leaf)])
-        if hidden := len(self.outline.children[1][factor]) - len(places):
+                self._add_column(place := places[id(leaf)], has_heading)
+                style = self._edge_style(leaf, 0, place)
+                self.graph.edge(f"{here}:e", f"{node_id(0, place)}:w", **style)
+        if (hidden := len(self.outline.children[1][factor]) - len(places)) and not self.folded:
             more = f"{here}_more"
             self.ranks.add(0, more, [[TextRun(f"+{hidden:,} more", MUTED, 10)]], factor, _BARE)
             self.graph.edge(f"{here}:e", f"{more}:w", color=colour, style="dotted")
+
+    def _add_linked_topics(self, factor: int) -> None:
+        colour = self.outline.colours[1][factor]
+        for place, topic in self.outline.topics_of(factor):
+            lines = [[run] for run in self._comment_runs(topic)] + [[TextRun(topic.facts, INK, 9)]]
+            if len({own.column for own in self.outline.topics}) > 1:
+                question = clip(self.outline.wording.full(topic.column), _COMMENT_LINE)
+                lines.append([TextRun(question, MUTED, 9)])
+            style = {"style": "filled", "color": colour, "fillcolor": _NOTE, "margin": "0.1,0.04"}
+            self.ranks.add(0, node_id(0, place), lines, factor, style)
+            ends = f"{node_id(1, factor)}:e", f"{node_id(0, place)}:w"
+            dashes = "dashed" if topic.effect < 0 else None
+            self.graph.edge(*ends, color=colour, penwidth="1.5", style=dashes)
+
+    def _comment_runs(self, topic: CommentTopic) -> list[TextRun]:
+        runs = [TextRun(line, bold=True) for line in wrap(f"“{topic.name}”", _COMMENT_LINE, 9)]
+        words = [clip(word, 24) for word in topic.words if word not in topic.name.split(", ")]
+        return runs + [
+            TextRun(line.rstrip(","), MUTED, 9) for line in _packed(words, ", ", _COMMENT_LINE)[:1]
+        ]
+
+    def _add_unlinked_topics(self) -> None:
+        loose, room = [topic for _, topic in self.outline.topics_of(-1)], self._loose_room
+        short = kept_apart((topic.name for topic in loose), room - 8)
+        for number, column in enumerate(dict.fromkeys(topic.column for topic in loose)):
+            own = [topic for topic in loose if topic.column == column]
+            heading = (
+                f"Topics that go with no factor, in {count(round(own[0].n), 'comment')} on "
+                f"“{self.outline.wording.full(column)}”"
+            )
+            lines = [[TextRun(line, MUTED, 10, bold=True)] for line in wrap(heading, room - 8, 4)]
+            listed = [f"{short[topic.name]} {topic.share:.1%}" for topic in own]
+            lines += [[TextRun(line, MUTED, 10)] for line in _packed(listed, " · ", room)]
+            name = f"unlinked{number}"
+            self.ranks.add(self._loose_rank, name, lines, name, _LOOSE)
+
+    @property
+    def _loose_rank(self) -> int:
+        """The last that has an edge to it, since only edges put the ranks in order."""
+        return int(self.folded and all(topic.factor < 0 for topic in self.outline.topics))
+
+    @property
+    def _loose_room(self) -> int:
+        return _COMMENT_LINE + 8 if self.folded else _LINE
 
     def _add_stem(self, name: str, leaf: Node) -> None:
         """The question above a battery's items: whole the first time, and then as a reminder."""
@@ -166,19 +242,16 @@ class _TreeGraph:
         runs = [[TextRun(line, SLATE, 9, bold=True)] for line in lines]
         self.ranks.add(0, name, runs, leaf.parent, _BARE | {"tooltip": dot.tooltip(stem)})
 
-    def _add_edge(self, parent: str, level: int, position: int) -> None:
-        node = self.tree.levels[level][position]
-        share = max(self.mis.get(id(node), 0), 0) / self.largest_mi if self.largest_mi > 0 else 0
-        self.graph.edge(
-            f"{parent}:e",
-            f"{node_id(level, position)}:w",
-            color=tint(
-                self.outline.colours[level][position], 0.35 if has_low_support(node) else 0.85
-            ),
-            penwidth=f"{_THINNEST + share * (_THICKEST - _THINNEST):.2f}",
-            style="dashed" if node.sign < 0 else None,
-            tooltip=f"{node.mi:.3f} nats",
-        )
+    def _edge_style(self, node: Node, level: int, position: int) -> dict[str, str | None]:
+        """Of the edge from `node` to its parent, in the colour of what it leads to."""
+        share = max(node.mi, 0) / self.largest_mi if self.largest_mi > 0 else 0
+        strength = 0.35 if has_low_support(node) else 0.85
+        return {
+            "color": tint(self.outline.colours[level][position], strength),
+            "penwidth": f"{_THINNEST + share * (_THICKEST - _THINNEST):.2f}",
+            "style": "dashed" if node.sign < 0 else None,
+            "tooltip": f"{node.mi:.3f} nats",
+        }
 
     def _add_extra_edge(self, edge: ExtraEdge) -> None:
         self.graph.edge(
@@ -204,7 +277,7 @@ class _TreeGraph:
             lines[-1].append(TextRun("(R)", self.outline.colours[0][position], 9))
         if wording.own(node.name) and length(node.name) <= 16:
             lines[-1].append(TextRun(node.name, MUTED, 9))
-        if node.support is not None:
+        if node.support is not None and node.support < 1:
             lines[-1].append(_support(node))
         style = _BARE | {"tooltip": dot.tooltip(full)}
         self.ranks.add(0, node_id(0, position), lines, node.parent, style)
@@ -216,8 +289,12 @@ class _TreeGraph:
         colour = MUTED if topic.dead else INK
         lines = [[TextRun(line, colour)] for line in _packed(listed or ["no words"], ", ")]
         if topic.title:
-            lines[0].insert(0, TextRun(clip(clean(topic.title), 60), colour, bold=True))
-        lines[-1].append(TextRun(f"TC {topic.tc:.2f}", MUTED, 9))
+            name = self.short_names[clean(topic.title)]
+            lines = [[TextRun(name, colour, bold=True)]] + [
+                [line[0]._replace(size=10)] for line in lines
+            ]
+        if topic.share is not None:
+            lines[0].insert(0, TextRun(f"{topic.share:.1%}", colour, bold=True))
         if topic.support is not None:
             lines[-1].append(_support(topic))
         return lines
@@ -234,48 +311,58 @@ class _TreeGraph:
         if not loose or self.words:
             return
         listed: list[str] = []
-        room = 3 * _LINE
-        for node in loose:
-            support = "" if node.support is None else f" ({node.support:.0%})"
-            listed.append(clip(self.outline.caption(node, 48), _LINE - 10) + support)
+        room = 3 * _LINE * (not self.folded)
+        short = kept_apart((self.outline.caption(node, 48) for node in loose[:room]), _LINE - 10)
+        for node in loose[:room]:
+            support = "" if node.support in (None, 1) else f" ({node.support:.0%})"
+            listed.append(short[self.outline.caption(node, 48)] + support)
             room -= length(listed[-1]) + 3
             if room < 0:
                 break
-        if len(loose) > len(listed):
+        if len(loose) > len(listed) > 0:
             listed.append(f"+{len(loose) - len(listed):,} more")
         heading = f"Unattached: {count(len(loose), 'column')} that no factor explains"
         lines = [[TextRun(heading, MUTED, 10, bold=True)]]
         lines += [[TextRun(line, MUTED, 10)] for line in _packed(listed, " · ")]
-        self.ranks.add(0, "unattached", lines, "unattached", _LOOSE)
+        self.ranks.add(self._loose_rank, "unattached", lines, "unattached", _LOOSE)
 
     def _legend(self) -> list[tuple[str, str]]:
         entries = []
         if self.largest_mi > 0:
-            meaning = f"Width shows mutual information; the widest is {self.largest_mi:.2f} nats"
+            meaning = "Width shows how close the link is (mutual information)"
             entries.append((dot.stroke(_THICKEST), meaning))
         if any(node.sign < 0 for node in self.linked):
             mark = " (R)" if any(node.sign < 0 for node in self.leaves) and not self.words else ""
             meaning = f"Reversed{mark}: falls as its factor rises"
             entries.append((dot.stroke(2, dashed=True), meaning))
+        if linked := {topic.column for topic in self.outline.topics if topic.factor >= 0}:
+            on = f" on “{clip(self.outline.wording.full(min(linked)), 60)}”" * (len(linked) == 1)
+            meaning = f"A topic of the comments{on}. Its writers are compared with other writers."
+            entries.append((dot.sign("“ ”"), meaning))
         if self.extra_edges:
             entries.append((dot.stroke(1, FAINT), "Light line: a column also reflects that factor"))
         if any(node.pole for node in self.leaves):
             entries.append((dot.sign(POLE), "No known direction: the answer that scores highest"))
         if any(node.support is not None for node in self.factors):
-            entries.append((dot.sign("%"), "Support: overlap with its match in refits"))
+            entries.append(
+                (dot.sign("%"), "Last figure: support, or overlap with its match in refits")
+            )
         if any(node.anchor for node in self.leaves):
             entries.append((dot.sign(ANCHOR), "Anchor: placed here in advance"))
-        if any(node.support is not None for node in self.tree.levels[0]):
-            meaning = "Support: share of resamples that agree with this placement"
+        if not self.folded and any(node.support not in (None, 1) for node in self.tree.levels[0]):
+            meaning = "Support: share of resamples that agree with a placement, unless all do"
             if any(map(has_low_support, self.leaves)):
                 meaning += f"; red below {LOW_SUPPORT:.0%}"
             entries.append((dot.sign("%"), meaning))
         if any(node.dead for node in self.factors):
             meaning = "Dead topic (grey, dashed): explains next to nothing"
             entries.append((dot.stroke(1, FAINT, dashed=True), meaning))
-        if self.factors:
-            meaning = "Total correlation explained, in nats"
-            entries.append((dot.sign("TC"), meaning))
+        if any(node.share is not None for node in self.factors):
+            meaning = f"Share of {self.outline.base}. A document can have several topics."
+            entries.append((dot.sign("%", INK), meaning))
+        elif self.factors and not self.words:
+            meaning = "Strength: how much of what its parts share a factor explains (TC)"
+            entries.append((dot.NO_SAMPLE, meaning))
         return entries
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,11 +18,33 @@ class RowExamples:
     """All that a report shows of individual rows or documents."""
 
     anomalies: pd.DataFrame | None = None  # indexed by ID
-    # For the first few factors: the strongest column's answers, and the factor's scores.
-    examples: Sequence[tuple[pd.Series, pd.Series]] = ()
-    # For each topic: the ID and text of its top documents.
+    # For each topic, of documents or of a table's comments: the ID and text of its top documents.
     documents: Sequence[Sequence[tuple[object, str]]] = ()
     id_name: str | None = None  # of the column that the IDs are from
+
+
+class Contrast(NamedTuple):
+    """What a factor's low and high scorers answered to one column."""
+
+    answer: str | None  # whose shares the figures are; with None they are averages
+    figures: tuple[float, float]
+    n: tuple[float, float] | None = None  # who answered; None if the figures are the model's
+    ends: tuple[float, float] | None = None  # the least and the greatest answer, of a scale
+
+    @classmethod
+    def of_shares(
+        cls, answers: Sequence[str], shares: np.ndarray, n: tuple[float, float] | None = None
+    ) -> "Contrast":
+        """On the answer that gains most from the first row of `shares` to the last."""
+        best = int((shares[-1] - shares[0]).argmax())
+        return cls(answers[best], (shares[0, best], shares[-1, best]), n)
+
+
+class Sparse(NamedTuple):
+    """The rows that are nearly empty."""
+
+    n: int = 0
+    most_answers: int = 0
 
 
 @dataclass(frozen=True)
@@ -38,7 +61,13 @@ class Study:
     drivers: pd.DataFrame | None = None  # from `drivers`
     fit: pd.Series | None = None  # from `fit_indices`
     segments: pd.DataFrame | None = None  # from `segments`
-    n_flagged: int | None = None  # by `quality`
+    n_flagged: int | None = None  # by `quality`, of the rows that are not sparse
+    sparse: Sparse = Sparse()  # noqa: RUF009
+    contrasts: Mapping[str, Contrast] = field(default_factory=dict)  # by column
+    correlations: np.ndarray | None = None  # between the rows' scores
+    is_weighted: bool = False
+    shares: pd.DataFrame | None = None  # from `compare` of all documents, with each `layer`
+    links: pd.DataFrame | None = None  # from `topic_links`
 
 
 @dataclass(frozen=True)
@@ -51,17 +80,14 @@ class Findings:
     # Further columns for the table of columns, indexed by column.
     loadings: pd.DataFrame | None = None
     profiles: pd.DataFrame | None = None
-    mis: pd.DataFrame | None = None  # columns by factors
-    prevalence: Sequence[float] = ()  # each topic's share of documents
     no_topic: float = math.nan  # the share of documents that have none
     share_intervals: tuple[np.ndarray, np.ndarray] | None = None  # the low and the high ends
     tc: float | None = None  # in all, where branches repeat the TC of their topics
-    history: Sequence[float] = ()
     size_curve: pd.DataFrame | None = None
     passive: pd.DataFrame | None = None  # as a layer's `passive_`
-    missing: Mapping[str, Sequence[object]] = field(default_factory=dict)  # codes by column
     set_aside: Mapping[str, str] = field(default_factory=dict)
     covariates: Sequence[str] = ()
+    codebook: pd.DataFrame | None = None  # as a layer's `codebook_`
     correlations: np.ndarray | None = None  # between the factors
     solutions: pd.DataFrame | None = None  # as a layer's `solutions()`
     n_fitted: float = math.nan  # documents that are not blank, or the most answers to a column

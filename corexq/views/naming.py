@@ -9,14 +9,14 @@ import pandas as pd
 
 from corexq.common.warning import warn
 from corexq.tree import Node, Tree
-from corexq.views.stems import LONG_LABEL, Parts, Shortener, split_labels
+from corexq.views.stems import LONG_LABEL, Parts, Shortener, kept_apart, split_labels
 from corexq.views.text import clean, clip, length, opening
 
 Labels: TypeAlias = Mapping[Any, str] | pd.Series | pd.DataFrame
 Names = Mapping[Any, str] | Sequence[str]
 
 _NAME_ROOM = 50  # letters; two lines of a factor's box
-_QUESTION_ROOM = 88  # letters, for a name that is one column with its question
+QUESTION_ROOM = 88  # letters, for a name that is one column with its question
 _PART_ROOM = 34  # letters, for each factor in the name of the one above
 _SHORTEST_OPENING = 24  # letters of a stem; fewer do not say which question it is
 
@@ -137,13 +137,13 @@ def factor_names(tree: Tree, wording: Wording) -> list[list[str]]:
     for level in range(1, len(tree.levels)):
         below, tags_below, tags = tree.levels[level - 1], tags, []
         names.append([])
-        members = tree.children(level)
+        members, short_tags = tree.children(level), kept_apart(tags_below, _PART_ROOM)
         for position, (node, children) in enumerate(zip(tree.levels[level], members, strict=True)):
             if level == 1:
                 offers, tag = _after_columns(leading([below[c] for c in children]), wording)
                 offers.append(node.name)
             else:
-                offers, tag = _after_factors(tree, level, children, tags_below)
+                offers, tag = _after_factors(tree, level, children, tags_below, short_tags)
                 offers.append(f"Layer {level}, factor {position}")
             passed_up = names[-2][children[0]] if level > 1 and len(children) == 1 else ""
             title = clean(node.title or "")
@@ -166,27 +166,29 @@ def _after_columns(leaves: list[Node], wording: Wording) -> tuple[list[str], str
         ("; " if is_prose else ", ").join(_unstopped(gist) + mark for gist in gists[:n])
         for n in (3, 2)
     ]
-    singles = [wording.brief(leaf.name, _QUESTION_ROOM) for leaf in leaves]
-    singles = [_unstopped(clip(single, _QUESTION_ROOM)) + mark for single in singles]
+    singles = [wording.brief(leaf.name, QUESTION_ROOM) for leaf in leaves]
+    singles = [_unstopped(clip(single, QUESTION_ROOM)) + mark for single in singles]
     offers = [name for name in lists if length(name) <= _NAME_ROOM and len(gists) > 1] + singles
     return offers, _unstopped(gists[0]) + mark if gists else singles[0]
 
 
 def _after_factors(
-    tree: Tree, level: int, children: list[int], tags: list[str]
+    tree: Tree, level: int, children: list[int], tags: list[str], short: dict[str, str]
 ) -> tuple[list[str], str]:
     parts = [tags[child] for child in children[:3]]
     marks = [" (R)" * (tree.levels[level - 1][child].sign < 0) for child in children]
     if tree.leaves == "words":
+        children = sorted(children, key=lambda child: -(tree.levels[level - 1][child].share or 0))
+        parts = [tags[child] for child in children[:1]]
         return [", ".join([*dict.fromkeys(tags[c] for c in children)][:3])], "".join(parts[:1])
     if len(children) == len(tags) > 1:
         whole = "both" if len(tags) == 2 else f"all {len(tags)}"
         return [f"What {whole} {'factors' if level == 2 else 'branches'} share"], ""
     if length(" + ".join(parts)) > _NAME_ROOM:
-        parts = [clip(part, _PART_ROOM) for part in parts[:2]]
+        parts = [short[part] for part in parts[:2]]
     rest = [f"{len(children) - len(parts)} more"] * (len(children) > len(parts))
     parts = [part + mark for part, mark in zip(parts, marks, strict=False)]
-    return [" + ".join(parts + rest)], "".join(parts[:1])
+    return [" + ".join(parts + rest)], "".join(tags[child] for child in children[:1])
 
 
 def _unstopped(text: str) -> str:

@@ -1,7 +1,7 @@
 """A tree with the names and colours that every view of it shares."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -14,15 +14,40 @@ from corexq.views.text import clean, clip, count
 
 ANCHOR = "★"
 POLE = "↑"
-RISING = "lower values", "higher values"  # the ends of a column that has no answers to name
 _POLE_ROOM = 24
+_TELLING = 4
 LOW_SUPPORT = 0.5  # below this, most resamples place the column elsewhere
+
+
+class CommentTopic(NamedTuple):
+    """A topic of one of a table's columns of comments."""
+
+    column: str
+    id: str
+    name: str
+    words: list[str]
+    share: float
+    n: float  # the comments that the share is of
+    factor: int  # -1 for none
+    effect: float  # its writers' mean score, less that of the other writers
+    low: float
+    high: float
+
+    @property
+    def facts(self) -> str:
+        share = f"in {self.share:.1%} of {count(round(self.n), 'comment')}"
+        return share if self.factor < 0 else f"{share} · its writers score {self.difference}"
+
+    @property
+    def difference(self) -> str:
+        return f"{abs(self.effect):.2f} {'higher' if self.effect > 0 else 'lower'}"
 
 
 class Outline:
     """`names`, `colours` and `children` are indexed by level, then by position.
 
-    `answers` has, by column, the answers that go with a low and a high score on its factor.
+    `answers` has, by worded column, the answer that a high score on its factor leans towards.
+    `base` says what the shares of topics are of. In level 0, `topics` come after the columns.
     """
 
     def __init__(
@@ -30,7 +55,9 @@ class Outline:
         tree: Tree,
         labels: Labels | None = None,
         names: Names | None = None,
-        answers: Mapping[str, tuple[str, str]] | None = None,
+        answers: Mapping[str, str] | None = None,
+        base: str = "the documents",
+        topics: Sequence[CommentTopic] = (),
     ) -> None:
         if len(tree.levels) == 1:
             tree = Tree((*tree.levels, ()), tree.leaves)
@@ -40,9 +67,44 @@ class Outline:
         self.noun = "topic" if self.of_words else "factor"
         self.wording = Wording((node.name for node in self.leaves), labels)
         self.names = factor_names(tree, self.wording)
-        self._answers = answers or {}
+        self._answers, self.base, self.topics = answers or {}, base, topics
         self.colours = branch_colours(tree)
         self.children = {level: tree.children(level) for level in range(1, len(tree.levels))}
+        for level in range(2, len(tree.levels)):
+            self.children[level] = [self.by_share(level - 1, own) for own in self.children[level]]
+
+    def by_share(self, level: int, positions: Sequence[int]) -> list[int]:
+        """The commonest topics or branches first. Factors have no share, and keep their order."""
+        return sorted(positions, key=lambda j: -(self.tree.levels[level][j].share or 0))
+
+    def is_relay(self, level: int, position: int) -> bool:
+        """Whether a factor only passes its one child upward, and so is not shown."""
+        is_alone = level > 1 and len(self.children[level][position]) == 1
+        return is_alone and not self.tree.levels[level][position].title
+
+    def shown_as(self, level: int, position: int) -> tuple[int, int]:
+        """The level and position of the factor itself, or of the one that it relays."""
+        while self.is_relay(level, position):
+            level, position = level - 1, self.children[level][position][0]
+        return level, position
+
+    @property
+    def roots(self) -> list[tuple[int, int]]:
+        """The levels and positions of the factors that show with no parent, the highest first."""
+        tops = [
+            self.shown_as(level, position)
+            for level, nodes in enumerate(self.tree.levels)
+            for position in self.by_share(level, range(len(nodes) * bool(level)))
+            if nodes[position].parent < 0
+        ]
+        return sorted(tops, key=lambda top: -top[0])
+
+    def topics_of(self, factor: int) -> list[tuple[int, CommentTopic]]:
+        """The topics of comments that hang under a factor, or -1, with their places in level 0."""
+        own = [
+            pair for pair in enumerate(self.topics, len(self.leaves)) if pair[1].factor == factor
+        ]
+        return sorted(own, key=lambda pair: (pair[1].column, -pair[1].share))
 
     def position(self, factor: Any) -> int:
         """The position in the first layer of a factor given by position, id or name."""
@@ -56,10 +118,13 @@ class Outline:
         return count(len(self.children[level][position]), units[min(level, 3) - 1])
 
     def facts(self, level: int, position: int) -> str:
-        """A factor's strength and size, in a few words."""
-        if level > 1 and len(self.children[level][position]) == 1 and not self.of_words:
-            return "has no close sibling"
-        return f"TC {self.tree.levels[level][position].tc:.2f} · {self.size(level, position)}"
+        """A factor's size and strength, or a topic's share, in a few words."""
+        node, size = self.tree.levels[level][position], self.size(level, position)
+        if not self.of_words:
+            return f"{size} · strength {node.tc:z.2f}"
+        if node.share is None:
+            return size
+        return f"{node.share:.1%}" + f" · {size}" * (level > 1)
 
     def strongest(self, factor: int, top: int) -> list[Node]:
         """The first `top` columns or words of a first-layer factor."""
@@ -77,20 +142,23 @@ class Outline:
             groups.setdefault(self.wording.stem(leaf.name), []).append(leaf)
         return list(groups.items())
 
-    def ends(self, leaf: Node) -> tuple[str, str] | None:
-        """What a column holds at the low and at the high end of its factor, if that is known."""
-        if leaf.name in self._answers:
-            low, high = (clip(clean(answer), 60) for answer in self._answers[leaf.name])
-            return low, high
-        return {1: RISING, -1: RISING[::-1]}.get(leaf.sign)
+    def towards(self, leaf: Node) -> str | None:
+        """The answer that a high score leans towards, if the column's numbers do not say."""
+        answer = self._answers.get(leaf.name, leaf.pole)
+        return answer and clip(clean(answer), 60)
+
+    def direction(self, leaf: Node) -> str | None:
+        """Which way a column goes as its factor rises, if that is known."""
+        if answer := self.towards(leaf):
+            return f"towards “{answer}”"
+        return {1: "rises", -1: "falls (R)"}.get(leaf.sign)
 
     def telling(self, factor: int) -> list[Node]:
-        """The few columns that best say what a factor's ends are, with a reversed one if any."""
+        """The few columns that best say what a factor is, with a reversed one if any."""
         members = [self.leaves[child] for child in self.children[1][factor]]
-        members = [leaf for leaf in members if self.ends(leaf)]
-        rising = leading(members)
-        reverse = [leaf for leaf in members if leaf.sign < 0 and leaf not in rising][:1]
-        return rising[: 3 - len(reverse)] + reverse
+        reverse = [leaf for leaf in members if leaf.sign < 0 and leaf not in leading(members)][:1]
+        others = [leaf for leaf in members[:_TELLING] if leaf not in [*leading(members), *reverse]]
+        return [*leading(members), *reverse, *others][:_TELLING]
 
     def tcs(self) -> pd.Series:
         """The first layer's TCs, by name."""

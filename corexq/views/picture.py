@@ -85,11 +85,15 @@ class Drawing:
     def _repr_svg_(self) -> str:
         return self.svg()
 
+    def _repr_png_(self) -> bytes:
+        """For a notebook that is not trusted, and so shows no SVG."""
+        return _render(self.source, "png")
+
     def __repr__(self) -> str:
         return f"<Drawing with {len(self.edges):,} edges; save it with .save('drawing.svg')>"
 
 
-@lru_cache(maxsize=1)  # a command draws the same tree for its file and for its report
+@lru_cache(maxsize=2)  # a command draws the same tree for its file and for its report
 def _render(source: str, ending: str) -> bytes:
     with _GRAPHVIZ:
         _load_fonts()
@@ -104,9 +108,9 @@ def _render(source: str, ending: str) -> bytes:
 
 
 def _smooth_edges(graph: pygraphviz.AGraph) -> None:
-    """Make each edge from an east side to a west side one S-curve; dot's own routes wander."""
+    """Make each edge that ends on a west side one S-curve; dot's own routes wander."""
     for edge in graph.edges():
-        if (edge.attr.get("tailport"), edge.attr.get("headport")) == ("e", "w"):
+        if edge.attr.get("headport") == "w":
             start, *_, end = edge.attr["pos"].split()
             (left, y0), (right, y1) = start.split(","), end.split(",")
             middle = (float(left) + float(right)) / 2

@@ -28,9 +28,9 @@ class TextRun(NamedTuple):
         return _INDENT * self.indented + dot.span(self.text, self.colour, self.size, self.bold)
 
     def width(self) -> float:
-        """Roughly, in points."""
+        """Roughly, in points, in the widest of the fonts that Graphviz may find."""
         ems = sum(map(_em_width, self.text + "  ")) + self.indented
-        return ems * self.size * (1.1 if self.bold else 1.02)
+        return ems * self.size * (1.27 if self.bold else 1.14)
 
 
 def _em_width(letter: str) -> float:

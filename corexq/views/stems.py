@@ -1,7 +1,7 @@
 """The question that the items of a battery repeat, told from the part that differs."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from os.path import commonprefix
@@ -102,6 +102,15 @@ def _shared_start(texts: Iterable[str]) -> str:
 def _shared_words(texts: Iterable[str]) -> str:
     words = _WHOLE_WORDS.match(_shared_start(texts))
     return words[0] if words else ""
+
+
+def kept_apart(texts: Iterable[str], room: int) -> dict[str, str]:
+    """Each text in `room` letters, or whole where that would make it look like another."""
+    texts = {*texts}
+    shorten = Shortener(texts)
+    short = {text: shorten(text, room) for text in texts}
+    uses = Counter(short.values())
+    return {text: own if uses[own] == 1 else text for text, own in short.items()}
 
 
 class Shortener:

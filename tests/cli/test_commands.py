@@ -79,11 +79,11 @@ def test_tree_does_the_whole_job(results, survey):
 
 def test_the_report_starts_with_the_source_and_how_it_was_read(results):
     report = (results / "report.html").read_text(encoding="utf-8")
-    findings = report.partition('id="findings"')[2].partition("</section>")[0]
-    assert "400 rows from export.xlsx" in findings and "a folder" not in report
-    assert "no answer in 4 columns: 0" in findings
-    assert "Set aside (the ID column): “Respondent ID”" in findings
-    assert "careless answering" in findings and 'id="anomalies"' not in report
+    codebook = report.partition('id="codebook"')[2].partition("</section>")[0]
+    assert "400 rows from export.xlsx" in report and "a folder" not in report
+    assert "Counted as no answer: 0" in codebook
+    assert re.search("Respondent ID.*Set aside.*The ID column", codebook)
+    assert 'id="anomalies"' not in report
 
 
 def test_the_report_tells_of_rows_that_the_fit_left_out(plant, tmp_path, capsys):
@@ -291,7 +291,7 @@ def test_topics_then_apply(tmp_path):
     assert run("topics", tmp_path / "posts.csv", *options, "--rows", "--out", tmp_path / "out") == 0
     report = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
     assert (
-        scores.loc[int(re.search(r'"documents":\[\["(\d+)"', report)[1]), "sport"]
+        scores.loc[int(re.search(r'"documents":\[\["\w+ (\d+)"', report)[1]), "sport"]
         == scores["sport"].max()
     )
 

@@ -155,6 +155,6 @@ def test_topics_from_a_folder_of_parquet_files(tmp_path, leave_on_disk, capsys):
     assert pd.read_csv(disk / "scores.csv")["post_id"].equals(posts["post_id"])
     report = (disk / "report.html").read_text(encoding="utf-8")
     # The one document with all of its topic's words.
-    assert f'"documents":[["{2**60 + 200}",' in report
+    assert f'"documents":[["post_id {2**60 + 200}",' in report
     assert run("apply", disk / "model.corexq", parts, "--out", tmp_path / "again.csv") == 0
     assert (tmp_path / "again.csv").read_bytes() == (disk / "scores.csv").read_bytes()

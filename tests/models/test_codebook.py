@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import corexq as cq
+from corexq.analysis.findings import study_of
 from corexq.cli import main
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -126,12 +127,12 @@ def test_people_with_no_symptom_are_not_flagged(plant):
     assert flagged[:65].tolist() == [False] * 60 + [True] * 5
 
 
-def test_records_of_what_is_present_are_no_survey(plant, tmp_path):
+def test_records_of_what_is_present_are_no_survey(plant):
     present = (plant(0.8 * np.eye(3).repeat(10, axis=0), 0.0, 600)[0] > 3).to_numpy()
     items = pd.DataFrame(present).add_prefix("q")
     for table, is_survey in ((present, False), (items, True)):
-        page = cq.CorEx(3).fit(table).report(tmp_path / "report.html", table).read_text("utf-8")
-        assert ("igns of careless answering" in page) is is_survey
+        study = study_of(cq.CorEx(3).fit(table).hierarchy_, table)
+        assert (study.n_flagged is not None) is is_survey
 
 
 @pytest.mark.parametrize("kind", [cq.CorEx, cq.LinearCorEx])

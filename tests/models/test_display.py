@@ -92,7 +92,7 @@ def test_a_report_has_rows_only_when_given_data(model, survey, tmp_path):
     without = model.report(tmp_path / "a.html").read_text("utf-8")
     assert "person-" not in without
     assert "no individual rows" in without
-    assert re.search(r"wave</td><td[^>]*>Which wave\?</td><td[^>]*>Set aside: constant", without)
+    assert re.search(r"Which wave\? \[wave]</td><td[^>]*>Set aside</td><td[^>]*>Constant", without)
     with_rows = model.report(tmp_path / "b.html", survey).read_text("utf-8")
     assert re.findall(r"person-\d+", with_rows) == list(model.anomalies(survey).index)
     assert "includes values from individual rows" in with_rows
@@ -123,23 +123,20 @@ def test_a_report_shows_a_whole_study_without_its_rows(survey, tmp_path):
 
     findings, rated = text_of(path, "findings"), fitted.summary().iloc[0]
     means = fitted.compare(frame, "team").query("name == 'Rated'").set_index("group")["mean"]
-    assert f"{means['north']:+.2f} for “north” and {means['south']:+.2f} for “south”" in findings
-    assert "400 rows" in findings and "agree with the key on 7 of 8" in findings
-    assert f"reliability {rated.reliability:.2f}" in findings
-    assert re.search(r"Low end High end.* b\d Never Always", findings)
-    flagged = fitted.quality(frame).flagged.sum()
-    assert (f"show in {flagged} row" if flagged else "No row shows") in findings
+    assert all(f"{means[team]:+.2f} for “{team}”" in findings for team in ("north", "south"))
+    assert "400 rows" in path.read_text("utf-8") and "agree with the key on 7 of 8" in findings
     assert "a3 Worded Rated" in text_of(path, "key")
     assert "1 group of under 5 rows" in text_of(path, "groups")
     assert re.search(r"north \(n = \d+\) .*south \(n = \d+, d = -", text_of(path, "groups"))
     factors = text_of(path, "factors")
     assert f"{rated.omega:.2f} ({rated.omega_low:.2f}, {rated.omega_high:.2f})" in factors
-    assert f"Worded {fitted.factor_correlations_[0, 1]:z.2f}" in factors
+    assert re.search(rf"reliability is \w+ \({rated.reliability:.2f}", factors)
+    assert f"Worded {fitted.scores(frame).corr().iloc[0, 1]:z.2f}" in factors
     item = fitted.item_table(frame).loc["a0"]
     assert f"{item.item_rest:.2f} {item.alpha_if_deleted:.2f}" in text_of(path, "columns")
 
     plain = "Column Name Columns Keyed to Fits best Its Also reflects With which it Strongest "
-    plain += "columns Counted as missing Such as Low to high"
+    plain += "columns With a high score Low scorers High scorers Why Strength (TC)"
     terms = text_of(path, "terms").lower()
     assert "p &lt; 0.001" in text_of(path, "groups") and "how often chance" in terms
     for heading in re.findall(r"<th(?: [^>]*)?>([^<]+)</th>", path.read_text("utf-8")):
@@ -150,7 +147,7 @@ def test_a_report_shows_a_whole_study_without_its_rows(survey, tmp_path):
 def test_a_report_tells_of_covariates_and_segments(survey, tmp_path):
     frame = survey.iloc[:, :4].assign(site=["x", "y"] * 200)
     adjusted = cq.CorEx(1, given=["site"], missing=0).fit(frame)
-    assert "covariates: “site”" in text_of(adjusted.report(tmp_path / "a.html"), "findings")
+    assert "after allowing for “site”" in adjusted.report(tmp_path / "a.html").read_text("utf-8")
     sorter = cq.CorEx(1, n_states="auto", missing=0).fit(frame.iloc[:, :4])
     segments = text_of(sorter.report(tmp_path / "b.html", frame, rows=False), "segments")
     for segment in sorter.segments(frame).itertuples():
@@ -162,8 +159,8 @@ def test_a_report_says_what_other_sizes_would_change(plant, tmp_path):
     loadings[0] = [0.6, 0, 0.45, 0]
     fitted = cq.CorEx().fit(plant(loadings, 0.2, 1500)[0])
     path, others = fitted.report(tmp_path / "r.html"), list(fitted.solutions(3))[1:]
-    assert f"number of factors is {others[0]}" in text_of(path, "findings")
-    assert "“q0” also reflects" in text_of(path, "findings")
+    assert f"{others[0]} factors" in text_of(path, "evidence")
+    assert "With which it MI q0" in text_of(path, "columns")
     assert ("become one" if others[0] < 4 else "splits in 2") in text_of(path, "evidence")
 
 
@@ -270,7 +267,7 @@ def test_a_topic_report_compares_groups_and_knows_ids(topics, texts, tmp_path):
     assert "sky (n = 50) 100.0%" in text_of(path, "groups")
     best = topics.top_documents(texts).query("topic == 0").document
     shown = explorer(path)["layers"][0][0]["documents"]
-    assert [name for name, _ in shown] == [f"post-{i}" for i in best]
+    assert [name for name, _ in shown] == [f"post post-{i}" for i in best]
     assert "post-" in topics.explore(frame, ids="post").html
     assert "post-" not in topics.explore().html
 

@@ -68,6 +68,15 @@ def survey_tree():
 
 
 @pytest.fixture
+def deep_tree():
+    """Four layers, in which the root and one branch only pass a factor upward."""
+    columns = tuple(Node(f"q{i}", i // 2, 0.2, 1) for i in range(6))
+    factors = tuple(Node(f"factor_{j}", j // 2, 0.1, 1, tc=0.3) for j in range(3))
+    branches = Node("layer2_0", 0, 0.1, 1, tc=0.1), Node("layer2_1", 0, 0.05, -1)
+    return Tree((columns, factors, branches, (Node("layer3_0", 0, 0.6, 1),), (Node("layer4_0"),)))
+
+
+@pytest.fixture
 def topic_tree():
     """An anchored topic, a free one and a dead one."""
     words = (

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -33,7 +34,7 @@ def edge(drawing, tail, head):
 
 def test_factors_are_named_after_their_strongest_columns(survey_tree):
     drawing = draw(survey_tree)
-    assert texts(drawing, "n1_0") == ["talks, party", "High: higher values", "TC 0.60 · 3 columns"]
+    assert texts(drawing, "n1_0") == ["talks, party", "3 columns · strength 0.60"]
     assert " ".join(texts(drawing, "n2_0")[:-1]) == "What both factors share"
 
 
@@ -107,7 +108,8 @@ def test_the_legend_lists_only_what_is_drawn(survey_tree, topic_tree):
 
 def test_topics_carry_their_words_with_anchors_first(topic_tree):
     drawing = draw(topic_tree)
-    assert {"space ★nasa, orbit TC 0.50", "hockey, goal TC 0.40"} <= set(texts(drawing))
+    assert texts(drawing, "n1_0") == ["space", "★nasa, orbit"]
+    assert texts(drawing, "n1_1") == ["hockey, goal"]
     assert "unused" not in drawing.source
 
 
@@ -137,11 +139,46 @@ def test_a_battery_has_its_question_once_above_its_items(battery_tree):
     assert texts(drawing, "n0_1") == texts(drawing, "n0_4") == ["Yoda 65%"]
 
 
-def test_a_factor_says_what_its_ends_are(survey_tree):
-    answers = {"talks": ("Never", "Often"), "worry": ("1", "5")}
+def test_a_factor_says_which_worded_answer_is_high(survey_tree):
+    answers = {"talks": "Often", "worry": "Yes"}
     drawing = draw(survey_tree, {"worry": "I worry."}, {1: "Anxious"}, answers=answers)
-    assert texts(drawing, "n1_0")[:2] == ["talks, party", "High: Often · Low: Never"]
-    assert texts(drawing, "n1_1")[:3] == ["Anxious", "High: 5 · Low: 1", "on “I worry.”"]
+    assert texts(drawing, "n1_0")[:2] == ["talks, party", "High: towards “Often”"]
+    assert texts(drawing, "n1_1")[:3] == ["Anxious", "High: towards “Yes”", "on “I worry.”"]
+
+
+def test_no_box_only_passes_a_factor_upward(deep_tree):
+    drawing = draw(deep_tree)
+    boxes = set(re.findall(r'id="(n[1-9]_\d)"', drawing.svg("")))
+    assert boxes == {"n1_0", "n1_1", "n1_2", "n2_0", "n3_0"}
+    assert edge(drawing, "n3_0", "n2_1_gap")["style"] == "dashed"
+    assert edge(drawing, "n2_1_gap", "n1_2")["style"] == "dashed"
+    assert "n0_0" not in draw_outline(Outline(deep_tree), folded=True).source
+
+
+def test_topics_and_branches_go_by_share(topic_tree):
+    shares = zip(topic_tree.levels[1][:2], (0.1, 0.25), strict=True)
+    topics = tuple(replace(node, parent=0, share=share) for node, share in shares)
+    drawing = draw(Tree((topic_tree.levels[0][:4], topics, (Node("b", share=0.3),)), "words"))
+    assert texts(drawing, "n2_0") == ["hockey, space", "30.0% · 2 topics"]
+    places = {
+        t.text: float(t.get("y")) for t in ElementTree.fromstring(drawing.svg()).iter(f"{SVG}text")
+    }
+    assert places["25.0%"] < places["10.0%"]
+
+
+def test_names_that_differ_only_in_the_middle_stay_apart():
+    names = [f"{'How far do you agree ' * 5}that {who} {'is kind to people ' * 5}" for who in "AB"]
+    columns = (*(Node(f"q{j}", j, 0.2, 1) for j in range(3)), *map(Node, [n[:-1] for n in names]))
+    factors = (*(Node(f"f{j}", 0, 0.1, 1, title=names[j]) for j in range(2)), Node("f2"))
+    drawing = draw(Tree((columns, factors, (Node("top"),))))
+    assert texts(drawing, "n1_0") != texts(drawing, "n1_1")
+    first, second = " ".join(texts(drawing, "n2_0")[:-1]).split(" + ")
+    assert first != second
+    assert len(set(" ".join(texts(drawing, "unattached")[1:]).split(" · "))) == 2
+
+
+def test_a_notebook_that_shows_no_svg_gets_a_png(survey_tree):
+    assert draw(survey_tree)._repr_png_().startswith(b"\x89PNG")
 
 
 @settings(max_examples=40, deadline=None, derandomize=True, database=None)
@@ -163,4 +200,4 @@ def test_any_text_appears_as_typed(label):
         link = ElementTree.fromstring(drawing.svg("")).find(f".//{SVG}g[@id='a_n0_0']/{SVG}a")
         assert link.get("{http://www.w3.org/1999/xlink}title") == typed
     else:
-        assert "TC 0.00 · 1 column" in texts(drawing)
+        assert "1 column · strength 0.00" in texts(drawing)

@@ -66,7 +66,6 @@ def full_findings(battery_tree):
         correlations=np.array([[1, 0.4], [0.4, 1]]),
         passive=passive,
         set_aside={passive.index[0]: "passive", "https://example.org/" * 9: "looks like an ID"},
-        history=[0.5, 0.7, 0.8],
         study=Study(comparison=compared.assign(mean=[0, 1], low=-1, high=2, p_value=0.01)),
     )
 
@@ -82,6 +81,9 @@ def test_a_phone_needs_no_zoom_or_sideways_scroll(open_page, full_findings, tmp_
     assert page.evaluate(SIDEWAYS) == []
     if scripts:
         page.click("#show-drawing")
+        root, frame = (page.locator(own).bounding_box() for own in ("#n2_0", "#tree"))
+        assert frame["x"] < root["x"] < frame["x"] + 40
+        assert frame["y"] < root["y"] < frame["y"] + frame["height"] - root["height"]
         assert page.evaluate(SMALLEST_TEXT) >= 11
         assert page.evaluate(SIDEWAYS) == []
 
@@ -118,5 +120,5 @@ def test_a_small_drawing_is_printed_and_a_search_leaves_no_trace(
     page.emulate_media(media="print")
     assert page.evaluate(faded) == "1"
     pages, smallest = printed(page, tmp_path)
-    assert "Width shows mutual information" in "".join(pages)
+    assert "Width shows how close" in "".join(pages)
     assert smallest >= 7

@@ -53,7 +53,7 @@ def test_a_survey_can_be_clicked_and_zoomed(visit, survey):
     assert items.all_text_contents() == ["Outgoing", "Anxious"]
     page.click("#n0_2")
     assert page.inner_text("#panel .found").startswith("party")
-    page.click("#factors td button:has-text('Anxious')")
+    page.click("#factors .card button:has-text('Anxious')")
     assert page.get_attribute("#tree .selected", "id") == "n1_1"
 
     def width():
@@ -64,7 +64,7 @@ def test_a_survey_can_be_clicked_and_zoomed(visit, survey):
     assert width() == pytest.approx(1.3 * fitted, rel=0.01)
     page.click("#zoom-fit")
     assert width() == fitted
-    assert re.search(r"email.*looks like an ID\s+shoe size", page.inner_text("#left-out"))
+    assert re.search(r"email.*looks like an ID\s+shoe size", page.inner_text("#codebook"))
     assert "no individual rows" in page.inner_text("#contents")
 
 
@@ -87,6 +87,45 @@ def test_search_finds_any_column_or_factor(visit, survey):
     assert press(page, "ArrowDown", "Enter")[0] == "search"
     press(page, "Escape")
     assert page.input_value("#search") == "" and page.is_hidden("#found")
+
+
+def test_search_minds_no_apostrophe_quote_hyphen_or_plural(visit, survey_tree):
+    labels = {"talks": "Don’t mind “small” e‑mail", "quiet": "Long-term worries", "sad": "A box"}
+    page = visit(Findings(Outline(survey_tree, labels, ["One", "Two"])))
+    for column, queries in {
+        "talks": ["don't", "dont", "don´t", '"small"', "email", "e-mails", "e mail"],
+        "quiet": ["long term", "longterm", "long–term worry"],
+        "sad": ["boxes"],
+        "party": ["parties"],
+    }.items():
+        for query in queries:
+            page.fill("#search", query)
+            assert labels.get(column, column) in page.inner_text(".result"), query
+
+
+def test_the_first_screen_has_the_tree_and_back_stays_on_the_page(visit, survey):
+    page = visit(survey)
+    for place in ("#tree svg", "#findings"):
+        box = page.locator(place).bounding_box()
+        assert box["y"] < 200 and box["y"] + box["height"] < 800
+    assert "nats" not in page.inner_text("header") + page.inner_text("#findings")
+    address = page.url
+    page.click(".cards button >> nth=0")
+    page.go_back()
+    assert page.url == address
+
+
+def test_a_deep_tree_opens_folded(visit, deep_tree):
+    page = visit(Findings(Outline(deep_tree)))
+    assert page.locator("#tree .clickable").count() == 5
+    page.click("#folded-n1_2")
+    assert page.inner_text("#panel .note .factor") == "What both branches share"
+    page.click("#show-columns")
+    assert page.get_attribute("#tree .selected", "id") == "n1_2"
+    page.click("#n0_1")
+    assert page.inner_text("#panel .found") == "q1"
+    page.click("#show-outline")
+    assert page.locator("#outline .row").count() == 7
 
 
 def test_the_keyboard_alone_will_do_and_a_reload_keeps_the_place(visit, survey):
@@ -135,8 +174,8 @@ def test_a_topic_shows_its_words_and_documents(visit, topic_tree):
     page.fill("#search", "goal")
     assert page.get_attribute("#tree .found", "id") == "n1_1"
     page.click(".result")
-    assert page.locator("blockquote mark").all_text_contents() == ["Goal", "hockey"]
-    excerpt = page.inner_text("blockquote")
+    assert page.locator("#panel mark").all_text_contents() == ["Goal", "hockey"]
+    excerpt = page.inner_text("#panel blockquote")
     assert re.fullmatch(r"….{20,50} A Goal in hockey, no goalie.\nPost 9", excerpt)
 
 
@@ -150,11 +189,11 @@ def test_markup_is_shown_as_typed_everywhere(visit, open_page, tmp_path):
         study=Study(AWKWARD, 18, [AWKWARD], [AWKWARD], compared.assign(low=0, high=1, p_value=1)),
     )
     anomalies = pd.DataFrame({"answers": [AWKWARD]})
-    sample = RowExamples(anomalies, documents=[[(AWKWARD, AWKWARD)]], id_name=AWKWARD)
+    sample = RowExamples(anomalies, id_name=AWKWARD)
     page = visit(findings, sample, AWKWARD)
     page.fill("#search", "x^")
-    places = "h1,.lead,.cards,#n0_0,#panel h3,#panel li,#panel .ends,.key,blockquote,.result,"
-    places += "#outline,#branches,#factors,#groups .span,#columns,#left-out,#anomalies"
+    places = "h1,.lead,.cards,#n0_0,#panel h3,#panel li,#panel .ends,.key,#findings,.result,"
+    places += "#outline,#branches,#factors,#groups .span,#columns,#codebook,#anomalies"
     for place in places.split(","):
         assert AWKWARD in page.text_content(place), place
     assert page.locator("i").count() == 0

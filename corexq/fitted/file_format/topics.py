@@ -231,16 +231,18 @@ def _topics_from_1(state: Content) -> None:
 
 def _subject_state(layer: SubjectLayer) -> Content:
     own = {"columns": layer.topics, "groups": layer.parents, "mis": layer.own_mis}
-    return layer_state(layer) | own
+    return layer_state(layer) | own | {"shares": layer.shares}
 
 
 def _subjects(state: Content) -> SubjectLayer:
-    check_shapes(state, _BRANCH_SHAPES, columns=len(state["columns"]))
+    state = {"shares": None} | state
+    check_shapes(state, _BRANCH_SHAPES | {"shares": "factors"}, columns=len(state["columns"]))
     return SubjectLayer(
         **layer_fields(state),
         topics=state["columns"],
         parents=state["groups"],
         own_mis=state["mis"],
+        shares=state["shares"],
     )
 
 

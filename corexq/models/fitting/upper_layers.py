@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from corexq.analysis.states import has_states
+from corexq.analysis.topic_shares import top_shares
 from corexq.engine.topics.subjects import Subjects
 from corexq.fitted.branches import SubjectLayer
 from corexq.fitted.hierarchy import Hierarchy
@@ -52,7 +53,7 @@ def fit_layers_above(
     # Upper layers have few parameters, so a long table's pilot is enough for them.
     if source.chunks.whole:
         source = replace(source, chunks=Rows(source.chunks.read))
-    layers, kind, n_passed = [first], _kind_above_first(first), 0
+    layers, kind, n_passed, documents = [first], _kind_above_first(first), 0, source
     while plan and _n_live(below := layers[-1]) > 1:
         depth, is_open = len(layers) - 1, len(layers) >= len(plan) and plan[-1] == "auto"
         if depth >= len(plan) and not is_open:
@@ -66,6 +67,7 @@ def fit_layers_above(
             break
         elif options.kind == "subjects":
             layer = _subject_layer(layers, options.size)
+            layer = replace(layer, shares=top_shares(Hierarchy((*layers, layer)), documents))
         else:
             source = _rows_above(source, Hierarchy(tuple(layers[n_passed:])))
             parents, n_passed = (

@@ -12,11 +12,11 @@ import pandas as pd
 
 from corexq.views.drawing import node_id
 from corexq.views.outline import Outline
-from corexq.views.palette import COLOURS, tint
+from corexq.views.palette import COLOURS, SLATE, tint
 from corexq.views.text import clean, clip
 
 MOST_ROWS = 500  # keeps the page small for a table of any width
-_HEADINGS = {"tc": "TC", "mi": "MI", "sd": "SD", "id": "ID", "item_rest": "Item-rest"}
+_HEADINGS = {"tc": "Strength (TC)", "mi": "MI", "sd": "SD", "id": "ID", "item_rest": "Item-rest"}
 _FORMATS = {"tc": ".3f", "mi": ".3f", "share": ".1%", "support": ".0%", "certainty": ".0%"}
 
 
@@ -30,9 +30,17 @@ class Link(NamedTuple):
 
     @classmethod
     def to(cls, outline: Outline, position: int, level: int = 1) -> "Link":
+        level, position = outline.shown_as(level, position)
         number = outline.tree.levels[level][position].name.rpartition("_")[2]
         name, colour = outline.names[level][position], outline.colours[level][position]
         return cls(name, node_id(level, position), colour, number)
+
+    @classmethod
+    def to_topic(cls, outline: Outline, position: int) -> "Link":
+        """To a topic of a table's comments."""
+        topic = outline.topics[position]
+        colour = SLATE if topic.factor < 0 else outline.colours[1][topic.factor]
+        return cls(topic.name, node_id(0, len(outline.leaves) + position), colour, "")
 
 
 Cell = str | Link
@@ -48,6 +56,16 @@ class TextTable(NamedTuple):
     numeric: list[bool]
     rows: list[TextRow]
     left_out: int = 0
+
+
+class Card(NamedTuple):
+    """One factor or topic at a glance."""
+
+    factor: Link
+    facts: str
+    texts: Sequence[str] = ()
+    ends: TextTable | None = None
+    passages: Sequence[tuple[str, list[str]]] = ()  # a source, and pieces as in `excerpt`
 
 
 class Matrix(NamedTuple):
@@ -91,8 +109,8 @@ class Curve(NamedTuple):
     ringed: Sequence[tuple[float, float]] = ()
 
 
-# A text is a note, and a list is a gallery of charts.
-Block = str | TextTable | Matrix | list[Spans] | list[Curve]
+# A text is a note, and a list is a gallery of cards or charts.
+Block = str | TextTable | Matrix | list[Card] | list[Spans] | list[Curve]
 
 
 class Section(NamedTuple):

@@ -1,65 +1,25 @@
 """The report's charts of the model."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from corexq.views.findings import Findings, RowExamples, sizes_to_plot
+from corexq.views.findings import Findings, sizes_to_plot
 from corexq.views.outline import Outline
-from corexq.views.profiles import box_of, scores_by_answer
 from corexq.views.report.blocks import (
     MOST_ROWS,
     Curve,
     Link,
     Matrix,
     Scale,
-    Span,
-    Spans,
     TextTable,
     as_table,
     shaded,
 )
-from corexq.views.text import clip
 
-_MOST_BARS = 50
 _MOST_ACROSS = 12  # factors; more columns of figures fit no page
-_STRONGEST_PAIRS = 20
-_MOST_POINTS = 100
-
-
-def strength_charts(findings: Findings) -> list[Spans]:
-    """Bars for each factor's TC, and for each topic's share."""
-    outline = findings.outline
-    if len(outline.factors) < 2 or all(node.dead for node in outline.factors):
-        return []
-    tcs = [node.tc for node in outline.factors]
-    charts = [_bars(outline, f"How much each {outline.noun} explains", tcs, ".2f", "TC, in nats.")]
-    if len(findings.prevalence):
-        ends = findings.share_intervals
-        note = "The share of documents" + (", with its 95% interval." if ends else ".")
-        charts.append(
-            _bars(outline, "How common each topic is", findings.prevalence, ".1%", note, ends)
-        )
-    return charts
-
-
-def _bars(
-    outline: Outline,
-    caption: str,
-    values: Sequence[float],
-    style: str,
-    note: str,
-    intervals: tuple[np.ndarray, np.ndarray] | None = None,
-) -> Spans:
-    scale, rows = Scale([0, *values, *(intervals[1] if intervals else ())]), []
-    for j, value in enumerate(values[:_MOST_BARS]):
-        link, line = Link.to(outline, j), intervals and (intervals[0][j], intervals[1][j])
-        bar, line = scale.between(0, value), line and scale.between(*line)
-        rows.append(Span(link, format(value, style), link.colour, bar, line))
-    first = f" These are the first {_MOST_BARS}." * (len(values) > _MOST_BARS)
-    return Spans(caption, rows, note + first)
+_STRONGEST_PAIRS = 8
 
 
 def strongest_pairs(correlations: np.ndarray, most: int) -> list[tuple[int, int]]:
@@ -69,26 +29,20 @@ def strongest_pairs(correlations: np.ndarray, most: int) -> list[tuple[int, int]
     return list(zip(rows[order].tolist(), columns[order].tolist(), strict=True))
 
 
-def correlation_chart(outline: Outline, between: np.ndarray) -> Matrix | TextTable:
-    """All the factors' correlations, or of many factors, the strongest."""
-    links = _links(outline)
+def correlation_chart(
+    outline: Outline, between: np.ndarray, are_measured: bool
+) -> Matrix | TextTable:
+    """All the correlations of the scores or of the model's factors, or of many, the strongest."""
+    links, what = _links(outline), "scores" if are_measured else "model's factors"
     if len(links) > _MOST_ACROSS:
         pairs = strongest_pairs(between, _STRONGEST_PAIRS)
         rows = [(links[a], links[b], between[a, b]) for a, b in pairs]
-        return as_table(pd.DataFrame(rows, columns=["closest pairs", "with", "correlation"]))
+        return as_table(
+            pd.DataFrame(rows, columns=[f"closest pairs of the {what}", "with", "correlation"])
+        )
     values = np.where(np.eye(len(links), dtype=bool), np.nan, between)
     cells = [list(map(shaded, row)) for row in values]
-    return Matrix("How the factors correlate", links, list(zip(links, cells, strict=True)))
-
-
-def mi_chart(outline: Outline, mis: pd.DataFrame | None) -> Matrix | None:
-    """The strongest columns against every factor."""
-    if mis is None or not 1 < len(outline.factors) <= _MOST_ACROSS:
-        return None
-    table = outline.strongest_mis(mis, 3)
-    largest = table.to_numpy().max(initial=0)
-    rows = [(label, [shaded(mi, largest) for mi in own]) for label, *own in table.itertuples()]
-    return Matrix("The strongest columns' MI with every factor", _links(outline), rows)
+    return Matrix(f"How the {what} correlate", links, list(zip(links, cells, strict=True)))
 
 
 def passive_chart(outline: Outline, passive: pd.DataFrame) -> Matrix | TextTable:
@@ -116,37 +70,8 @@ def _links(outline: Outline) -> list[Link]:
     return [Link.to(outline, j) for j in range(len(outline.factors))]
 
 
-def score_charts(outline: Outline, sample: RowExamples) -> list[Spans]:
-    """For a few factors, the scores of those who give each answer to the strongest column."""
-    charts = []
-    for j, (answers, scores) in enumerate(sample.examples):
-        link, groups = Link.to(outline, j), scores_by_answer(answers, scores.to_numpy(float))
-        boxes = [box_of(group) for _, group in groups]
-        scale = Scale([0, *np.ravel(boxes)])
-        rows = [
-            Span(
-                clip(answer, 40),
-                f"{median:+z.2f}",
-                link.colour,
-                scale.between(low, high),
-                scale.between(lowest, highest),
-                scale(median),
-                f"n = {len(group):,}",
-            )
-            for (answer, group), (lowest, low, median, high, highest) in zip(
-                groups, boxes, strict=True
-            )
-        ]
-        note = (
-            f"Scores by the answer to “{answers.name}”: the median, the middle half of the rows, "
-            "and all but a tenth."
-        )
-        charts.append(Spans(link, rows, note, scale(0)))
-    return charts
-
-
 def evidence_charts(findings: Findings) -> list[Curve]:
-    """Why there are this many factors, and whether the fit settled."""
+    """Why there are this many factors."""
     noun, charts = findings.outline.noun, []
     if findings.size_curve is not None:
         curve = sizes_to_plot(findings.size_curve)
@@ -157,11 +82,6 @@ def evidence_charts(findings: Findings) -> list[Curve]:
             note += " The curve may go on rising, as broad factors split into their facets."
         values = curve.n_factors, curve.tc, curve.error.fillna(0), curve.chosen
         charts.append(_curve(f"Why this many {noun}s", note, *(v.to_numpy() for v in values)))
-    if findings.outline.factors and len(findings.history) > 1:
-        steps = np.unique(np.linspace(0, len(findings.history) - 1, _MOST_POINTS).astype(int))
-        tcs, none = np.asarray(findings.history)[steps], np.zeros(len(steps))
-        note = "TC after each round of the fit. The curve should end flat."
-        charts.append(_curve("Whether the fit settled", note, steps + 1, tcs, none, none > 0))
     return [chart for chart in charts if len(chart.points) > 1]
 
 

@@ -1,22 +1,31 @@
 """The values behind the report's clickable tree, small enough for 20,000 columns."""
 
 import math
-import re
-from bisect import bisect_left
-from itertools import islice
 from typing import Any
 
+from markupsafe import Markup
+
 from corexq.tree import Node
+from corexq.views.drawing import draw_outline
 from corexq.views.findings import Findings, RowExamples
 from corexq.views.outline import LOW_SUPPORT, Outline, marked
 from corexq.views.palette import answer_colours
 from corexq.views.profiles import AnswerShares, by_scale, state_names
-from corexq.views.report.tables import end_table
-from corexq.views.text import clean, clip, opening, spelled
+from corexq.views.report.cards import contrasts_of, end_table, passages
+from corexq.views.text import clean, clip
 
 _PROFILES = 10  # per factor
-_MARKED_WORDS = 20  # per topic, in its documents
-_EXCERPT = 320  # letters
+_MOST_STATES = 5  # that fit side by side
+_MOST_UNFOLDED = 12  # factors under branches
+
+
+def folded_drawing(outline: Outline) -> Markup:
+    """The tree without its columns, if it is too deep or large to open with them."""
+    n_layers = max((level for level, _ in outline.roots), default=0)
+    is_deep = n_layers > 2 or (n_layers == 2 and len(outline.factors) > _MOST_UNFOLDED)
+    if outline.of_words or not is_deep:
+        return Markup()
+    return Markup(draw_outline(outline, folded=True).svg("folded-"))  # its text is escaped
 
 
 def explorer_data(findings: Findings, sample: RowExamples) -> dict[str, Any]:
@@ -24,6 +33,7 @@ def explorer_data(findings: Findings, sample: RowExamples) -> dict[str, Any]:
     outline = findings.outline
     stems: dict[str, int] = {}
     leaves = [_leaf(outline, node, stems) for node in outline.leaves]
+    leaves += [_comment_topic(outline, sample, j, stems) for j in range(len(outline.topics))]
     leaves += [
         _leaf(outline, Node(str(name)), stems, why) for name, why in findings.set_aside.items()
     ]
@@ -34,15 +44,21 @@ def explorer_data(findings: Findings, sample: RowExamples) -> dict[str, Any]:
     if findings.profiles is not None:
         groups = outline.profiles(findings.profiles, _PROFILES)
         for factor, profiles in zip(layers[0], groups, strict=True):
-            factor["profiles"] = [_scale(outline, group) for group in by_scale(profiles)]
-            factor["states"] = state_names(len(profiles[0][1].shares)) if profiles else []
-    for j, documents in enumerate(sample.documents):
-        words = [word.name for word in outline.strongest(j, _MARKED_WORDS)]
-        layers[0][j]["documents"] = [[spelled(id), _excerpt(text, words)] for id, text in documents]
+            states = state_names(len(profiles[0][1].shares)) if profiles else []
+            shown = list(range(len(states)))
+            shown = shown if len(states) <= _MOST_STATES else [0, len(states) // 2, len(states) - 1]
+            factor["profiles"] = [_scale(outline, group, shown) for group in by_scale(profiles)]
+            factor["states"] = [states[state] for state in shown]
+    contrasts = contrasts_of(findings)
+    for j, factor in enumerate(layers[0]):
+        if outline.of_words:
+            factor["documents"] = passages(outline, sample, j)
+        else:
+            ends = end_table(outline, contrasts, j, 56)
+            factor["ends"] = {"headings": ends.headings, "rows": ends.rows}
     return {
         "ofWords": outline.of_words,
         "lowSupport": LOW_SUPPORT,
-        "idName": clean(sample.id_name or "Document"),
         "stems": list(stems),
         "leaves": leaves,
         "layers": layers,
@@ -65,16 +81,27 @@ def _leaf(outline: Outline, node: Node, stems: dict[str, int], why: str | None =
     return [name, int(node.parent), _rounded(node.mi), int(node.sign)] + [more] * bool(more)
 
 
+def _comment_topic(
+    outline: Outline, sample: RowExamples, position: int, stems: dict[str, int]
+) -> list[Any]:
+    topic = outline.topics[position]
+    stem = f"Topics of “{outline.wording.full(topic.column)}”"
+    more = {
+        "label": f"“{topic.name}”",
+        "stem": stems.setdefault(stem, len(stems)),
+        "facts": topic.facts,
+        "words": ", ".join(topic.words[:10]),
+        "documents": passages(outline, sample, position),
+    }
+    return [topic.id, topic.factor, 0, 0, more]
+
+
 def _factor(findings: Findings, level: int, position: int) -> dict[str, Any]:
     outline = findings.outline
     node, facts = outline.tree.levels[level][position], [outline.facts(level, position)]
-    if level == 1 and len(findings.prevalence):
-        facts.append(f"in {findings.prevalence[position]:.1%} of documents")
-    if level == 1 and findings.measures is not None:
-        measures = findings.measures.iloc[position].filter(["reliability", "coherence"]).dropna()
-        facts += [f"{name} {value:.2f}" for name, value in measures.items()]
+    if node.share is not None:
+        facts = [f"in {node.share:.1%} of {outline.base}", outline.size(level, position)]
     facts += ["dead: explains next to nothing"] * bool(node.dead)
-    has_ends = level == 1 and not outline.of_words
     return {
         "code": node.name,
         "name": outline.names[level][position],
@@ -84,11 +111,14 @@ def _factor(findings: Findings, level: int, position: int) -> dict[str, Any]:
         "mi": _rounded(node.mi),
         "sign": int(node.sign),
         "support": _rounded(node.support),
-        "ends": end_table(outline, position, 56).rows if has_ends else [],
+        "share": _rounded(node.share),
+        "isRelay": outline.is_relay(level, position),
     }
 
 
-def _scale(outline: Outline, group: list[tuple[str, AnswerShares]]) -> dict[str, Any]:
+def _scale(
+    outline: Outline, group: list[tuple[str, AnswerShares]], states: list[int]
+) -> dict[str, Any]:
     answers = group[0][1].answers
     return {
         "answers": [clip(answer, 60) for answer in answers],
@@ -97,7 +127,7 @@ def _scale(outline: Outline, group: list[tuple[str, AnswerShares]]) -> dict[str,
             [
                 outline.wording.stem(name, 56),
                 outline.wording.gist(name, 100),
-                profile.shares.round(3).tolist(),
+                profile.shares[states].round(3).tolist(),
             ]
             for name, profile in group
         ],
@@ -106,22 +136,3 @@ def _scale(outline: Outline, group: list[tuple[str, AnswerShares]]) -> dict[str,
 
 def _rounded(value: float | None) -> float | None:
     return None if value is None or math.isnan(value) else float(f"{value:.4g}")
-
-
-def _excerpt(text: str, words: list[str]) -> list[str]:
-    """The passage that has most of `words`, cut so that every second piece is one of them."""
-    text = clean(text)
-    choices = "|".join(map(re.escape, sorted(words, key=len, reverse=True))) or "(?!)"
-    # Latin letters only, as scripts without spaces have no edges of words to respect.
-    pattern = re.compile(f"(?<![a-zà-ÿ])({choices})(?![a-zà-ÿ])", re.IGNORECASE)
-    found = list(islice(pattern.finditer(text), 100))
-    places, seen = [word.start() for word in found], [word[0].lower() for word in found]
-
-    def variety(start: int) -> int:
-        return len(set(seen[bisect_left(places, start) : bisect_left(places, start + _EXCERPT)]))
-
-    # A passage starts a little before a word, at a space if there is one.
-    early = [max(0, place - 30) for place in places]
-    starts = [text.rfind(" ", max(0, place - 30), place) + 1 or place for place in early]
-    start = max([0, *starts], key=variety) if len(text) > _EXCERPT else 0
-    return pattern.split("…" * (start > 0) + opening(text[start:], _EXCERPT))

@@ -54,7 +54,7 @@ class Comparison:
         self.factors = [
             Compared(Link.to(self.outline, j, level), level, own, own[f"{self.test}_value"].iloc[0])
             for (level, j), own in table[is_large].groupby(["layer", self.outline.noun])
-            if not self.outline.tree.levels[level][j].dead
+            if not self.outline.tree.levels[level][j].dead and not self.outline.is_relay(level, j)
         ]
 
     def _label(self, group: tuple[object, ...]) -> str:
@@ -84,8 +84,8 @@ class Comparison:
             f"{start} differ beyond chance on {many * (len(factors) > 1)}"
             f"“{widest.factor.name}”, where the "
             f"{'share' if self.outline.of_words else 'mean score'} is "
-            f"{highest.mean:{self.style}} for “{highest.label}” and "
-            f"{lowest.mean:{self.style}} for “{lowest.label}”."
+            f"{highest.mean:{self.style}} for “{highest.label}” (n = {highest.n:,.0f}) and "
+            f"{lowest.mean:{self.style}} for “{lowest.label}” (n = {lowest.n:,.0f})."
         )
 
     def blocks(self) -> Iterator[Block]:
@@ -173,7 +173,10 @@ def bias_blocks(findings: Findings, bias: pd.DataFrame) -> Iterator[Block]:
 
 def segment_blocks(findings: Findings, segments: pd.DataFrame) -> Iterator[Block]:
     """The size of each factor's states, and how sure they are."""
-    yield "Each row goes to its likeliest state. Choose a factor to see how each state answers."
+    yield (
+        "Each row goes to its likeliest state, and shares are of the rows that have one. Choose a "
+        "factor to see how each state answers."
+    )
     names = state_names(segments["state"].max() + 1)
     table = {
         "factor": pd.Series(

@@ -2,34 +2,25 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from corexq.views.findings import Findings
+from corexq.views.naming import QUESTION_ROOM
 from corexq.views.outline import has_low_support
-from corexq.views.report import drivers, groups, tables
-from corexq.views.report.blocks import Link, TextTable
+from corexq.views.report import cards, drivers, groups
 from corexq.views.report.charts import strongest_pairs
-from corexq.views.text import clean, count, series
+from corexq.views.text import clean, clip, count, series
 
-_MOST_CARDS = 12  # the table of factors has the rest
-_VERDICTS = ((0.9, "excellent"), (0.8, "good"), (0.7, "sound"), (0.6, "modest"), (-math.inf, "low"))
 _NOTABLE_CORRELATION = 0.2
 _CLEAR_SEGMENTS = 0.8
-
-
-class Card(NamedTuple):
-    """One factor at a glance."""
-
-    factor: Link
-    facts: str
-    ends: TextTable | None = None
-    words: str = ""
+_MOST_STATEMENTS = 5  # the sections say the rest
+_MOST_LINKS = 2
 
 
 def headline(findings: Findings) -> list[tuple[str, str]]:
-    """The main figures, each with what it counts."""
+    """The main figures for a notebook, each with what it counts."""
     outline = findings.outline
     layers = [level for level in outline.tree.levels[1:] if level]
     attached = _n_attached(findings)
@@ -58,7 +49,8 @@ def lead(findings: Findings) -> str:
     unit, source = "document" if outline.of_words else "row", clean(study.source or "")
     start = f"The data are from {source}. " * bool(source)
     if study.n_rows is not None:
-        start = f"The data are {count(study.n_rows, unit)}{f' from {source}' * bool(source)}. "
+        start = f"The data are {count(study.n_rows, unit)}{f' from {source}' * bool(source)}"
+        start += ", with weights. " if study.is_weighted else ". "
     elif findings.n_fitted > 0:
         start += f"The model rests on at least {count(round(findings.n_fitted), unit)}. "
     if not (found := sum(not node.dead for node in outline.factors)):
@@ -68,8 +60,10 @@ def lead(findings: Findings) -> str:
         )
     size = count(found, outline.noun)
     if outline.of_words:
-        return f"{start}They hold {size}. A topic is a set of words that occur together."
+        return f"{start}The model has {size}. A topic is a set of words that occur together."
     attached, n_columns = _n_attached(findings), len(outline.leaves)
+    covariates = series([f"“{outline.wording.brief(name)}”" for name in findings.covariates])
+    size += f", after allowing for {covariates}" * bool(covariates)
     which = "All" if attached == n_columns else f"{attached:,} of the"
     return (
         f"{start}{which} {n_columns:,} columns that were fitted fall into {size}. A factor is a "
@@ -77,55 +71,36 @@ def lead(findings: Findings) -> str:
     )
 
 
-def cards(findings: Findings) -> tuple[list[Card], str]:
-    """The strongest factors or the commonest topics, and a note on any others."""
-    outline = findings.outline
-    live = [j for j, node in enumerate(outline.factors) if not node.dead]
-    if len(findings.prevalence):
-        live.sort(key=lambda j: -findings.prevalence[j])
-    which = "commonest" if len(findings.prevalence) else "first"
-    note = f"These are the {which} {_MOST_CARDS}. The tree and the table below have them all."
-    return [_card(findings, j) for j in live[:_MOST_CARDS]], note * (len(live) > _MOST_CARDS)
-
-
-def _card(findings: Findings, j: int) -> Card:
-    outline = findings.outline
-    link, size = Link.to(outline, j), outline.size(1, j)
-    if outline.of_words:
-        facts = f"In {findings.prevalence[j]:.1%} of documents" if findings.prevalence else size
-        return Card(link, facts, words=", ".join(map(outline.caption, outline.strongest(j, 10))))
-    reliability = (
-        math.nan if findings.measures is None else findings.measures["reliability"].iloc[j]
-    )
-    if not math.isnan(reliability):
-        verdict = next(word for least, word in _VERDICTS if round(reliability, 2) >= least)
-        size += f" · reliability {reliability:.2f}, which is {verdict}"
-    return Card(link, size, tables.end_table(outline, j))
-
-
 def statements(findings: Findings, comparison: groups.Comparison | None) -> list[tuple[str, str]]:
-    """Further findings, each with the id of the section that has its details."""
+    """The main findings, each with the id of the section that has its details.
+
+    Answers to what the user asked come first, and none of them is left out.
+    """
     study = findings.study
-    found = [(comparison.sentence(), "groups")] if comparison else []
-    if study.bias is not None and study.bias["p_value"].notna().any():
-        found.append((groups.bias_sentence(findings, study.bias), "groups"))
+    asked = list(_of_comments(findings))
     if study.drivers is not None:
-        found.append((drivers.sentence(findings.outline, study.drivers), "drivers"))
+        asked.append((drivers.sentence(findings.outline, study.drivers), "drivers"))
+    if comparison:
+        asked.append((comparison.sentence(), "groups"))
+    if study.bias is not None and study.bias["flagged"].any():
+        asked.append((groups.bias_sentence(findings, study.bias), "groups"))
     if study.key is not None:
-        found.append((key_sentence(study.key), "key"))
-    if study.key is not None and study.fit is not None:
-        found.append((fit_sentence(study.fit), "evidence"))
+        asked.append((key_sentence(study.key), "key"))
     if study.segments is not None and len(study.segments):
-        found.append((_segment_sentence(study.segments), "segments"))
-    about = _of_topics if findings.outline.of_words else _of_factors
-    return [*found, *about(findings)]
+        asked.append((_segment_sentence(study.segments), "segments"))
+    others = list((_of_topics if findings.outline.of_words else _of_factors)(findings))
+    warnings = [(sentence, "codebook") for sentence in _of_sparse_rows(findings)]
+    return asked + others[: max(_MOST_STATEMENTS - len(asked + warnings), 0)] + warnings
 
 
 def key_sentence(key: pd.DataFrame) -> str:
     """How far the data agree with a scoring key."""
-    agreed, lost = int(key["agrees"].sum()), key.attrs.get("tc_lost")
-    cost = f" Keeping to it gives up {lost:.2f} nats." if lost and agreed < len(key) else ""
-    return f"The data agree with the key on {agreed} of {len(key)} columns.{cost}"
+    return f"The data agree with the key on {key['agrees'].sum()} of {len(key)} columns."
+
+
+def key_cost(key: pd.DataFrame) -> str:
+    lost = key.attrs.get("tc_lost")
+    return f" Keeping to it gives up {lost:.2f} nats." if lost and not key["agrees"].all() else ""
 
 
 def fit_sentence(fit: pd.Series) -> str:
@@ -148,91 +123,120 @@ def _segment_sentence(segments: pd.DataFrame) -> str:
     return f"{start} {'They are clearly apart' if are_clear else 'Some shade into each other'}."
 
 
+def _of_comments(findings: Findings) -> Iterator[tuple[str, str]]:
+    """The clearest links, one for each way that writers can differ before a second."""
+    outline = findings.outline
+    linked = [topic for topic in outline.topics if topic.factor >= 0]
+    linked.sort(key=lambda topic: -abs(topic.effect) / (topic.high - topic.low))
+    others = [topic for topic in linked if topic.effect * linked[0].effect < 0]
+    whose = "In the model's own rows, those" if findings.study.links is None else "Those"
+    for topic in [*linked[:1], *(others or linked[1:])][:_MOST_LINKS]:
+        yield (
+            f"{whose} who write of “{topic.name}” ({topic.share:.1%} of "
+            f"{count(round(topic.n), 'comment')}) score {topic.difference} than other writers on "
+            f"“{outline.names[1][topic.factor]}”.",
+            "comments",
+        )
+    if outline.topics and not linked:
+        size = count(len(outline.topics), "topic")
+        yield f"The comments have {size}, and none goes with a factor beyond chance.", "comments"
+
+
 def _of_topics(findings: Findings) -> Iterator[tuple[str, str]]:
     outline = findings.outline
-    if not math.isnan(findings.no_topic) and outline.factors:
-        yield f"{findings.no_topic:.1%} of the documents that are not blank have no topic.", ""
-    if len(outline.names) > 2 and (branches := [f"“{name}”" for name in outline.names[2]]):
-        size = count(len(branches), "branch")
-        yield f"Related topics form {size}: {series(branches, 4)}.", "tree-section"
-    if dead := sum(node.dead for node in outline.factors):
-        yield (
-            f"Too weak to tell from chance, and so marked dead: {count(dead, 'topic')}.",
-            "factors",
-        )
+    live = [j for j, node in enumerate(outline.factors) if not node.dead]
+    if live and outline.factors[0].share is not None:
+        commonest = outline.by_share(1, live)[:3]
+        named = [f"“{outline.names[1][j]}” ({outline.factors[j].share:.1%})" for j in commonest]
+        start = "topics are" if len(named) > 1 else "topic is"
+        yield f"Of {outline.base}, the commonest {start} {series(named)}.", "factors"
+    above = outline.tree.levels[2] if len(outline.tree.levels) > 2 else ()
+    branches = outline.by_share(2, [j for j in range(len(above)) if not outline.is_relay(2, j)])
+    if len(branches) > 1:
+        sentence = f"Related topics form {count(len(branches), 'branch')}."
+        if (share := above[branches[0]].share) is not None:
+            name = outline.names[2][branches[0]]
+            sentence += f" The commonest, “{name}”, is in {share:.1%} of {outline.base}."
+        yield sentence, ""
+    if not math.isnan(findings.no_topic) and live:
+        yield f"{findings.no_topic:.1%} of {outline.base} have no topic.", ""
+    if dead := len(outline.factors) - len(live):
+        yield f"Too weak to tell from chance, and so marked dead: {count(dead, 'topic')}.", ""
     if any(node.support is not None for node in outline.factors):
-        named = zip(outline.factors, outline.names[1], strict=True)
-        doubtful = [f"“{name}”" for node, name in named if has_low_support(node) and not node.dead]
+        doubtful = [f"“{outline.names[1][j]}”" for j in live if has_low_support(outline.factors[j])]
         verdict = f"these change most: {series(doubtful)}" if doubtful else "every topic comes back"
         yield f"In refits to random halves of the documents, {verdict}.", "factors"
 
 
 def _of_factors(findings: Findings) -> Iterator[tuple[str, str]]:
-    outline = findings.outline
+    outline, study = findings.outline, findings.study
     if not outline.factors:
         return
     names = [f"“{name}”" for name in outline.names[1]]
-    if findings.correlations is not None:
-        for a, b in strongest_pairs(findings.correlations, 1):
-            r = findings.correlations[a, b]
-            closest = (
-                f"The two closest factors are {names[a]} and {names[b]}, with a correlation of"
+    strongest = int(np.argmax([node.tc for node in outline.factors]))
+    sentence = f"The {'strongest' if len(names) > 1 else 'one'} factor is {names[strongest]}."
+    for leaf in outline.telling(strongest)[:1]:
+        if (own := study.contrasts.get(leaf.name)) and own.n:
+            (low, high), (n_low, n_high) = cards.figures(own), own.n
+            label = outline.wording.brief(leaf.name, QUESTION_ROOM)
+            column = "that column" if label.rstrip(".") == names[strongest][1:-1] else f"“{label}”"
+            sentence += f" On {column}" + (
+                f"{cards.scale(own)}, high scorers average {high} and low scorers {low} "
+                f"(n = {n_high:,.0f} and {n_low:,.0f})."
+                if own.answer is None
+                else f", {high} of {n_high:,.0f} high scorers answer "
+                f"“{clip(clean(own.answer), 60)}”, against {low} of {n_low:,.0f} low scorers."
             )
-            if abs(r) < _NOTABLE_CORRELATION:
-                closest = "The factors are hardly related: their strongest correlation is"
-            yield f"{closest} {r:z.2f}.", "factors"
-    if findings.solutions is not None and (sizes := list(findings.solutions)[1:]):
-        listed = series(list(map(str, sizes)), word="or")
-        yield f"The next most plausible number of factors is {listed}.", "evidence"
-    if edges := outline.tree.extra_edges:
-        edge = max(edges, key=lambda edge: edge.mi)
-        size = count(len({edge.column for edge in edges}), "column")
-        label = outline.wording.brief(outline.leaves[edge.column].name)
-        yield (
-            f"A second factor shows in {size} (cross-loadings). Most clearly, “{label}” also "
-            f"reflects {names[edge.factor]}.",
-            "cross-loadings",
-        )
+    yield sentence, "factors"
+    between = findings.correlations if study.correlations is None else study.correlations
+    whose = (
+        "the model has them correlate" if study.correlations is None else "their scores correlate"
+    )
+    for a, b in [] if between is None else strongest_pairs(between, 1):
+        if abs(r := between[a, b]) >= _NOTABLE_CORRELATION:  # type: ignore[index]
+            how = "go together most" if r > 0 else "are most opposed"
+            yield (
+                f"{names[a]} and {names[b]} {how}: {whose} at {r:z.2f}, where 0 is no link and "
+                f"{np.sign(r):.0f} a perfect one.",
+                "factors",
+            )
+        elif np.isfinite(r):
+            yield f"The factors are hardly related: {whose} at {abs(r):.2f} at most.", "factors"
     placed = [leaf for leaf in outline.leaves if leaf.parent >= 0 and leaf.support is not None]
     if placed:
-        low = list(filter(has_low_support, placed))
-        doubtful = series([f"“{outline.wording.brief(leaf.name)}”" for leaf in low], 2)
-        verdict = (
-            f"{doubtful} mostly went elsewhere" if low else "every column mostly kept its place"
-        )
+        low_support = list(filter(has_low_support, placed))
+        verdict = "every column mostly kept its place"
+        if low_support:
+            verdict = (
+                f"{len(low_support):,} of {count(len(placed), 'column')} mostly went elsewhere"
+            )
         yield f"In refits to random halves of the rows, {verdict}.", "columns"
-    flagged, n_rows = findings.study.n_flagged, findings.study.n_rows
-    if flagged:
-        share = f" ({flagged / n_rows:.1%})" if n_rows and flagged / n_rows >= 0.001 else ""
-        also = "About one careful row in a hundred is flagged too."
-        yield f"Signs of careless answering show in {count(flagged, 'row')}{share}. {also}", ""
-    elif flagged == 0:
-        yield "No row shows signs of careless answering.", ""
 
 
-def inferences(findings: Findings) -> Iterator[tuple[str, str]]:
-    """How the file was read and its columns used, with the section that has the details."""
-    outline = findings.outline
-
-    def listed(columns: list[str]) -> str:
-        return series([f"“{outline.wording.brief(name, 56)}”" for name in columns])
-
-    yield from ((clean(note), "") for note in findings.study.notes)
-    for codes, columns in list(tables.by_missing_codes(findings).items())[:3]:
-        yield f"Counted as no answer in {count(len(columns), 'column')}: {codes}.", "left-out"
-    if findings.covariates:
-        yield f"The factors allow for the covariates: {listed(list(findings.covariates))}.", ""
-    if findings.passive_columns:
-        columns = findings.passive_columns
+def _of_sparse_rows(findings: Findings) -> Iterator[str]:
+    (n, most), n_rows = findings.study.sparse, findings.study.n_rows
+    if n and n_rows:
         yield (
-            f"Passive, so compared with the factors but no part of them: {listed(columns)}.",
-            "passive",
+            f"Nearly empty: {n:,} of the {n_rows:,} rows ({n / n_rows:.1%}), with answers to "
+            f"{f'at most {most:,}' if most else 'none'} of the {len(findings.outline.leaves):,} "
+            "columns that were fitted."
         )
-    by_reason: dict[str, list[str]] = {}
-    for name, reason in findings.unused.items():
-        by_reason.setdefault(reason, []).append(name)
-    for reason, columns in list(by_reason.items())[:5]:
-        yield f"Set aside ({reason}): {listed(columns)}.", "left-out"
-    loose = [leaf.name for leaf in outline.leaves if leaf.parent < 0]
-    if loose and outline.factors and not outline.of_words:
-        yield f"No factor explains {listed(loose)}.", "left-out"
+
+
+def about_data(findings: Findings) -> Iterator[str]:
+    """How the file was read, and what is odd about its rows."""
+    study = findings.study
+    yield from map(clean, study.notes)
+    n_counted = math.inf if study.shares is None else study.shares["n"].max()
+    if study.n_rows and n_counted < study.n_rows:
+        n_blank = count(round(study.n_rows - n_counted), "document")
+        yield f"In no share, for having no answer or no weight: {n_blank}."
+    for sentence in _of_sparse_rows(findings):
+        yield f"{sentence} A row has no score on a factor if it answers none of its columns."
+    if study.n_flagged and study.n_rows:
+        base = study.n_rows - study.sparse.n
+        yield (
+            f"Of the {'other ' * bool(study.sparse.n)}{base:,} rows, {study.n_flagged:,} "
+            f"({study.n_flagged / base:.1%}) give answers that seldom go together, or repeat one "
+            "answer for long. That may be carelessness, or just a rare view."
+        )

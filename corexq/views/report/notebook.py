@@ -8,7 +8,7 @@ from markupsafe import Markup
 from corexq.common.options import whole_number
 from corexq.views.drawing import draw_outline
 from corexq.views.findings import Findings, RowExamples
-from corexq.views.report.explorer import explorer_data
+from corexq.views.report.explorer import explorer_data, folded_drawing
 from corexq.views.report.highlights import headline
 from corexq.views.report.rendering import render
 from corexq.views.report.tables import factor_table
@@ -43,6 +43,7 @@ def explorer_of(findings: Findings, sample: RowExamples | None, height: int) -> 
         "frame.html",
         outline=findings.outline,
         drawing=Markup(svg),
+        folded=folded_drawing(findings.outline),
         data=explorer_data(findings, sample or RowExamples()),
     )
     image = base64.b64encode(svg.encode()).decode()

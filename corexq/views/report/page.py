@@ -14,7 +14,7 @@ from corexq.views.findings import Findings, RowExamples
 from corexq.views.outline import Outline
 from corexq.views.report import highlights, paper
 from corexq.views.report.blocks import MOST_ROWS
-from corexq.views.report.explorer import explorer_data
+from corexq.views.report.explorer import explorer_data, folded_drawing
 from corexq.views.report.groups import Comparison
 from corexq.views.report.rendering import asset, render
 from corexq.views.report.sections import sections_of
@@ -52,13 +52,12 @@ def _body(findings: Findings, sample: RowExamples, title: str) -> Markup:
         "body.html",
         title=title,
         outline=outline,
-        has_rows=any(sample.documents) or bool(sample.examples) or sample.anomalies is not None,
-        headline=highlights.headline(findings),
+        has_excerpts=any(sample.documents),
+        has_rows=sample.anomalies is not None,
         lead=highlights.lead(findings),
-        cards=highlights.cards(findings),
         statements=highlights.statements(findings, comparison),
-        inferences=list(highlights.inferences(findings)),
         drawing=Markup(svg),  # Graphviz has escaped the text inside it
+        folded=folded_drawing(outline),
         printed_width=printed_width,
         branches=paper.branches_of(outline),
         # On paper there is no search to find what the drawing and the tables leave out.

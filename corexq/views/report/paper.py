@@ -43,22 +43,20 @@ def branches_of(outline: Outline) -> list[Branch]:
     top = _WORDS if outline.of_words else top if top <= _MOST_NAMES else _MOST_NAMES // groups + 1
 
     def branch(level: int, position: int) -> Branch:
+        level, position = outline.shown_as(level, position)
         children = outline.children[level][position]
         return Branch(
             outline.names[level][position],
             outline.facts(level, position),
             outline.colours[level][position],
             [branch(level - 1, child) for child in children if level > 1],
-            _texts(outline, [outline.leaves[child] for child in children if level == 1], top),
+            _texts(outline, [outline.leaves[child] for child in children if level == 1], top)
+            + [
+                (f"“{own.name}”", own.facts) for _, own in outline.topics_of(position) if level == 1
+            ],
         )
 
-    levels = outline.tree.levels
-    roots = [
-        branch(level, position)
-        for level in reversed(range(1, len(levels)))
-        for position, node in enumerate(levels[level])
-        if node.parent < 0 and outline.children[level][position]
-    ]
+    roots = [branch(level, j) for level, j in outline.roots if outline.children[level][j]]
     loose = [leaf for leaf in outline.leaves if leaf.parent < 0 and not outline.of_words]
     unattached = Branch(
         "Unattached", "no factor explains these", "", [], _texts(outline, loose, top)

@@ -1,35 +1,58 @@
 """The report's tables of factors and columns."""
 
+from collections import defaultdict
+
 import numpy as np
 import pandas as pd
 
-from corexq.tree import Node
 from corexq.views.findings import Findings, RowExamples
-from corexq.views.outline import RISING, Outline
+from corexq.views.outline import Outline
 from corexq.views.report.blocks import MOST_ROWS, Link, TextRow, TextTable, as_table
+from corexq.views.stems import kept_apart
 from corexq.views.text import clip, count, length, series, spelled
 
+_MOST_LISTED = 6  # columns for one decision
 _LONGEST_CODE = 24  # letters; a longer name beside its wording is only clutter
 
 
-def factor_table(findings: Findings) -> TextTable:
-    """A row for each factor of the first layer."""
+def factor_table(findings: Findings, skipped: int = 0) -> TextTable:
+    """A row for each factor of the first layer. The first `skipped` have no list of columns."""
     outline = findings.outline
     places = range(len(outline.factors))
     frame = pd.DataFrame(
         {
             outline.noun: pd.Series([Link.to(outline, j) for j in places], dtype=object),
             "id": [node.name for node in outline.factors],
+            "share": pd.Series([node.share for node in outline.factors], dtype=float),
             "tc": [node.tc for node in outline.factors],
             outline.tree.leaves: list(map(len, outline.children[1])),
-            "share": list(findings.prevalence) or None,
             **_measures(findings.measures),
             "support": pd.Series([node.support for node in outline.factors], dtype=float),
-            f"strongest {outline.tree.leaves}": [_strongest(outline, j) for j in places],
+            f"strongest {outline.tree.leaves}": [
+                _strongest(outline, j) if j >= skipped else None for j in places
+            ],
             "note": ["dead" if node.dead else None for node in outline.factors],
         }
     )
-    return as_table(frame)
+    return as_table(frame.iloc[outline.by_share(1, places)])
+
+
+def other_topics(outline: Outline, skipped: int) -> TextTable:
+    """The live topics after the commonest `skipped`, and then the dead ones."""
+    places = outline.by_share(1, range(len(outline.factors)))
+    live = [j for j in places if not outline.factors[j].dead]
+    rows = [
+        (
+            Link.to(outline, j),
+            own.name,
+            own.share,
+            _strongest(outline, j),
+            "dead" * own.dead or None,
+        )
+        for j in live[skipped:] + [j for j in places if outline.factors[j].dead]
+        if (own := outline.factors[j]).title or outline.children[1][j]
+    ]
+    return as_table(pd.DataFrame(rows, columns=["topic", "id", "share", "strongest words", "note"]))
 
 
 def _measures(table: pd.DataFrame | None) -> dict[str, list[object]]:
@@ -57,26 +80,6 @@ def _strongest(outline: Outline, factor: int) -> str:
     )
 
 
-def end_table(outline: Outline, factor: int, stem_room: int = 240) -> TextTable:
-    """How a factor's most telling columns are answered at its two ends."""
-    rows = []
-    for stem, leaves in outline.batteries(outline.telling(factor)):
-        rows += [TextRow([outline.wording.stem(leaves[0].name, stem_room)], "stem")] * bool(stem)
-        for leaf in leaves:
-            ends = [end.removesuffix(" values") for end in outline.ends(leaf) or ()]
-            gist = outline.wording.gist(leaf.name, 140)
-            rows.append(TextRow([gist, *ends], "item" * bool(stem)))
-    return TextTable(["", "Low end", "High end"], [False] * 3, rows)
-
-
-def layer_table(outline: Outline) -> TextTable:
-    """A row for each layer."""
-    layers = outline.tree.levels[1:]
-    rows = [(n, len(nodes), sum(node.tc for node in nodes)) for n, nodes in enumerate(layers, 1)]
-    frame = pd.DataFrame(rows, columns=["layer", f"{outline.noun}s", "tc"])
-    return as_table(frame.assign(layer="Layer " + frame["layer"].astype(str)))
-
-
 def column_table(findings: Findings) -> TextTable:
     """The attached columns under their factors, or each one's strongest if they are too many."""
     outline = findings.outline
@@ -92,7 +95,7 @@ def column_table(findings: Findings) -> TextTable:
         {
             "column": [outline.wording.gist(leaf.name, 600) for leaf in leaves],
             "name": [code_of(outline, leaf.name) for leaf in leaves],
-            "low_to_high": [_ends(outline, leaf) for leaf in leaves],
+            "with_a_high_score": list(map(outline.direction, leaves)),
             "mi": [leaf.mi for leaf in leaves],
             "support": pd.Series([leaf.support for leaf in leaves], dtype=float),
         },
@@ -115,13 +118,6 @@ def column_table(findings: Findings) -> TextTable:
 def code_of(outline: Outline, column: str) -> str | None:
     """A column's name, if it says something beside its wording."""
     return column if outline.wording.own(column) and length(column) <= _LONGEST_CODE else None
-
-
-def _ends(outline: Outline, leaf: Node) -> str | None:
-    ends = outline.ends(leaf)
-    if ends is None or ends[0] in RISING:
-        return ends and ("rises" if leaf.sign > 0 else "falls (R)")
-    return " → ".join(ends) + " (R)" * (leaf.sign < 0)
 
 
 def cross_loading_table(outline: Outline) -> TextTable:
@@ -193,29 +189,31 @@ def anomaly_table(outline: Outline, sample: RowExamples) -> TextTable:
     return table._replace(headings=[clip(sample.id_name or "Row", 40), *table.headings[1:]])
 
 
-def missing_table(findings: Findings) -> TextTable:
-    """Each set of codes that counted as missing, with its columns."""
-    rows = [
-        (codes, len(own), [findings.outline.wording.brief(name, 72) for name in own[:3]])
-        for codes, own in by_missing_codes(findings).items()
-    ]
-    return as_table(pd.DataFrame(rows, columns=["counted as missing", "columns", "such as"]))
-
-
-def by_missing_codes(findings: Findings) -> dict[str, list[str]]:
-    """The columns that have each set of codes for no answer."""
-    columns: dict[str, list[str]] = {}
-    for name, codes in findings.missing.items():
-        columns.setdefault(", ".join(map(spelled, codes)), []).append(str(name))
-    return columns
-
-
-def left_out_table(findings: Findings) -> TextTable:
-    """The columns that were set aside, then those that no factor explains, with the reason."""
-    outline = findings.outline
-    reasons = {name: f"Set aside: {why}" for name, why in findings.unused.items()}
+def codebook_table(findings: Findings) -> TextTable:
+    """The columns about which something was decided, together where it was the same."""
+    outline, decisions = findings.outline, defaultdict(list)
+    if findings.codebook is None:
+        for name, why in findings.set_aside.items():
+            decisions["Set aside", why].append(name)
+    else:
+        for name, own in findings.codebook.iterrows():
+            role, why = own["role"].capitalize(), own["why"]
+            if own["role"] == "item" and why.startswith("An option of"):
+                continue
+            if own["missing"]:
+                why = f"Counted as no answer: {', '.join(map(spelled, own['missing']))}. {why}"
+            if why:
+                decisions["Fitted" if role == "Item" else role, why].append(name)
     for leaf in outline.leaves:
-        if leaf.parent < 0:
-            reasons.setdefault(leaf.name, "Unattached: no factor explains it")
-    rows = [(name, outline.wording.own(name), why) for name, why in reasons.items()]
-    return as_table(pd.DataFrame(rows, columns=["column", "wording", "reason"]))
+        if leaf.parent < 0 and outline.factors:
+            decisions["Unattached", "It was fitted, but no factor explains it."].append(leaf.name)
+    rows = []
+    for (role, why), names in decisions.items():
+        labels = [
+            outline.wording.brief(name, 72) + f" [{name}]" * bool(code_of(outline, str(name)))
+            for name in names[:_MOST_LISTED]
+        ]
+        listed = list(map(kept_apart(labels, 100).get, labels))
+        more = [f"and {len(names) - len(listed):,} more"] * (len(names) > len(listed))
+        rows.append((listed + more, role, why))
+    return as_table(pd.DataFrame(rows, columns=["columns", "role", "why"]))

@@ -1,13 +1,22 @@
 // The tree as Graphviz drew it: clicks, keys, zoom and drag.
 
 const view = byId("tree");
-const svg = view.querySelector("svg");
-const [drawnWidth, drawnHeight] = [svg.viewBox.baseVal.width, svg.viewBox.baseVal.height];
+const wholeSvg = view.querySelector("svg");
+const foldedSvg = byId("folded")?.content.querySelector("svg"); // a deep tree has one with no columns
 // Pixels to a point. The smallest text is 9 points.
-const [LEAST_SCALE, PHONE_SCALE, FULL_SCALE] = [0.85, 1.25, 1.5];
+const [LEAST_SCALE, SNUG_SCALE, PHONE_SCALE, FULL_SCALE] = [0.85, 1.1, 1.25, 1.5];
+let svg, drawnWidth, drawnHeight, drawn;
 
-for (const node of nodes) node.shape = byId(node.id);
-const drawn = nodes.filter((node) => node.shape);
+function useDrawing(chosen) {
+  svg = chosen;
+  view.replaceChildren(svg);
+  ({ width: drawnWidth, height: drawnHeight } = svg.viewBox.baseVal);
+  const prefix = svg === foldedSvg ? "folded-" : "";
+  for (const node of nodes) node.shape = byId(prefix + node.id);
+  drawn = nodes.filter((node) => node.shape);
+  drawn.forEach(makeClickable);
+  byId("show-columns")?.setAttribute("aria-pressed", svg === wholeSvg);
+}
 
 // Words, and the weaker columns of a large tree, have no shape of their own.
 function nearestDrawn(node) {
@@ -57,10 +66,15 @@ onKeys(view, {
 let isZoomed = false;
 
 function fit(least = narrow.matches ? PHONE_SCALE : LEAST_SCALE) {
-  const scale = Math.min(Math.max((view.clientWidth - 2) / drawnWidth, least), FULL_SCALE);
+  const room = innerHeight - (isFramed ? 70 : view.getBoundingClientRect().top + scrollY + 20);
+  const most = Math.min(Math.max(room / drawnHeight, SNUG_SCALE), FULL_SCALE);
+  const scale = Math.max(Math.min((view.clientWidth - 2) / drawnWidth, most), least);
   view.style.height = "";
   svg.style.width = `${scale * drawnWidth}px`;
-  view.scrollLeft = view.scrollWidth; // of a drawing that is too wide, the columns matter most
+  // A drawing that is larger than its frame opens at its root.
+  const root = drawn[0]?.shape.getBoundingClientRect();
+  const frame = view.getBoundingClientRect();
+  if (root) view.scrollBy(root.left - frame.left - 16, root.top - frame.top + (root.height - frame.height) / 2);
 }
 
 function zoom(ratio, x, y) {
@@ -95,16 +109,27 @@ byId("zoom-fit").addEventListener("click", () => { isZoomed = true; fit(0); });
 
 // Clicks
 
-for (const node of drawn) {
+function makeClickable(node) {
   node.shape.setAttribute("role", "button");
   node.shape.setAttribute("aria-label", node.stem ? `${node.stem} ${node.name}` : node.name);
   for (const shape of [node.shape, byId(`${node.id}_more`)].filter(Boolean)) {
     shape.classList.add("clickable");
-    shape.addEventListener("click", () => {
+    shape.onclick = () => {
       if (dragged > 5) return;
       select(node);
       if (narrow.matches) focusPanel();
       else node.shape.focus({ preventScroll: true });
-    });
+    };
   }
 }
+
+useDrawing(foldedSvg ?? wholeSvg);
+// Paper has no button to unfold with.
+let onScreen = svg;
+addEventListener("beforeprint", () => { onScreen = svg; useDrawing(wholeSvg); });
+addEventListener("afterprint", () => useDrawing(onScreen));
+byId("show-columns")?.addEventListener("click", () => {
+  useDrawing(svg === wholeSvg ? foldedSvg : wholeSvg);
+  fit();
+  markDrawing();
+});

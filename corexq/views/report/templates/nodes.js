@@ -15,24 +15,35 @@ const leaves = data.leaves.map(([code, parent, mi, sign, more = {}]) => (
 ));
 const levels = [leaves, ...data.layers];
 // Columns that have no factor are listed as if they had one.
-const [unattached, setAside] = [["unattached", "Unattached"], ["set-aside", "Set aside"]].map(
+const spares = [["unlinked", "Other topics"], ["unattached", "Unattached"], ["set-aside", "Set aside"]].map(
   ([code, name]) => ({ id: code, code, name, level: 1, colour: "#8a949e", children: [], isSpare: true }),
 );
+const [unlinked, unattached, setAside] = spares;
 levels.forEach((nodes, level) => nodes.forEach((node, position) => {
   node.id = `n${level}_${position}`;
   node.level = level;
   node.children = [];
   node.above = levels[level + 1]?.[node.parent];
-  if (!level && !node.above && !data.ofWords) node.above = node.why ? setAside : unattached;
+  if (!level && !node.above && !data.ofWords) node.above = node.why ? setAside : node.words ? unlinked : unattached;
 }));
-for (const node of levels.flat()) node.above?.children.push(node);
+// A factor that only passes its child upward gives that child its place.
+for (const node of levels.flat().filter((x) => !x.isRelay)) {
+  while (node.above?.isRelay) {
+    const { above, parent, mi, sign } = node.above;
+    Object.assign(node, { above, parent, mi, sign });
+  }
+  node.above?.children.push(node);
+}
+unlinked.facts = `${counted(unlinked.children.length, "topic")} of the comments, under no factor`;
 unattached.facts = `${counted(unattached.children.length, "column")} that no factor explains`;
 setAside.facts = `${counted(setAside.children.length, "column")} outside the fit`;
 
-const factors = [...data.layers].reverse().flat().concat([unattached, setAside].filter((x) => x.children.length));
+const byShare = (a, b) => (b.share ?? 0) - (a.share ?? 0);
+const factors = data.layers.map((layer) => layer.filter((x) => !x.isRelay).sort(byShare)).reverse().flat()
+  .concat(spares.filter((x) => x.children.length));
 const nodes = [...factors, ...leaves.filter((leaf) => leaf.above)];
 for (const factor of factors) {
-  factor.children.sort((a, b) => !!b.anchor - !!a.anchor || b.mi - a.mi);
+  factor.children.sort((a, b) => !!b.anchor - !!a.anchor || byShare(a, b) || b.mi - a.mi);
   // The items of a battery stay together, so that their question is shown once.
   const stems = [...new Set(factor.children.map((child) => child.stem))];
   if (stems.length > 1) factor.children.sort((a, b) => stems.indexOf(a.stem) - stems.indexOf(b.stem));
@@ -67,6 +78,7 @@ function marks(node) {
     node.sign < 0 && node.parent >= 0 && make("small", "", "(R)"),
     node.worded && node.code.length <= 16 && make("small", "", node.code),
     (node.support ?? 1) < 1 && make("small", support, `support ${Math.round(100 * node.support)}%`),
+    node.words && make("small", "", node.facts),
     node.why && make("small", "", node.why),
   ];
 }

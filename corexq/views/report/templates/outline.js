@@ -7,7 +7,8 @@ let rows = []; // the nodes that show, from the top down
 
 for (const factor of factors) {
   factor.listed = factor.level > 1 ? Infinity : PAGE;
-  factor.isOpen = factor.level > 2 || (factor.level === 2 && data.layers[0].length <= MOST_UNFOLDED);
+  const isSmall = data.layers[0].length <= MOST_UNFOLDED && data.layers.length < 3;
+  factor.isOpen = factor.level > 1 && (isSmall || (!factor.above && factor.level > 2));
 }
 
 function showOutline() {

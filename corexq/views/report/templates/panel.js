@@ -13,10 +13,11 @@ function showPanel(node) {
     make("p", "note", factor.isSpare ? factor.facts : `${factor.code} · ${factor.facts}`),
     factor.above ? make("p", "note", "Part of ", link(factor.above)) : "",
     ends(factor),
-    make("h4", "", factor.isSpare ? kind : `${kind}, with their MI`),
+    ...documents(factor),
+    ...(node.words ? [make("h4", "", node.name), make("p", "", node.words), ...documents(node)] : []),
+    factor.isSpare ? "" : make("h4", "", `${kind}, ${factor.children[0]?.share ? "commonest" : "closest"} first`),
     itemList(factor.children, node),
     ...profiles(factor),
-    ...documents(factor),
   );
   panel.scrollTop = 0;
   const below = panel.querySelector(".found")?.getBoundingClientRect().bottom - panel.getBoundingClientRect().bottom;
@@ -43,16 +44,17 @@ function ends(factor) {
   if (factor.level > 1 && !data.ofWords) {
     return make("p", "note", "It is high when the factors below are high, and those marked (R) are low.");
   }
-  if (!factor.ends?.length) return "";
-  const rows = factor.ends.map(([cells, style]) => make("tr", style, ...cells.map((text) => (
-    Object.assign(make("td", "", text), { colSpan: 4 - cells.length })
+  if (!factor.ends?.rows.length) return "";
+  const { headings } = factor.ends;
+  const rows = factor.ends.rows.map(([cells, style]) => make("tr", style, ...cells.map((text) => (
+    Object.assign(make("td", "", ...text.split("\n").map((line, n) => (n ? make("small", "", line) : line))), { colSpan: headings.length + 1 - cells.length })
   ))));
-  const head = make("tr", "", ...["", "Low end", "High end"].map((text) => make("th", "", text)));
+  const head = make("tr", "", ...headings.map((text) => make("th", "", text)));
   return make("div", "ends", make("table", "", head, ...rows));
 }
 
 function itemList(items, sought) {
-  const largest = items.reduce((most, item) => Math.max(most, item.mi), 0) || 1;
+  const largest = items.reduce((most, item) => Math.max(most, item.share ?? item.mi), 0) || 1;
   const rowsOf = (item, before) => [
     item.stem && item.stem !== before?.stem ? make("li", "stem", item.stem) : "",
     itemRow(item, largest, sought),
@@ -75,17 +77,18 @@ function itemList(items, sought) {
 
 function itemRow(item, largest, sought) {
   const bar = make("div", "bar");
-  bar.style.width = `${(100 * Math.max(item.mi, 0)) / largest}%`;
+  bar.style.width = `${(100 * Math.max(item.share ?? item.mi, 0)) / largest}%`;
   const name = make("span", "", item.level ? link(item) : item.name, ...marks(item));
   const style = `${item.stem ? "under" : ""} ${item === sought ? "found" : ""}`;
-  if (item.above.isSpare) return make("li", style, name);
-  return make("li", `item ${style}`, name, bar, make("span", "value", item.mi.toFixed(3)));
+  if (item.above.isSpare || item.words) return make("li", style, name);
+  bar.title = `Mutual information: ${item.mi.toFixed(3)} nats`;
+  return make("li", `item ${style}`, name, bar, item.share > 0 && make("span", "value", `${(100 * item.share).toFixed(1)}%`));
 }
 
 function profiles(factor) {
   if (!factor.profiles?.length) return [];
   return [
-    make("h4", "", "Answers in each state of the factor"),
+    make("h4", "", "The model's answers, by state of the factor"),
     make("div", "states", ...factor.states.map((state) => make("small", "", state))),
     ...factor.profiles.flatMap((scale) => [
       make("div", "keys", ...scale.answers.map((x, i) => coloured(make("span", "key", x), scale.colours[i]))),
@@ -108,10 +111,10 @@ function stack(scale, shares) {
 function documents(factor) {
   if (!factor.documents?.length) return [];
   return [
-    make("h4", "", "Top documents"),
-    ...factor.documents.map(([id, pieces]) => make("blockquote", "",
+    make("h4", "", "Typical passages"),
+    ...factor.documents.map(([source, pieces]) => make("blockquote", "",
       ...pieces.map((piece, i) => (i % 2 ? make("mark", "", piece) : piece)),
-      make("small", "", `${data.idName} ${id}`))),
+      make("small", "", source))),
   ];
 }
 

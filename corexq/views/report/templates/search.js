@@ -1,4 +1,5 @@
-// Search: every word of the query must occur, in any order, case and accents aside.
+// Search: every word of the query must occur, in any order, whatever its case, accents,
+// apostrophes, quotes, hyphens or plural.
 
 const [search, found, results] = ["search", "found", "results"].map(byId);
 const MOST_RESULTS = 50;
@@ -6,30 +7,48 @@ let matches = new Set();
 let offered = []; // the matches that are listed
 let active = 0; // the one that Enter opens
 
+const QUOTES = /['"`´ʹʼ′″‘’‚‛“”„‟«»‹›\u00ad]/g;
+const HYPHENS = /[-\u2010-\u2015\u2212]/g;
+
 function fold(text) {
-  return text.normalize("NFD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
+  return text.replace(QUOTES, "").normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
 }
 
 function wordsOf(text) {
-  return fold(text).split(/[\s,;]+/).filter(Boolean);
+  return fold(text).replace(HYPHENS, " ").split(/[\s,;:.?!()]+/).filter(Boolean);
 }
 
+// What a word has in common with its English plural.
+function stemOf(word) {
+  return word.length < 4 ? word : word.replace(/(ies|ie|y)$/, "i").replace(/(?<!s)s$|es?$/, "");
+}
+
+// The words, also as stems, and also with "e-mail" as "email".
 function textOf(node) {
-  return node.text ??= ` ${wordsOf(`${node.code} ${node.stem ?? ""} ${node.name}`).join(" ")} `;
+  if (!node.text) {
+    const text = `${node.code} ${node.stem ?? ""} ${node.name} ${node.words ?? ""}`;
+    const words = [...wordsOf(text), ...wordsOf(text.replace(HYPHENS, ""))];
+    node.text = ` ${[...new Set([...words, ...words.map(stemOf)])].join(" ")} `;
+  }
+  return node.text;
+}
+
+function has(node, word, edge = "") {
+  return textOf(node).includes(edge + word + edge) || textOf(node).includes(` ${stemOf(word)} `);
 }
 
 // 0 is the best match, and Infinity is none.
 function distance(node, words) {
   const query = words.join(" ");
-  if (!words.every((word) => textOf(node).includes(word))) {
+  if (!words.every((word) => has(node, word))) {
     // A factor also matches words that are spread over its columns.
     const family = node.level && words.length > 1 ? [node, ...node.children] : [];
-    if (family.some((x) => words.every((word) => textOf(x).includes(word)))) return Infinity;
-    const hasAll = (spaced) => words.every((word) => family.some((x) => textOf(x).includes(spaced(word))));
-    return hasAll((word) => ` ${word} `) ? 2 : hasAll((word) => word) ? 4 : Infinity;
+    if (family.some((x) => words.every((word) => has(x, word)))) return Infinity;
+    const hasAll = (edge) => words.every((word) => family.some((x) => has(x, word, edge)));
+    return hasAll(" ") ? 2 : hasAll("") ? 4 : Infinity;
   }
   if ([node.code, node.name].some((text) => wordsOf(text).join(" ") === query)) return 0;
-  return words.every((word) => textOf(node).includes(` ${word} `)) ? 1 : 3;
+  return words.every((word) => has(node, word, " ")) ? 1 : 3;
 }
 
 function find() {

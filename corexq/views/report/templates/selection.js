@@ -1,7 +1,7 @@
 // Which node is selected and in which view. The address holds it, so Back and a reload work.
 
 const TALLEST_IN_FRAME = 1500; // points; a taller drawing starts as an outline in a notebook
-let selected = data.layers[0][0] ?? factors[0];
+let selected = factors.find((node) => node.level === 1);
 let chosenView = null; // until the reader picks one, it depends on the room
 
 function isOutline() {
@@ -23,10 +23,10 @@ function showView() {
 }
 
 function select(node, isStep = false) {
-  const isNew = node !== selected;
+  const address = `#show=${encodeURIComponent(keyOf(node))}`;
   unfoldTo(node);
   show(node);
-  remember(isNew && !isStep ? "pushState" : "replaceState", `#show=${encodeURIComponent(keyOf(node))}`);
+  remember(address !== location.hash && !isStep ? "pushState" : "replaceState", address);
 }
 
 // A step by an arrow key, which is too small for the browser's history.
@@ -75,12 +75,15 @@ for (const name of ["drawing", "outline"]) {
 }
 for (const element of document.querySelectorAll("[data-factor]")) {
   element.addEventListener("click", () => {
-    const factor = factors.find((node) => node.id === element.dataset.factor);
+    const factor = nodes.find((node) => node.id === element.dataset.factor);
     select(factor);
     if (narrow.matches) focusPanel();
     else focusNode(factor);
   });
 }
+addEventListener("beforeprint", () => {
+  for (const table of document.querySelectorAll("details")) table.open = true;
+});
 let lastWidth = innerWidth; // a phone's bars change the height at every scroll
 addEventListener("resize", () => {
   if (lastWidth !== innerWidth || isFramed) showView();
@@ -89,7 +92,7 @@ addEventListener("resize", () => {
 addEventListener("popstate", () => {
   const hadFocus = explorer.contains(document.activeElement);
   const node = restore();
-  if (node && hadFocus && !location.hash.match(/^#(?!show=)/)) focusNode(node);
+  if (node && hadFocus && location.hash.startsWith("#show=")) focusNode(node);
 });
 
 explorer.classList.add("live");

@@ -1,0 +1,96 @@
+"""What the rows that score low and high on a factor answered, and which rows are nearly empty."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from corexq.common.personal import FEWEST_PEOPLE
+from corexq.fitted.factors import DiscreteFactors
+from corexq.fitted.table import TableLayer
+from corexq.inputs.sources import Chunk
+from corexq.views.findings import Contrast
+
+_SPARSE = 0.2  # of the answers that the fuller rows give
+_FULLER = 0.9  # the quantile of such a row; planned gaps leave no row complete
+
+
+def thirds(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest and highest third of the rows that have a score, with any that tie with them.
+
+    A tie that reaches into both belongs to neither, unless it is an end itself.
+    """
+    if not len(known := np.sort(scores[~np.isnan(scores)])):
+        return np.zeros(len(scores), bool), np.zeros(len(scores), bool)
+    size = max(len(known) // 3, 1)
+    low, high = known[size - 1], known[-size]
+    if low < high:
+        return scores <= low, scores >= high
+    return (
+        scores < low if known[0] < low else scores == low,
+        scores > high if known[-1] > high or known[0] == high else scores == high,
+    )
+
+
+def contrasts(
+    layer: TableLayer,
+    X: Any,
+    scores: np.ndarray,
+    columns: Collection[str],
+    weights: np.ndarray,
+    are_counts: bool,
+) -> dict[str, Contrast]:
+    """For each of some attached columns: averages of numbers, and else the share of one answer."""
+    factors, people = layer.factors, weights if are_counts else (weights > 0) * 1.0
+    names = [str(name) for name in layer.columns.usable_names]
+    places = [place for place, name in enumerate(names) if name in columns]
+    source, read = layer.open_raw(layer.by_name(X)), factors.answer_values().values
+    values = source.gather(lambda c: np.where(factors.is_unknown(c), np.nan, read(c))[:, places])
+    if isinstance(factors, DiscreteFactors):
+        levels = source.gather(lambda chunk: factors.encoder.levels(chunk)[:, places])
+    bands = [thirds(np.where(weights > 0, own, np.nan)) for own in scores.T]
+    found = {}
+    for i, place in enumerate(places):
+        answers = _named_answers(layer, place)
+        is_answered = levels[:, i] > 0 if answers else ~np.isnan(values[:, i])
+        low, high = groups = [band & is_answered for band in bands[layer.description.groups[place]]]
+        if min(n := (people[low].sum(), people[high].sum())) < FEWEST_PEOPLE:
+            continue
+        if answers:
+            sums = np.array(
+                [np.bincount(levels[g, i] - 1, weights[g], len(answers)) for g in groups]
+            )
+            found[names[place]] = Contrast.of_shares(answers, sums / sums.sum(1)[:, None], n)
+            continue
+        own, is_scale = values[:, i], layer.description.kinds[place] != "continuous"
+        means = (
+            np.average(own[low], weights=weights[low]),
+            np.average(own[high], weights=weights[high]),
+        )
+        ends = (float(np.nanmin(own)), float(np.nanmax(own))) if is_scale else None
+        found[names[place]] = Contrast(None, means, n, ends)
+    return found
+
+
+def _named_answers(layer: TableLayer, place: int) -> list[str]:
+    """By level, the answers of a column that has no average."""
+    if not isinstance(layer.factors, DiscreteFactors):
+        return []
+    coding, columns = layer.factors.encoder.codings[place], layer.columns
+    is_box = coding.position in columns.booleans or coding.position >= len(columns.inputs)
+    if is_box and coding.values == (0, 1):
+        return ["no", "yes"]
+    is_named = coding.answers or coding.kind == "categorical" or coding.n_levels == 2
+    return coding.level_names() if is_named else []
+
+
+def answer_counts(layer: TableLayer, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    """How many fitted columns each row answers, and whether it is nearly empty."""
+    factors, read = layer.factors, layer.factors.answer_values().values
+
+    def count(chunk: Chunk) -> np.ndarray:
+        gaps = factors.is_unknown(chunk)
+        return (~(gaps if isinstance(gaps, np.ndarray) else np.isnan(read(chunk)))).sum(1)
+
+    counts = layer.open_raw(layer.by_name(X)).gather(count)
+    return counts, counts < _SPARSE * np.quantile(counts, _FULLER)
