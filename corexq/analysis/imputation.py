@@ -55,7 +55,7 @@ def impute(hierarchy: Hierarchy, X: Any, expected: bool = False) -> Any:
             continue
         cells = means[gaps, place]
         if place in likeliest:
-            cells = likeliest[place][gaps]
+            cells = likeliest[place][gaps].astype(str if words else float).astype(object)
         elif words:
             cells = np.array(list(words), object)[nearest(np.array(list(words.values())), cells)]
         elif not expected:

@@ -18,6 +18,7 @@ from corexq.fitted.norms import Norms
 from corexq.inputs.sources import Chunk, Source
 from corexq.inputs.table.covariates import Adjustment
 from corexq.inputs.table.densities import Densities
+from corexq.stream.batch import rows_at_once
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -72,7 +73,10 @@ class TableLayer(Layer):
         return self.columns.picked_from(X, self.groups)
 
     def open(self, X: Any, sample_weight: Any = None, survey_weight: Any = None) -> Source:
-        return self.adjusted(self.open_raw(X, sample_weight, survey_weight))
+        source = self.adjusted(self.open_raw(X, sample_weight, survey_weight))
+        most = rows_at_once(self.n_factors * getattr(self.factors, "n_states", 1))
+        pieces = source.chunks.through(lambda chunks: (p for c in chunks for p in c.pieces(most)))
+        return replace(source, chunks=pieces)
 
     def open_raw(self, X: Any, sample_weight: Any = None, survey_weight: Any = None) -> Source:
         """As `open`, before any allowance for covariates."""

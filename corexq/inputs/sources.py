@@ -38,7 +38,7 @@ class Chunk(NamedTuple):
     def nbytes(self) -> int:
         return 8 * self.data.size
 
-    def take(self, rows: np.ndarray) -> "Chunk":
+    def take(self, rows: np.ndarray | slice) -> "Chunk":
         beside = {name: values[rows] for name, values in self.beside.items()}
         return Chunk(_rows(self.data, rows), self.weights[rows], None, beside)
 
@@ -46,6 +46,18 @@ class Chunk(NamedTuple):
         """The rows with new weights, without those whose weight is 0."""
         chunk = self._replace(weights=weights)
         return chunk if weights.all() else chunk.take(weights > 0)
+
+    def pieces(self, most: int) -> list["Chunk"]:
+        """The same rows, so many at a time."""
+        if len(self.weights) <= most:
+            return [self]
+        starts = range(0, len(self.weights), most)
+        return [
+            self.take(slice(at, at + most))._replace(
+                start=None if self.start is None else self.start + at
+            )
+            for at in starts
+        ]
 
     def row_name(self, position: int) -> str:
         """How an error should refer to a row."""

@@ -17,6 +17,8 @@ from corexq.stream.threads import threads_for
 # Products add in float32 within a batch, so its length bounds their rounding error.
 MAX_BATCH_ROWS = 32_768
 _MAX_BATCH_ENTRIES = 8_000_000  # about 80 MB with its transpose
+# Larger arrays miss the cache, and get fresh pages for every step. Fewer rows are all overhead.
+_CACHED_NUMBERS, _FEWEST_ROWS = 1_000_000, 1_024
 # Wide, dense rows are multiplied a slice of features at a time, whose weights stay in the cache.
 _SLICE_FEATURES = 4_096
 _MIN_SLICE_ENTRIES = 256  # per row
@@ -131,12 +133,11 @@ class Batch:
         """The rows with new weights, without those whose weight is 0."""
         return self.take(weights > 0, weights[weights > 0])
 
-    def pieces(self) -> list[Any]:
-        """The same rows in batches of at most MAX_BATCH_ROWS."""
-        if len(self) <= MAX_BATCH_ROWS:
+    def pieces(self, most: int = MAX_BATCH_ROWS) -> list[Any]:
+        """The same rows in batches of at most so many."""
+        if len(self) <= most:
             return [self]
-        starts = range(0, len(self), MAX_BATCH_ROWS)
-        return [self.take(slice(start, start + MAX_BATCH_ROWS)) for start in starts]
+        return [self.take(slice(start, start + most)) for start in range(0, len(self), most)]
 
     @cached_property
     def _by_row(self) -> list[tuple[slice, _Bags]]:
@@ -168,6 +169,11 @@ def joined(batches: Iterable[Batch]) -> Iterator[Any]:
         waiting.append(batch)
     if waiting:
         yield waiting[0].stack(waiting)
+
+
+def rows_at_once(width: int) -> int:
+    """Of a pass that holds so many numbers for each row in each of its arrays."""
+    return int(np.clip(_CACHED_NUMBERS // max(width, 1), _FEWEST_ROWS, MAX_BATCH_ROWS))
 
 
 def summable(statistic: Tensor) -> Tensor:

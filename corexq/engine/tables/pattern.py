@@ -99,7 +99,7 @@ def with_several_parents(
     if most and most < len(tree.between):
         strengths = np.where(tree.pattern != 0, np.inf, np.abs(model.pattern))
         parents = np.argsort(-strengths, axis=1)[:, :most]
-        model = _restricted(model, correlations, parents)
+        model = _restricted(model, parents)
     return model
 
 
@@ -138,17 +138,19 @@ def _rotated_towards(tree: FactorModel, loadings: np.ndarray, noises: np.ndarray
     return FactorModel(pattern, root @ root.T, noises)
 
 
-def _restricted(model: FactorModel, correlations: Correlations, parents: np.ndarray) -> FactorModel:
-    """By EM, with loadings only on each column's (n_columns, n) `parents`."""
-    columns = np.arange(len(parents))[:, None]
+def _restricted(free: FactorModel, parents: np.ndarray) -> FactorModel:
+    """The closest with loadings only on each column's (n_columns, n) `parents`, by EM."""
+    model, columns = free, np.arange(len(parents))[:, None]
+    variances = (free.pattern @ free.between * free.pattern).sum(1) + free.noises
     for _ in range(_STEPS):
         weights = model.pattern / model.noises[:, None] @ model.uncertainty
-        with_means = correlations.times(weights)
+        shared = free.pattern @ (free.between @ (free.pattern.T @ weights))
+        with_means = shared + free.noises[:, None] * weights
         moments = model.uncertainty + weights.T @ with_means
         own, pattern = moments[parents[:, :, None], parents[:, None]], np.zeros_like(weights)
         pattern[columns, parents] = np.linalg.solve(own, with_means[columns, parents, None])[
             :, :, 0
         ]
-        noises = (1 - (pattern * with_means).sum(1)).clip(min=_LEAST_NOISE)
+        noises = (variances - (pattern * with_means).sum(1)).clip(min=_LEAST_NOISE)
         model = FactorModel(pattern * np.sqrt(moments.diagonal()), as_correlations(moments), noises)
     return model

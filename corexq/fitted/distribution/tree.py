@@ -1,6 +1,6 @@
 """Exact inference in a latent tree: a row's likelihood, a column given the others, and draws."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -8,8 +8,7 @@ import numpy as np
 
 from corexq.engine.tables.states.branches import Beliefs, Branches, downward_pass, upward_pass
 from corexq.inputs.sources import Chunk
-
-_NUMBERS_AT_ONCE = 2_000_000  # in each array of a pass
+from corexq.stream.batch import rows_at_once
 
 
 class Leaves(Protocol):
@@ -43,14 +42,14 @@ class LatentTree:
     def log_likelihoods(self, chunk: Chunk) -> np.ndarray:
         found = [
             self.leaves.log_margins(rows) + sum(own.log_z.sum(0).numpy() for own in self._up(rows))
-            for rows in self._blocks(chunk)
+            for rows in chunk.pieces(rows_at_once(self.width))
         ]
         return np.concatenate(found)
 
     def conditionals(self, chunk: Chunk, places: Sequence[int]) -> list[np.ndarray]:
         """For each of these columns, (n_rows, n_answers), which holds where a row lacks it."""
         found = []
-        for rows in self._blocks(chunk):
+        for rows in chunk.pieces(rows_at_once(self.width)):
             given_all = downward_pass(self._up(rows), self.above)[0].numpy()
             found.append([self.leaves.chances(rows, place, given_all) for place in places])
         return list(map(np.concatenate, zip(*found, strict=True)))
@@ -69,13 +68,6 @@ class LatentTree:
 
     def _up(self, chunk: Chunk) -> list[Beliefs]:
         return upward_pass(self.leaves.beliefs(chunk), self.above)
-
-    def _blocks(self, chunk: Chunk) -> Iterator[Chunk]:
-        rows = np.arange(len(chunk.weights))
-        if (count := len(rows) * self.width // _NUMBERS_AT_ONCE + 1) == 1:
-            yield chunk
-        else:
-            yield from map(chunk.take, np.array_split(rows, min(count, len(rows))))
 
 
 def picks(odds: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -1,7 +1,7 @@
 """EM for the whole tree as one distribution: a pass up, a pass down, and counts that add."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,10 @@ from corexq.engine.tables.states.family import (
     DiscreteStats,
 )
 from corexq.engine.tables.states.fit import DiscreteFit, band_centres
-from corexq.stream.batch import Batch, summable
+from corexq.stream.batch import Batch, rows_at_once, summable
+from corexq.stream.rows import add
+
+_FAR_TOO_MANY = 4  # times the rows that suit the cache; a batch that is cut loses what it has kept
 
 
 class TreeParams(NamedTuple):
@@ -73,6 +76,9 @@ class TreeFamily:
         return DiscreteFamily(self.shape.first.edges, self.shape.pseudo_count)
 
     def e_step(self, batch: Batch, params: TreeParams) -> TreeStats:
+        most = rows_at_once(params.first.log_priors.numel())
+        if len(batch) > _FAR_TOO_MANY * most and batch.device == "cpu":
+            return reduce(add, (self.e_step(piece, params) for piece in batch.pieces(most)))
         beliefs = params.beliefs(batch)
         posterior, pairs = downward_pass(beliefs, params.above, batch.weight)
         first = self.leaves.sums_of(batch, posterior, beliefs[0].log_z)
