@@ -9,7 +9,7 @@ from corexq.common.personal import FEWEST_PEOPLE
 from corexq.fitted.factors import DiscreteFactors
 from corexq.fitted.table import TableLayer
 from corexq.inputs.sources import Chunk
-from corexq.views.findings import Contrast
+from corexq.views.findings import BOX, Contrast
 
 _SPARSE = 0.2  # of the answers that the fuller rows give
 _FULLER = 0.9  # the quantile of such a row; planned gaps leave no row complete
@@ -79,7 +79,7 @@ def _named_answers(layer: TableLayer, place: int) -> list[str]:
     coding, columns = layer.factors.encoder.codings[place], layer.columns
     is_box = coding.position in columns.booleans or coding.position >= len(columns.inputs)
     if is_box and coding.values == (0, 1):
-        return ["no", "yes"]
+        return BOX
     is_named = coding.answers or coding.kind == "categorical" or coding.n_levels == 2
     return coding.level_names() if is_named else []
 

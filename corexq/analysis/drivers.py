@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from corexq.analysis.circularity import circular_factors
+from corexq.analysis.comments import mentions
 from corexq.analysis.design_errors import GroupErrors
 from corexq.analysis.outcome import read_outcome
 from corexq.analysis.scores import score_table
@@ -24,14 +25,16 @@ _MOST_LOST = 0.2  # of the rows, for lack of a score; the rest would be another 
 def drivers(
     hierarchy: Hierarchy, X: Any, outcome: Any, level: Level = 1, **drawn: Any
 ) -> pd.DataFrame:
-    """A row per factor. `drawn` has any weights and design."""
+    """A row per factor, and then per topic of any comments. `drawn` has any weights and design."""
     first, names = hierarchy.first, hierarchy.names(level)
     assert isinstance(first, TableLayer)
     if len(hierarchy.depths(level)) > 1:
         raise ValueError("drivers takes one level, since a layer's scores are sums of those below.")
-    if len(names) > MOST_PREDICTORS:
+    topics = mentions(hierarchy, X).fillna(0) if hierarchy.comments else pd.DataFrame()
+    if (count := len(names) + topics.shape[1]) > MOST_PREDICTORS:
+        what = "factors and topics" if hierarchy.comments else "factors"
         raise ValueError(
-            f"drivers takes up to {MOST_PREDICTORS} factors, and there are {len(names):,}. "
+            f"drivers takes up to {MOST_PREDICTORS} {what}, and there are {count:,}. "
             "Give a higher level=."
         )
     sample = first.columns.sample_of(X, **drawn)
@@ -40,20 +43,23 @@ def drivers(
     circular = circular_factors(hierarchy, level, X, variables, [target.name] * target.is_column)
     scores = score_table(hierarchy, X, level).drop(columns=[names[j] for j in circular])
     rows = _usable_rows(scores, ~np.isnan(target.values) & (sample.weights > 0))
-    sample, values = sample.take(rows), np.column_stack([scores.fillna(0), target.values])[rows]
+    flags = (topics.to_numpy() if hierarchy.comments else np.empty((len(rows), 0)))[rows]
+    varies = (flags != flags[:1]).any(0)
+    values = np.column_stack([scores.fillna(0)[rows], flags[:, varies], target.values[rows]])
+    sample, needed = sample.take(rows), values.shape[1] - 1 + _SPARE_ROWS
     n = sample.weights.sum() if sample.are_counts else rows.sum()
-    if n < scores.shape[1] + _SPARE_ROWS:
+    if n < needed:
         raise ValueError(
-            f"drivers needs {scores.shape[1] + _SPARE_ROWS} rows with the outcome and a score on "
+            f"drivers needs {needed} rows with the outcome and a score on "
             f"every factor, and there are {n:g}."
         )
     if not np.ptp(values[:, -1]):
         raise ValueError(f"The outcome {target.name!r} has only one value in the rows with scores.")
-    found = np.full((len(names), 4), np.nan)
-    if len(circular) < len(names):
-        found[np.delete(np.arange(len(names)), list(circular))] = shares_of(sample, values)
+    found = np.full((count, 4), np.nan)
+    if (is_used := np.append([j not in circular for j in range(len(names))], varies) > 0).any():
+        found[is_used] = shares_of(sample, values)
     table = pd.DataFrame(found, columns=["correlation", "share", "low", "high"])
-    table.insert(0, "name", names)
+    table.insert(0, "name", [*names, *topics])
     table.attrs = {
         "outcome": target.name,
         "highest": target.highest,

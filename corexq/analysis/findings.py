@@ -11,6 +11,7 @@ import pandas as pd
 from corexq.analysis import factor_tables
 from corexq.analysis.answers import weights_of
 from corexq.analysis.codebook import codebook_table
+from corexq.analysis.comments import has_comments, link_table, measured_links
 from corexq.analysis.confirmatory import NoFitIndices, fit_indices
 from corexq.analysis.contrasts import answer_counts, contrasts
 from corexq.analysis.drivers import drivers
@@ -21,7 +22,7 @@ from corexq.analysis.scores import score_table
 from corexq.analysis.states import has_states, profiles, segments
 from corexq.analysis.structure import tree_of
 from corexq.analysis.topic_shares import compare_topics
-from corexq.analysis.topic_tables import share_intervals
+from corexq.analysis.topic_tables import share_intervals, topic_words
 from corexq.analysis.unusual_rows import quality
 from corexq.common.personal import FEWEST_PEOPLE
 from corexq.fitted.hierarchy import Hierarchy
@@ -33,10 +34,11 @@ from corexq.inputs.sources import is_out_of_core
 from corexq.tree import Tree
 from corexq.views.findings import Findings, Sparse, Study
 from corexq.views.naming import Labels, Names
-from corexq.views.outline import Outline
+from corexq.views.outline import CommentTopic, Outline
 from corexq.views.text import clip, count
 
 _MOST_CONFIRMED = 200  # columns; the fit indices of more would keep a report waiting
+_WORDS = 30  # of a topic of comments, to mark in its passages
 _SIZES = 3  # the chosen one and its runners-up
 
 
@@ -56,7 +58,8 @@ def outline_of(
         tree = _with_support(tree, stability)
     if isinstance(first, TableLayer):
         labels = first.columns.labels if labels is None else labels
-        return Outline(tree, labels, names, _high_answers(first))
+        topics = _comment_topics(hierarchy, study.links) if hierarchy.comments else []
+        return Outline(tree, labels, names, _end_answers(first), topics=topics)
     if study.shares is not None:
         base = f"the {count(round(study.shares['n'].max()), 'document')}"
         return Outline(_with_shares(tree, study.shares), labels, names, base=base)
@@ -135,6 +138,10 @@ def study_of(
         study = replace(study, by=_names_of(by, data), comparison=comparison)
     if outcome is not None and not isinstance(layer, TableLayer):
         raise TypeError("outcome= is for the factors of a table, and this is a model of documents.")
+    if has_comments(hierarchy, data):
+        study = replace(
+            study, links=link_table(hierarchy, measured_links(hierarchy, data, **options))
+        )
     if not layer.n_factors:
         return study
     if not isinstance(layer, TableLayer):
@@ -219,11 +226,31 @@ def _comparison(hierarchy: Hierarchy, data: Any, by: Any, options: dict[str, Any
     return pd.concat(tables, ignore_index=True)
 
 
-def _high_answers(layer: TableLayer) -> dict[str, str]:
-    """By worded column, the answer that a high score leans towards."""
+def _end_answers(layer: TableLayer) -> dict[str, tuple[str, str]]:
+    """By column whose numbers do not say, the answers that low and high scores lean towards."""
     words, columns = layer.factors.answer_values().words, layer.columns
-    found = zip(columns.usable, columns.usable_names, factor_tables.poles(layer)[1], strict=True)
-    return {str(name): high for c, name, high in found if c in words and high is not None}
+    found = zip(columns.usable, layer.description.signs, *factor_tables.poles(layer), strict=True)
+    return {
+        str(columns.names[c]): (low, high)
+        for c, sign, low, high in found
+        if high is not None and (c in words or not sign)
+    }
+
+
+def _comment_topics(hierarchy: Hierarchy, links: pd.DataFrame | None) -> list[CommentTopic]:
+    links = link_table(hierarchy) if links is None else links
+    about = [
+        (str(column), *own)
+        for column, topics in hierarchy.comments.items()
+        for own in zip(
+            topics.ids,
+            outline_of(Hierarchy((topics,))).names[1],
+            topic_words(topics, _WORDS),
+            strict=True,
+        )
+    ]
+    figures = links[["share", "n", "factor", "effect", "low", "high"]].itertuples(index=False)
+    return [CommentTopic(*own, *found) for own, found in zip(about, figures, strict=True)]
 
 
 def _with_shares(tree: Tree, shares: pd.DataFrame) -> Tree:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from corexq.analysis.comments import has_comments, texts_in
 from corexq.analysis.contrasts import answer_counts
 from corexq.analysis.scores import transform
 from corexq.analysis.states import has_states, profiles
@@ -16,9 +17,9 @@ from corexq.analysis.unusual_rows import anomalies
 from corexq.common.cells import answer_key
 from corexq.common.numbers import read_numbers
 from corexq.fitted.hierarchy import Hierarchy
-from corexq.fitted.layer import Layer
 from corexq.fitted.table import TableLayer
 from corexq.fitted.topics import Topics
+from corexq.inputs.per_row import index_of
 from corexq.inputs.sources import Chunk, is_out_of_core
 from corexq.inputs.table.checks import as_table, column_names
 from corexq.inputs.table.encoding import OTHER
@@ -31,7 +32,7 @@ _DOCUMENTS = 5  # per topic
 
 
 def row_examples(
-    layer: Layer,
+    hierarchy: Hierarchy,
     outline: Outline,
     data: Any,
     ids: str | pd.Series | None = None,
@@ -42,29 +43,43 @@ def row_examples(
 
     `others` may name columns beside the documents.
     """
-    factors = range(len(outline.factors))
-    data, ids = _with_ids(data, ids)
+    layer, (data, ids) = hierarchy.first, _with_ids(data, ids)
     id_name = None if ids is None or ids.name is None else str(ids.name)
-    if not factors:
-        return RowExamples()
     if isinstance(layer, Topics):
         others = [name for name in (id_name, *others) if _holds(data, name)]
         texts = data.drop(columns=others) if others else data
-        top = top_documents(layer, texts, _DOCUMENTS, embeddings)
-        if "text" not in top:  # a matrix of counts
-            return RowExamples()
-        top["document"] = pd.Series(_identified(top["document"], ids), dtype=object)
-        groups = (top[top["topic"] == j] for j in factors)
-        documents = [list(zip(g["document"], g["text"], strict=True)) for g in groups]
-        return RowExamples(documents=documents, id_name=id_name)
+        return RowExamples(documents=_examples(layer, texts, ids, embeddings), id_name=id_name)
     assert isinstance(layer, TableLayer)
+    documents = []
+    for column, topics in hierarchy.comments.items() if has_comments(hierarchy, data) else ():
+        comments, labels = texts_in(layer, data, column), index_of(data)
+        if labels is None and ids is not None and len(ids) == len(comments):
+            labels = ids.index
+        documents += _examples(
+            topics, comments if labels is None else comments.set_axis(labels), ids
+        )
+    if not layer.n_factors:
+        return RowExamples(documents=documents, id_name=id_name)
     data = layer.by_name(data)
     found = _anomalies_of_fuller_rows(layer, data)
     unusual = found[["surprise", "factor"]].assign(
         answers=[_worded(answers, outline) for answers in found["answers"]]
     )
     unusual.index = pd.Index(_identified(found.index, ids), object, tupleize_cols=False)
-    return RowExamples(unusual, id_name=id_name)
+    return RowExamples(unusual, documents, id_name)
+
+
+def _examples(
+    topics: Topics, texts: Any, ids: pd.Series | None, embeddings: Any = None
+) -> list[list[tuple[Any, str]]]:
+    """For each topic, the IDs and texts of its typical documents. Counts have none."""
+    if not topics.n_factors or "text" not in (
+        top := top_documents(topics, texts, _DOCUMENTS, embeddings)
+    ):
+        return []
+    top["document"] = pd.Series(_identified(top["document"], ids), dtype=object)
+    groups = (top[top["topic"] == j] for j in range(topics.n_factors))
+    return [list(zip(own["document"], own["text"], strict=True)) for own in groups]
 
 
 def _anomalies_of_fuller_rows(layer: TableLayer, data: Any) -> pd.DataFrame:

@@ -72,6 +72,13 @@ def compare_topics(
     return table
 
 
+def presence(hierarchy: Hierarchy, X: Any) -> np.ndarray:
+    """(n_documents, n_topics) 1 where a document has a topic and 0 where not, or NaN if blank."""
+    scores = _scoring(hierarchy, 1)[1]
+    flags = np.asarray(hierarchy.open(X).gather(partial(_present_then_answered, scores)))
+    return np.where(flags[:, -1:], flags[:, :-1], np.nan)
+
+
 def top_shares(hierarchy: Hierarchy, documents: Source) -> np.ndarray:
     """Of the documents that are not blank, those that have each branch of the top layer."""
     scores = _scoring(hierarchy, len(hierarchy.layers))[1]

@@ -36,6 +36,11 @@ def run(options: Namespace) -> None:
     if isinstance(first, TableModel):
         table = _read_as_fitted(options, first, reading)
         found = _model_columns(list(table.columns), first, suffix_of(options.file) == ".npy")
+        read_as = dict(zip(first.fitted_.columns.inputs, found, strict=False))
+        if absent := [
+            name for name in model.hierarchy_.comments if read_as[name] not in table.columns
+        ]:
+            warnings.warn(f"The file lacks the comments {listing(absent)}.", stacklevel=1)
         id_column, heading = _id_column(first_rows(table), first, options, reading)
         kept = select_columns(options.keep, list(table.columns))
         needed = {*found, id_column, *kept}

@@ -87,6 +87,7 @@ def _add_study(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("study").add_argument
     add("--key", type=as_path, metavar="FILE", help="CSV file with column,scale, to fit and check")
     for flag, meaning in (
+        ("--text", "columns of comments, whose topics are hung under the factors"),
         ("--given", "covariates, such as a site, that must not become factors"),
         ("--by", "compare the groups of these columns, and look for biased items"),
         ("--names", "for the factors in order, or as COLUMN=NAME, or a file of such pairs"),
@@ -95,6 +96,13 @@ def _add_study(parser: argparse.ArgumentParser) -> None:
         add_list(add, flag, "NAMES", meaning)
     add(
         "--outcome", metavar="COLUMN", help="keep this out of the factors, and divide it among them"
+    )
+    add(
+        "--topics",
+        type=as_size,
+        default="auto",
+        metavar="N",
+        help="for each --text (default: auto)",
     )
     add("--impute", action="store_true", help="also write imputed.csv, with the gaps filled")
 
@@ -172,7 +180,7 @@ def add_results_folder(parser: argparse.ArgumentParser) -> None:
         "--rows",
         action="store_false",
         dest="no_rows",
-        help="show unusual rows, or each topic's top documents, in the report",
+        help="show unusual rows, or each topic's typical passages, in the report",
     )
     add("--no-rows", action="store_true", default=True, help="show none (the default)")
     _add_keep(parser)

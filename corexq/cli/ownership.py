@@ -25,6 +25,7 @@ _TABLE_MARKS = {
     "comparison.csv": {"name", "low", "high", "p_value"},
     "drivers.csv": {"name", "correlation", "share", "low", "high"},
     "codebook.csv": {"role", "kind", "answers", "why"},
+    "topics.csv": {"column", "share", "factor", "effect"},
     "imputed.csv": {"n_imputed"},
 }
 _MOST_FACTORS = 10_000

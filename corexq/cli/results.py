@@ -27,7 +27,7 @@ from corexq.views.outline import LOW_SUPPORT
 from corexq.views.text import clip
 
 RESULTS = ("report.html", "tree.svg", "groups.csv", "factors.csv", "scores.csv", "model.corexq")
-_OPTIONAL = ("codebook.csv", "comparison.csv", "drivers.csv", "imputed.csv")
+_OPTIONAL = ("codebook.csv", "comparison.csv", "drivers.csv", "imputed.csv", "topics.csv")
 _STOPS = (signal.SIGINT, signal.SIGTERM)
 _MOST_FACTORS_PRINTED = 30
 _MOST_PASSIVE_PRINTED = 10

@@ -12,12 +12,14 @@ from corexq.cli.console import say
 from corexq.files.keys import read_key_file
 from corexq.files.labels import read_labels
 from corexq.files.names import find_name, match_names
-from corexq.files.notes import listing
+from corexq.files.notes import counted, listing
+from corexq.inputs.table.kinds import FREE_TEXT
 from corexq.models.display import has_segments
 from corexq.models.tree import CorExTree
 from corexq.models.validation import check_key
 from corexq.views.findings import SIGNIFICANT, Study
 from corexq.views.report.highlights import fit_sentence, key_cost, key_sentence
+from corexq.views.text import length
 
 _FOR_KEY_CHECK = "missing", "column_types", "given", "design", "infer"
 
@@ -95,8 +97,35 @@ def key_verdicts(model: CorExTree, frame: Any, weights: dict[str, str]) -> pd.Da
     return checked
 
 
+def comment_hints(model: CorExTree, rows: pd.DataFrame) -> list[str]:
+    """Say that --text can read the free text that was set aside, if it has words like prose."""
+    aside = [name for name, why in model.set_aside_.items() if why == FREE_TEXT]
+    texts = {name: rows[name].dropna().astype(str).drop_duplicates()[:1000] for name in aside}
+    prose = [name for name, own in texts.items() if own.map(_is_phrase).mean() > 0.5]
+    if not prose:
+        return []
+    hint = (
+        f"Comments were set aside: {listing(prose)}. Name a column with --text to add its topics."
+    )
+    say(hint, indent=2)
+    return [hint]
+
+
+def _is_phrase(text: str) -> bool:
+    """Several words, or letters of a script that has no spaces, which take two places each."""
+    return " " in text.strip() or length(text) > len(text)
+
+
 def say_findings(found: Study) -> None:
-    """A line each about the fit, the groups' means, any biased items and the outcome."""
+    """A line each about the comments, the fit, the groups, any biased items and the outcome."""
+    if found.links is not None:
+        linked = found.links[found.links["factor"] >= 0]
+        say(
+            f"The comments have {counted(len(found.links), 'topic')}, {len(linked)} under a factor."
+        )
+        for own in linked.itertuples():
+            words = ", ".join(own.top_words.split(", ")[:4])
+            say(f"{own.name} ({words}): {own.effect:+.2f} on {own.factor_name}", indent=2)
     if found.fit is not None:
         say(fit_sentence(found.fit))
     if found.comparison is not None:
@@ -124,6 +153,8 @@ def scorer(model: Any, options: Namespace) -> Callable[[pd.DataFrame], pd.DataFr
             names = [f"{name}_segment" for name in first.factor_names_]
             states = pd.DataFrame(first.predict(first.fitted_.by_name(rows)), parts[0].index, names)
             parts.append(states.astype("Int64").mask(states < 0))
+        if model.hierarchy_.comments:
+            parts.append(model.topic_mentions(rows).astype("Int64"))
         if options.quality:
             parts.append(first.quality(rows))
         return pd.concat(parts, axis=1)

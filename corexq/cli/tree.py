@@ -72,7 +72,7 @@ def run(options: Namespace) -> None:
     more = (
         ["codebook.csv"] + ["comparison.csv"] * bool(options.by) + ["imputed.csv"] * options.impute
     )
-    more += ["drivers.csv"] * bool(options.outcome)
+    more += ["drivers.csv"] * bool(options.outcome) + ["topics.csv"] * bool(options.text)
     if not options.force:
         refuse_foreign_results(options.out, more)
     with results_folder(options.out, options.file, options.labels, options.key, more=more) as paths:
@@ -86,7 +86,10 @@ def run(options: Namespace) -> None:
         labels = labels | _given_labels(first, options)
         columns, not_answers = _answers(first, options, id_column, drawn, labels)
         columns += [outcome] * (bool(outcome) and outcome not in columns)
-        types = dict.fromkeys(not_answers, "ignore") | _types(columns, options)
+        text = select_columns(options.text, list(first.columns))
+        columns += [name for name in text if name not in columns]
+        not_answers = {name: why for name, why in not_answers.items() if name not in text}
+        types = dict.fromkeys([*not_answers, *text], "ignore") | _types(columns, options)
         kept = select_columns(options.keep, list(first.columns))
         given, by = (select_columns(names, columns) for names in (options.given, options.by))
         passive = select_columns(options.passive, columns) + [outcome] * bool(outcome)
@@ -96,10 +99,12 @@ def run(options: Namespace) -> None:
             given=given or None,
             groups=study.key_of(options.key, columns, outcome),
             design=design,
+            text=dict.fromkeys(text, options.topics) or None,
         )
         model.fit(_worded(table[columns], labels), **weights)
         model.first_layer_.fitted_ = layer = _annotated(model.first_layer_.fitted_, not_answers)
-        about = replace(about, notes=[*about.notes, *row_sentences(layer)])
+        hints = study.comment_hints(model, first)
+        about = replace(about, notes=[*about.notes, *row_sentences(layer), *hints])
         if (id_column := _id_column(first, options, model.set_aside_)) is not None:
             say(f'"{id_column}" identifies the rows.', indent=2)
         study.name_and_turn(model, options.names, options.flip)
@@ -218,6 +223,8 @@ def write_results(
             model.drivers(frame, outcome, **weights) if found.drivers is None else found.drivers
         )
         write_csv(shares.reset_index(), paths["drivers.csv"])
+    if found.links is not None:
+        write_csv(found.links, paths["topics.csv"])
     groups["missing"] = groups.index.map(
         {n: "; ".join(map(str, c)) for n, c in first.missing_.items()}
     )
@@ -249,6 +256,7 @@ def _id_column(table: pd.DataFrame, options: Namespace, set_aside: Mapping[str, 
     if not options.infer:
         return None
     requests = [*(request for request, _ in options.types), *options.given, *options.by]
+    requests += options.text
     requests += filter(None, [options.outcome, options.strata])
     typed = select_columns(requests, list(table.columns))
     typed += [name for name, why in set_aside.items() if why == PERSONAL]

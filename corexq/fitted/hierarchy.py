@@ -1,7 +1,7 @@
 """Layers stacked so that each explains the factors of the one below."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import islice, repeat
 from typing import Any
 
@@ -21,6 +21,7 @@ class Hierarchy:
     """A layer's depth counts from 0, and its level, which is what users give, from 1."""
 
     layers: tuple[Layer, ...]
+    comments: Mapping[Any, Topics] = field(default_factory=dict)  # by column of a table
 
     @property
     def first(self) -> Layer:
@@ -101,7 +102,7 @@ class Hierarchy:
         return np.concatenate(found[depths.start :], 2)
 
     def with_layer(self, depth: int, layer: Layer) -> "Hierarchy":
-        return Hierarchy((*self.layers[:depth], layer, *self.layers[depth + 1 :]))
+        return replace(self, layers=(*self.layers[:depth], layer, *self.layers[depth + 1 :]))
 
     def renamed(self, depth: int, names: NewNames) -> "Hierarchy":
         """With new names for a layer's factors, which are the columns of the next."""

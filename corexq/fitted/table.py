@@ -15,6 +15,7 @@ from corexq.fitted.description import Description, PassiveLinks
 from corexq.fitted.factors import DiscreteFactors, GaussianFactors
 from corexq.fitted.layer import Layer
 from corexq.fitted.norms import Norms
+from corexq.fitted.topic_links import TopicLinks
 from corexq.inputs.sources import Chunk, Source
 from corexq.inputs.table.covariates import Adjustment
 from corexq.inputs.table.densities import Densities
@@ -30,6 +31,7 @@ class TableLayer(Layer):
     adjustment: Adjustment | None = None  # for covariates
     composite: Composite | None = None  # the scores of an upper layer that is fitted jointly
     densities: Densities | None = None  # of its numbers; as with norms, not every layer has them
+    topic_links: TopicLinks | None = None  # of a tree's comments
     norms: Norms | None = None  # none for an upper layer, and some that older formats hold
 
     @property
@@ -136,7 +138,8 @@ class TableLayer(Layer):
         factors, passive = self.factors.turned(factor), self.passive.turned(is_turned)
         composite = self.composite and self.composite.turned(self.groups == factor)
         turned = replace(self, factors=factors, description=description)
-        return replace(turned, passive=passive, composite=composite)
+        links = self.topic_links and self.topic_links.turned(factor)
+        return replace(turned, topic_links=links, passive=passive, composite=composite)
 
     def mirrored(self, position: int, top: float) -> Self:
         """Reading a column as before, now that its values are taken from `top`."""

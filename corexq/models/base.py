@@ -316,7 +316,12 @@ def _record(model: Any, with_fit: bool = True) -> Record:
     params = model.get_params(deep=False)
     if isinstance(specs := params.get("layers"), list | tuple):
         params["layers"] = tuple(_record(s, False) if isinstance(s, Model) else s for s in specs)
+    if isinstance(text := params.get("text"), Mapping):
+        params["text"] = {
+            c: _record(s, False) if isinstance(s, Model) else s for c, s in text.items()
+        }
     if not with_fit:
         return Record(model.kind, params, None)
     fit = list(map(_record, model.layers_)) if model.kind == "tree" else model.fitted_
-    return Record(model.kind, params, fit)
+    topics = {column: _record(own) for column, own in vars(model).get("topics_", {}).items()}
+    return Record(model.kind, params, fit, topics)

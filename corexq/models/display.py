@@ -138,9 +138,7 @@ def report(
     if data is not None and rows:
         others = [*study.by, options.get("sample_weight"), options.get("survey_weight")]
         others += options["design"].columns if options.get("design") else []
-        sample = row_examples(
-            hierarchy.first, outline, data, ids, others, options.get("embeddings")
-        )
+        sample = row_examples(hierarchy, outline, data, ids, others, options.get("embeddings"))
     return write_report(path, findings_of(hierarchy.first, outline, study), sample, title)
 
 
@@ -178,8 +176,8 @@ def explore(
 
     outline, layer = outline_of(self.hierarchy_, labels, names, stability), self.hierarchy_.first
     sample = None
-    if data is not None and outline.of_words:
-        sample = row_examples(layer, outline, data, ids, embeddings=embeddings)
+    if data is not None and (outline.of_words or outline.topics):
+        sample = row_examples(self.hierarchy_, outline, data, ids, embeddings=embeddings)
     elif data is not None:
         raise TypeError("A table's tree needs no data. Give its wording as labels=.")
     return explorer_of(findings_of(layer, outline), sample, height)

@@ -35,7 +35,11 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def _model(record: Record) -> Any:
-    kind, params, fit = record
+    kind, params, fit, topics = record
+    if isinstance(text := params.get("text"), dict):
+        params = params | {
+            "text": {c: _model(s) if isinstance(s, Record) else s for c, s in text.items()}
+        }
     if isinstance(specs := params.get("layers"), tuple):
         params = params | {
             "layers": tuple(_model(s) if isinstance(s, Record) else s for s in specs)
@@ -43,6 +47,7 @@ def _model(record: Record) -> Any:
     model = (CorExTree if kind == CorExTree.kind else LAYERS[kind])(**params)
     if isinstance(fit, list):
         model.layers_ = linked(list(map(_model, fit)))
+        model.topics_ = {column: _model(own) for column, own in topics.items()}
         if not fit or not all(map(model.fitted_.reads_below, range(1, len(fit)))):
             raise ValueError("a layer's columns are not the factors below it")
     elif fit is not None:

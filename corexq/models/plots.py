@@ -227,6 +227,8 @@ def plot_drivers(
     """
     outline, table = outline_of(self.hierarchy_, labels, names), self.drivers(X, outcome, **options)
     shown = dict(zip(self.factor_names_, outline.names[1], strict=True))
+    topics = (f"Comments on {topic.name}" for topic in outline.topics)
+    shown |= zip(table["name"][len(table) - len(outline.topics) :], topics, strict=True)
     title = outline.wording.brief(table.attrs["outcome"], 54)
     return _plots().plot_drivers(
         table.assign(name=[shown.get(n, n) for n in table["name"]]), title, ax

@@ -527,6 +527,7 @@ class TableModel(Model):
             A row per factor: its `name`, its `correlation` with the outcome, and Shapley's `share`
             of the outcome's variance, with a 95% interval from `low` to `high`. The shares add up
             to the R squared of the outcome on the scores. `attrs` has that `r_squared`, and `n`.
+            A tree's topics of comments follow, as in `topic_mentions` with 0 for no comment.
 
         Examples
         --------

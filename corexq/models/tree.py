@@ -18,6 +18,7 @@ from corexq.inputs.design import check_model_design, with_weights
 from corexq.inputs.sources import Source
 from corexq.inputs.text.documents import open_documents
 from corexq.inputs.text.memory import cutting_texts_once
+from corexq.models import comments
 from corexq.models.base import Model
 from corexq.models.branches import Branches, SubjectBranches
 from corexq.models.corex import CorEx
@@ -64,6 +65,9 @@ class CorExTree(TableModel):
         As in `CorEx`, for the first layer.
     max_parents, remainder
         Likewise.
+    text : list or mapping, optional
+        A table's columns of comments, or for each a `TopicModel` or a number of topics. Their
+        topics hang under the factors, and do not shape them.
     level : int or "all"
         The layer whose factors `transform` and `predict` give, unless they are told another.
     device, verbose, random_state
@@ -78,6 +82,8 @@ class CorExTree(TableModel):
         and `tc_` is the tree's exact gain in log-likelihood over independent columns.
     n_factors_, factor_names_, tcs_, groups_, mis_, size_curve_
         Those of the first layer, as are a table's other attributes in `CorEx`.
+    topics_ : dict
+        The fitted `TopicModel` of each column in `text`.
     tree_ : Tree
     fitted_ : Hierarchy
         The frozen result of every layer.
@@ -96,6 +102,9 @@ class CorExTree(TableModel):
     prevalence = for_topics(TopicModel.prevalence)
     plot_topic_words = for_topics(TopicModel.plot_topic_words)
     plot_prevalence = for_topics(TopicModel.plot_prevalence)
+    topic_links = comments.topic_links
+    topic_mentions = comments.topic_mentions
+    link_topics = comments.link_topics
 
     def __init__(
         self,
@@ -112,6 +121,7 @@ class CorExTree(TableModel):
         infer: bool = True,
         max_parents: int | None = 1,
         remainder: str = "drop",
+        text: Any = None,
         level: int | str = 1,
         device: str = "cpu",
         verbose: bool = False,
@@ -129,6 +139,7 @@ class CorExTree(TableModel):
         self.infer = infer
         self.max_parents = max_parents
         self.remainder = remainder
+        self.text = text
         self.level = level
         self.device = device
         self.verbose = verbose
@@ -141,7 +152,8 @@ class CorExTree(TableModel):
     def fitted_(self) -> Hierarchy:
         """The frozen result. It is made of the layers' own, so their edits show in it."""
         check_is_fitted(self)
-        return Hierarchy(tuple(layer.fitted_ for layer in self.layers_))
+        topics = {column: own.fitted_ for column, own in vars(self).get("topics_", {}).items()}
+        return Hierarchy(tuple(layer.fitted_ for layer in self.layers_), topics)
 
     @fitted_.setter
     def fitted_(self, fitted: Hierarchy) -> None:
@@ -194,6 +206,9 @@ class CorExTree(TableModel):
         self
         """
         first = self._new_first_layer(self._plan()[0])
+        weights = {"sample_weight": sample_weight, "survey_weight": fit_params.get("survey_weight")}
+        if topics := comments.topic_models(self.text, self._params(_FOR_EVERY_LAYER)):
+            comments.ignore_comments(first, X, topics, **weights)
         if isinstance(first, TableModel):
             options = replace(first.fit_options(), is_deep=self._is_deep)
             options = replace(
@@ -208,8 +223,10 @@ class CorExTree(TableModel):
             fit_params["survey_weight"] = design.weight
             first.fit(X, sample_weight=sample_weight, **fit_params)
             layers = self._stacked_on(first, _documents(first, X, sample_weight, fit_params))
-        self.layers_, self.reading_ = layers, {}
-        return self
+        if topics:
+            comments.fit_comments(first, X, topics, **weights)
+        self.layers_, self.topics_, self.reading_ = layers, topics, {}
+        return self.link_topics(X, **weights) if topics else self
 
     @for_topics
     @sparing_threads()

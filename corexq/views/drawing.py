@@ -7,7 +7,6 @@ from corexq.views.outline import (
     ANCHOR,
     LOW_SUPPORT,
     POLE,
-    CommentTopic,
     Outline,
     has_low_support,
     marked,
@@ -22,7 +21,7 @@ _ROWS = 80  # a tree with more columns than this shows only each factor's strong
 _EXTRA_EDGES = 15  # more would hide the tree
 _WORDS = 7  # about one line of a topic's box
 _LINE = 72  # letters
-_COMMENT_LINE = 48
+_NOTE_LINE = 64
 _NOTE = "#fffbe6"  # the fill of a topic of comments
 _NAME = 96  # letters of a factor's name
 _BOX_LINE = 26  # bold letters in a line of a factor's box
@@ -134,9 +133,10 @@ class _TreeGraph:
         lines = [[TextRun(line, bold=True)] for line in wrap(name, room, len(name))]
         if level == 1 and self.folded:
             lines[-1].append(TextRun(self.outline.size(1, position), MUTED, 9))
+            lines += [[TextRun(text, INK, 9)] for text in self._high_end(position, room + 16)]
             self.ranks.add(1, here, lines, node.parent, style | {"margin": "0.1,0.04"})
         else:
-            ends = self._high_end(position) if level == 1 else []
+            ends = self._high_end(position, _SMALL_BOX_LINE) if level == 1 else []
             lines += [[TextRun(text, INK, 9)] for text in ends] + [[TextRun(facts, MUTED, 9)]]
             self.ranks.add(level, here, lines, here, style | {"margin": "0.1,0.06"})
         if level == 1:
@@ -159,16 +159,15 @@ class _TreeGraph:
         self._add_factor(*shown)
         self.graph.edge(tail, f"{node_id(*shown)}:w", **style)
 
-    def _high_end(self, factor: int) -> list[str]:
+    def _high_end(self, factor: int, room: int) -> list[str]:
         """Lines with the answer that high scores lean to, and its column if the name omits it."""
         outline = self.outline
         for leaf in outline.telling(factor)[:1]:
             if not outline.towards(leaf):
                 break
-            lines = wrap(f"High: {outline.direction(leaf)}", _SMALL_BOX_LINE, 2)
-            gist = outline.wording.gist(leaf.name).removesuffix(".")
-            if outline.factors[factor].title or gist[:_BOX_LINE] not in outline.names[1][factor]:
-                lines += wrap(f"on “{outline.wording.brief(leaf.name, 64)}”", _SMALL_BOX_LINE, 3)
+            lines = wrap(f"High: {outline.direction(leaf)}", room, 2)
+            if not outline.is_named_after(leaf):
+                lines += wrap(f"on “{outline.wording.brief(leaf.name, 64)}”", room, 3)
             return lines
         return []
 
@@ -189,27 +188,34 @@ class _TreeGraph:
             self.graph.edge(f"{here}:e", f"{more}:w", color=colour, style="dotted")
 
     def _add_linked_topics(self, factor: int) -> None:
-        colour = self.outline.colours[1][factor]
-        for place, topic in self.outline.topics_of(factor):
-            lines = [[run] for run in self._comment_runs(topic)] + [[TextRun(topic.facts, INK, 9)]]
-            if len({own.column for own in self.outline.topics}) > 1:
-                question = clip(self.outline.wording.full(topic.column), _COMMENT_LINE)
-                lines.append([TextRun(question, MUTED, 9)])
+        """Among the factor's columns, or in a folded tree, right below its box."""
+        outline, colour = self.outline, self.outline.colours[1][factor]
+        for place, topic in outline.topics_of(factor):
+            name = f"{'↳ ' * self.folded}“{topic.name}”"
+            runs = [TextRun(line, bold=True) for line in wrap(name, _FOLDED_BOX_LINE, len(name))]
+            words = [clip(word, 24) for word in topic.words if word not in topic.name.split(", ")]
+            runs += [
+                TextRun(line.rstrip(","), MUTED, 9) for line in _packed(words, ", ", _NOTE_LINE)[:1]
+            ]
+            runs += [
+                TextRun(line, INK, 9)
+                for line in wrap(" · ".join(outline.topic_facts(topic)), _NOTE_LINE)
+            ]
+            if len({own.column for own in outline.topics}) > 1:
+                question = outline.wording.full(topic.column)
+                runs += [TextRun(line, MUTED, 9) for line in wrap(question, _NOTE_LINE)]
             style = {"style": "filled", "color": colour, "fillcolor": _NOTE, "margin": "0.1,0.04"}
-            self.ranks.add(0, node_id(0, place), lines, factor, style)
-            ends = f"{node_id(1, factor)}:e", f"{node_id(0, place)}:w"
-            dashes = "dashed" if topic.effect < 0 else None
-            self.graph.edge(*ends, color=colour, penwidth="1.5", style=dashes)
-
-    def _comment_runs(self, topic: CommentTopic) -> list[TextRun]:
-        runs = [TextRun(line, bold=True) for line in wrap(f"“{topic.name}”", _COMMENT_LINE, 9)]
-        words = [clip(word, 24) for word in topic.words if word not in topic.name.split(", ")]
-        return runs + [
-            TextRun(line.rstrip(","), MUTED, 9) for line in _packed(words, ", ", _COMMENT_LINE)[:1]
-        ]
+            group = outline.factors[factor].parent if self.folded else factor
+            self.ranks.add(
+                int(self.folded), node_id(0, place), [[run] for run in runs], group, style
+            )
+            if not self.folded:
+                ends = f"{node_id(1, factor)}:e", f"{node_id(0, place)}:w"
+                dashes = "dashed" if topic.effect < 0 else None
+                self.graph.edge(*ends, color=colour, penwidth="1.5", style=dashes)
 
     def _add_unlinked_topics(self) -> None:
-        loose, room = [topic for _, topic in self.outline.topics_of(-1)], self._loose_room
+        loose, room = [topic for _, topic in self.outline.topics_of(-1)], _NOTE_LINE
         short = kept_apart((topic.name for topic in loose), room - 8)
         for number, column in enumerate(dict.fromkeys(topic.column for topic in loose)):
             own = [topic for topic in loose if topic.column == column]
@@ -221,16 +227,7 @@ class _TreeGraph:
             listed = [f"{short[topic.name]} {topic.share:.1%}" for topic in own]
             lines += [[TextRun(line, MUTED, 10)] for line in _packed(listed, " · ", room)]
             name = f"unlinked{number}"
-            self.ranks.add(self._loose_rank, name, lines, name, _LOOSE)
-
-    @property
-    def _loose_rank(self) -> int:
-        """The last that has an edge to it, since only edges put the ranks in order."""
-        return int(self.folded and all(topic.factor < 0 for topic in self.outline.topics))
-
-    @property
-    def _loose_room(self) -> int:
-        return _COMMENT_LINE + 8 if self.folded else _LINE
+            self.ranks.add(int(self.folded), name, lines, name, _LOOSE)
 
     def _add_stem(self, name: str, leaf: Node) -> None:
         """The question above a battery's items: whole the first time, and then as a reminder."""
@@ -324,7 +321,7 @@ class _TreeGraph:
         heading = f"Unattached: {count(len(loose), 'column')} that no factor explains"
         lines = [[TextRun(heading, MUTED, 10, bold=True)]]
         lines += [[TextRun(line, MUTED, 10)] for line in _packed(listed, " · ")]
-        self.ranks.add(self._loose_rank, "unattached", lines, "unattached", _LOOSE)
+        self.ranks.add(int(self.folded), "unattached", lines, "unattached", _LOOSE)
 
     def _legend(self) -> list[tuple[str, str]]:
         entries = []

@@ -11,6 +11,7 @@ import pandas as pd
 from corexq.views.outline import Outline
 
 SIGNIFICANT = 0.05
+BOX = ["no", "yes"]  # the answers of a check box
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,10 @@ class Contrast(NamedTuple):
     def of_shares(
         cls, answers: Sequence[str], shares: np.ndarray, n: tuple[float, float] | None = None
     ) -> "Contrast":
-        """On the answer that gains most from the first row of `shares` to the last."""
-        best = int((shares[-1] - shares[0]).argmax())
+        """On the answer that differs most between the first row of `shares` and the last."""
+        gains = shares[-1] - shares[0]
+        best = int((gains if len(answers) == 2 else abs(gains)).argmax())
+        best = 1 if answers == BOX else best
         return cls(answers[best], (shares[0, best], shares[-1, best]), n)
 
 

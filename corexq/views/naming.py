@@ -151,6 +151,11 @@ def factor_names(tree: Tree, wording: Wording) -> list[list[str]]:
             names[-1].append(title or passed_up or next(free, offers[-1]))
             taken.add(names[-1][-1])
             tags.append(title or tag or names[-1][-1])
+        uses = Counter(tags)
+        if tree.leaves == "columns":
+            tags = [
+                tag if uses[tag] == 1 else name for tag, name in zip(tags, names[-1], strict=True)
+            ]
     return names
 
 
@@ -168,8 +173,10 @@ def _after_columns(leaves: list[Node], wording: Wording) -> tuple[list[str], str
     ]
     singles = [wording.brief(leaf.name, QUESTION_ROOM) for leaf in leaves]
     singles = [_unstopped(clip(single, QUESTION_ROOM)) + mark for single in singles]
+    tag = wording.gist(leaves[0].name)
+    tag = _unstopped(tag) + mark if sum(map(str.isalpha, tag)) > 1 else singles[0]
     offers = [name for name in lists if length(name) <= _NAME_ROOM and len(gists) > 1] + singles
-    return offers, _unstopped(gists[0]) + mark if gists else singles[0]
+    return offers, tag
 
 
 def _after_factors(

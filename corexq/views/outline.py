@@ -16,6 +16,7 @@ ANCHOR = "★"
 POLE = "↑"
 _POLE_ROOM = 24
 _TELLING = 4
+_OPENING = 26  # letters of a label, which a shortened one still has
 LOW_SUPPORT = 0.5  # below this, most resamples place the column elsewhere
 
 
@@ -34,9 +35,8 @@ class CommentTopic(NamedTuple):
     high: float
 
     @property
-    def facts(self) -> str:
-        share = f"in {self.share:.1%} of {count(round(self.n), 'comment')}"
-        return share if self.factor < 0 else f"{share} · its writers score {self.difference}"
+    def prevalence(self) -> str:
+        return f"{self.share:.1%} of {count(round(self.n), 'comment')}"
 
     @property
     def difference(self) -> str:
@@ -46,7 +46,7 @@ class CommentTopic(NamedTuple):
 class Outline:
     """`names`, `colours` and `children` are indexed by level, then by position.
 
-    `answers` has, by worded column, the answer that a high score on its factor leans towards.
+    `answers` has, by worded column, the answers that a low and a high score lean towards.
     `base` says what the shares of topics are of. In level 0, `topics` come after the columns.
     """
 
@@ -55,7 +55,7 @@ class Outline:
         tree: Tree,
         labels: Labels | None = None,
         names: Names | None = None,
-        answers: Mapping[str, str] | None = None,
+        answers: Mapping[str, tuple[str, str]] | None = None,
         base: str = "the documents",
         topics: Sequence[CommentTopic] = (),
     ) -> None:
@@ -142,10 +142,26 @@ class Outline:
             groups.setdefault(self.wording.stem(leaf.name), []).append(leaf)
         return list(groups.items())
 
-    def towards(self, leaf: Node) -> str | None:
-        """The answer that a high score leans towards, if the column's numbers do not say."""
-        answer = self._answers.get(leaf.name, leaf.pole)
+    def towards(self, leaf: Node, is_high: bool = True) -> str | None:
+        """The answer that a high or a low score leans towards, if numbers do not say."""
+        answer = self._answers.get(leaf.name, (None, leaf.pole))[is_high]
         return answer and clip(clean(answer), 60)
+
+    def topic_facts(self, topic: CommentTopic) -> list[str]:
+        link = topic.factor >= 0 and f"its writers score {topic.difference}{self.leaning(topic)}"
+        return [f"in {topic.prevalence}", *filter(None, [link])]
+
+    def leaning(self, topic: CommentTopic) -> str:
+        """What it means that a topic's writers score higher or lower, as the end of a clause."""
+        for leaf in self.telling(topic.factor)[:1]:
+            if (answer := self.towards(leaf, topic.effect > 0)) and self.is_named_after(leaf):
+                return f", towards “{answer}”"
+        return ""
+
+    def is_named_after(self, leaf: Node) -> bool:
+        """Whether the name of a column's factor has its wording."""
+        gist = self.wording.gist(leaf.name).removesuffix(".")
+        return not self.factors[leaf.parent].title and gist[:_OPENING] in self.names[1][leaf.parent]
 
     def direction(self, leaf: Node) -> str | None:
         """Which way a column goes as its factor rises, if that is known."""

@@ -140,7 +140,7 @@ def test_a_battery_has_its_question_once_above_its_items(battery_tree):
 
 
 def test_a_factor_says_which_worded_answer_is_high(survey_tree):
-    answers = {"talks": "Often", "worry": "Yes"}
+    answers = {"talks": ("Never", "Often"), "worry": ("No", "Yes")}
     drawing = draw(survey_tree, {"worry": "I worry."}, {1: "Anxious"}, answers=answers)
     assert texts(drawing, "n1_0")[:2] == ["talks, party", "High: towards “Often”"]
     assert texts(drawing, "n1_1")[:3] == ["Anxious", "High: towards “Yes”", "on “I worry.”"]

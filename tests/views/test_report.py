@@ -6,7 +6,7 @@ import pytest
 
 from corexq.tree import Node, Tree
 from corexq.views.findings import Findings, RowExamples, Study
-from corexq.views.outline import Outline
+from corexq.views.outline import CommentTopic, Outline
 from corexq.views.report import explorer_of, summary_html, write_report
 
 AWKWARD = '</script><i id="x">$x^$ =1+1 "身\'<!--'
@@ -204,6 +204,19 @@ def test_markup_is_shown_as_typed_everywhere(visit, open_page, tmp_path):
     assert AWKWARD in page.inner_text("td")
     assert page.frame_locator("iframe").locator("#panel h3").inner_text() == AWKWARD
     assert sum(frame.locator("i").count() for frame in page.frames) == 0
+
+
+def test_markup_in_comments_is_shown_as_typed(visit, survey_tree, deep_tree):
+    linked = CommentTopic(AWKWARD, "topic_0", AWKWARD, [AWKWARD], 0.2, 50, 0, 0.4, 0.2, 0.6)
+    topics = [linked, linked._replace(column="other", factor=-1)]
+    sample = RowExamples(documents=[[(AWKWARD, f"x {AWKWARD} y")]] * 2)
+    for tree, node in ((survey_tree, "#n0_6"), (deep_tree, "#folded-n0_6")):
+        page = visit(Findings(Outline(tree, topics=topics)), sample)
+        page.click(node)
+        for place in (node, "#findings", "#comments h3", "#comments mark", "#panel blockquote"):
+            assert AWKWARD in page.text_content(place), place
+        assert AWKWARD in page.text_content("#tree [id$=unlinked0]")
+        assert page.locator("i").count() == 0
 
 
 def test_explorers_share_a_page_and_need_no_scripts(open_page, survey, topic_tree, tmp_path):

@@ -32,6 +32,7 @@ def plain_params(params: Content) -> Content:
         "embedder": _plain_path,
         "stop_words": _plain,
         "given": _plain,
+        "text": lambda text: text if isinstance(text, Mapping) else _plain(text),
         "groups": _plain,
         "design": plain_design,
         "mi_estimator": _plain_estimator,

@@ -10,9 +10,9 @@ from corexq.views.findings import Contrast, Findings, RowExamples
 from corexq.views.outline import Outline
 from corexq.views.profiles import read_profiles
 from corexq.views.report.blocks import Block, Card, Link, TextRow, TextTable
-from corexq.views.text import clean, clip, count, opening, spelled
+from corexq.views.text import clean, clip, opening, spelled
 
-MOST_CARDS = 24  # a table has the rest
+MOST_CARDS = 48  # a table has the rest
 _VERDICTS = ((0.9, "excellent"), (0.8, "good"), (0.7, "sound"), (0.6, "modest"), (-math.inf, "low"))
 _PASSAGES = 2  # the panel has more
 _MARKED_WORDS = 30  # per topic
@@ -34,8 +34,8 @@ def figures(contrast: Contrast) -> list[str]:
     if contrast.answer is not None:
         return [f"{share:.0%}" for share in contrast.figures]
     gap = abs(contrast.figures[1] - contrast.figures[0]) or 1
-    digits = min(max(math.ceil(math.log10(3 / gap)), 0), 12)
-    return [f"{mean:z,.{digits}f}" for mean in contrast.figures]
+    digits = min(max(math.ceil(math.log10(3 / gap)), int(bool(contrast.ends))), 12)
+    return [f"{mean:z{',' if abs(mean) >= 1e4 else ''}.{digits}f}" for mean in contrast.figures]
 
 
 def scale(contrast: Contrast) -> str:
@@ -88,7 +88,8 @@ def factor_cards(findings: Findings) -> Iterator[Block]:
             verdict = next(word for least, word in _VERDICTS if round(reliability, 2) >= least)
             facts += f" · the model's reliability is {verdict} ({reliability:.2f})"
         topics = [
-            f"Those who write of “{topic.name}” score {topic.difference} than other writers."
+            f"Those who write of “{topic.name}” score {topic.difference} than other writers"
+            f"{outline.leaning(topic)}."
             for _, topic in outline.topics_of(j)
         ]
         cards.append(Card(Link.to(outline, j), facts, topics, end_table(outline, contrasts, j)))
@@ -137,9 +138,10 @@ def comment_cards(findings: Findings, sample: RowExamples) -> Iterator[Block]:
             if topic.factor >= 0:
                 texts.append(
                     f"Its writers score {topic.difference} ({topic.low:+z.2f} to "
-                    f"{topic.high:+z.2f}) than other writers on “{outline.names[1][topic.factor]}”."
+                    f"{topic.high:+z.2f}) than other writers on “{outline.names[1][topic.factor]}”"
+                    f"{outline.leaning(topic)}."
                 )
-            facts = f"{topic.share:.1%} of {count(round(topic.n), 'comment')} · {topic.id}"
+            facts = f"{topic.prevalence} · {topic.id}"
             found = passages(outline, sample, j)[:_PASSAGES]
             cards.append(Card(Link.to_topic(outline, j), facts, texts, None, found))
         yield cards

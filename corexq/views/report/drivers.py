@@ -25,7 +25,7 @@ def sentence(outline: Outline, drivers: pd.DataFrame) -> str:
     outcome, shares = outline.wording.brief(drivers.attrs["outcome"]), drivers["share"].dropna()
     if shares.empty:
         return f"No factor can be weighed against “{outcome}”."
-    which = "The other factors" if len(shares) < len(drivers) else "The factors"
+    which = "The other factors" if drivers.attrs.get("circular") else "The factors"
     which += " and the comments' topics" * bool(outline.topics)
     start = (
         f"{which} account for {shares.sum():.0%} of the variation in “{outcome}”, over "

@@ -89,7 +89,7 @@ def _comment_topic(
     more = {
         "label": f"“{topic.name}”",
         "stem": stems.setdefault(stem, len(stems)),
-        "facts": topic.facts,
+        "facts": " · ".join(outline.topic_facts(topic)),
         "words": ", ".join(topic.words[:10]),
         "documents": passages(outline, sample, position),
     }

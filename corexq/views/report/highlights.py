@@ -16,7 +16,7 @@ from corexq.views.text import clean, clip, count, series
 _NOTABLE_CORRELATION = 0.2
 _CLEAR_SEGMENTS = 0.8
 _MOST_STATEMENTS = 5  # the sections say the rest
-_MOST_LINKS = 2
+_MOST_LINKS = 3
 
 
 def headline(findings: Findings) -> list[tuple[str, str]]:
@@ -124,17 +124,15 @@ def _segment_sentence(segments: pd.DataFrame) -> str:
 
 
 def _of_comments(findings: Findings) -> Iterator[tuple[str, str]]:
-    """The clearest links, one for each way that writers can differ before a second."""
+    """The clearest links."""
     outline = findings.outline
     linked = [topic for topic in outline.topics if topic.factor >= 0]
     linked.sort(key=lambda topic: -abs(topic.effect) / (topic.high - topic.low))
-    others = [topic for topic in linked if topic.effect * linked[0].effect < 0]
     whose = "In the model's own rows, those" if findings.study.links is None else "Those"
-    for topic in [*linked[:1], *(others or linked[1:])][:_MOST_LINKS]:
+    for topic in linked[:_MOST_LINKS]:
         yield (
-            f"{whose} who write of “{topic.name}” ({topic.share:.1%} of "
-            f"{count(round(topic.n), 'comment')}) score {topic.difference} than other writers on "
-            f"“{outline.names[1][topic.factor]}”.",
+            f"{whose} who write of “{topic.name}” ({topic.prevalence}) score {topic.difference} "
+            f"than other writers on “{outline.names[1][topic.factor]}”{outline.leaning(topic)}.",
             "comments",
         )
     if outline.topics and not linked:

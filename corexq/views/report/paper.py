@@ -52,7 +52,9 @@ def branches_of(outline: Outline) -> list[Branch]:
             [branch(level - 1, child) for child in children if level > 1],
             _texts(outline, [outline.leaves[child] for child in children if level == 1], top)
             + [
-                (f"“{own.name}”", own.facts) for _, own in outline.topics_of(position) if level == 1
+                (f"“{own.name}”", ", and ".join(outline.topic_facts(own)))
+                for _, own in outline.topics_of(position)
+                if level == 1
             ],
         )
 
