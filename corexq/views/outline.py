@@ -148,8 +148,10 @@ class Outline:
         return answer and clip(clean(answer), 60)
 
     def topic_facts(self, topic: CommentTopic) -> list[str]:
-        link = topic.factor >= 0 and f"its writers score {topic.difference}{self.leaning(topic)}"
-        return [f"in {topic.prevalence}", *filter(None, [link])]
+        facts = [f"in {topic.prevalence}"]
+        if topic.factor >= 0:
+            facts.append(f"its writers score {topic.difference}{self.leaning(topic)}")
+        return facts
 
     def leaning(self, topic: CommentTopic) -> str:
         """What it means that a topic's writers score higher or lower, as the end of a clause."""
