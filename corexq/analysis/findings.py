@@ -61,7 +61,10 @@ def outline_of(
         topics = _comment_topics(hierarchy, study.links) if hierarchy.comments else []
         return Outline(tree, labels, names, _end_answers(first), topics=topics)
     if study.shares is not None:
-        base = f"the {count(round(study.shares['n'].max()), 'document')}"
+        n = study.shares["n"].max()
+        base = f"the {count(round(n), 'document')}" + " with an answer" * bool(
+            n < (study.n_rows or 0)
+        )
         return Outline(_with_shares(tree, study.shares), labels, names, base=base)
     n = first.measures.n_documents if isinstance(first, Topics) else np.nan
     size = count(round(n), "document") if n > 0 else "documents"

@@ -19,7 +19,7 @@ class SubjectLayer(Layer):
     """
 
     topics: list[str]  # the names in the layer below, whose scores are this one's columns
-    parents: np.ndarray  # (n_topics,) with -1 for a dead topic
+    parents: np.ndarray  # (n_topics,) with -1 for a topic that is dead or like no others
     own_mis: np.ndarray  # (n_topics,) with their branches
     shares: np.ndarray | None = None  # (n_branches,) of the fitted documents; none before format 3
 

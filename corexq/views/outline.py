@@ -90,14 +90,22 @@ class Outline:
 
     @property
     def roots(self) -> list[tuple[int, int]]:
-        """The levels and positions of the factors that show with no parent, the highest first."""
+        """The level and position of each factor that shows with no parent, heavy branches first."""
         tops = [
             self.shown_as(level, position)
-            for level, nodes in enumerate(self.tree.levels)
-            for position in self.by_share(level, range(len(nodes) * bool(level)))
-            if nodes[position].parent < 0
+            for level, nodes in enumerate(self.tree.levels[1:], 1)
+            for position, node in enumerate(nodes)
+            if node.parent < 0
         ]
-        return sorted(tops, key=lambda top: -top[0])
+        return sorted(
+            tops, key=lambda top: (top[0] == 1, -self._weight(*top) * (top[0] > 1 or self.of_words))
+        )
+
+    def _weight(self, level: int, position: int) -> float:
+        """A share of the documents, or the TC of a factor and of all below it."""
+        node = self.tree.levels[level][position]
+        below = self.children[level][position] if level > 1 else []
+        return node.share or node.tc + sum(self._weight(level - 1, child) for child in below)
 
     def topics_of(self, factor: int) -> list[tuple[int, CommentTopic]]:
         """The topics of comments that hang under a factor, or -1, with their places in level 0."""

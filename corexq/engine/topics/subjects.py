@@ -11,6 +11,7 @@ from torch.special import entr
 from corexq.engine.topics.ward import ward
 
 _FEWEST_TO_BRANCH = 6  # fewer can be read at a glance
+_LEAST_COHESION = 0.25  # below it, a branch's topics share a real subject about as often as any two
 
 
 class Subjects(NamedTuple):
@@ -21,18 +22,24 @@ class Subjects(NamedTuple):
     tcs: Tensor  # (n_topics,)
 
     def grouped(self, size: int | None) -> Tensor:
-        """(n_topics,) each one's branch, from the largest down, or -1 for a dead topic.
+        """(n_topics,) each one's branch, from the largest down, or -1 for none.
 
-        Unless `size` says, there are as many branches as each has topics, which is easiest to scan.
+        Unless `size` says, there are as many branches as each has topics, which is easiest to scan,
+        less any that only collects what fits nowhere.
         """
         live, groups = self.shares > 0, torch.full((len(self.shares),), -1)
         n_live, shares = int(live.sum()), self.shares[live]
-        if size is None and n_live >= _FEWEST_TO_BRANCH:
+        is_free = size is None
+        if is_free and n_live >= _FEWEST_TO_BRANCH:
             size = round(math.sqrt(n_live))
         if size and n_live:
             found = ward(_spectral(self.points[live], shares, size), shares / shares.min(), size)
             order = found.bincount(shares).argsort(descending=True, stable=True)
-            groups[live] = order.argsort()[found]
+            if is_free:
+                order = order[_cohesions(self.points[live], found)[order] > _LEAST_COHESION]
+            places = torch.full((int(found.max()) + 1,), -1)
+            places[order] = torch.arange(len(order))
+            groups[live] = places[found]
         return groups
 
     def merged(self, groups: Tensor) -> "Subjects":
@@ -46,6 +53,17 @@ class Subjects(NamedTuple):
         branch = torch.cat([self.merged(groups).shares, torch.ones(1)])[groups]
         mis = _entropy(self.shares) - branch * _entropy(self.shares / branch)
         return mis.clamp(min=0) * (groups >= 0)
+
+
+def _cohesions(points: Tensor, groups: Tensor) -> Tensor:
+    """How much more alike each group's topics are than any two, in standard deviations.
+
+    A topic alone has NaN.
+    """
+    likeness, are_two = points @ points.T, ~torch.eye(len(points), dtype=torch.bool)
+    standard = (likeness - likeness[are_two].mean()) / likeness[are_two].std() * are_two
+    members, sizes = one_hot(groups).to(standard.dtype), groups.bincount()
+    return (standard @ members * members).sum(0) / (sizes * (sizes - 1))
 
 
 def _spectral(points: Tensor, shares: Tensor, count: int) -> Tensor:

@@ -1,10 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
 import corexq as cq
 from corexq.engine.topics import fit as topic_fit
+from corexq.engine.topics.subjects import Subjects
 
 
 def test_topics_share_a_word_and_every_query_gets_its_own(queries, short):
@@ -134,6 +136,16 @@ def test_a_sample_of_a_file_in_chunks_keeps_vectors_and_known_rows(queries, tmp_
     assert (info["name"] == queries.kinds).all()
     expected = whole.transform(queries.texts, embeddings=queries.vectors).max(1)
     np.testing.assert_allclose(info["score"], expected, atol=0.02)
+
+
+def test_topics_that_are_like_no_others_get_no_branch():
+    points = torch.eye(12)[:9]
+    points[:3, 9], points[3:6, 10] = 1, 1
+    subjects = Subjects(
+        torch.nn.functional.normalize(points), torch.linspace(2, 1, 9), torch.ones(9)
+    )
+    assert subjects.grouped(None).tolist() == [0, 0, 0, 1, 1, 1, -1, -1, -1]
+    assert subjects.grouped(3).min() == 0
 
 
 def test_every_topic_gets_a_branch_of_its_family(queries, tmp_path):
