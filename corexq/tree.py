@@ -34,6 +34,8 @@ class Node:
         For a column with no sign, the answer that goes with a high score.
     share : float or None
         Of the documents, those that have a topic or a branch.
+    label : str or None
+        The phrase that names a topic until it has a title.
 
     Examples
     --------
@@ -53,6 +55,7 @@ class Node:
     support: float | None = None
     pole: str | None = None
     share: float | None = None
+    label: str | None = None
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,7 @@ def link_table(hierarchy: Hierarchy, links: TopicLinks | None = None) -> pd.Data
     comments = hierarchy.comments.items()
     table = {
         "column": [column for column, topics in comments for _ in topics.names],
-        "name": [name for _, topics in comments for name in topics.names],
+        "name": [name for _, topics in comments for name in topics.shown_names],
         "share": links.shares,
         "factor": links.factors,
         "effect": links.effects,

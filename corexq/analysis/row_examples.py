@@ -12,7 +12,7 @@ from corexq.analysis.comments import has_comments, texts_in
 from corexq.analysis.contrasts import answer_counts
 from corexq.analysis.scores import transform
 from corexq.analysis.states import has_states, profiles
-from corexq.analysis.topic_tables import top_documents
+from corexq.analysis.topic_passages import examples
 from corexq.analysis.unusual_rows import anomalies
 from corexq.common.cells import answer_key
 from corexq.common.numbers import read_numbers
@@ -24,6 +24,7 @@ from corexq.inputs.sources import Chunk, is_out_of_core
 from corexq.inputs.table.checks import as_table, column_names
 from corexq.inputs.table.encoding import OTHER
 from corexq.inputs.table.multiple_choice import with_options
+from corexq.inputs.text.documents import holds_texts
 from corexq.views.findings import RowExamples
 from corexq.views.outline import Outline
 
@@ -72,11 +73,10 @@ def row_examples(
 def _examples(
     topics: Topics, texts: Any, ids: pd.Series | None, embeddings: Any = None
 ) -> list[list[tuple[Any, str]]]:
-    """For each topic, the IDs and texts of its typical documents. Counts have none."""
-    if not topics.n_factors or "text" not in (
-        top := top_documents(topics, texts, _DOCUMENTS, embeddings)
-    ):
+    """For each topic, its typical passages and their documents' IDs. Counts have none."""
+    if not topics.n_factors or not holds_texts(topics.open(texts, embeddings=embeddings).head):
         return []
+    top = examples(topics, texts, _DOCUMENTS, embeddings)
     top["document"] = pd.Series(_identified(top["document"], ids), dtype=object)
     groups = (top[top["topic"] == j] for j in range(topics.n_factors))
     return [list(zip(own["document"], own["text"], strict=True)) for own in groups]

@@ -73,6 +73,7 @@ def _factor_nodes(layer: Layer) -> tuple[Node, ...]:
             title=layer.titles.get(j),
             dead=bool(dead[j]),
             share=shares[j],
+            label=layer.labels.get(j) if isinstance(layer, Topics) else None,
         )
         for j, name in enumerate(layer.ids)
     )

@@ -112,7 +112,9 @@ def _scoring(
     why = f"The model has {count} layer(s)."
     level = whole_number("level", 1 if level is None else level, 1, count, why)
     lowest = Hierarchy(hierarchy.layers[:level])  # edited topics need no branches to be counted
-    return lowest.names(level), partial(lowest.side_by_side, _presence, lowest.depths(level))
+    return lowest.at(level).shown_names, partial(
+        lowest.side_by_side, _presence, lowest.depths(level)
+    )
 
 
 def _presence(layer: Any, chunk: Chunk) -> np.ndarray:

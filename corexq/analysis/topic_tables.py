@@ -14,8 +14,10 @@ from corexq.fitted.topics import Topics
 from corexq.inputs.sources import Chunk
 from corexq.inputs.text.boilerplate import skipped_lines
 from corexq.inputs.text.documents import holds_texts, open_documents, texts_of
+from corexq.stream.hashing import hash_sparse_rows
 
 TOP_WORDS = 10
+_PASSAGES = "(passages)"
 # A phrase stands for a word of its own that says less than this many times as much.
 _PHRASE_COVERS = 1.5
 
@@ -49,7 +51,7 @@ def topic_words(topics: Topics, n: int) -> list[list[str]]:
 
 def topic_info(topics: Topics, n_words: int) -> pd.DataFrame:
     table = {
-        "name": topics.names,
+        "name": topics.shown_names,
         "tc": topics.tcs,
         "share": topics.measures.shares,
         "coherence": topics.measures.coherences,
@@ -89,11 +91,20 @@ def top_documents(topics: Topics, X: Any, n: int, embeddings: Any = None) -> pd.
 
     def top(*tables: pd.DataFrame) -> pd.DataFrame:
         table = pd.concat(tables).sort_values(["topic", "score"], ascending=[True, False])
-        return table.groupby("topic").head(n).reset_index(drop=True)
+        return (
+            table.drop_duplicates(["topic", "words"])
+            .groupby("topic")
+            .head(n)
+            .reset_index(drop=True)
+        )
 
-    labelled = hasattr(X, "loc") or isinstance(X, dict)
     chunks = topics.open(X, embeddings=embeddings).chunks
-    return top(chunks.fold(top, _top_of_chunk, topics, n, labelled))
+    return top(chunks.fold(top, _top_of_chunk, topics, n, has_labels(X))).drop(columns="words")
+
+
+def has_labels(X: Any) -> bool:
+    """Whether documents go by their labels, and not by their positions."""
+    return hasattr(X, "loc") or isinstance(X, dict)
 
 
 def explain(topics: Topics, text: Any, topic: int | str | None, embeddings: Any) -> pd.DataFrame:
@@ -107,12 +118,13 @@ def explain(topics: Topics, text: Any, topic: int | str | None, embeddings: Any)
     if (n_documents := sum(map(len, batches))) != 1:
         raise ValueError(f"explain takes one document, not {n_documents}.")
     words, parts = _contributions(topics, batches[0])
-    scores, names = parts.sum(0), topics.names
+    scores, names = parts.sum(0), topics.shown_names
     present = np.argsort(-scores, kind="stable")[: max((scores > 0).sum(), 1)]
     rows = [
         (j, names[j], words[word], parts[word, j])
         for j in (present if topic is None else [topics.position(topic)])
         for word in np.argsort(-parts[:, j], kind="stable")
+        if words[word] != _PASSAGES or abs(parts[word, j]) > 1e-4
     ]
     return pd.DataFrame(rows, columns=["topic", "name", "word", "contribution"])
 
@@ -128,17 +140,28 @@ def _contributions(topics: Topics, document: Documents) -> tuple[list[str], np.n
         words, pieces = [*words, "(embedding)"], torch.cat([pieces, terms.embedding[None]])
     # The prior against a topic is spread over the evidence, so that nothing is left over.
     pieces = pieces + terms.bias / max(len(words), 1)
-    if terms.strangeness > 0:
+    if terms.strangeness.any():
         words = [*words, "(unfamiliar)"]
-        pieces = torch.nn.functional.pad(pieces, (0, 0, 0, 1), value=-terms.strangeness)
-    owned = layer.owners[:, None] == torch.arange(layer.n_topics)
+        pieces = torch.cat([pieces, -terms.strangeness.expand(1, pieces.shape[1])])
+    owned, by_part = (
+        layer.owners[:, None] == torch.arange(layer.n_topics),
+        layer.parts.scores(document),
+    )
+    if ((rest := by_part.cpu() - pieces.sum(0)).abs() > 1e-4).any():
+        words, pieces = [*words, _PASSAGES], torch.cat([pieces, rest])
     best = pieces[:, pieces.sum(0)[:, None].where(owned, -torch.inf).argmax(0)]
     evenly = layer.scores(document).cpu() / max(len(words), 1)  # for a topic with no part
     return words, best.where(owned.any(0), evenly).double().numpy()
 
 
 def _top_of_chunk(chunk: Chunk, topics: Topics, n: int, labelled: bool) -> pd.DataFrame:
-    scores = topics.scores(chunk)
+    batch = topics.batch(chunk)
+    scores = topics.layer.scores(batch).double().cpu().numpy()
+    # Copies may differ in case, marks and function words. Only vectors tell apart texts of no word.
+    words = np.where(
+        np.diff(batch.matrix.indptr) > 0, hash_sparse_rows(batch.matrix, 0), batch.hashes(0)
+    )
+    scores[pd.Index(words).duplicated()] = 0
     best = np.argsort(-scores, axis=0, kind="stable")[:n]
     ranks, found = np.nonzero(np.take_along_axis(scores, best, 0) > 0)
     rows = best[ranks, found]
@@ -148,6 +171,7 @@ def _top_of_chunk(chunk: Chunk, topics: Topics, n: int, labelled: bool) -> pd.Da
         "name": topics.names_at(found),
         "document": chunk.data.index[rows].to_flat_index() if labelled else positions,
         "score": scores[rows, found],
+        "words": words[rows],
     }
     if holds_texts(chunk.data):
         table["text"] = np.array(texts_of(chunk), dtype=object)[rows]

@@ -26,6 +26,7 @@ _TABLE_MARKS = {
     "drivers.csv": {"name", "correlation", "share", "low", "high"},
     "codebook.csv": {"role", "kind", "answers", "why"},
     "topics.csv": {"column", "share", "factor", "effect"},
+    "passages.csv": {"document", "start", "end", "topic"},
     "imputed.csv": {"n_imputed"},
 }
 _MOST_FACTORS = 10_000

@@ -27,7 +27,14 @@ from corexq.views.outline import LOW_SUPPORT
 from corexq.views.text import clip
 
 RESULTS = ("report.html", "tree.svg", "groups.csv", "factors.csv", "scores.csv", "model.corexq")
-_OPTIONAL = ("codebook.csv", "comparison.csv", "drivers.csv", "imputed.csv", "topics.csv")
+_OPTIONAL = (
+    "codebook.csv",
+    "comparison.csv",
+    "drivers.csv",
+    "imputed.csv",
+    "passages.csv",
+    "topics.csv",
+)
 _STOPS = (signal.SIGINT, signal.SIGTERM)
 _MOST_FACTORS_PRINTED = 30
 _MOST_PASSIVE_PRINTED = 10
@@ -197,7 +204,9 @@ def say_factors(model: CorExTree) -> None:
     dead = getattr(first, "dead_", np.zeros(first.n_factors_, bool))
     say(f"Found {counted(int((~dead).sum()), noun)}, explaining {first.tc_:.2f} nats.")
     wording = Wording((leaf.name for leaf in tree.levels[0]), getattr(model, "labels_", None))
-    found = zip(first.factor_names_, first.tcs_, tree.children(1), dead, strict=True)
+    pairs = zip(first.factor_names_, first.fitted_.shown_names, strict=True)
+    names = [name if name == shown else f"{name} “{shown}”" for name, shown in pairs]
+    found = zip(names, first.tcs_, tree.children(1), dead, strict=True)
     factors = [
         (name, tc, children) for name, tc, children, is_dead in found if children and not is_dead
     ]

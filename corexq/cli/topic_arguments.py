@@ -27,8 +27,14 @@ def add_topics(parser: argparse.ArgumentParser) -> None:
     add = add_fitting(parser)
     add("--topics", type=as_size, metavar="N", help="a number or auto (default: 20)")
     add("--anchors", type=as_path, metavar="FILE", help="lines such as 'space: nasa, orbit'")
-    add("--known", metavar="COLUMN", help="names the topic of a few documents")
+    add(
+        "--known",
+        metavar="COLUMN",
+        help="the codes of some documents, such as 'Food; Price' or 'none'",
+    )
     add_list(add, "--stop-words", "WORDS", "more words to skip, or a .txt file of them")
+    add("--solver", choices=("auto", "passages", "word_groups"), help="(default: auto)")
+    add("--passages", action="store_true", help="write where each topic is, in passages.csv")
     add("--embedder", metavar="NAME", help="a sentence-transformers model's name or folder")
     add("--stability", action="store_true", help="measure each topic's support by refitting")
     add(
@@ -44,7 +50,13 @@ def add_topics(parser: argparse.ArgumentParser) -> None:
     add("--freq", metavar="PERIOD", help="group the times in --by, such as by W, M, Q or Y")
     add = parser.add_argument_group("editing, in this order").add_argument
     add("--model", type=as_path, metavar="FILE", help="start from a saved model, not a new fit")
-    add("--update", action="store_true", help="add these documents and their new words to it")
+    add("--update", action="store_true", help="add these documents and their new subjects to it")
+    add(
+        "--new-topics",
+        type=int,
+        metavar="N",
+        help="how many that adds (default: as many as needed)",
+    )
     add_list(add, "--merge", "TOPICS", "such as 3,7 for one merge, or 3,7 4,9 for two")
     add_list(add, "--split", "TOPICS", "divide each of these in two")
     add_list(add, "--drop", "TOPICS", "remove these")

@@ -8,9 +8,10 @@ from typing import Any
 import pandas as pd
 
 from corexq.analysis.findings import outline_of, study_of
+from corexq.analysis.topic_passages import sampled
 from corexq.cli.console import say
 from corexq.cli.design import as_values, design_of
-from corexq.cli.documents import DocumentFile, read_documents, write_document_scores
+from corexq.cli.documents import DocumentFile, read_documents, write_document_scores, write_passages
 from corexq.cli.results import (
     factor_table,
     file_name,
@@ -23,6 +24,7 @@ from corexq.cli.results import (
     write_comparison,
 )
 from corexq.files.anchors import read_anchors, read_words
+from corexq.files.codes import read_codes
 from corexq.files.notes import listing
 from corexq.files.output import write_csv
 from corexq.files.streams import parts_of
@@ -36,14 +38,13 @@ from corexq.views.findings import SIGNIFICANT, Study
 from corexq.views.outline import LOW_SUPPORT
 
 _DEFAULT_TOPICS = 20
-_TOP_DOCUMENTS = 20  # more than the report shows
 
 
 @cutting_texts_once()
 def run(options: Namespace) -> None:
     """Read the documents, fit or edit a topic tree and write the results."""
     _check(options)
-    more = ["comparison.csv"] * bool(options.by)
+    more = ["comparison.csv"] * bool(options.by) + ["passages.csv"] * options.passages
     if not options.force:
         refuse_foreign_results(options.out, more)
     inputs = options.file, options.anchors, options.model, options.embeddings
@@ -80,11 +81,13 @@ def run(options: Namespace) -> None:
         words = words.sort_values(["factor", "mi"], ascending=[True, False])
         write_csv(words.reset_index(), paths["groups.csv"])
         write_document_scores(model, documents, paths["scores.csv"])
+        if options.passages:
+            write_passages(topics, documents, paths["passages.csv"])
         if options.by:
             _write_comparison(study.comparison, options.by, paths["comparison.csv"])
         outline = outline_of(model.fitted_, stability=support, study=study)
         draw_outline(outline).save(paths["tree.svg"])
-        best = None if options.no_rows else _top_documents(topics, documents)
+        best = None if options.no_rows else _examples(topics, documents)
         ids = None if best is None else ids_of(corpus.table, corpus.id_column)
         model.report(paths["report.html"], best, stability=support, ids=ids, study=study)
         reading = {"text_column": corpus.text_column, "id_column": corpus.id_column}
@@ -95,7 +98,9 @@ def _check(options: Namespace) -> None:
     for flag, needed in (("update", "model"), ("freq", "by")):
         if getattr(options, flag) and not getattr(options, needed):
             raise ValueError(f"--{flag} needs --{needed}.")
-    fitting = ("topics", "anchors", "known", "stop_words")
+    if options.new_topics is not None and not options.update:
+        raise ValueError("--new-topics needs --update.")
+    fitting = ("topics", "anchors", "known", "stop_words", "solver")
     if options.model and (given := [flag for flag in fitting if getattr(options, flag)]):
         raise ValueError(f"--{given[0].replace('_', '-')} is for a new fit, so not for --model.")
 
@@ -110,14 +115,22 @@ def _topics(
             read_anchors(options.anchors) if options.anchors else None,
             stop_words=_stop_words(options.stop_words) or None,
             embedder=options.embedder,
+            solver=options.solver or "auto",
             **shared,
         )
-        return topics.fit(texts, known=documents.column(options.known), **given)
+        return topics.fit(
+            texts, known=options.known and read_codes(documents.column(options.known)), **given
+        )
     topics = saved.first_layer_
     if not isinstance(topics, TopicModel):
         raise ValueError(f"{options.model} is a model of a table, not of documents.")
     topics.set_params(embedder=options.embedder or topics.embedder, **shared)
-    return topics.partial_fit(texts, embeddings=documents.vectors) if options.update else topics
+    n_new = "auto" if options.new_topics is None else options.new_topics
+    return (
+        topics.partial_fit(texts, embeddings=documents.vectors, n_new=n_new)
+        if options.update
+        else topics
+    )
 
 
 def _stop_words(given: list[str]) -> list[str]:
@@ -163,7 +176,7 @@ def _factor_table(
     model: CorExTree, info: pd.DataFrame, study: Study, is_saved: bool
 ) -> pd.DataFrame:
     """With these documents' shares, and a saved model's figures marked as its own."""
-    table = factor_table(model, info)
+    table = factor_table(model, info.rename(columns={"name": "label"}))
     if is_saved:
         table = table.rename(
             columns={name: f"model_{name}" for name in ("tc", "share", "coherence")}
@@ -179,7 +192,7 @@ def _say_doubts(study: Study, info: pd.DataFrame) -> None:
     """A line about the documents with no topic, and about the topics that are in doubt."""
     if study.shares is not None:
         no_topic = study.shares["no_topic"].iloc[0]
-        say(f"{no_topic:.1%} of the documents that are not blank have no topic.")
+        say(f"{no_topic:.1%} of the answers have no topic.")
     if dead := info.loc[info["dead"], "name"].tolist():
         say(f"Too weak to tell from chance: {listing(dead)}.")
     is_unsteady = (info.get("support", 1) < LOW_SUPPORT) & ~info["dead"]
@@ -195,10 +208,12 @@ def _write_comparison(table: Any, by: list[str], path: Path) -> None:
     write_comparison(table[["layer", *table.columns.drop(["layer", "mean"])]], path)
 
 
-def _top_documents(topics: TopicModel, documents: DocumentFile) -> pd.DataFrame | None:
-    """The best documents of every topic, which are all that the report needs of the corpus."""
-    best = None
+def _examples(topics: TopicModel, documents: DocumentFile) -> pd.DataFrame | None:
+    """The documents that every topic's examples come from. The report needs no others."""
+    fitted, kept = topics.fitted_, None
     for part in parts_of(documents.corpus.texts):
-        rivals = pd.concat([best, documents.of_part(part)])
-        best = rivals[rivals.index.isin(topics.top_documents(rivals, _TOP_DOCUMENTS)["document"])]
-    return best if best is not None and len(best) else None
+        rivals = pd.concat([kept, documents.of_part(part)])
+        kept = rivals[
+            rivals.index.isin(sampled(fitted, fitted.open(rivals).chunks, True)["document"])
+        ]
+    return kept if kept is not None and len(kept) else None

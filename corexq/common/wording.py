@@ -13,6 +13,7 @@ from corexq.common.personal import is_personal_text
 from corexq.common.platforms import known
 
 _LONGEST_NON_ANSWER = 8  # words; a longer text that holds "don't know" says something else too
+_LONGEST_REFUSAL = 48  # characters
 _NUMBER = re.compile(r"(-?\d+(?:[,. ]\d{3})*)(?:[.,](\d+))?( ?k\b)?")
 _NUDGE = 1e-6  # puts "under 18" before "18 to 24"
 
@@ -35,6 +36,13 @@ def is_doubt(answer: str) -> bool:
 def says_nothing(answer: str) -> bool:
     """Whether an answer is "None of these", "No comment" or the like."""
     return bool(re.fullmatch(_phrases("nothing"), _plain(answer))) or is_non_answer(answer)
+
+
+def gives_no_answer(text: str) -> bool:
+    """Whether an open answer is blank, or only such as "No comment" or "Not sure, sorry"."""
+    if len(text) > _LONGEST_REFUSAL:
+        return text.isspace()
+    return bool(_refusals().fullmatch(_plain(text) + " "))
 
 
 def is_impersonal(answer: str) -> bool:
@@ -60,6 +68,8 @@ def word_ranks(answers: tuple[str, ...]) -> np.ndarray:
 
 
 def _unaccented(text: str) -> str:
+    if text.isascii():
+        return text.lower()
     letters = unicodedata.normalize("NFKD", text.casefold())
     if letters.isascii():
         return letters
@@ -74,6 +84,13 @@ def _plain(answer: str) -> str:
 @cache
 def _phrases(kind: str) -> str:
     return "|".join(known("non_answers")[kind])
+
+
+@cache
+def _refusals() -> re.Pattern[str]:
+    phrase = f"(?:(?:{_phrases('sure')}|{_phrases('doubts')}|{_phrases('open')}) )"
+    padding = f"(?:(?:{_phrases('padding')}) )"
+    return re.compile(f" |{padding}*{phrase}(?:{phrase}|{padding})*")
 
 
 @cache

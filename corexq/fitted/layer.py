@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_hashable
 
 from corexq.common.options import listed
 from corexq.inputs.sources import Chunk, Source
@@ -54,16 +55,25 @@ class Layer(ABC):
     def names(self) -> list[str]:
         return [self.titles.get(j, name) for j, name in enumerate(self.ids)]
 
+    @property
+    def shown_names(self) -> list[str]:
+        """What a reader is shown. `names` head the columns of scores."""
+        return self.names
+
     def names_at(self, factors: np.ndarray) -> np.ndarray:
-        """The names of the factors at these positions, with None for -1."""
-        return np.array([*self.names, None], dtype=object)[factors]
+        """The shown names of the factors at these positions, with None for -1."""
+        return np.array([*self.shown_names, None], dtype=object)[factors]
 
     def position(self, factor: int | str) -> int:
         """Of a factor that a user gives by position or by name."""
-        names = self.names
-        if factor not in names and factor not in range(len(names)):
-            raise ValueError(f"There is no {self.noun} {factor!r}; there are {listed(names)}.")
-        return names.index(factor) if isinstance(factor, str) else int(factor)
+        if not is_hashable(factor) or factor not in self._places:
+            raise ValueError(f"There is no {self.noun} {factor!r}; there are {listed(self.names)}.")
+        return self._places[factor]
+
+    @property
+    def _places(self) -> dict[Any, int]:
+        known = range(self.n_factors), self.ids, self.shown_names, self.names
+        return {key: j for keys in known for j, key in enumerate(keys)}
 
     def renamed(self, names: NewNames) -> Self:
         """With new names by position or present name, or one for every factor."""
@@ -72,7 +82,7 @@ class Layer(ABC):
             if isinstance(names, str) or len(names) != len(current):
                 raise ValueError(f"Give a mapping, or a list of {len(current)} names.")
             names = dict(enumerate(names))
-        places: dict[Any, int] = {key: j for j, name in enumerate(current) for key in (j, name)}
+        places = self._places
         if unknown := [key for key in names if key not in places]:
             raise ValueError(f"There is no factor {listed(unknown)}; there are {listed(current)}.")
         titles = self.titles | {places[key]: str(name) for key, name in names.items()}

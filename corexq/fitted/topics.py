@@ -1,6 +1,6 @@
 """A layer of topics, and how it reads and scores new documents."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -18,13 +18,14 @@ from corexq.inputs.text.documents import (
     texts_of,
     unnamed_words,
 )
-from corexq.inputs.text.embeddings import Embedder, unit_vectors
+from corexq.inputs.text.embeddings import Embedder, checked_vectors, unit_vectors
+from corexq.inputs.text.passages import SHORT_TEXT, single_spaced
 from corexq.inputs.text.vectorising import Vectoriser
 from corexq.stream.progress import progress_bar
 
 
 class TopicMeasures(NamedTuple):
-    """Of the fitted documents that are not blank."""
+    """Of the fitted documents that are answers: neither blank, nor such as "No comment"."""
 
     tcs: np.ndarray  # (n_topics,)
     shares: np.ndarray  # (n_topics,)
@@ -32,23 +33,32 @@ class TopicMeasures(NamedTuple):
     only: np.ndarray  # (n_topics,) the share that have this topic and no other
     no_topic: float
     n_documents: float  # NaN in a model of format 1
+    n_unanswered: float  # the other documents; NaN before format 3
 
     def take(self, topics: np.ndarray) -> "TopicMeasures":
         """Documents that had two of the topics left out are not yet counted as having none."""
         no_topic = self.no_topic + self.only.sum() - self.only[topics].sum()
         tcs, shares, coherences, only = (part[topics] for part in self[:4])
-        return TopicMeasures(tcs, shares, coherences, only, no_topic, self.n_documents)
+        return TopicMeasures(tcs, shares, coherences, only, no_topic, *self[-2:])
 
     def added(self, new: "TopicMeasures") -> "TopicMeasures":
-        """Of both sets of documents. Coherence is no mean, so it stays that of the first."""
-        n_documents = self.n_documents + new.n_documents
+        """Of both sets of documents, of which only the new have any further topics.
+
+        Coherence is no mean, so it stays that of a topic's first documents.
+        """
+        n_documents, n_old = self.n_documents + new.n_documents, len(self.tcs)
 
         def mean(name: str) -> Any:
             old, other = getattr(self, name), getattr(new, name)
+            old = np.pad(old, (0, len(other) - n_old)) if np.ndim(old) else old
             return old + new.n_documents / n_documents * (other - old)
 
-        means = {name: mean(name) for name in ("tcs", "shares", "only", "no_topic")}
-        return self._replace(n_documents=n_documents, **means)
+        return self._replace(
+            coherences=np.append(self.coherences, new.coherences[n_old:]),
+            n_documents=n_documents,
+            n_unanswered=self.n_unanswered + new.n_unanswered,
+            **{name: mean(name) for name in ("tcs", "shares", "only", "no_topic")},
+        )
 
 
 class Runtime(NamedTuple):
@@ -58,20 +68,31 @@ class Runtime(NamedTuple):
     embedder: Embedder | None = None
     verbose: bool = False
 
-    def with_vectors(self, chunk: Chunk, n_dimensions: int | None) -> Chunk:
-        """The chunk with the "vectors" that the engine takes. During a fit, any length will do."""
+    def batch(self, chunk: Chunk, vectoriser: Vectoriser, n_dimensions: int | None) -> Documents:
+        """The chunk as the engine takes it. During a fit, vectors of any length will do."""
         beside = dict(chunk.beside)
         given = beside.pop("embeddings", None)
+        batch = vectoriser.batch(chunk._replace(beside=beside), self.device)
         if n_dimensions == 0 or (n_dimensions is None and given is None and self.embedder is None):
-            return chunk
-        if not len(chunk.weights):
-            vectors = np.zeros((0, n_dimensions or 0), "f")
-        else:
-            given = self._embedded(chunk) if given is None else given
-            vectors = unit_vectors(chunk, given, n_dimensions)
-        return chunk._replace(beside=beside | {"vectors": vectors})
+            return batch
+        if not len(batch):
+            return batch.with_beside(vectors=np.zeros((0, n_dimensions or 0), "f"))
+        # Counts with no word are no refusal to answer: their vectors may say all.
+        answered = batch.beside["answered"] | (not holds_texts(chunk.data))
+        if given is not None:
+            return batch.with_vectors(
+                unit_vectors(checked_vectors(chunk, given), answered, n_dimensions)
+            )
+        whole, passages = self._embedded(chunk, vectoriser, batch)
+        return batch.with_vectors(
+            unit_vectors(whole, answered, n_dimensions),
+            unit_vectors(passages, answered[batch.owners], n_dimensions),
+        )
 
-    def _embedded(self, chunk: Chunk) -> np.ndarray:
+    def _embedded(
+        self, chunk: Chunk, vectoriser: Vectoriser, batch: Documents
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The vectors of the documents, and of their passages."""
         if self.embedder is None:
             raise ValueError(
                 "The model was fitted with embeddings, so it needs those of these documents too: "
@@ -79,9 +100,18 @@ class Runtime(NamedTuple):
             )
         if not holds_texts(chunk.data):
             raise ValueError("An embedder needs texts. With counts, pass embeddings= too.")
-        return self.embedder.vectors(
-            texts_of(chunk), lambda n: progress_bar(self.verbose, "Embedding", "texts", n, delay=0)
+        reader, texts = vectoriser.reader, texts_of(chunk)
+        passages, n_passages = reader.cleaned_passages(texts, batch), np.bincount(batch.owners)
+        # A short text says more as a whole than its clauses do. A long one is their sum.
+        short = np.flatnonzero([len(text) <= SHORT_TEXT for text in texts] & (n_passages > 1))
+        vectors = self.embedder.vectors(
+            passages + [single_spaced(reader.cleaned(texts[row])) for row in short],
+            lambda n: progress_bar(self.verbose, "Embedding", "passages", n, delay=0),
         )
+        own, lengths = vectors[: len(passages)], np.array([len(text) + 1 for text in passages])
+        whole = np.add.reduceat(own * lengths[:, None], n_passages.cumsum() - n_passages)
+        whole[short] = vectors[len(passages) :]
+        return whole, own
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -93,12 +123,21 @@ class Topics(Layer):
     measures: TopicMeasures
     numbers: np.ndarray  # (n_topics,) in the topics' names, which outlast their positions
     dead: np.ndarray  # (n_topics,) whether one explains no more than chance would
+    labels: dict[int, str] = field(default_factory=dict)  # a phrase that names it, by position
+    # Typical passages for `name_topics`. They are what people wrote, so they are not saved.
+    excerpts: dict[int, list[str]] = field(default_factory=dict)
     prefix: str = "topic"
     runtime: Runtime = Runtime()  # noqa: RUF009
 
     @property
     def ids(self) -> list[str]:
         return [f"{self.prefix}_{number}" for number in self.numbers]
+
+    @property
+    def shown_names(self) -> list[str]:
+        """The user's name, or else the label, unless the user has given that to another."""
+        labels = {j: text for j, text in self.labels.items() if text not in self.titles.values()}
+        return [(labels | self.titles).get(j, name) for j, name in enumerate(self.ids)]
 
     @property
     def column_names(self) -> list[str]:
@@ -119,7 +158,7 @@ class Topics(Layer):
 
     @property
     def are_short(self) -> bool:
-        """Whether each document was taken to have one main topic, as short texts do."""
+        """Whether each passage was taken to have one main topic."""
         return self.layer.parts.is_mixture
 
     def open(
@@ -145,15 +184,12 @@ class Topics(Layer):
             raise ValueError("The columns must be the words of `vocabulary_`, in the same order.")
         return source
 
-    def with_vectors(self, chunk: Chunk) -> Chunk:
-        return self.runtime.with_vectors(chunk, self.layer.parts.n_dimensions)
-
     def words(self, chunk: Chunk) -> Documents:
         """The chunk's documents without embedding them, which TC does not need."""
-        return self.vectoriser.batch(chunk, self.runtime.device)
+        return self.runtime.batch(chunk, self.vectoriser, 0)
 
     def batch(self, chunk: Chunk) -> Documents:
-        return self.words(self.with_vectors(chunk))
+        return self.runtime.batch(chunk, self.vectoriser, self.layer.parts.n_dimensions)
 
     def scores(self, chunk: Chunk) -> np.ndarray:
         return self.layer.scores(self.batch(chunk)).double().cpu().numpy()
@@ -182,9 +218,13 @@ class Topics(Layer):
     def edited(
         self, layer: TopicLayer, measures: TopicMeasures, numbers: np.ndarray, dead: np.ndarray
     ) -> Self:
-        """With other topics. Those whose numbers remain keep their titles."""
-        by_number = {int(self.numbers[j]): title for j, title in self.titles.items()}
-        titles = {j: by_number[n] for j, n in enumerate(numbers.tolist()) if n in by_number}
+        """With other topics. Those whose numbers remain keep their names."""
+        places = {number: j for j, number in enumerate(numbers.tolist())}
+
+        def kept(values: dict[int, Any]) -> dict[int, Any]:
+            by_number = {int(self.numbers[j]): value for j, value in values.items()}
+            return {places[n]: value for n, value in by_number.items() if n in places}
+
         return replace(
             self,
             layer=layer,
@@ -192,5 +232,7 @@ class Topics(Layer):
             tcs=measures.tcs,
             numbers=numbers,
             dead=dead,
-            titles=titles,
+            titles=kept(self.titles),
+            labels=kept(self.labels),
+            excerpts=kept(self.excerpts),
         )

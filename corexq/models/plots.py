@@ -196,7 +196,7 @@ def plot_comparison(
     Axes
     """
     outline, table = outline_of(self.hierarchy_, labels, names), self.compare(X, by, **options)
-    shown = dict(zip(self.factor_names_, outline.names[1], strict=True))
+    shown = dict(zip(self.hierarchy_.first.shown_names, outline.names[1], strict=True))
     return _plots().plot_comparison(table.assign(name=[shown.get(n, n) for n in table["name"]]), ax)
 
 
@@ -226,7 +226,7 @@ def plot_drivers(
     Axes
     """
     outline, table = outline_of(self.hierarchy_, labels, names), self.drivers(X, outcome, **options)
-    shown = dict(zip(self.factor_names_, outline.names[1], strict=True))
+    shown = dict(zip(self.hierarchy_.first.shown_names, outline.names[1], strict=True))
     topics = (f"Comments on {topic.name}" for topic in outline.topics)
     shown |= zip(table["name"][len(table) - len(outline.topics) :], topics, strict=True)
     title = outline.wording.brief(table.attrs["outcome"], 54)

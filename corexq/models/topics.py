@@ -1,6 +1,6 @@
 """TopicModel: one layer of topics for documents."""
 
-import os
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -8,18 +8,20 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Tags
 
-from corexq.analysis import topic_shares, topic_tables
+from corexq.analysis import topic_names, topic_passages, topic_shares, topic_tables
 from corexq.analysis.topic_tables import TOP_WORDS
+from corexq.common.options import whole_number
+from corexq.common.warning import warn
 from corexq.fitted.topics import Runtime, Topics
-from corexq.inputs.text.embeddings import Embedder, check_embedder
+from corexq.inputs.text.embeddings import Embedder
 from corexq.models import plots
 from corexq.models.base import Model
 from corexq.models.fitting import topic_edits
-from corexq.models.fitting.topics import TopicOptions, fit_topics
+from corexq.models.fitting.topics import MAX_TOPICS, TopicOptions, fit_topics
 
 
 class TopicModel(Model):
-    """Finds topics: groups of words that occur together more than length would explain.
+    """Finds the topics of texts. Each clause or sentence is mainly about one, or none.
 
     Parameters
     ----------
@@ -35,13 +37,18 @@ class TopicModel(Model):
         Words that no topic may have or, by anchored topic, words that it may not have.
     stop_words : list of str
         Words to skip in any form, besides the function words that are always skipped.
-    embedder : str or path
-        The name or folder of a sentence-transformers model, whose vectors are evidence beside the
-        words. It needs the extra `corexq[embeddings]`.
+    embedder : str, path or object
+        The name or folder of a sentence-transformers model, which needs the extra
+        `corexq[embeddings]`, or any object with `encode(texts)`. Its vectors are evidence beside
+        the words.
     vectorizer : CountVectorizer or TfidfVectorizer
         Replaces the default way to cut up texts and choose words. A fitted one keeps its words.
+    solver : "auto", "passages" or "word_groups"
+        With "passages", each is mainly about one topic. With "word_groups", as in the original
+        CorEx, a whole document has each topic independently. "auto" takes those only if most
+        documents are long and cannot be cut, as with counts.
     given_length : bool
-        False gives plain CorEx, whose strongest topics follow the length of documents.
+        False gives plain CorEx: word groups, of which the strongest follow length.
     device : str
         "cpu" or "cuda".
     verbose : bool
@@ -62,7 +69,12 @@ class TopicModel(Model):
     dead_ : (n_topics_,)
         True for topics that explain no more than chance would.
     no_topic_share_ : float
-        The share of the fitted documents that are not blank and have no topic.
+        The share of the fitted answers that have no topic.
+    no_answer_share_ : float
+        The share of the fitted documents that are blank, or only such as "No comment". They count
+        in no other share.
+    new_topics_ : list of int
+        The positions of the topics that the last `partial_fit` added.
     size_curve_ : DataFrame or None
         With "auto", the held-out TC of each size tried.
     fitted_ : Topics
@@ -78,6 +90,7 @@ class TopicModel(Model):
     """
 
     kind = "topics"
+    new_topics_: Sequence[int] = ()
     plot_topic_words = plots.plot_topic_words
     plot_prevalence = plots.plot_prevalence
 
@@ -91,6 +104,7 @@ class TopicModel(Model):
         stop_words: Any = None,
         embedder: Any = None,
         vectorizer: Any = None,
+        solver: str = "auto",
         given_length: bool = True,
         device: str = "cpu",
         verbose: bool = False,
@@ -103,6 +117,7 @@ class TopicModel(Model):
         self.stop_words = stop_words
         self.embedder = embedder
         self.vectorizer = vectorizer
+        self.solver = solver
         self.given_length = given_length
         self.device = device
         self.verbose = verbose
@@ -142,8 +157,9 @@ class TopicModel(Model):
             A vector per document, or the name of their column. Unless there is an `embedder`,
             later calls need their documents' vectors too.
         known : array or str, optional
-            A topic's name for some documents and a missing value for the others, or the name of
-            their column. Named topics come after anchored ones, in sorted order.
+            For each document, all its topics as a name or a list of names, `[]` if it has none,
+            and a missing value if it is not coded. Or the name of their column. Named topics come
+            after anchored ones, in sorted order.
 
         Returns
         -------
@@ -153,7 +169,7 @@ class TopicModel(Model):
         self.fitted_ = fit_topics(
             X, options, sample_weight, survey_weight, vocabulary, embeddings, known
         )
-        self.reading_ = {}
+        self.reading_, self.new_topics_ = {}, []
         return self
 
     @property
@@ -171,6 +187,11 @@ class TopicModel(Model):
     @property
     def no_topic_share_(self) -> float:
         return float(self.fitted_.measures.no_topic)
+
+    @property
+    def no_answer_share_(self) -> float:
+        found = self.fitted_.measures
+        return float(found.n_unanswered / (found.n_unanswered + found.n_documents))
 
     def topic_words(self, n: int = TOP_WORDS) -> list[list[str]]:
         """Each topic's anchors, then the words that say most about it.
@@ -202,8 +223,72 @@ class TopicModel(Model):
         """
         return topic_tables.topic_info(self.fitted_, n_words)
 
+    def passages(self, X: Any, *, embeddings: Any = None) -> pd.DataFrame:
+        """Show where in each text its topics are.
+
+        Parameters
+        ----------
+        X, embeddings
+            Documents and their vectors, as for `fit`. A row of counts is one passage.
+
+        Returns
+        -------
+        DataFrame
+            A row per passage and topic: `document` as in `top_documents`, the `start` and `end`
+            of the passage's `text` in it, `topic` (-1 for none), `name` and `score`.
+
+        Examples
+        --------
+        >>> import corexq as cq
+        >>> model = cq.TopicModel(2).fit(["The parcel was late", "The staff were rude"] * 30)
+        >>> model.passages(["Rude staff, and a late parcel"])[["start", "end", "text"]]
+           start  end               text
+        0      0   10         Rude staff
+        1     12   29  and a late parcel
+        """
+        return topic_passages.passages(self.fitted_, X, embeddings)
+
+    def examples(self, X: Any, n: int = 5, *, embeddings: Any = None) -> pd.DataFrame:
+        """Typical passages of each topic, all different. `top_documents` gives the extremes.
+
+        Parameters
+        ----------
+        X, embeddings
+            Texts and their vectors, as for `fit`.
+        n : int
+            The most passages per topic, up to 40.
+
+        Returns
+        -------
+        DataFrame
+            Rows of `passages`, by topic.
+        """
+        return topic_passages.examples(self.fitted_, X, n, embeddings)
+
+    def name_topics(
+        self, namer: Callable[[list[str], list[str]], str], X: Any = None, *, embeddings: Any = None
+    ) -> Self:
+        """Name the topics by a function, such as a call to a language model.
+
+        Dead topics are skipped, and so are those that you named. Score columns keep their names.
+
+        Parameters
+        ----------
+        namer : callable
+            `namer(words, excerpts)` gets a topic's top words and some typical passages.
+        X, embeddings : optional
+            Texts to take the passages from, and their vectors. By default, the fitted ones. A
+            model's file holds none, so without these a loaded model passes an empty list.
+
+        Returns
+        -------
+        self
+        """
+        self.fitted_ = topic_names.named_by(self.fitted_, namer, X, embeddings)
+        return self
+
     def top_documents(self, X: Any, n: int = 5, *, embeddings: Any = None) -> pd.DataFrame:
-        """The documents that have each topic, highest score first.
+        """Different documents that have each topic, highest score first.
 
         Parameters
         ----------
@@ -239,7 +324,7 @@ class TopicModel(Model):
         DataFrame
             `topic`, `name`, `word` and `contribution`. A topic's contributions sum to its score.
             The word "(embedding)" stands for the vector, and "(unfamiliar)" for how unlike the
-            fitted documents this one is.
+            fitted documents this one is. "(passages)" is what reading them one by one changes.
         """
         return topic_tables.explain(self.fitted_, text, topic, embeddings)
 
@@ -334,7 +419,7 @@ class TopicModel(Model):
         )
 
     def prevalence(self, X: Any, by: Any, freq: str | None = None, **options: Any) -> pd.DataFrame:
-        """The shares of `compare`, with a row per group and a column per topic.
+        """The shares of `compare`, with a row per group, and columns named as those of scores.
 
         Parameters
         ----------
@@ -345,7 +430,8 @@ class TopicModel(Model):
         -------
         DataFrame
         """
-        return topic_shares.by_group(self.compare(X, by, freq, **options), "share")
+        table = topic_shares.by_group(self.compare(X, by, freq, **options), "share")
+        return table.set_axis(self.hierarchy_.layers[(options.get("level") or 1) - 1].names, axis=1)
 
     def merge(self, topics: Any, X: Any, *, embeddings: Any = None) -> Self:
         """Make one topic of several. A document has it if it had any of them.
@@ -400,11 +486,17 @@ class TopicModel(Model):
         return self
 
     def partial_fit(
-        self, X: Any, y: Any = None, sample_weight: Any = None, *, embeddings: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        embeddings: Any = None,
+        n_new: int | str = "auto",
     ) -> Self:
-        """Add documents to the topics that they fit, and learn their new words.
+        """Add documents and their new words. New subjects become topics, after the old ones.
 
-        No topic is added, so texts on a new subject get none. An unfitted model is fitted.
+        A warning names those, and `new_topics_` lists them. An unfitted model is fitted.
 
         Parameters
         ----------
@@ -414,14 +506,22 @@ class TopicModel(Model):
             Ignored.
         sample_weight : array or str, optional
             Counts of rows, or the name of their column: weight 2 equals a repeated row.
+        n_new : int or "auto"
+            How many topics to make of the documents on new subjects, if there are any. With 0,
+            those documents get no topic. Word groups never gain one.
 
         Returns
         -------
         self
         """
+        count = None if n_new == "auto" else whole_number("n_new", n_new, 0, MAX_TOPICS)
         if not self.__sklearn_is_fitted__():
             return self.fit(X, sample_weight=sample_weight, embeddings=embeddings)
-        self.fitted_ = topic_edits.updated(self.fitted_, X, sample_weight, embeddings)
+        before = self.n_topics_
+        fitted = topic_edits.updated(self.fitted_, X, sample_weight, embeddings, count)
+        self.fitted_, self.new_topics_ = fitted, list(range(before, fitted.n_factors))
+        if new := [f"{fitted.ids[j]} ({fitted.shown_names[j]})" for j in self.new_topics_]:
+            warn(f"New subjects have become topics: {', '.join(new)}.")
         return self
 
     def _as_configured(self, fitted: Topics) -> Topics:
@@ -429,11 +529,10 @@ class TopicModel(Model):
         return fitted if runtime == fitted.runtime else replace(fitted, runtime=runtime)
 
     def _runtime(self) -> Runtime:
-        """An embedder is kept while its name and device are, since it remembers its vectors."""
+        """An embedder is kept while its model and device are, since it remembers its vectors."""
         if self.embedder is None:
             return Runtime(self.device, None, self.verbose)
-        check_embedder(self.embedder)
-        held = vars(self).get("_embedder")
-        if held is None or (held.name, held.device) != (os.fspath(self.embedder), self.device):
-            held = self._embedder = Embedder(self.embedder, self.device)
+        wanted, held = Embedder(self.embedder, self.device), vars(self).get("_embedder")
+        if held is None or held.given != wanted.given or held.device != self.device:
+            held = self._embedder = wanted
         return Runtime(self.device, held, self.verbose)

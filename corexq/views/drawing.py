@@ -285,8 +285,8 @@ class _TreeGraph:
         listed = [clip(self.outline.caption(word), 40) for word in words]
         colour = MUTED if topic.dead else INK
         lines = [[TextRun(line, colour)] for line in _packed(listed or ["no words"], ", ")]
-        if topic.title:
-            name = self.short_names[clean(topic.title)]
+        if title := topic.title or topic.label:
+            name = self.short_names[clean(title)]
             lines = [[TextRun(name, colour, bold=True)]] + [
                 [line[0]._replace(size=10)] for line in lines
             ]

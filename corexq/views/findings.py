@@ -19,7 +19,7 @@ class RowExamples:
     """All that a report shows of individual rows or documents."""
 
     anomalies: pd.DataFrame | None = None  # indexed by ID
-    # For each topic, of documents or of a table's comments: the ID and text of its top documents.
+    # For each topic, of documents or of a table's comments: the ID and text of typical passages.
     documents: Sequence[Sequence[tuple[object, str]]] = ()
     id_name: str | None = None  # of the column that the IDs are from
 
@@ -93,7 +93,7 @@ class Findings:
     codebook: pd.DataFrame | None = None  # as a layer's `codebook_`
     correlations: np.ndarray | None = None  # between the factors
     solutions: pd.DataFrame | None = None  # as a layer's `solutions()`
-    n_fitted: float = math.nan  # documents that are not blank, or the most answers to a column
+    n_fitted: float = math.nan  # documents that are answers, or the most answers to a column
     study: Study = Study()
 
     @property

@@ -118,7 +118,10 @@ def locate(tree: Tree, factor: Any) -> tuple[int, int]:
     """The level and position of a factor given by id, title or position in the first layer."""
     for level in range(1, len(tree.levels)):
         for position, node in enumerate(tree.levels[level]):
-            if factor in (node.name, node.title or node.name) or (level, factor) == (1, position):
+            if factor in {node.name, node.title, node.label} - {None} or (level, factor) == (
+                1,
+                position,
+            ):
                 return level, position
     known = ", ".join(node.title or node.name for level in tree.levels[1:] for node in level)
     raise ValueError(f"There is no factor {factor!r}. The model has: {clip(known, 200) or 'none'}.")
@@ -146,7 +149,7 @@ def factor_names(tree: Tree, wording: Wording) -> list[list[str]]:
                 offers, tag = _after_factors(tree, level, children, tags_below, short_tags)
                 offers.append(f"Layer {level}, factor {position}")
             passed_up = names[-2][children[0]] if level > 1 and len(children) == 1 else ""
-            title = clean(node.title or "")
+            title = clean(node.title or node.label or "")
             free = (name for name in offers if name and name not in taken)
             names[-1].append(title or passed_up or next(free, offers[-1]))
             taken.add(names[-1][-1])

@@ -19,6 +19,7 @@ MODULES = (
     "every_call",
     "topics",
     "short_texts",
+    "coding",
     "linear",
     "backends",
     "estimators",

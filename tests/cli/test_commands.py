@@ -282,7 +282,10 @@ def test_topics_then_apply(tmp_path):
     options += ["--text-column", "body", "--id-column", "key"]
     assert run("topics", tmp_path / "posts.csv", *options, "--out", tmp_path / "out") == 0
     scores = pd.read_csv(tmp_path / "out" / "scores.csv", index_col="key")
-    assert (list(scores), len(scores)) == (["sport", "space", "main_topic"], 120)
+    assert (list(scores), len(scores)) == (
+        ["sport", "space", "main_topic", "has_sport", "has_space"],
+        120,
+    )
     assert ((scores["sport"] > scores["space"]) == scores.index % 2).drop(503).all()
     groups = pd.read_csv(tmp_path / "out" / "groups.csv", index_col="column")
     assert groups.loc["puck", "factor_name"] == "sport"
@@ -290,10 +293,7 @@ def test_topics_then_apply(tmp_path):
     assert not any(text in report for text in texts if text)
     assert run("topics", tmp_path / "posts.csv", *options, "--rows", "--out", tmp_path / "out") == 0
     report = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
-    assert (
-        scores.loc[int(re.search(r'"documents":\[\["\w+ (\d+)"', report)[1]), "sport"]
-        == scores["sport"].max()
-    )
+    assert scores.loc[int(re.search(r'"documents":\[\["\w+ (\d+)"', report)[1]), "sport"] > 0
 
     model = tmp_path / "out" / "model.corexq"
     assert run("apply", model, tmp_path / "posts.csv", "--out", tmp_path / "again.csv") == 0

@@ -37,7 +37,7 @@ def test_known_topics_with_vectors_by_group_and_month(run, tmp_path, capsys):
     shares = "--by plan day --freq M --weights weight"
     assert run(f"topics tickets.csv {fitting} {shares} --rows --out out") == 0
     printed = capsys.readouterr().out
-    assert "of the documents that are not blank have no topic" in printed
+    assert "of the answers have no topic" in printed
     assert "late" in printed.partition("shares differ")[2]
     main_topics = pd.read_csv("out/scores.csv")["main_topic"]
     assert (main_topics == np.resize(list(THEMES), 240))[1:].mean() > 0.95
@@ -65,13 +65,36 @@ def test_editing_a_saved_model(run, tmp_path):
     edits = "--merge 0,2 --drop 1 --names 3=Last"
     assert run(f"topics tickets.csv --model first/model.corexq {edits} --out second") == 0
     before, after = pd.read_csv("first/scores.csv"), pd.read_csv("second/scores.csv")
-    assert list(after) == ["topic_0", "Last", "main_topic"]
+    assert list(after) == ["topic_0", "Last", "main_topic", "has_topic_0", "has_Last"]
     assert after["Last"].equals(before["topic_3"])
     assert after["topic_0"].equals(before[["topic_0", "topic_2"]].max(axis=1))
 
     pd.read_csv("tickets.csv").replace("slow", "tardy", regex=True).to_csv("new.csv", index=False)
     assert run("topics new.csv --model first/model.corexq --update --out third") == 0
     assert "tardy" in pd.read_csv("third/groups.csv")["column"].tolist()
+
+    pd.DataFrame({"body": ["mortgage rate rose"] * 30}).to_csv("new.csv", index=False)
+    assert run("topics new.csv --model first/model.corexq --update --out third") == 0
+    assert pd.read_csv("third/factors.csv")["label"][4] in ("mortgage", "rate", "rose")
+
+
+def test_several_codes_in_a_cell_and_a_column_for_each_topic(run, capsys):
+    table = pd.read_csv("tickets.csv")[4:].reset_index(drop=True)
+    kinds = np.resize(list(THEMES), len(table))
+    table["body"] += np.where(table.index % 3 == 0, "; the app is slow to load", "")
+    codes = [[kind] * (kind != "broken") + ["app"] * (i % 3 == 0) for i, kind in enumerate(kinds)]
+    table["label"] = pd.Series(["; ".join(own) or "none" for own in codes[:60]])
+    table.loc[len(table) - 1, "body"] = "No comment."
+    table.to_csv("coded.csv", index=False)
+    assert run("topics coded.csv --topics 5 --known label --passages --out out") == 0
+    assert "(1 with no answer)" in capsys.readouterr().out
+    scores = pd.read_csv("out/scores.csv")
+    for code in ("app", "lost", "declined", "late"):
+        assert scores[f"has_{code}"][:-1].tolist() == [int(code in own) for own in codes[:-1]]
+    assert scores.filter(like="has_").iloc[-1].isna().all()
+    passages = pd.read_csv("out/passages.csv").query("name == 'app'")
+    assert set(passages["text"]) == {"the app is slow to load"}
+    assert passages["document"].tolist() == list(range(1, len(table), 3))
 
 
 @pytest.mark.parametrize(

@@ -253,7 +253,7 @@ def test_a_linear_model_on_disk_is_reported_without_profiles(survey, tmp_path):
 def test_a_topic_report_has_documents_only_when_given_texts(topics, texts, tmp_path):
     assert not re.search(r"#\d+!", topics.report(tmp_path / "a.html").read_text("utf-8"))
     space = explorer(topics.report(tmp_path / "b.html", texts))["layers"][0][0]
-    best = topics.top_documents(texts).query("topic == 0").document
+    best = topics.examples(texts).query("topic == 0").document
     assert ["".join(pieces) for _, pieces in space["documents"]] == [texts[i] for i in best]
 
 
@@ -265,7 +265,7 @@ def test_a_topic_report_compares_groups_and_knows_ids(topics, texts, tmp_path):
     assert "differ beyond chance on 3 of 3 topics" in text_of(path, "findings")
     assert "these change most" in text_of(path, "findings")
     assert "sky (n = 50) 100.0%" in text_of(path, "groups")
-    best = topics.top_documents(texts).query("topic == 0").document
+    best = topics.examples(texts).query("topic == 0").document
     shown = explorer(path)["layers"][0][0]["documents"]
     assert [name for name, _ in shown] == [f"post post-{i}" for i in best]
     assert "post-" in topics.explore(frame, ids="post").html

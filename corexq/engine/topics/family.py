@@ -46,10 +46,12 @@ class Guidance(NamedTuple):
 
     strengths: Tensor  # (n_words, n_anchored) an anchor's weight, else 0
     barred: Tensor  # (n_words, n_anchored + 1) boolean; the last column is for all other topics
+    finds: Tensor  # (n_words, n_anchored) 1 where a word is enough for a topic; see `anchoring`
 
     @classmethod
     def none(cls, n_words: int) -> "Guidance":
-        return cls(torch.zeros(n_words, 0), torch.zeros(n_words, 1, dtype=torch.bool))
+        nothing = torch.zeros(n_words, 0)
+        return cls(nothing, torch.zeros(n_words, 1, dtype=torch.bool), nothing)
 
     @property
     def n_anchored(self) -> int:
@@ -58,7 +60,8 @@ class Guidance(NamedTuple):
     def with_anchors_only(self) -> "Guidance":
         """Without the topics that only known documents guide, which come last."""
         count = int(self.strengths.any(0).sum())
-        return Guidance(self.strengths[:, :count], self.barred[:, [*range(count), -1]])
+        barred = self.barred[:, [*range(count), -1]]
+        return Guidance(self.strengths[:, :count], barred, self.finds[:, :count])
 
     def widened(self, n_words: int) -> "Guidance":
         """The same, for a vocabulary that has grown to `n_words`."""

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from corexq.engine.em import Progress, run_em
-from corexq.engine.topics.documents import SHORT_DOCUMENT
 from corexq.engine.topics.family import TopicFamily, filled_weight
 from corexq.engine.topics.parts import Parts
 from corexq.engine.topics.profiles import final_profiles
@@ -39,10 +38,6 @@ class CorpusCounts(NamedTuple):
         is_filled = (filled_weight(batch) > 0).cpu().numpy()
         totals = (weights.sum(), weights @ is_filled, weights @ lengths**2)
         return cls(batch.matrix.T @ weights, *map(float, totals))
-
-    @property
-    def are_short(self) -> bool:
-        return bool(self.word_counts.sum() <= SHORT_DOCUMENT * self.filled)
 
     @property
     def lengths_vary(self) -> bool:

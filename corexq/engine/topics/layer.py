@@ -61,8 +61,11 @@ class TopicLayer:
 
     def scores(self, batch: Documents) -> Tensor:
         """(n_documents, n_topics). One with no part scores below 0 and below all others."""
-        scores = self.parts.scores(batch)
-        return self._most(scores, pad(scores, (0, 1)).amin(1, keepdim=True) - 1)
+        return self._by_topic(self.parts.scores(batch))
+
+    def passage_scores(self, batch: Documents) -> Tensor:
+        """(n_passages, n_topics)"""
+        return self._by_topic(self.parts.passage_scores(batch))
 
     def pointwise_tc(self, batch: Documents) -> Tensor:
         return self.totals(self.parts.pointwise_tc(batch))
@@ -95,6 +98,11 @@ class TopicLayer:
         claims = members.weight * (1 + 1e3 * members.times(anchors).sum(1))
         parts = self.parts.divided(int(own), members, sides[:, (-claims @ sides).argsort()])
         return TopicLayer(parts, pad(self.owners, (0, 1), value=self.n_topics), self.n_topics + 1)
+
+    def _by_topic(self, scores: Tensor) -> Tensor:
+        if torch.equal(self.owners, torch.arange(self.n_topics)):
+            return scores
+        return self._most(scores, pad(scores, (0, 1)).amin(1, keepdim=True) - 1)
 
     def _most(self, values: Tensor, floor: Tensor) -> Tensor:
         most = floor.repeat(1, self.n_topics + 1)

@@ -1,4 +1,4 @@
-"""A fitted mixture, and how it lets a document have a second topic, or none."""
+"""A fitted mixture: the topics of each passage, of which it may have several or none."""
 
 import math
 from dataclasses import dataclass, replace
@@ -10,19 +10,31 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from corexq.engine.topics.documents import Documents
-from corexq.engine.topics.family import Guidance, TopicFamily, TopicStats, chances, lengths
-from corexq.engine.topics.mixture import Evidence, MixtureFamily, MixtureStats, tempering
+from corexq.engine.topics.anchoring import SHARED
+from corexq.engine.topics.documents import Documents, totals_by
+from corexq.engine.topics.family import (
+    Guidance,
+    TopicFamily,
+    TopicStats,
+    chances,
+    lengths,
+    with_rows,
+)
+from corexq.engine.topics.known import Coder
+from corexq.engine.topics.mixture import Evidence, MixtureFamily, MixtureStats
 from corexq.engine.topics.parts import Terms
 from corexq.engine.topics.space import Space
+from corexq.engine.topics.units import Grain
+from corexq.stream.batch import Batch
 from corexq.stream.rows import Rows, add
 
 _BLOCK_CELLS = 1_000_000  # of words by topics, so that a block stays in the cache
 _SHARED_WORD = 0.5  # of the MI of a topic's best word: a reader would miss a word this telling
-_SECOND_TOPIC_COST = 2.0  # nats: most short texts have one subject
+_DIGRESSIONS = 2  # passages that leave the main topic of a long section, on average
+_AGAINST_SHARED = 4.0  # nats by which other words must speak against a topic to overrule its anchor
 # The share of unknown words in a text on another subject.
 _FOREIGN_UNKNOWN = 0.6
-_FOREIGN_WEIGHT = 2.0  # as words count for a topic
+_FOREIGN_WEIGHT = 1 / 1.2  # of what words count for a topic
 
 
 @dataclass(frozen=True)
@@ -36,12 +48,8 @@ class MainTopics:
     stats: MixtureStats
     evidence: Evidence
     unknown_rate: float  # the share of the corpus's words that the vocabulary lacks
-
-    @classmethod
-    def of(
-        cls, family: MixtureFamily, space: Space, stats: MixtureStats, unknown_rate: float
-    ) -> "MainTopics":
-        return cls(family, space, stats, family.m_step(stats), unknown_rate)
+    grain: Grain = Grain()  # noqa: RUF009
+    coder: Coder | None = None  # has the last word on its topics
 
     @property
     def guidance(self) -> Guidance:
@@ -77,58 +85,181 @@ class MainTopics:
         return self.stats.subjects
 
     def scores(self, batch: Documents) -> Tensor:
-        n_parts = len(self.evidence.bias)
-        scores = torch.zeros(len(batch), n_parts, device=batch.device)
-        step = max(_BLOCK_CELLS * len(batch) // max(batch.matrix.nnz * n_parts, 1), 1)
-        for start in range(0, len(batch) * (n_parts > 0), step):
-            block = batch.take(slice(start, start + step))
-            words, points, bias = self._explained_away(self.space.projected(block))
-            totals = (points + bias).index_add_(0, _rows(block), words)
-            scores[start : start + step] = totals - self._strangeness(block)[:, None]
-        return scores
+        """The whole document's evidence, as far as its passages bear it out.
+
+        They say which topics it has, but all its words together tell best which is the main one.
+        """
+        points = self.space.projected(batch)
+        scores, whole = self._uncoded(points, self._strangeness(batch))
+        if len(scores) > len(batch):
+            best = _most_by(scores, batch.owners)
+            scores = torch.where(best > 0, whole.maximum(best.tanh()), whole.minimum(best))
+        return scores if self.coder is None else self._with_codes(scores, self._coded(points.whole))
+
+    def passage_scores(self, batch: Documents) -> Tensor:
+        points = self.space.projected(batch)
+        scores = self._uncoded(points, self._strangeness(batch))[0]
+        if self.coder is None:
+            return scores
+        # People code whole documents. A code lies in its best passage, and any that suffices.
+        codes = self._coded(points.whole)[batch.owners]
+        own = self._coded(points.joined(np.arange(len(scores))))
+        is_best = own == _most_by(own, batch.owners)[batch.owners]
+        return self._with_codes(scores, codes.where(is_best, own.minimum(codes)))
 
     def terms(self, document: Documents) -> Terms:
-        words, points, bias = self._explained_away(self.space.projected(document))
-        embedding = points[0].cpu() if len(self.evidence.directions) else None
-        return Terms(words.cpu(), embedding, float(self._strangeness(document)), bias[0].cpu())
+        """Of the document as a whole."""
+        whole = self.space.projected(document).whole
+        words, points, bias = self._explained_away(whole, *self._points_and_priors(whole))
+        strangeness = self._strangeness(document).amin(0).repeat(words.shape[1])
+        terms = [part.cpu().clone() for part in (words, points[0], strangeness, bias[0])]
+        if self.coder is not None:
+            of_words, of_points = self.coder.terms(whole)
+            own = of_words, of_points[0].cpu(), 0 * self.coder.bias, self.coder.bias
+            terms = [self._with_codes(*pair) for pair in zip(terms, own, strict=True)]
+        return Terms(terms[0], terms[1] if len(self.evidence.directions) else None, *terms[2:])
 
     def pointwise_tc(self, batch: Documents) -> Tensor:
         """log Z of the one factor, divided among its states by their chances."""
-        priors = self.sums.documents / self.sums.weight
+        priors, units = self.sums.documents / self.sums.weight, self.grain.units(batch.unembedded)
         # Documents of no topic are a further state, whose words are those of the whole corpus.
         log_priors = pad(priors, (0, 1), value=1 - float(priors.sum())).clamp(min=1e-9).log()
-        joint = pad(batch.times(self._word_lifts), (0, 1)) + log_priors.to(batch.weight)
-        log_z = joint.logsumexp(1) * (lengths(batch) > 0)
-        return chances(joint)[:, :-1] * log_z[:, None]
+        joint = pad(units.times(self._word_lifts), (0, 1)) + log_priors.to(units.weight)
+        log_z = joint.logsumexp(1) * (lengths(units) > 0)
+        return self.grain.by_document(chances(joint)[:, :-1] * log_z[:, None], units, len(batch))
+
+    def units(self, batch: Documents) -> Documents:
+        """The rows that `family` takes."""
+        return self.space.projected(self.grain.units(batch))
 
     def take(self, order: Tensor) -> "MainTopics":
         if len(order):
             return self.with_stats(self.stats.take(order))
-        weights, directions, level, overlaps, bias = self.evidence
-        nothing = Evidence(weights[:, :0], directions[:, :0], level, overlaps[:0, :0], bias[:0])
-        return replace(self, stats=self.stats.take(order), evidence=nothing)
+        weights, directions, level, overlaps, bias, weighing = self.evidence
+        nothing = weights[:, :0], directions[:, :0], level, overlaps[:0, :0], bias[:0], weighing
+        return replace(self, stats=self.stats.take(order), evidence=Evidence(*nothing))
 
     def divided(self, part: int, members: Documents, sides: Tensor) -> "MainTopics":
         halves = MixtureStats.of(self.space.projected(members), sides)
         words, points = self.sums.divided(part, halves.words), pad(self.stats.points, (0, 1))
         points[:, [part, -1]] = halves.centroids * words.documents[[part, -1]]
-        return self.with_stats(MixtureStats(words, points))
+        coder = self.coder  # which would go on giving the first half to all
+        coder = coder and coder._replace(
+            topics=coder.topics & (torch.arange(len(coder.bias)) != part)
+        )
+        return replace(self, coder=coder).with_stats(MixtureStats(words, points))
 
-    def updated(self, pairs: Rows[tuple[Documents, Documents]], phrases: Tensor) -> "MainTopics":
-        old = self.stats._replace(words=self.sums.widened(len(phrases)))
-        family = replace(self.family, guidance=self.guidance.widened(len(phrases)), phrases=phrases)
-        stats = add(old, pairs.sum(self._new_stats))
-        return MainTopics.of(family, self.space, stats, self.unknown_rate)
+    def updated(self, rows: Rows[Documents], grown: "MainTopics") -> "MainTopics":
+        """With these documents counted too, in the parts that `grown` gives them."""
+        before = self.stats.with_empty(len(grown.evidence.bias) - len(self.evidence.bias))
+        return grown.with_stats(add(before, rows.sum(grown._new_stats)))
+
+    def widened(self, phrases: Tensor) -> "MainTopics":
+        """The same, for a vocabulary that has grown."""
+        n_words, coder = len(phrases), self.coder
+        family = replace(self.family, guidance=self.guidance.widened(n_words), phrases=phrases)
+        coder = coder and coder._replace(weights=with_rows(coder.weights, n_words))
+        stats = self.stats._replace(words=self.sums.widened(n_words))
+        return replace(self, family=family, coder=coder).with_stats(stats)
 
     def with_stats(self, stats: MixtureStats) -> "MainTopics":
-        return MainTopics.of(self.family, self.space, stats, self.unknown_rate)
+        return replace(self, stats=stats, evidence=self.family.m_step(stats))
 
-    def _new_stats(self, pair: tuple[Documents, Documents]) -> MixtureStats:
-        old, new = pair
-        # A text on a new subject has no topic, so it changes none.
-        scores = self.evidence.of(self.space.projected(old)) - self._strangeness(old)[:, None]
-        posterior = chances(scores) * (scores.amax(1, keepdim=True) > 0)
-        return MixtureStats.of(self.space.projected(new), posterior)
+    def _new_stats(self, batch: Documents) -> MixtureStats:
+        # A text that fits no topic changes none.
+        units = self.units(batch)
+        scores = self.evidence.of(units)
+        return MixtureStats.of(units, chances(scores) * (scores.amax(1, keepdim=True) > 0))
+
+    def _uncoded(self, points: Documents, strangeness: Tensor) -> tuple[Tensor, Tensor]:
+        """The scores of the passages and of the whole documents, by the mixture and the anchors."""
+        scores, finds, owners = (
+            self._explained(points).sub_(strangeness),
+            self.guidance.finds,
+            points.owners,
+        )
+        if finds.any():
+            own = scores[:, : finds.shape[1]]
+            own.copy_(own.maximum(self._by_anchors(points.passages)))
+        if len(scores) == len(points) or not scores.shape[1]:
+            return scores, scores[: len(points)]
+        # The main topic of the whole lies in its best passage, even if no passage suffices for it.
+        whole = self._explained(points.whole) + _most_by(-strangeness, owners)
+        top, main = (part[owners] for part in whole.max(1, keepdim=True))
+        own = scores.gather(1, main)
+        is_raised = (own == _most_by(own, owners)[owners]) & (own <= 0) & (top > 0)
+        return scores.scatter_(1, main, own.where(~is_raised, top.tanh())), whole
+
+    def _by_anchors(self, passages: Documents) -> Tensor:
+        """(n_passages, n_guided) above 0 where a search for the anchors finds a topic.
+
+        A shared anchor finds it unless the other words speak clearly against it.
+        """
+        finds = self.guidance.finds
+        others = self.evidence.weights[:, : finds.shape[1]] * (self.guidance.strengths == 0)
+        leaning = passages.times(others).mul_(self.evidence.weighing.tempering(lengths(passages)))
+        shared = (leaning + _AGAINST_SHARED).clamp_(max=SHARED)
+        shared.masked_fill_(passages.times(finds) == 0, -torch.inf)
+        return shared.masked_fill_(passages.times(finds == 1) > 0, 1.0)
+
+    def _coded(self, rows: Documents) -> Tensor:
+        """(n_rows, n_guided) by the coder, for rows without a cut. An anchor is still enough."""
+        assert self.coder is not None
+        odds = self.coder.odds(rows).maximum(self._by_anchors(rows))
+        return odds.where(rows.is_filled[:, None], odds.clamp(max=-1))
+
+    def _with_codes(self, values: Tensor, codes: Tensor) -> Tensor:
+        assert self.coder is not None
+        topics = self.coder.topics.nonzero()[:, 0]
+        values[..., topics] = codes[..., topics]
+        return values
+
+    def _explained(self, points: Documents) -> Tensor:
+        """(n_passages, n_parts) the totals of `_explained_away`."""
+        n_parts, passages = len(self.evidence.bias), points.passages
+        scores = torch.zeros(len(passages), n_parts, device=points.device)
+        step = max(_BLOCK_CELLS * len(passages) // max(passages.matrix.nnz * n_parts, 1), 1)
+        rest = self._points_and_priors(points) if scores.numel() else ()
+        for start in range(0, len(passages) * (n_parts > 0), step):
+            rows = slice(start, start + step)
+            block = Batch(passages.matrix[rows], passages.weights[rows], points.device)
+            words, along, bias = self._explained_away(block, *(part[rows] for part in rest))
+            scores[rows] = (along + bias).index_add_(0, _rows(block), words)
+        return scores
+
+    def _points_and_priors(self, points: Documents) -> tuple[Tensor, Tensor, Tensor]:
+        """For each passage: how far its point reaches towards each topic, the level that it must
+        reach, and the log-priors that the rest of its section gives.
+        """
+        evidence, passages, sections = self.evidence, points.passages, points.sections
+        bias = evidence.bias.to(points.device).expand(len(passages), -1)
+        reached, level = torch.zeros_like(bias[:, :1]), torch.zeros_like(bias[:, :1])
+        if len(evidence.directions):
+            vectors = points.vectors if points.passage_vectors is None else points.passage_vectors
+            reached, level = vectors @ evidence.directions.to(bias), level + evidence.level
+            if len(reached) < len(passages):  # they share their document's vector
+                shares = torch.tensor(1 / np.bincount(points.owners)).to(bias)[:, None]
+                reached, level = (reached * shares)[points.owners], level * shares[points.owners]
+        if len(passages) == len(points):
+            return reached, level, bias
+
+        def others(values: Tensor) -> Tensor:
+            return totals_by(values, sections)[sections] - values
+
+        n_words = lengths(passages)[:, None]
+        main = others(passages.times(evidence.weights))
+        main.mul_(evidence.weighing.tempering(others(n_words))).add_(bias)
+        if len(evidence.directions):
+            main += others(reached - level)
+        # A passage takes its section's main topic, if that has one, or else draws its own.
+        free = _DIGRESSIONS / (_DIGRESSIONS + others(torch.ones_like(n_words)))
+        free = free.clamp_(min=self.grain.apart)
+        main = chances(pad(main, (0, 1)))[:, :-1]
+        return (
+            reached,
+            level,
+            (main * (1 - free)).addcmul_(free, evidence.bias.exp().to(free)).log_(),
+        )
 
     @cached_property
     def _claims(self) -> Tensor:
@@ -139,44 +270,47 @@ class MainTopics:
         """Without phrases, which would count their words twice."""
         return self.family.lifts(self.sums) * ~self.family.phrases[:, None]
 
-    def _explained_away(self, batch: Documents) -> tuple[Tensor, Tensor, Tensor]:
+    def _explained_away(
+        self, rows: Batch, reached: Tensor, level: Tensor, bias: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """The evidence of each entry of the matrix, of each point, and of the priors.
 
         A further topic must explain what the main one does not. In turn, the main topic is not
         blamed for the words of the runner-up.
         """
-        evidence, rows = self.evidence, _rows(batch)
-        columns = torch.as_tensor(batch.matrix.indices, device=batch.device)
-        words = evidence.weights.to(batch.device)[columns].mul_(tempering(batch)[rows])
-        points = words.new_zeros(len(batch), words.shape[1])
-        if len(evidence.directions):
-            points = evidence.of_points(batch)
-        bias = evidence.bias.to(points).expand_as(points)
-        main = (points + bias).index_add_(0, rows, words).argmax(1, keepdim=True)
+        evidence, weighing, owners = self.evidence, self.evidence.weighing, _rows(rows)
+        columns = torch.as_tensor(rows.matrix.indices, device=rows.device)
+        words = evidence.weights.to(rows.device).index_select(0, columns)
+        words *= weighing.tempering(lengths(rows))[owners]
+        points = (reached - level).expand_as(bias)
+        main = (points + bias).index_add_(0, owners, words).argmax(1, keepdim=True)
 
-        own = words.gather(1, main[rows])
-        left = torch.where(own > 0, (words - own).clamp_(min=0), words)
+        own = words.gather(1, main[owners])
+        left = (words - own.clamp(min=0)).clamp_(min=torch.where(own > 0, 0, -torch.inf))
         if len(evidence.directions):
-            own_points = points.gather(1, main)
-            overlaps = evidence.overlaps.to(points)[main[:, 0]].clamp(min=0)
-            points = points - (own_points + float(evidence.level)).clamp(min=0) * overlaps
-            points.scatter_(1, main, own_points)
-        bias = bias - torch.full_like(points, _SECOND_TOPIC_COST).scatter_(1, main, 0.0)
-        rivals = (points + bias).index_add_(0, rows, left).scatter_(1, main, -torch.inf)
-        is_runner_ups = words.gather(1, rivals.argmax(1, keepdim=True)[rows]) > 0
-        left.scatter_(1, main[rows], torch.where(is_runner_ups, own.clamp(min=0), own))
+            overlaps = evidence.overlaps.to(points)[main[:, 0]].clamp(min=0).scatter_(1, main, 0.0)
+            points = points - reached.gather(1, main).clamp(min=0) * overlaps
+        bias = bias - torch.full_like(bias, weighing.second_topic).scatter_(1, main, 0.0)
+        rivals = (points + bias).index_add_(0, owners, left).scatter_(1, main, -torch.inf)
+        is_runner_ups = words.gather(1, rivals.argmax(1, keepdim=True)[owners]) > 0
+        left.scatter_(1, main[owners], torch.where(is_runner_ups, own.clamp(min=0), own))
         return left, points, bias
 
     def _strangeness(self, batch: Documents) -> Tensor:
-        """(n_documents,) the log-odds, if above 0, that a text is on another subject."""
-        odds = torch.zeros_like(batch.weight)
-        if "unknown" in batch.beside and self.unknown_rate < _FOREIGN_UNKNOWN:
-            unknown = torch.as_tensor(batch.beside["unknown"]).to(odds)
+        """(n_passages, 1) the log-odds, if above 0, that a passage is on another subject."""
+        passages = batch.passages
+        odds = torch.zeros_like(passages.weight)
+        if "unknown" in passages.beside and self.unknown_rate < _FOREIGN_UNKNOWN:
+            unknown = torch.as_tensor(passages.beside["unknown"]).to(odds)
             odds += unknown * math.log(_FOREIGN_UNKNOWN / self.unknown_rate)
-            odds += batch.times(self._foreign_odds)[:, 0]
-        if len(self.space.landmarks):  # a vector well inside the corpus outweighs unknown words
-            return (odds + self.space.strangeness(batch)).clamp(min=0)
-        return _FOREIGN_WEIGHT * odds.clamp(min=0)
+            odds += passages.times(self._foreign_odds)[:, 0]
+            # Strange neighbours add to the doubt, but cannot overrule a familiar passage.
+            around = totals_by(odds[:, None], batch.sections)[batch.sections, 0] - odds
+            odds += around.clamp_(0, 1)
+        if not len(self.space.landmarks):
+            return _FOREIGN_WEIGHT * self.evidence.weighing.word_weight * odds.clamp(min=0)[:, None]
+        # A vector well inside the corpus outweighs unknown words.
+        return (odds + self.space.strangeness(batch)[batch.owners]).clamp(min=0)[:, None]
 
     @cached_property
     def _foreign_odds(self) -> Tensor:
@@ -190,7 +324,14 @@ class MainTopics:
         return ratios.log().where(counts > 0, 0).float()
 
 
-def _rows(batch: Documents) -> Tensor:
-    """The document of each entry of the matrix."""
+def _most_by(values: Tensor, owners: np.ndarray) -> Tensor:
+    """(n_documents, width) the largest of each document's passages."""
+    places = torch.as_tensor(owners, device=values.device).long()[:, None].expand_as(values)
+    most = values.new_full((int(owners.max(initial=-1)) + 1, values.shape[1]), -torch.inf)
+    return most.scatter_reduce_(0, places, values, "amax")
+
+
+def _rows(batch: Batch) -> Tensor:
+    """The row of each entry of the matrix."""
     rows = np.arange(len(batch)).repeat(np.diff(batch.matrix.indptr))
     return torch.as_tensor(rows, device=batch.device)

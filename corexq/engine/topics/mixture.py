@@ -1,7 +1,8 @@
-"""The family for short texts and embeddings: a document is mainly about one topic.
+"""The mixture's family: a passage, or a section of them, is mainly about one topic.
 
 That is CorEx with one factor, whose states are the topics. Unlike `family`, it lets topics share
 words: "card" may matter to twenty kinds of query, and only the words beside it tell them apart.
+Its rows are the `units` of documents.
 """
 
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, one_hot, pad
 
-from corexq.engine.topics.documents import SHORT_DOCUMENT, Documents
+from corexq.engine.topics.documents import Documents
 from corexq.engine.topics.family import Guidance, TopicStats, chances, filled_weight, lengths
 from corexq.engine.topics.known import steered
 from corexq.engine.topics.reductions import log
@@ -21,15 +22,26 @@ from corexq.stream.batch import summable
 # Added to a word's count and to what chance would give, so that a rare word has no lift. Else a
 # document's own rare words would pin it to its cluster.
 _PSEUDO_COUNT = 0.3
-# Profiles are shrunk halfway to the corpus, which about halves each word's evidence.
-_WORD_WEIGHT = 2.4
-_BESIDE_VECTORS = 0.6  # of that, since an embedding has already read the words
+_BESIDE_VECTORS = 0.8  # of a word's weight, since an embedding has already read the words
 _PHRASE_WEIGHT = 0.5  # its two words have had their say
 _WHITENING = 0.5  # halfway from centroids to linear discriminants, which overfit
 # A document without a topic's anchors shapes it this much, or it would drift to a larger theme.
 _UNANCHORED_WEIGHT = 0.3
 # A point speaks for a topic once it is this share of the way there from the corpus's centre.
 _LEVEL = 0.25
+
+
+class Weighing(NamedTuple):
+    """How words count. A model keeps those that it was fitted with."""
+
+    shrinkage: float = 0.6  # the corpus's weight in a profile, against a topic of average size
+    word_weight: float = 4.1  # which makes up for that
+    saturation: float = 7.0  # words of one text are not independent: the longest counts as so many
+    second_topic: float = 0.5  # the nats that a further topic in one passage costs
+
+    def tempering(self, n_words: Tensor) -> Tensor:
+        """(n_rows, 1) what each word counts for."""
+        return (self.saturation / (n_words + self.saturation)).reshape(-1, 1)
 
 
 class MixtureStats(NamedTuple):
@@ -50,6 +62,11 @@ class MixtureStats(NamedTuple):
         """These topics, then the topics that `other` counted in the same documents."""
         points = torch.cat([self.points, other.points], 1)
         return MixtureStats(self.words.joined(other.words), points)
+
+    def with_empty(self, count: int) -> "MixtureStats":
+        """These topics, then `count` that have no documents."""
+        totals = (pad(part, (0, count)) for part in self.words[2:])
+        return MixtureStats(TopicStats(*self.words[:2], *totals), pad(self.points, (0, count)))
 
     def merged(self, groups: Tensor) -> "MixtureStats":
         """A topic for each group."""
@@ -82,21 +99,14 @@ class Evidence(NamedTuple):
     level: Tensor  # () what a point must reach along a direction to speak for its topic
     overlaps: Tensor  # (n_topics, n_topics) how far a topic's points reach along each direction
     bias: Tensor  # (n_topics,)
+    weighing: Weighing
 
     def of(self, batch: Documents) -> Tensor:
-        """(n_documents, n_topics)"""
-        words = batch.times(self.weights).mul_(tempering(batch))
+        """(n_rows, n_topics)"""
+        words = batch.times(self.weights).mul_(self.weighing.tempering(lengths(batch)))
         if len(self.directions):
-            words += self.of_points(batch)
+            words += batch.vectors @ self.directions.to(batch.vectors) - float(self.level)
         return words.add_(self.bias.to(words))
-
-    def of_points(self, batch: Documents) -> Tensor:
-        return batch.vectors @ self.directions.to(batch.vectors) - float(self.level)
-
-
-def tempering(batch: Documents) -> Tensor:
-    """(n_documents, 1) what each word counts for. Words of one text are not independent."""
-    return (SHORT_DOCUMENT / (lengths(batch) + SHORT_DOCUMENT))[:, None]
 
 
 @dataclass(frozen=True)
@@ -106,6 +116,7 @@ class MixtureFamily:
     guidance: Guidance
     phrases: Tensor  # (n_words,) boolean
     variances: Tensor  # (n_axes,) of the points
+    weighing: Weighing = Weighing()  # noqa: RUF009
     whitens: bool = True
 
     @property
@@ -125,13 +136,14 @@ class MixtureFamily:
 
     def m_step(self, sums: MixtureStats) -> Evidence:
         bias = sums.words.priors.log().float()
-        return Evidence(self._word_weights(sums.words, bias), *self._directions(sums), bias)
+        weights = self._word_weights(sums.words, bias)
+        return Evidence(weights, *self._directions(sums), bias, self.weighing)
 
     def lifts(self, sums: TopicStats) -> Tensor:
-        """(n_words, n_topics) log p(word | topic) / p(word), shrunk halfway to the corpus."""
+        """(n_words, n_topics) log p(word | topic) / p(word), shrunk towards the corpus."""
         counts, overall = sums.counts.float(), _overall(sums)
         totals = counts.sum(0)
-        prior = overall * totals.mean() + _PSEUDO_COUNT
+        prior = overall * (self.weighing.shrinkage * totals.mean()) + _PSEUDO_COUNT
         ratios = (counts + prior).div_(overall * totals + prior)
         return log(ratios.div_((overall.T @ ratios).clamp_(min=1e-9)))
 
@@ -144,7 +156,7 @@ class MixtureFamily:
         say *= torch.where(self.phrases[:, None], _PHRASE_WEIGHT, 1) / (overall.T @ say).clamp(
             min=1e-9
         )
-        say *= _WORD_WEIGHT * (_BESIDE_VECTORS if len(self.variances) else 1)
+        say *= self.weighing.word_weight * (_BESIDE_VECTORS if len(self.variances) else 1)
         weights = self.lifts(sums).mul_(say)
         if self.guidance.barred.any():
             barred = self.guidance.barred_from(len(bias))

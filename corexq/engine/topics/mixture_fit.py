@@ -9,21 +9,26 @@ from corexq.engine.topics import mixture_start as start
 from corexq.engine.topics.documents import Documents
 from corexq.engine.topics.family import Guidance, filled_weight
 from corexq.engine.topics.fit import CorpusCounts, TopicFit, search_sample, search_size
-from corexq.engine.topics.known import with_hints, with_known_weighted
+from corexq.engine.topics.known import Coder, have_one_each, with_codes, with_hints
 from corexq.engine.topics.main_topics import MainTopics
 from corexq.engine.topics.mixture import Evidence, MixtureFamily, MixtureStats
 from corexq.engine.topics.redundancy import blends, copies
 from corexq.engine.topics.space import Space, n_landmarks, neighbours, small_clusters, smoothed
+from corexq.engine.topics.units import Grain
 from corexq.stream.batch import summable
 from corexq.stream.rows import Rows
+from corexq.stream.sampling import merged
 
 # A fixed number of passes keeps the fit a smooth function of the corpus. Few documents move later.
-_PASSES = 10
+_PASSES = 14
+_TRACED = (1, 4)  # the passes whose TC is recorded before the last, since it costs as much as one
+# Spare axes find the small topics, but in a small corpus the later ones are noise.
+_AXES_PER_TOPIC, _DOCUMENTS_PER_AXIS = 3, 20
 _FEWEST_DOCUMENTS = 1.5  # one document is no topic
-_SMALL_CORPUS = 1_000  # documents, for which a second start also costs next to nothing
 # However closed the corpus's vocabulary, a new text may have a name or a slip of the pen.
 _LEAST_UNKNOWN = 0.05
 _NARROW_ANCHORS = 1 / 3  # of the corpus; anchors that reach more were meant to cover it
+_FEATURE_TOPICS = 30  # however few the codes, these are fine enough to lie within one
 _MOST_RIVALS = 32  # more no longer make anchored topics narrower
 
 
@@ -41,13 +46,13 @@ def fit_mixture(
     is_sample = search_size(counted, n_topics) < counted.documents
     if is_sample and "known" in drawn.beside:  # a sample would leave out most of the few known
         known = Documents.stack(rows.sum(_known))
-        drawn = Documents.stack([drawn.take(drawn.beside["known"] < 0), known])
+        drawn = Documents.stack([drawn.take(drawn.beside["known"][:, 0] < 0), known])
     parts, history = search_mixture(
         drawn, guidance, phrases, _n_parts(drawn, guidance, n_topics), progress
     )
     parts = pruned(drawn, parts)
     if is_sample:
-        stats = rows.map(parts.space.projected).sum(parts.family.e_step, parts.evidence)
+        stats = rows.map(parts.units).sum(parts.family.e_step, parts.evidence)
         parts = parts.with_stats(stats)
     tcs = mean_tcs(rows if is_sample else Rows.of(*drawn.pieces()), parts)
     noise = parts.sums.documents < _FEWEST_DOCUMENTS
@@ -62,37 +67,50 @@ def search_mixture(
     progress: Progress,
     shared: start.SharedAxes | None = None,
 ) -> tuple[MainTopics, list[float]]:
-    """The topics of documents in the order of their hashes, and the TC after each pass."""
+    """The topics of documents in the order of their hashes, and the TC along the way."""
     drawn = drawn.take(drawn.is_filled.cpu().numpy())
-    space, points, smooth, centres = _placed(drawn, guidance.n_anchored, n_topics)
+    grain, coder = Grain.of(drawn), None
+    space, first, centres = _placed(grain.first_units(drawn), n_topics)
+    units = space.projected(merged(grain.units(drawn), 0))
     family = MixtureFamily(guidance, phrases, space.variances)
-    rows, start_rows = Rows.of(*points.pieces()), Rows.of(*smooth.pieces())
-    unknown_rate = _unknown_rate(drawn, phrases)
+    rate, shared = _unknown_rate(drawn.passages, phrases), shared or start.SharedAxes()
 
-    def converged(clusters: MixtureStats | None) -> tuple[MainTopics, list[float]]:
-        evidence, history = _start(start_rows, family, clusters), []
-        for _ in range(_PASSES):
-            parts = MainTopics.of(family, space, rows.sum(family.e_step, evidence), unknown_rate)
-            evidence = parts.evidence
-            history.append(float(mean_tcs(rows, parts).sum()))
+    def searched(family: MixtureFamily, size: int) -> tuple[MainTopics, list[float]]:
+        rows, first_rows = Rows.of(*units.pieces()), Rows.of(*first.pieces())
+        if family.guidance.n_anchored == size:
+            clusters = None
+        elif centres is not None:
+            clusters = start.from_points(first_rows, centres, space, size)
+        else:
+            supported = int(units.weights.sum() / _DOCUMENTS_PER_AXIS)
+            n_axes = min(max(supported, size + 1), _AXES_PER_TOPIC * size)
+            axes = shared.of(first_rows, phrases, n_axes)
+            clusters = start.from_words(first_rows, family.unguided, size, axes)
+        evidence, history = _start(first_rows, family, clusters), []
+        for done in range(1, _PASSES + 1):
+            stats = rows.sum(family.e_step, evidence)
+            evidence = family.m_step(stats)
+            parts = MainTopics(family, space, stats, evidence, rate, grain, coder)
+            if done in _TRACED:
+                history.append(float(mean_tcs(rows, parts).sum()))
             progress()
         return parts, history
 
-    if guidance.n_anchored == n_topics:
-        return converged(None)
-    if centres is not None:
-        return converged(start.from_points(start_rows, centres, space, n_topics))
-    # Twice too many axes find the small topics, but in a small corpus the later ones are noise.
-    sizes = [2 * n_topics, n_topics + 1] if drawn.weights.sum() < _SMALL_CORPUS else [2 * n_topics]
-    shared = shared or start.SharedAxes()
-    each_axes = (shared.of(rows, phrases, size) for size in sizes)
-    runs = (converged(start.from_words(rows, family.unguided, n_topics, a)) for a in each_axes)
-    return max(runs, key=lambda run: run[1][-1])
+    if "known" in drawn.beside:
+        unguided = searched(family.unguided, max(n_topics, _FEATURE_TOPICS))[0].evidence
+        points = space.projected(drawn).whole
+        found = Coder.of(points, guidance, unguided.weights)
+        if have_one_each(drawn.beside["known"]):
+            units = with_hints(units, found, n_topics)
+            first = with_hints(first, found, n_topics)
+        else:
+            coder, (units, first) = found, (with_codes(u, points, found) for u in (units, first))
+    return searched(family, n_topics)
 
 
 def pruned(drawn: Documents, parts: MainTopics, of_blends: bool = False) -> MainTopics:
     """The topics without copies and, if asked, without blends of others."""
-    family, rows = parts.family, Rows.of(*drawn.pieces()).map(parts.space.projected)
+    family, rows = parts.family, Rows.of(*drawn.pieces()).map(parts.units).kept()
     while True:
         if (groups := copies(family, parts.stats)) is not None:
             stats = parts.stats.merged(groups)
@@ -118,23 +136,16 @@ def _n_parts(drawn: Documents, guidance: Guidance, n_topics: int) -> int:
     return max(n_topics, min(round(guidance.n_anchored / reached), _MOST_RIVALS))
 
 
-def _placed(
-    drawn: Documents, n_guided: int, n_topics: int
-) -> tuple[Space, Documents, Documents, Tensor | None]:
-    """The space, the documents in it, the same smoothed, and the centres of small clusters."""
-    space, is_known = Space.of(drawn), "known" in drawn.beside
-    points = space.projected(drawn)
-    if is_known:
-        points = with_known_weighted(points, n_topics)
+def _placed(units: Documents, n_topics: int) -> tuple[Space, Documents, Tensor | None]:
+    """The space with landmarks, the units smoothed in it, and the centres of small clusters."""
+    space = Space.of(units)
+    points = space.projected(units)
     if not len(space.variances):
-        return space, points, points, None
-    nearest = neighbours(points.vectors, n_topics)
-    if is_known:
-        points = with_hints(points, nearest, n_guided)
-    smooth = smoothed(points.vectors, nearest)
-    centres = small_clusters(smooth, drawn.weight, n_landmarks(len(drawn), n_topics))
-    space = space.with_landmarks(drawn, (smooth @ centres.T).argmax(1).cpu())
-    return space, points, points.with_vectors(smooth), centres.cpu()
+        return space, points, None
+    smooth = smoothed(points.vectors, neighbours(points.vectors, n_topics))
+    centres = small_clusters(smooth, units.weight, n_landmarks(len(units), n_topics))
+    space = space.with_landmarks(units, (smooth @ centres.T).argmax(1).cpu())
+    return space, points.with_vectors(smooth), centres.cpu()
 
 
 def _start(rows: Rows[Documents], family: MixtureFamily, clusters: MixtureStats | None) -> Evidence:
@@ -157,7 +168,7 @@ def _unknown_rate(drawn: Documents, phrases: Tensor) -> float:
 
 
 def _known(batch: Documents) -> list[Documents]:
-    return [batch.take(batch.beside["known"] >= 0)]
+    return [batch.take(batch.beside["known"][:, 0] >= 0)]
 
 
 def _total_tcs(batch: Documents, parts: MainTopics) -> tuple[Tensor, float]:

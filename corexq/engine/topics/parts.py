@@ -6,7 +6,6 @@ from torch import Tensor
 
 from corexq.engine.topics.documents import Documents
 from corexq.engine.topics.family import Guidance, TopicStats
-from corexq.stream.rows import Rows
 
 
 class Terms(NamedTuple):
@@ -14,7 +13,7 @@ class Terms(NamedTuple):
 
     words: Tensor  # (n_words_of_the_document, n_parts)
     embedding: Tensor | None  # (n_parts,)
-    strangeness: float  # taken off every score
+    strangeness: Tensor  # (n_parts,) or (1,), taken off the scores
     bias: Tensor  # (n_parts,)
 
 
@@ -57,6 +56,9 @@ class Parts(Protocol):
     def scores(self, batch: Documents) -> Tensor:
         """(n_documents, n_parts) above 0 where a document has the part."""
 
+    def passage_scores(self, batch: Documents) -> Tensor:
+        """(n_passages, n_parts). A document has the parts that its passages have."""
+
     def terms(self, document: Documents) -> Terms: ...
 
     def pointwise_tc(self, batch: Documents) -> Tensor:
@@ -70,6 +72,3 @@ class Parts(Protocol):
 
         `sides` (n_members, 2) says how far each of its documents belongs to either.
         """
-
-    def updated(self, pairs: Rows[tuple[Documents, Documents]], phrases: Tensor) -> Self:
-        """With further documents, each encoded by the old vocabulary and by a longer one."""

@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cosine_similarity
+from torch.nn.functional import cosine_similarity, normalize
 from torch.special import entr
 
 from corexq.engine.topics.mixture import MixtureFamily, MixtureStats
@@ -23,10 +23,12 @@ def copies(family: MixtureFamily, stats: MixtureStats) -> Tensor | None:
     documents, topics = stats.words.documents, torch.arange(len(stats.words.documents))
     if len(topics) < 2:
         return None
-    subjects = stats.subjects
+    subjects, has_points = stats.subjects, len(stats.points) > 0
+    if not has_points:  # weak topics all resemble the corpus, and would merge into one
+        counts = stats.words.word_counts.float()
+        subjects = normalize(subjects - (counts / counts.sum()).sqrt())
     likeness, nearest = (subjects @ subjects.T).fill_diagonal_(-1).max(1)
     cost = _split_entropy(documents, documents[nearest])
-    has_points = len(stats.points) > 0
     is_copy = _told(stats.words.counts[~family.phrases], nearest, has_points) < _DISTINCT * cost
     is_copy &= likeness > _LEAST_LIKENESS
     if has_points:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from corexq.engine.em import Progress
-from corexq.engine.size import HeldOut, choose_size, size_curve
+from corexq.engine.size import MAX_AUTOMATIC_SIZE, HeldOut, choose_size, size_curve
 from corexq.engine.topics.family import filled_weight
 from corexq.engine.topics.fit import CorpusCounts, TopicFit, search_size
 from corexq.engine.topics.solvers import MixtureSolver, Solver
@@ -34,7 +34,6 @@ def sized_fit(
     if size is None:
         drawn = sample(rows, search_size(counted, 0), seed)
         size, curve = _chosen_size(drawn, solver, unit, seed, progress)
-        size = size or solver.size_without_words(drawn)
     fit = solver.fit(rows, counted, max(size, 1), seed, progress)
     return fit, size if curve is None else min(size, len(fit.tcs)), curve
 
@@ -59,7 +58,10 @@ def _chosen_size(
     limit = max(drawn.matrix.shape[1] // 2, 1)
     attempts = [fold(held) for held in folds(drawn.weights, seed, unit)]
     size, curve = choose_size(attempts, limit)
-    if isinstance(solver, MixtureSolver) and (middle := _middle_of_equals(curve)) != size:
+    # Held-out words may show nothing, in a few hundred answers or where only vectors have topics.
+    # Then the usual most for k-means is tried. Copies merge, and the test of chance has its say.
+    usual = min(math.ceil(math.sqrt(drawn.weights.sum() / 2)), MAX_AUTOMATIC_SIZE)
+    if isinstance(solver, MixtureSolver) and (middle := _middle_of_equals(curve) or usual) != size:
         size, tried = middle, {int(n): (tc, error) for n, tc, error, _ in curve.to_numpy()}
         if size not in tried:
             tried[size] = _mean_and_error([attempt(size) for attempt in attempts])

@@ -1,31 +1,26 @@
-"""The two ways to find topics, and which of them a corpus gets."""
+"""The two ways to find topics. The mixture serves all that can be read in passages."""
 
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 from torch import Tensor
 
 from corexq.engine.em import Progress
-from corexq.engine.size import MAX_AUTOMATIC_SIZE
-from corexq.engine.topics.documents import Documents
+from corexq.engine.topics.documents import SHORT_DOCUMENT, Documents
 from corexq.engine.topics.family import Guidance, TopicFamily
 from corexq.engine.topics.fit import CorpusCounts, TopicFit, fit_word_groups
 from corexq.engine.topics.mixture_fit import fit_mixture, mean_tcs, pruned, search_mixture
 from corexq.engine.topics.mixture_start import SharedAxes
 from corexq.engine.topics.search import search
-from corexq.engine.topics.space import Space
 from corexq.stream.rows import Rows
-
-# A mixture's profiles need counts. With fewer documents, groups of words make better use of them.
-_FEWEST_DOCUMENTS = 100
 
 # The TC of each topic, and the function that gives it for other documents.
 Trial = tuple[Tensor, Callable[[Any], Tensor]]
 
 
 class WordGroupSolver(NamedTuple):
-    """For long documents, which have each topic or lack it independently."""
+    """The original CorEx: a whole document has each group of words, or lacks it, independently."""
 
     family: TopicFamily
 
@@ -47,12 +42,9 @@ class WordGroupSolver(NamedTuple):
 
         return trial
 
-    def size_without_words(self, drawn: Any) -> int:
-        return 0
-
 
 class MixtureSolver(NamedTuple):
-    """For short texts, embeddings and known documents: each is mainly about one topic."""
+    """The default: each passage is mainly about one topic."""
 
     guidance: Guidance
     phrases: Tensor
@@ -64,7 +56,7 @@ class MixtureSolver(NamedTuple):
 
     def trials(self, training: Any, progress: Progress) -> Callable[[int], Trial]:
         """On the words alone, which is what TC measures."""
-        words, axes = training.with_vectors(training.vectors[:, :0]), SharedAxes()
+        words, axes = training.unembedded, SharedAxes()
 
         def trial(size: int) -> Trial:
             parts, _ = search_mixture(words, self.guidance, self.phrases, size, progress, axes)
@@ -73,30 +65,18 @@ class MixtureSolver(NamedTuple):
 
         return trial
 
-    def size_without_words(self, drawn: Any) -> int:
-        """Where only embeddings show topics: the usual most for k-means. Copies then merge."""
-        most = min(math.ceil(math.sqrt(len(drawn) / 2)), MAX_AUTOMATIC_SIZE)
-        return most if len(Space.of(drawn).variances) else 0
-
 
 Solver = WordGroupSolver | MixtureSolver
 
 
-def solver_for(
-    rows: Rows[Documents],
-    counted: CorpusCounts,
-    guidance: Guidance,
-    phrases: Tensor,
-    size: int | None,
-    given_length: bool,
-) -> Solver:
-    """The mixture if documents are short, or come with what only it can use."""
-    is_short = given_length and counted.are_short and counted.filled >= _FEWEST_DOCUMENTS
-    has_states = size != 1 or guidance.n_anchored > 0  # a mixture of one explains nothing
-    if (is_short and has_states) or rows.sum(_has_more_than_words):
-        return MixtureSolver(guidance, phrases)
-    return WordGroupSolver(TopicFamily(guidance, given_length and counted.lengths_vary))
+def have_long_passages(rows: Rows[Documents]) -> bool:
+    """Whether most rows are long and cannot be cut, as are the counts of whole articles.
+
+    Each passage has one vote, however long it is.
+    """
+    return rows.sum(_long_less_short) > 0
 
 
-def _has_more_than_words(batch: Documents) -> int:
-    return len(batch.beside.keys() & {"vectors", "known"})
+def _long_less_short(batch: Documents) -> float:
+    lengths = np.diff(batch.passages.matrix.indptr)
+    return batch.passages.weights @ (np.sign(lengths - SHORT_DOCUMENT - 0.5) * (lengths > 0))

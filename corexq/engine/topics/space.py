@@ -22,7 +22,7 @@ _DOCUMENTS_PER_LANDMARK = 4  # with fewer, a landmark is one document and not a 
 # Nats per unit of cosine. Sentence embedders are trained at about 20, and centring lowers cosines.
 SHARPNESS = 25.0
 _CLUSTER_SHARPNESS = 30.0  # smoothed points lie closer together
-_STRANGE_SHARE = 0.05  # of the corpus's own documents, which are farthest from any landmark
+STRANGE_SHARE = 0.05  # of the corpus's own documents, which are farthest from any landmark
 _STRANGE_SLOPE = 5 * SHARPNESS  # steep enough to outweigh a chance likeness to some topic
 
 
@@ -52,9 +52,14 @@ class Space(NamedTuple):
         """The documents with points in this space for their vectors."""
         if not len(self.mean):
             return batch
-        vectors = batch.vectors
+        own = batch.passage_vectors
+        return batch.with_vectors(
+            self._points(batch.vectors), own if own is None else self._points(own)
+        )
+
+    def _points(self, vectors: Tensor) -> Tensor:
         centred = normalize(vectors - self.mean.to(vectors)) * (vectors != 0).any(1, keepdim=True)
-        return batch.with_vectors(centred @ self.axes.to(vectors))
+        return centred @ self.axes.to(vectors)
 
     def with_landmarks(self, documents: Documents, members: Tensor) -> "Space":
         """`members` is each document's small cluster."""
@@ -69,8 +74,17 @@ class Space(NamedTuple):
         # The model is saved, and a landmark of one document would give that document away.
         is_shared = members.bincount() > 1
         best = nearness.masked_fill_(~is_shared, -1).amax(1).numpy()
-        reach = np.quantile(best, _STRANGE_SHARE, weights=weights.numpy(), method="inverted_cdf")
+        reach = np.quantile(best, STRANGE_SHARE, weights=weights.numpy(), method="inverted_cdf")
         return self._replace(landmarks=landmarks[is_shared], reach=torch.tensor(reach))
+
+    def extended(self, documents: Documents) -> "Space":
+        """With landmarks among these documents too."""
+        if not len(self.landmarks) or len(documents) < 2:
+            return self
+        points = normalize(self.projected(documents).vectors)
+        centres = small_clusters(points, documents.weight, n_landmarks(len(points), 1))
+        new = self.with_landmarks(documents, (points @ centres.T).argmax(1).cpu()).landmarks
+        return self._replace(landmarks=torch.cat([self.landmarks, new]))
 
     def strangeness(self, batch: Documents) -> Tensor:
         """(n_documents,) the log-odds that a vector is not of this corpus."""

@@ -35,14 +35,15 @@ class WordComponents(NamedTuple):
     n_words: int
 
     @classmethod
-    def of(cls, rows: Rows[Any], count: int, steps: int) -> "WordComponents":
+    def of(cls, rows: Rows[Any], count: int, steps: int, own: float = 0) -> "WordComponents":
+        """`own` is how much a word's meetings with itself count."""
         all_counts, weight = rows.sum(_word_counts)
         order = all_counts[:, 0].argsort(descending=True, stable=True)
         common = order[: max(_FEWEST_WORDS, _WORDS_PER_AXIS * count)].sort().values
         rows, word_counts = rows.map(only_words, common).kept(), all_counts[common]
         damping = _DOCUMENT_DAMPING * float(word_counts.sum()) / weight
         scale = (word_counts + _WORD_DAMPING * all_counts[all_counts > 0].mean()).rsqrt().float()
-        squares, diagonal = scale**2, rows.sum(_diagonal, damping).float()
+        squares, diagonal = scale**2, (1 - own) * rows.sum(_diagonal, damping).float()
 
         def power(vectors: Tensor) -> Tensor:
             scaled = vectors.float() * scale
@@ -55,7 +56,9 @@ class WordComponents(NamedTuple):
             power, len(scale), count, seed=0, tolerance=0, max_passes=steps
         )
         n_real = max(int((values > 1e-7 * values[0]).sum()), 1)
-        return cls(vectors[:, :n_real].float(), scale, common, len(all_counts))
+        # With `own`, every lone word has an axis. As loadings, those cannot drown the strong ones.
+        spreads = values[:n_real] ** (0.5 / _POWER) if own else 1
+        return cls((vectors[:, :n_real] * spreads).float(), scale, common, len(all_counts))
 
     def axes(self, count: int) -> Tensor:
         """(n_words, count at most) the first components, rotated."""

@@ -62,8 +62,13 @@ class WordGroups:
     def scores(self, batch: Documents) -> Tensor:
         return self.scorer.of(batch)
 
+    def passage_scores(self, batch: Documents) -> Tensor:
+        return self.scores(batch)
+
     def terms(self, document: Documents) -> Terms:
-        return Terms(self.scorer.weights[document.matrix.indices], None, 0.0, self.scorer.bias)
+        return Terms(
+            self.scorer.weights[document.matrix.indices], None, torch.zeros(1), self.scorer.bias
+        )
 
     def pointwise_tc(self, batch: Documents) -> Tensor:
         return self.params.pointwise_tc(batch)
@@ -86,7 +91,7 @@ class WordGroups:
         strengths = torch.nn.functional.pad(
             self.guidance.strengths, (0, len(parents) - self.guidance.n_anchored)
         )
-        fixed = Guidance(strengths, torch.nn.functional.pad(barred, (0, 1)))
+        fixed = Guidance(strengths, torch.nn.functional.pad(barred, (0, 1)), strengths)
         params = TopicFamily(fixed, self.params.given_length).m_step(sums)
         params = replace(params, boosts=params.boosts[:, : self.guidance.n_anchored])
         return WordGroups.of(self.guidance, params, sums, profiles)

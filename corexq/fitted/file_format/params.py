@@ -14,6 +14,7 @@ from corexq.estimators import resolve_estimator
 from corexq.fitted.file_format.schema import Content
 from corexq.inputs.design import Design, check_model_design
 from corexq.inputs.table.pair_scores import NOT_SAVED
+from corexq.inputs.text.embeddings import located
 
 _DESIGN_KEYS = "weight", "strata", "cluster", "replicates", "method", "rho"
 _VECTORIZERS = {"CountVectorizer": CountVectorizer, "TfidfVectorizer": TfidfVectorizer}
@@ -29,7 +30,7 @@ def plain_params(params: Content) -> Content:
         "anchors": _plain,
         "barred": _plain,
         "passive": _plain,
-        "embedder": _plain_path,
+        "embedder": _plain_embedder,
         "stop_words": _plain,
         "given": _plain,
         "text": lambda text: text if isinstance(text, Mapping) else _plain(text),
@@ -71,8 +72,9 @@ def _plain(words: Any) -> Any:
     return sorted(words) if isinstance(words, Set) else [_plain(word) for word in words]
 
 
-def _plain_path(name: Any) -> str | None:
-    return None if name is None else os.fspath(name)
+def _plain_embedder(embedder: Any) -> str | None:
+    """An object is code, so it is left out. It can be set again after loading."""
+    return located(embedder) if isinstance(embedder, str | os.PathLike) else None
 
 
 def _plain_estimator(option: Any) -> Any:

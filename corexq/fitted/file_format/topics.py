@@ -6,10 +6,12 @@ import numpy as np
 import torch
 
 from corexq.engine.topics.family import Guidance, Scorer, TopicParams, TopicStats
+from corexq.engine.topics.known import Coder
 from corexq.engine.topics.layer import TopicLayer
 from corexq.engine.topics.main_topics import MainTopics
-from corexq.engine.topics.mixture import Evidence, MixtureFamily, MixtureStats
+from corexq.engine.topics.mixture import Evidence, MixtureFamily, MixtureStats, Weighing
 from corexq.engine.topics.space import Space
+from corexq.engine.topics.units import Grain
 from corexq.engine.topics.word_groups import WordGroups
 from corexq.fitted.branches import SubjectLayer
 from corexq.fitted.file_format.params import live_vectorizer, plain_vectorizer
@@ -31,6 +33,7 @@ _SHAPES = {
     "owners": "parts < factors",
     "strengths": "words guided",
     "barred": "words guided_and_others",
+    "finds": "words guided",
     "dead": "factors",
     "shares": "factors",
     "only": "factors",
@@ -53,12 +56,18 @@ _MIXTURE_SHAPES = {
     "mixture.level": "",
     "mixture.overlaps": "parts parts",
     "mixture.points": "axes parts",
+    "coder.weights": "words guided",
+    "coder.directions": "axes guided",
+    "coder.bias": "guided",
+    "coder.topics": "guided",
     "space.mean": "dimensions",
     "space.axes": "dimensions axes",
     "space.variances": "axes",
     "space.landmarks": "landmarks dimensions",
     "space.reach": "",
 }
+_WEIGHING = ("shrinkage", "word_weight", "saturation", "second_topic")
+_CODER = ("weights", "directions", "bias", "topics")
 _SUM_SHAPES = {"word_counts": "words", "counts": "words parts", "documents": "parts"}
 _BRANCH_SHAPES = {"tcs": "factors", "groups": "columns < factors", "mis": "columns"}
 
@@ -80,11 +89,14 @@ def _topic_state(topics: Topics) -> Content:
             "phrases": vectoriser.phrases,
             "boilerplate": list(vectoriser.boilerplate),
             "forms": forms,
-            "literal": vectoriser.literal,
+            "edition": vectoriser.edition,
+            "conjunctions": vectoriser.conjunctions,
+            "labels": topics.labels,
             "numbers": topics.numbers,
             "owners": topics.layer.owners.numpy(),
             "strengths": parts.guidance.strengths.numpy(),
             "barred": parts.guidance.barred.numpy(),
+            "finds": parts.guidance.finds.numpy(),
             "sums": _plain_sums(parts.sums),
             "dead": topics.dead,
             "shares": measures.shares,
@@ -92,6 +104,7 @@ def _topic_state(topics: Topics) -> Content:
             "coherences": measures.coherences,
             "no_topic": float(measures.no_topic),
             "documents": float(measures.n_documents),
+            "unanswered": float(measures.n_unanswered),
         }
     )
 
@@ -115,8 +128,12 @@ def _word_group_state(parts: WordGroups) -> Content:
 
 def _mixture_state(parts: MainTopics) -> Content:
     evidence, space = parts.evidence, parts.space
+    arrays = [part.numpy() for part in parts.coder or ()]
     return {
         "unknown_rate": parts.unknown_rate,
+        "weighing": dict(zip(_WEIGHING, evidence.weighing, strict=True)),
+        "grain": {"apart": parts.grain.apart, "sections": parts.grain.sections},
+        "coder": parts.coder and dict(zip(_CODER, arrays, strict=True)),
         "mixture": {
             "weights": evidence.weights.numpy(),
             "bias": evidence.bias.numpy(),
@@ -168,15 +185,16 @@ def _topics(state: Content) -> Topics:
         phrases=state["phrases"],
         boilerplate=state["boilerplate"],
         forms=forms,
-        literal=state["literal"],
+        edition=state["edition"],
+        conjunctions=state["conjunctions"],
     )
-    guidance = Guidance(torch.from_numpy(state["strengths"]), torch.from_numpy(state["barred"]))
+    guidance = Guidance(*(torch.from_numpy(state[key]) for key in ("strengths", "barred", "finds")))
     parts = (
         _live_mixture(state, guidance, vectoriser.is_phrase)
         if "mixture" in state
         else _live_word_groups(state, guidance)
     )
-    keys = ("tcs", "shares", "coherences", "only", "no_topic", "documents")
+    keys = ("tcs", "shares", "coherences", "only", "no_topic", "documents", "unanswered")
     return Topics(
         **layer_fields(state),
         vectoriser=vectoriser,
@@ -184,6 +202,7 @@ def _topics(state: Content) -> Topics:
         measures=TopicMeasures(*(state[key] for key in keys)),
         numbers=state["numbers"],
         dead=state["dead"],
+        labels=state["labels"],
     )
 
 
@@ -205,12 +224,16 @@ def _live_word_groups(state: Content, guidance: Guidance) -> WordGroups:
 
 def _live_mixture(state: Content, guidance: Guidance, phrases: torch.Tensor) -> MainTopics:
     mixture, space = tensors(state["mixture"]), tensors(state["space"])
+    weighing = Weighing(*(float(state["weighing"][key]) for key in _WEIGHING))
+    arrays = (mixture[key] for key in ("weights", "directions", "level", "overlaps", "bias"))
     return MainTopics(
-        MixtureFamily(guidance, phrases, space["variances"]),
+        MixtureFamily(guidance, phrases, space["variances"], weighing),
         Space(*(space[key] for key in ("mean", "axes", "variances", "landmarks", "reach"))),
         MixtureStats(_live_sums(state["sums"]), mixture["points"]),
-        Evidence(*(mixture[key] for key in ("weights", "directions", "level", "overlaps", "bias"))),
+        Evidence._make([*arrays, weighing]),
         state["unknown_rate"],
+        Grain(float(state["grain"]["apart"]), float(state["grain"]["sections"])),
+        state["coder"] and Coder(*(torch.from_numpy(state["coder"][key]) for key in _CODER)),
     )
 
 
@@ -227,6 +250,15 @@ def _topics_from_1(state: Content) -> None:
     state.update(numbers=np.arange(n_topics), owners=np.arange(n_topics), only=np.zeros(n_topics))
     state.update(barred=np.zeros(np.add(strengths.shape, (0, 1)), bool))
     state.update(no_topic=np.nan, documents=np.nan)
+
+
+def _topics_from_2(state: Content) -> None:
+    """A text was one passage, words counted otherwise, and an anchor was only evidence."""
+    state.update(edition=1 if state.pop("literal") else 2, conjunctions=None, labels={})
+    state.update(finds=np.zeros_like(state["strengths"]), unanswered=np.nan)
+    if "mixture" in state:
+        state["weighing"] = dict(zip(_WEIGHING, (1.0, 2.4, 25.0, 2.0), strict=True))
+        state.update(grain={"apart": 0.0, "sections": 1.0}, coder=None)
 
 
 def _subject_state(layer: SubjectLayer) -> Content:
@@ -246,5 +278,5 @@ def _subjects(state: Content) -> SubjectLayer:
     )
 
 
-TOPICS = Schema(_topic_state, _topics, {1: _topics_from_1})
+TOPICS = Schema(_topic_state, _topics, {1: _topics_from_1, 2: _topics_from_2})
 SUBJECTS = Schema(_subject_state, _subjects, {})

@@ -104,7 +104,7 @@ class Anchors:
                 strengths[column, topic] = strength
         stopped = columns(stop_words)
         barred[stopped] |= ~strengths[stopped].any(1, keepdim=True)
-        return Guidance(strengths, barred)
+        return Guidance(strengths, barred, strengths.sign())
 
 
 def _group(key: Any, group: Any, default: float) -> dict[str, float]:

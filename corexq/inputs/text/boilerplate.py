@@ -4,13 +4,11 @@ Their words always occur together, so they would outweigh any real topic.
 """
 
 import hashlib
-import heapq
-import zlib
 from collections import Counter
 from collections.abc import Iterator, Set
 
 from corexq.inputs.sources import Chunk
-from corexq.inputs.text.documents import texts_of
+from corexq.inputs.text.documents import sampled_texts, texts_of
 from corexq.stream.rows import Rows
 
 _SAMPLE = 4_000
@@ -25,7 +23,7 @@ def boilerplate(texts: Rows[Chunk]) -> list[str]:
 
     Where they have none, as in form letters and stock answers, the line is the content.
     """
-    documents = [set(_lines(text)) for _, text in texts.fold(_first_of_both, _first)]
+    documents = [set(_lines(text)) for text in sampled_texts(texts, _SAMPLE, _has_lines)]
     counts = Counter(line for lines in documents for line in lines)
     repeated = {line for line, count in counts.items() if count >= _FEWEST_DOCUMENTS}
     beside_own = Counter(
@@ -42,11 +40,17 @@ def boilerplate(texts: Rows[Chunk]) -> list[str]:
 
 
 def without_lines(text: str, skipped: Set[str]) -> str:
-    """The text less the lines whose digests are `skipped`."""
+    """The text with spaces for the lines whose digests are `skipped`."""
     if not skipped:
         return text
-    lines = _lines(text)
-    return "\n".join([s for s in lines if len(s) < _SHORTEST_LINE or digest(s) not in skipped])
+    return "".join(
+        [
+            "\n".rjust(len(line))
+            if len(line) >= _SHORTEST_LINE and digest(line.strip()) in skipped
+            else line
+            for line in text.splitlines(keepends=True)
+        ]
+    )
 
 
 def skipped_lines(chunk: Chunk, skipped: Set[str]) -> Counter[str]:
@@ -66,13 +70,5 @@ def _lines(text: str) -> Iterator[str]:
     return map(str.strip, text.splitlines())
 
 
-def _first(chunk: Chunk) -> list[tuple[int, str]]:
-    """The distinct texts of several lines that have the lowest hashes."""
-    texts = {text for text in texts_of(chunk) if "\n" in text or "\r" in text}
-    # Line ends are left out of the hash, so that they do not change the sample.
-    hashes = (zlib.crc32(text.encode(errors="replace").translate(None, b"\r\n")) for text in texts)
-    return heapq.nsmallest(_SAMPLE, zip(hashes, texts, strict=True))
-
-
-def _first_of_both(*samples: list[tuple[int, str]]) -> list[tuple[int, str]]:
-    return sorted(set().union(*samples))[:_SAMPLE]
+def _has_lines(text: str) -> bool:
+    return "\n" in text or "\r" in text

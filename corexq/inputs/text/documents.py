@@ -1,7 +1,9 @@
 """Documents as users pass them: texts, or counts of words."""
 
+import heapq
 import os
-from collections.abc import Iterable, Mapping, Set
+import zlib
+from collections.abc import Callable, Iterable, Mapping, Set
 from numbers import Number
 from typing import Any
 
@@ -13,8 +15,10 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from corexq.common.options import listed
+from corexq.common.wording import gives_no_answer
 from corexq.inputs.per_row import attached
 from corexq.inputs.sources import Chunk, Source, is_out_of_core, open_source
+from corexq.stream.rows import Rows
 
 
 def open_documents(
@@ -41,8 +45,23 @@ def open_documents(
 
 
 def are_answered(texts: list[str]) -> np.ndarray:
-    """False for blank texts, which count in no share."""
-    return np.array([bool(text) and not text.isspace() for text in texts], bool)
+    """False for blank texts and those such as "No comment", which count in no share."""
+    return ~np.fromiter(map(gives_no_answer, texts), bool, len(texts))
+
+
+def sampled_texts(texts: Rows[Chunk], size: int, keep: Callable[[str], bool] = bool) -> list[str]:
+    """The distinct texts with the lowest hashes, so that their order and chunks have no say."""
+
+    def lowest(chunk: Chunk) -> list[tuple[int, str]]:
+        own = set(filter(keep, texts_of(chunk)))
+        return heapq.nsmallest(size, zip(map(text_hash, own), own, strict=True))
+
+    return [text for _, text in texts.fold(lambda a, b: sorted({*a, *b})[:size], lowest)]
+
+
+def text_hash(text: str) -> int:
+    """Line ends are left out, so that they change no sample."""
+    return zlib.crc32(text.encode(errors="replace").translate(None, b"\r\n"))
 
 
 def answered_of(chunk: Chunk) -> np.ndarray:

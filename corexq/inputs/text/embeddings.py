@@ -1,35 +1,45 @@
-"""Each document's vector: the user's own, or one from a sentence-transformers model."""
+"""Vectors: the user's own for each document, or an embedder's for any text."""
 
 import math
 import os
 import re
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import lru_cache
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
+from torch import Tensor
 
 from corexq.inputs.sources import Chunk
-from corexq.inputs.text.documents import are_answered, holds_texts, texts_of
-from corexq.inputs.text.markup import without_markup
 from corexq.stream.threads import threads_for
 
 _STEP = 256  # texts between updates of the progress bar
 # Users fit, list and compare the same texts, and embedding them costs far more than all of that.
 _REMEMBERED_BYTES = 256e6
+_lock = threading.Lock()
 
 
 class Embedder:
-    """A sentence-transformers model by name or folder, loaded when it is first needed."""
+    """A sentence-transformers model by name or folder, or any object with `encode(texts)`."""
 
-    def __init__(self, name: str | os.PathLike[str], device: str) -> None:
-        self.name, self.device = os.fspath(name), device
+    def __init__(self, given: Any, device: str) -> None:
+        is_named = isinstance(given, str | os.PathLike)
+        if given == "" or not (is_named or hasattr(given, "encode")):
+            raise TypeError(
+                "embedder must be the name or folder of a sentence-transformers model, or have a "
+                f"method encode(texts), but it is {given!r:.60}. Or pass vectors as embeddings=."
+            )
+        self.given, self.device = given, device
+        self.model = located(given) if is_named else given
         self._remembered: dict[str, np.ndarray] = {}
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Embedder, (self.name, self.device)
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_remembered": {}}
 
     def vectors(self, texts: list[str], new_bar: Callable[[int], Any]) -> np.ndarray:
         """(n_texts, n_dimensions). `new_bar(total)` gives a progress bar."""
@@ -37,57 +47,87 @@ class Embedder:
         # Texts of like length waste least padding.
         new = sorted(set(texts) - found.keys(), key=lambda text: (len(text), text))
         if new:
-            model = self._model
-            with new_bar(len(new)) as bar, threads_for(math.inf):
+            # A tokenizer cannot serve two threads at once.
+            with _lock, new_bar(len(new)) as bar, threads_for(math.inf):
+                model = (
+                    _loaded(self.model, self.device) if isinstance(self.model, str) else self.model
+                )
                 for start in range(0, len(new), _STEP):
                     some = new[start : start + _STEP]
-                    vectors = model.encode(list(map(without_markup, some)), show_progress_bar=False)
-                    found.update(zip(some, vectors, strict=True))
+                    found.update(zip(some, _encoded(model, some), strict=True))
                     bar.update(len(some))
             room = int(_REMEMBERED_BYTES / found[new[0]].nbytes) - len(self._remembered)
             self._remembered |= {text: found[text] for text in new[: max(room, 0)]}
         return np.stack([found[text] for text in texts])
 
-    @cached_property
-    def _model(self) -> Any:
-        try:
-            from sentence_transformers import SentenceTransformer
-        except ImportError as error:
-            raise ImportError(
-                'embedder= needs sentence-transformers: pip install "corexq[embeddings]". '
-                "Or give embeddings of your own."
-            ) from error
-        try:
-            with _without_loading_bars():
-                return SentenceTransformer(os.path.expanduser(self.name), device=self.device)
-        except (OSError, ValueError) as error:
-            raise ValueError(f"The embedder {self.name!r} cannot be loaded: {error}") from error
+
+def located(name: str | os.PathLike[str]) -> str:
+    """A folder's whole path, which holds from any working directory, or else the name."""
+    path = os.path.expanduser(name)
+    return os.path.abspath(path) if os.path.isdir(path) else path
 
 
-def check_embedder(embedder: Any) -> None:
-    if embedder is not None and not (isinstance(embedder, str | os.PathLike) and embedder != ""):
-        raise TypeError(
-            f"embedder must be the name or folder of a sentence-transformers model, not "
-            f"{embedder!r:.60}. With any other model, pass its vectors as embeddings=."
-        )
+@lru_cache(maxsize=1)  # so that a Dask worker loads it once, and not for each partition
+def _loaded(name: str, device: str) -> Any:
+    try:
+        from sentence_transformers import SentenceTransformer
+    except ImportError as error:
+        raise ImportError(
+            'embedder= needs sentence-transformers: pip install "corexq[embeddings]". '
+            "Or give embeddings of your own."
+        ) from error
+    # The name may come from a model file, and earlier versions run the code in a local folder.
+    if int(version("sentence-transformers").split(".")[0]) < 6:
+        raise ImportError("embedder= needs sentence-transformers 6 or later. Upgrade it.")
+    try:
+        with _without_loading_bars():
+            return SentenceTransformer(name, device=device, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise ValueError(f"The embedder {name!r} cannot be loaded: {error}") from error
 
 
-def unit_vectors(chunk: Chunk, given: np.ndarray, n_dimensions: int | None) -> np.ndarray:
-    """The chunk's checked vectors at length 1, with zeros for blank texts."""
+def _encoded(model: Any, texts: list[str]) -> np.ndarray:
+    """A text that is longer than the model's window gets the mean of its pieces."""
+    pieces = [_pieces(model, text) for text in texts]
+    flat = [piece for own in pieces for piece in own]
+    quiet = {"show_progress_bar": False} if hasattr(model, "max_seq_length") else {}
+    vectors = model.encode(flat, **quiet)
+    vectors = np.asarray(vectors.float().cpu() if isinstance(vectors, Tensor) else vectors, "f")
+    if vectors.ndim != 2 or len(vectors) != len(flat) or not np.isfinite(vectors).all():
+        raise ValueError("The embedder must give a row of finite numbers for each text.")
+    counts = np.array(list(map(len, pieces)), "f")
+    return np.add.reduceat(vectors, (counts.cumsum() - counts).astype(int)) / counts[:, None]
+
+
+def _pieces(model: Any, text: str) -> list[str]:
+    window, tokenizer = getattr(model, "max_seq_length", None), getattr(model, "tokenizer", None)
+    if not window or not callable(tokenizer) or len(text.encode(errors="replace")) < window - 2:
+        return [text]
+    if len(text) < 2 or len(tokenizer(text, verbose=False)["input_ids"]) <= window:
+        return [text]
+    half = len(text) // 2
+    half = space if (space := text.rfind(" ", half // 2, half)) > 0 else half
+    return _pieces(model, text[:half]) + _pieces(model, text[half:])
+
+
+def checked_vectors(chunk: Chunk, given: np.ndarray) -> np.ndarray:
+    """The user's vectors for a chunk, as a matrix."""
     vectors = _as_matrix(chunk, given)
+    for row in np.flatnonzero(~np.isfinite(vectors).all(1))[:1]:
+        raise ValueError(f"embeddings must be finite, but {chunk.row_name(row)} has NaN or inf.")
+    return vectors
+
+
+def unit_vectors(vectors: np.ndarray, answered: np.ndarray, n_dimensions: int | None) -> Tensor:
+    """At length 1, with zeros where there is no answer."""
     if n_dimensions not in (None, vectors.shape[1]):
         raise ValueError(
             f"The embeddings have {vectors.shape[1]} dimensions, but the model was fitted to "
             f"{n_dimensions}. Make them with the same embedder."
         )
-    for row in np.flatnonzero(~np.isfinite(vectors).all(1))[:1]:
-        raise ValueError(f"embeddings must be finite, but {chunk.row_name(row)} has NaN or inf.")
     lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-    has_vector = lengths > 0
-    if holds_texts(chunk.data):
-        has_vector &= are_answered(texts_of(chunk))
-    vectors /= np.where(has_vector, lengths, np.inf)[:, None]
-    return vectors.astype(np.float32)
+    lengths = np.where(answered & (lengths > 0), lengths, np.inf)
+    return torch.from_numpy(vectors / lengths[:, None]).float()
 
 
 def _as_vector(cell: Any) -> Any:

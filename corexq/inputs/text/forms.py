@@ -33,9 +33,12 @@ class Forms(NamedTuple):
         return [" ".join([next(stems) for _ in words]) for words in parts]
 
     def content(self, tokens: Sequence[str], stems: Sequence[str]) -> list[bool]:
-        """Whether each token could be a word of a topic."""
+        """Whether each token could be a word of a topic. A searched phrase is only an anchor."""
         stopped = set(self.stems(list(self.stop_words)))
         return [
-            token not in self.function_words and stem not in stopped and is_word(token)
+            token not in self.function_words
+            and stem not in stopped
+            and is_word(token)
+            and " " not in token
             for token, stem in zip(tokens, stems, strict=True)
         ]

@@ -1,6 +1,6 @@
 """From raw text to a matrix of which words and phrases each document has."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
@@ -9,16 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from corexq.engine.topics.documents import Documents
+from corexq.engine.topics.documents import Cut, Documents
 from corexq.inputs.sources import Chunk
 from corexq.inputs.text.documents import holds_texts, presence_of
 from corexq.inputs.text.forms import Forms
-from corexq.inputs.text.function_words import PARTICLES
-from corexq.inputs.text.token_rows import Tokens
+from corexq.inputs.text.languages import PARTICLES
+from corexq.inputs.text.token_rows import Reader, Tokens, presence
 from corexq.inputs.text.tokens import WordFinder, spelling, words_of
 
 _MAX_PHRASES = 1_000  # each is one more search of every text
-_SKIPPED, _UNKNOWN = -1, -2
+SKIPPED, _UNKNOWN = -1, -2
 
 
 @dataclass(frozen=True)
@@ -30,22 +30,21 @@ class Vectoriser:
     phrases: list[str] | None = None  # the terms to search for; None means all that need it
     boilerplate: Sequence[str] = ()  # digests of the lines to skip
     forms: Forms | None = None  # None where the vocabulary was given, and is matched as spelled
-    literal: bool = False  # see `WordFinder`
+    edition: int = 3  # see `WordFinder`
+    conjunctions: tuple[str, ...] | None = None  # see `Reader`
 
     def batch(self, chunk: Chunk, device: str) -> Documents:
         """A chunk of texts, or of counts over this vocabulary."""
         if holds_texts(chunk.data):
-            return self.encoded(Tokens.of(chunk, self.find, len(self._pairs[0]) > 0), device)
+            return self.encoded(Tokens.of(chunk, self.reader), device)
         matrix = presence_of(chunk, self.vocabulary)
         beside = {**chunk.beside, "answered": np.diff(matrix.indptr) > 0}
         return Documents(matrix, chunk.weights, device, beside)
 
     def encoded(self, tokens: Tokens, device: str) -> Documents:
-        places, rows, width = self.places(tokens), tokens.rows, len(self.vocabulary)
-        beside = dict(tokens.chunk.beside)
-        if self.forms is not None:
-            unknown = np.where(places == _UNKNOWN, tokens.numbers, -1)
-            beside["unknown"] = np.diff(tokens.presence(rows, unknown, len(tokens.words)).indptr)
+        places, rows, width = self.places(tokens), tokens.passages, len(self.vocabulary)
+        unknown = np.where(places == _UNKNOWN, tokens.numbers, -1)
+        unknown = np.diff(presence(rows, unknown, (len(tokens.owners), len(tokens.words))).indptr)
         columns = np.where(places < width, places, -1)
         codes, phrases = self._pairs
         if len(codes):
@@ -53,8 +52,10 @@ class Vectoriser:
             nearest = np.searchsorted(codes, found).clip(max=len(codes) - 1)
             columns = np.append(columns, np.where(codes[nearest] == found, phrases[nearest], -1))
             rows = np.append(rows, rows[starts])
-        matrix = tokens.presence(rows, columns, width)
-        return Documents(matrix, tokens.chunk.weights, device, beside)
+        matrix = presence(rows, columns, (len(tokens.owners), width))
+        beside = {"spans": tokens.spans} | ({} if self.forms is None else {"unknown": unknown})
+        cut = Cut(matrix, tokens.owners, beside).without(np.diff(matrix.indptr) + unknown == 0)
+        return Documents.of(cut, tokens.chunk.weights, device, tokens.chunk.beside)
 
     def keys(self, terms: Iterable[str]) -> list[str]:
         """What must be equal for two terms to be the same."""
@@ -62,11 +63,11 @@ class Vectoriser:
 
     def places(self, tokens: Tokens) -> np.ndarray:
         """(n_tokens,) each token's column. Particles come after the last, and others are < 0."""
-        return self._places_of(tokens.words)[tokens.numbers]
+        return self.places_of(tokens.words)[tokens.numbers]
 
     def pairs(self, tokens: Tokens, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Where a word is followed by another or by a particle, and a code for those two."""
-        first, second, rows = places[:-1], places[1:], tokens.rows
+        first, second, rows = places[:-1], places[1:], tokens.passages
         are_words = (first >= 0) & (first < len(self.vocabulary)) & (second >= 0)
         starts = np.flatnonzero(are_words & (first != second) & (rows[:-1] == rows[1:]))
         return starts, first[starts].astype(np.int64) * self.n_places + second[starts]
@@ -78,7 +79,7 @@ class Vectoriser:
         columns = np.flatnonzero([term.count(" ") == 1 for term in terms])
         if not len(columns):
             return np.empty((0, 3), np.int64)
-        places = self._places_of([word for column in columns for word in terms[column].split()])
+        places = self.places_of([word for column in columns for word in terms[column].split()])
         phrases = np.column_stack([columns, places.reshape(-1, 2)]).astype(np.int64)
         return phrases[(phrases >= 0).all(1)]
 
@@ -96,34 +97,37 @@ class Vectoriser:
         return Vectoriser, tuple(getattr(self, field.name) for field in fields(self))
 
     @cached_property
-    def find(self) -> Callable[[str], list[str]]:
-        """The function from a text to its tokens."""
+    def reader(self) -> Reader:
         if self.own is not None:
-            return self.own.build_analyzer()
-        if self.phrases is not None:
-            return WordFinder(tuple(self.phrases), self.literal, frozenset(self.boilerplate))
-        phrases = special_terms(self.vocabulary)
-        if len(phrases) > _MAX_PHRASES:
-            raise ValueError(
-                f"The vocabulary has {len(phrases):,} phrases or other special terms, such as "
-                f"{phrases[0]!r}. To score raw text, fit with the `vectorizer` that made them."
-            )
-        return WordFinder(tuple(phrases), self.literal)
+            return Reader(self.own.build_analyzer(), self.conjunctions)
+        phrases = self.phrases
+        if phrases is None:
+            phrases = special_terms(self.vocabulary, self.edition)
+            if len(phrases) > _MAX_PHRASES:
+                raise ValueError(
+                    f"The vocabulary has {len(phrases):,} phrases or other special terms, such as "
+                    f"{phrases[0]!r}. To score raw text, fit with the `vectorizer` that made them."
+                )
+        find = WordFinder(tuple(phrases), self.edition, frozenset(self.boilerplate))
+        return Reader(find, self.conjunctions)
 
-    def _places_of(self, words: list[str]) -> np.ndarray:
+    def places_of(self, words: list[str]) -> np.ndarray:
         columns = self._columns
         if self.forms is None:
-            return np.array([columns.get(word, _SKIPPED) for word in words], np.int32)
+            return np.array([columns.get(word, SKIPPED) for word in words], np.int32)
         stems = self.forms.stems(words)
-        fixed = {word: len(self.vocabulary) + i for i, word in enumerate(PARTICLES)}
-        fixed |= self._spelled
+        fixed = self._fixed
         places = [
-            fixed.get(word, columns.get(stem, _UNKNOWN) if is_content else _SKIPPED)
+            fixed.get(word, columns.get(stem, _UNKNOWN) if is_content else SKIPPED)
             for word, stem, is_content in zip(
                 words, stems, self.forms.content(words, stems), strict=True
             )
         ]
         return np.array(places, np.int32)
+
+    @cached_property
+    def _fixed(self) -> dict[str, int]:
+        return {word: len(self.vocabulary) + i for i, word in enumerate(PARTICLES)} | self._spelled
 
     @cached_property
     def _spelled(self) -> dict[str, int]:
@@ -144,10 +148,10 @@ class Vectoriser:
         return np.sort(codes), columns[np.argsort(codes)]
 
 
-def special_terms(terms: Sequence[str]) -> list[str]:
+def special_terms(terms: Sequence[str], edition: int = 3) -> list[str]:
     """The terms that cutting a text into words would miss."""
-    spelled = dict.fromkeys(map(spelling, terms))
-    return [term for term in spelled if len(term) == 1 or (term and words_of(term) != [term])]
+    spelled = filter(None, dict.fromkeys(map(spelling, terms)))
+    return [term for term in spelled if len(term) == 1 or words_of(term, edition) != [term]]
 
 
 def check_own(own: Any) -> None:

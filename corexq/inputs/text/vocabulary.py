@@ -3,118 +3,145 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 
-from corexq.engine.topics.documents import SHORT_DOCUMENT, Documents
 from corexq.inputs.sources import Chunk
 from corexq.inputs.text.boilerplate import boilerplate, digest
-from corexq.inputs.text.documents import texts_of
+from corexq.inputs.text.documents import sampled_texts, texts_of
 from corexq.inputs.text.forms import Forms
-from corexq.inputs.text.function_words import function_words, main_language
+from corexq.inputs.text.languages import conjunctions, function_words, languages_of, stemmer_of
+from corexq.inputs.text.passages import SHORT_TEXT
 from corexq.inputs.text.phrases import found_phrases
-from corexq.inputs.text.token_rows import Tokens
-from corexq.inputs.text.tokens import WordFinder, spelling
+from corexq.inputs.text.token_rows import Reader, Tokens
+from corexq.inputs.text.tokens import WordFinder, is_unspaced, spelling
 from corexq.inputs.text.vectorising import Vectoriser, own_vocabulary, special_terms
 from corexq.stream.rows import Rows
 
-# (documents, the fewest of them that a word must be in), for ever larger corpora.
-_MIN_DOCUMENTS = ((0, 1), (100, 2), (2_000, 3), (10_000, 5))
+# (documents, the fewest of them that a word must be in), for ever larger corpora. One
+# document cannot show what a word goes with, and a word of one writer may give them away.
+_MIN_DOCUMENTS = ((0, 2), (2_000, 3), (10_000, 5))
 _MAX_WORDS = (20_000, 100_000)  # a tenth of the number of documents, within these bounds
 _WORDS_PER_PHRASE = 4  # of that limit, so that phrases add little to a large fit's memory
-# Words, on average; about half are function words. Longer texts get no phrases: their words tell
-# topics apart, and their pairs are many.
-_SHORT_TEXT = 2 * SHORT_DOCUMENT
-# Longer texts are not stemmed. They use several forms of their key words, which is evidence.
-_PARAGRAPH = 100
+_SAMPLE = 1_000  # texts, whose openings show the corpus's languages
 
 
 def vectorised(
-    texts: Rows[Chunk], own: Any, anchors: Sequence[str], stop_words: Sequence[str], device: str
-) -> tuple[Vectoriser, Rows[Documents]]:
-    """Learn a vocabulary from `texts`, and encode them. Anchors that occur are always in it."""
-    if own is not None:
+    texts: Rows[Chunk],
+    given: Vectoriser | None,
+    own: Any,
+    anchors: Sequence[str],
+    stop_words: Sequence[str],
+    are_cut: bool,
+) -> tuple[Vectoriser, Rows[Tokens]]:
+    """The vectoriser for `texts`, and their tokens. A vocabulary that it learns has the anchors."""
+    sample = sampled_texts(texts, _SAMPLE)
+    openings = (text[: 2 * SHORT_TEXT] for text in sample)
+    languages = languages_of(Counter(chain.from_iterable(map(WordFinder(), openings))))
+    joining = conjunctions(languages) if are_cut else None
+    if given is None and own is not None:
         stream = (text for chunk in texts for text in texts_of(chunk))
         vocabulary = own_vocabulary(own) or own_vocabulary(clone(own).fit(stream)) or []
-        vectoriser = Vectoriser(vocabulary, clone(own))
-        return vectoriser, texts.map(vectoriser.batch, device)
-    searched = special_terms(anchors)
-    find, wanted = WordFinder(tuple(searched)), set(map(spelling, anchors))
-    lines = [digest(line) for line in boilerplate(texts) if wanted.isdisjoint(find(line))]
-    length = _mean_length(texts)
-    are_short = length <= _SHORT_TEXT
-    in_order = are_short or any(" " in term for term in searched)
-    tokens = texts.map(Tokens.of, replace(find, skipped=frozenset(lines)), in_order).kept()
+        given = Vectoriser(vocabulary, clone(own))
+    if given is not None:
+        given = replace(given, conjunctions=joining)
+        return given, texts.map(Tokens.of, given.reader)
 
-    counts, n_votes, n_documents = tokens.sum(Tokens.counted)
+    wanted = set(map(spelling, anchors))
+    # Where words are not spaced, an anchor may be cut differently beside other words.
+    searched = sorted({*special_terms(anchors), *filter(is_unspaced, wanted)})
+    find = WordFinder(tuple(searched))
+    lines = [digest(line) for line in boilerplate(texts) if wanted.isdisjoint(find(line))]
+    tokens = texts.map(Tokens.of, Reader(replace(find, skipped=frozenset(lines)), joining)).kept()
     stopped = frozenset(word for term in stop_words for word in find(term))
-    language = main_language(counts) if length <= _PARAGRAPH else None
-    forms = Forms(language, function_words(counts) - wanted, stopped)
-    fewest = _fewest_documents(n_documents)
-    needed = fewest * (n_votes / n_documents) if fewest > 1 else 0
-    words = _common_words(counts, forms, needed, _most_words(n_documents))
-    vectoriser = Vectoriser(
-        _with_anchors(words, wanted, counts, forms), None, searched, lines, forms
+    are_short = _are_short(sample)
+    forms = Forms(
+        stemmer_of(languages) if are_short else None, function_words(languages) - wanted, stopped
     )
-    if not vectoriser.vocabulary:
-        cause = f"are only numbers, function words or words in fewer than {fewest} documents"
-        if fewest == 1:
-            cause = "are only numbers and function words" if counts else "are all blank"
+    counted = tokens.sum(_WordCounts.of, forms)
+    vocabulary = _with_anchors(counted.common(), wanted, counted.spellings, forms)
+    if not vocabulary:
+        fewest = _fewest_documents(counted.n_documents)
+        if counted.n_documents == 1:
+            raise ValueError("Topics need at least 2 documents with words, but there is 1 sample.")
+        cause = f"are only numbers, function words or words in under {fewest} documents"
+        cause = cause if counted.spellings else "are all blank"
         raise ValueError(f"The vocabulary is empty: the documents {cause}.")
+    vectoriser = Vectoriser(vocabulary, None, searched, lines, forms, conjunctions=joining)
     if are_short:
-        phrases = found_phrases(tokens, vectoriser, _most_words(n_documents) // _WORDS_PER_PHRASE)
+        phrases = found_phrases(tokens, vectoriser, counted.most // _WORDS_PER_PHRASE)
         vectoriser = replace(vectoriser, vocabulary=sorted(_with_new(vectoriser, phrases)))
-    return vectoriser, tokens.map(vectoriser.encoded, device)
+    return vectoriser, tokens
 
 
 def extended(vectoriser: Vectoriser, texts: Rows[Chunk]) -> Vectoriser:
     """A learned vocabulary, then the words and phrases that `texts` add to it."""
     if vectoriser.forms is None:
         return vectoriser
-    are_short = _mean_length(texts) <= _SHORT_TEXT
-    tokens = texts.map(Tokens.of, vectoriser.find, are_short).kept()
-    counts, n_votes, n_documents = tokens.sum(Tokens.counted)
-    # One document cannot show what a word goes with.
-    needed = max(_fewest_documents(n_documents), 2) * n_votes / max(n_documents, 1)
-    most = _most_words(n_documents)
-    words = _common_words(counts, vectoriser.forms, needed, most)
-    vectoriser = replace(vectoriser, vocabulary=_with_new(vectoriser, words))
-    phrases = found_phrases(tokens, vectoriser, most // _WORDS_PER_PHRASE) if are_short else []
+    tokens = texts.map(Tokens.of, vectoriser.reader).kept()
+    counted = tokens.sum(_WordCounts.of, vectoriser.forms)
+    vectoriser = replace(vectoriser, vocabulary=_with_new(vectoriser, counted.common()))
+    if not _are_short(sampled_texts(texts, _SAMPLE)):
+        return vectoriser
+    phrases = found_phrases(tokens, vectoriser, counted.most // _WORDS_PER_PHRASE)
     return replace(vectoriser, vocabulary=_with_new(vectoriser, phrases))
 
 
-def _mean_length(texts: Rows[Chunk]) -> float:
-    spaces, documents = texts.sum(_spaces)
-    return spaces / max(documents, 1e-12)
+class _WordCounts(NamedTuple):
+    """What a pass finds of the words. A document votes once for a word, in however many forms."""
+
+    spellings: Counter[str]  # the occurrences of every token
+    votes: Counter[str]  # by stem, for those that could be words of a topic
+    forms: Counter[tuple[str, str]]  # the occurrences of each of those stems, in each spelling
+    n_votes: float
+    n_documents: float
+
+    @classmethod
+    def of(cls, tokens: Tokens, forms: Forms) -> "_WordCounts":
+        words, weights = np.array(tokens.words, object), tokens.chunk.weights[tokens.rows]
+        counts = np.bincount(tokens.numbers, weights, len(words))
+        stems = np.array(forms.stems(tokens.words), object)
+        kept = np.array(forms.content(tokens.words, stems.tolist()), bool)
+        kinds, distinct = pd.factorize(pd.Series(stems, dtype=object).where(kept))
+        votes, *totals = tokens.votes(kinds, len(distinct))
+        pairs = zip(stems[kept], words[kept], strict=True)
+        return cls(
+            Counter(dict(zip(tokens.words, counts.tolist(), strict=True))),
+            Counter(dict(zip(distinct.tolist(), votes.tolist(), strict=True))),
+            Counter(dict(zip(pairs, counts[kept].tolist(), strict=True))),
+            *totals,
+        )
+
+    @property
+    def most(self) -> int:
+        return int(np.clip(self.n_documents / 10, *_MAX_WORDS))
+
+    def common(self) -> list[str]:
+        """The words that have enough votes, each in its commonest form."""
+        needed = _fewest_documents(self.n_documents) * self.n_votes / max(self.n_documents, 1e-9)
+        stems = [stem for stem, n in self.votes.items() if n >= needed]
+        kept = set(sorted(stems, key=lambda stem: (-self.votes[stem], stem))[: self.most])
+        ranked = sorted(
+            (n, -len(w), w, stem) for (stem, w), n in self.forms.items() if stem in kept
+        )
+        return list({stem: word for *_, word, stem in ranked}.values())
 
 
-def _spaces(chunk: Chunk) -> tuple[float, float]:
-    texts = texts_of(chunk)
-    return chunk.weights @ [t.count(" ") for t in texts], chunk.weights @ list(map(bool, texts))
+def _are_short(sample: list[str]) -> bool:
+    """Whether nearly all texts are a few sentences at most.
+
+    Longer ones get no phrases, since their words tell topics apart and their pairs are many. Nor
+    are they stemmed: they use several forms of their key words, which is evidence.
+    """
+    return sum(len(text) > SHORT_TEXT for text in sample) <= len(sample) / 4
 
 
 def _fewest_documents(n_documents: float) -> int:
     return max(fewest for size, fewest in _MIN_DOCUMENTS if n_documents >= size)
-
-
-def _most_words(n_documents: float) -> int:
-    return int(np.clip(n_documents / 10, *_MAX_WORDS))
-
-
-def _common_words(counts: Counter[str], forms: Forms, needed: float, most: int) -> list[str]:
-    """The words whose forms have the `needed` votes, each in its commonest form."""
-    fewest = needed if forms.language is None else 0  # rare forms may add up to a common word
-    tokens = [token for token, n in counts.items() if n >= fewest]
-    tokens.sort(key=lambda token: (-counts[token], len(token), token))
-    stems = forms.stems(tokens)
-    shown: dict[str, str] = {}
-    votes: Counter[str] = Counter()
-    for token, stem, is_content in zip(tokens, stems, forms.content(tokens, stems), strict=True):
-        if is_content:
-            votes[shown.setdefault(stem, token)] += counts[token]
-    return [word for word, n in votes.most_common(most) if n >= needed]
 
 
 def _with_anchors(

@@ -5,9 +5,15 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from corexq.analysis.topic_names import labelled
 from corexq.engine.topics.documents import Documents
+from corexq.engine.topics.fit import CorpusCounts, search_sample
 from corexq.engine.topics.layer import TopicLayer
+from corexq.engine.topics.main_topics import MainTopics
+from corexq.engine.topics.novelty import with_new_subjects
+from corexq.engine.topics.word_groups import WordGroups
 from corexq.fitted.topics import Topics
 from corexq.inputs.text.documents import holds_texts
 from corexq.inputs.text.memory import cutting_texts_once
@@ -49,10 +55,10 @@ def split(topics: Topics, which: int | str, X: Any, embeddings: Any = None) -> T
     if layer is None:
         name = topics.names[place]
         raise ValueError(f"The documents of {name!r} are too few or too alike to split.")
-    # The parts count the topics that are gone too, whose names must not come back.
-    numbers = np.append(topics.numbers, max(topics.numbers.max() + 1, len(layer.owners) - 1))
+    numbers = np.append(topics.numbers, _new_numbers(topics, 1))
     measures = measured(rows, layer, topics.vectoriser)
-    return topics.edited(layer, measures, numbers, np.append(topics.dead, False))
+    new = topics.edited(layer, measures, numbers, np.append(topics.dead, False))
+    return labelled(new, topics.open(X, embeddings=embeddings), [topics.n_factors])
 
 
 def dropped(topics: Topics, which: Any) -> Topics:
@@ -65,19 +71,46 @@ def dropped(topics: Topics, which: Any) -> Topics:
 
 @sparing_threads()
 @cutting_texts_once()
-def updated(topics: Topics, X: Any, sample_weight: Any = None, embeddings: Any = None) -> Topics:
-    """With new documents added to the topics that they fit, and their new words."""
+def updated(
+    topics: Topics, X: Any, sample_weight: Any, embeddings: Any, n_new: int | None
+) -> Topics:
+    """With new documents and their new words, and then a topic for each of their new subjects."""
     source = topics.open(X, sample_weight, embeddings=embeddings)
     layer, new = topics.layer, topics
-    if len(layer.owners):  # or no topic was found, so there is none to add to
-        if holds_texts(source.head):
-            new = replace(topics, vectoriser=extended(topics.vectoriser, source.chunks))
-        pairs = source.chunks.map(topics.with_vectors).map(
-            lambda c: (topics.words(c), new.words(c))
-        )
-        layer = replace(layer, parts=layer.parts.updated(pairs, new.vectoriser.is_phrase))
-    measures = topics.measures.added(measured(source.chunks.map(new.batch), layer, new.vectoriser))
-    return new.edited(layer, measures, topics.numbers, topics.dead)
+    if len(layer.owners) and holds_texts(source.head):  # or no topic was found to add to
+        new = replace(topics, vectoriser=extended(topics.vectoriser, source.chunks))
+    rows, phrases = source.chunks.map(new.batch).through(joined).kept(), new.vectoriser.is_phrase
+    if isinstance(layer.parts, WordGroups):
+        pairs = source.chunks.map(lambda chunk: (topics.words(chunk), new.words(chunk)))
+        layer = replace(layer, parts=layer.parts.updated(pairs, phrases))
+    elif len(layer.owners):
+        layer = _grown(layer, rows, phrases, n_new)
+    added = layer.n_topics - topics.n_factors
+    measures = topics.measures.added(measured(rows, layer, new.vectoriser))
+    numbers = np.append(topics.numbers, _new_numbers(topics, added))
+    new = new.edited(layer, measures, numbers, np.pad(topics.dead, (0, added)))
+    return labelled(new, source, range(topics.n_factors, layer.n_topics))
+
+
+def _grown(
+    layer: TopicLayer, rows: Rows[Documents], phrases: Tensor, n_new: int | None
+) -> TopicLayer:
+    assert isinstance(layer.parts, MainTopics)
+    parts, counted = layer.parts.widened(phrases), rows.sum(CorpusCounts.of)
+    if not counted.word_counts.any():
+        return replace(layer, parts=parts)
+    # Even where no topic may be added, new subjects are found, so that they enter no old one.
+    grown = with_new_subjects(parts, search_sample(rows, counted, 0, seed=0), n_new or None)
+    grown, n_old = parts.updated(rows, grown), len(layer.owners)
+    if n_new == 0:
+        return replace(layer, parts=replace(grown, space=parts.space).take(torch.arange(n_old)))
+    new = layer.n_topics + torch.arange(len(grown.evidence.bias) - n_old)
+    return TopicLayer(grown, torch.cat([layer.owners, new]), layer.n_topics + len(new))
+
+
+def _new_numbers(topics: Topics, count: int) -> np.ndarray:
+    """The parts count the topics that are gone too, whose names must not come back."""
+    return max(topics.numbers.max(initial=-1) + 1, len(topics.layer.owners)) + np.arange(count)
 
 
 def _batches(topics: Topics, X: Any, embeddings: Any) -> Rows[Documents]:
@@ -96,4 +129,6 @@ def _places(topics: Topics, kept: np.ndarray) -> torch.Tensor:
 
 
 def _members(batch: Documents, layer: TopicLayer, topic: int) -> Documents:
-    return batch.take((layer.scores(batch)[:, topic] > 0).cpu().numpy())
+    """The topic's passages in each document, as one."""
+    has = (layer.passage_scores(batch)[:, topic] > 0).cpu().numpy()
+    return batch.of_passages(has).whole

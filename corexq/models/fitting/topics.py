@@ -1,6 +1,7 @@
 """Fitting a layer of topics: encode the documents, search, and measure each topic."""
 
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -8,17 +9,19 @@ import pandas as pd
 from sklearn.base import clone
 
 from corexq.analysis.coherence import co_occurrence, npmi, short_text_coherence
+from corexq.analysis.topic_names import labelled
 from corexq.analysis.topic_tables import TOP_WORDS, ranked_words
-from corexq.common.options import seed_of, size_option, whole_number
+from corexq.common.options import listed, seed_of, size_option, whole_number
 from corexq.common.warning import warn
 from corexq.engine.size import MAX_AUTOMATIC_SIZE
 from corexq.engine.topics.anchoring import with_shared_weakened
 from corexq.engine.topics.documents import SHORT_DOCUMENT, Documents
+from corexq.engine.topics.family import TopicFamily
 from corexq.engine.topics.fit import CorpusCounts, TopicFit
 from corexq.engine.topics.layer import TopicLayer
 from corexq.engine.topics.null import is_chance
 from corexq.engine.topics.size import sized_fit
-from corexq.engine.topics.solvers import solver_for
+from corexq.engine.topics.solvers import MixtureSolver, Solver, WordGroupSolver, have_long_passages
 from corexq.fitted.layer import Trace
 from corexq.fitted.topics import Runtime, TopicMeasures, Topics
 from corexq.inputs.sources import Source
@@ -39,7 +42,8 @@ from corexq.stream.progress import progress_bar
 from corexq.stream.rows import Rows
 from corexq.stream.threads import sparing_threads
 
-_MAX_TOPICS = 1_000  # the start merges clusters in pairs, whose cost grows with the cube
+_SOLVERS = ("auto", "passages", "word_groups")
+MAX_TOPICS = 1_000  # the start merges clusters in pairs, whose cost grows with the cube
 _BYTES_PER_WORD_AND_TOPIC = 250  # the measured peak of the search
 
 
@@ -51,6 +55,7 @@ class TopicOptions:
     anchors: Anchors
     stop_words: list[str]
     vectorizer: Any
+    solver: str
     given_length: bool
     seed: int
     runtime: Runtime
@@ -60,9 +65,11 @@ class TopicOptions:
         size = size_option("n_topics", params["n_topics"])
         anchors = Anchors.read(params["anchors"], params["barred"], params["anchor_strength"])
         if size is not None:
-            whole_number("n_topics", size, 1, _MAX_TOPICS)
+            whole_number("n_topics", size, 1, MAX_TOPICS)
         if not isinstance(given_length := params["given_length"], bool | np.bool_):
             raise ValueError(f"given_length must be True or False, not {given_length!r}.")
+        if (solver := params["solver"]) not in _SOLVERS:
+            raise ValueError(f"solver must be one of {listed(_SOLVERS)}, not {solver!r}.")
         if isinstance(stopped := params["stop_words"], str):
             raise TypeError(
                 f"stop_words must be a list of words, not the string {stopped!r}. "
@@ -72,7 +79,7 @@ class TopicOptions:
         check_own(vectorizer := params["vectorizer"])
         checked_device(runtime.device)
         seed = seed_of(params["random_state"])
-        return cls(size, anchors, stopped, vectorizer, bool(given_length), seed, runtime)
+        return cls(size, anchors, stopped, vectorizer, solver, bool(given_length), seed, runtime)
 
 
 @sparing_threads()
@@ -94,8 +101,13 @@ def fit_topics(
         guides = "groups of anchors" if known is None else "anchored or known topics"
         raise ValueError(f"There are {len(guided)} {guides}, but n_topics is {options.size}.")
     has_vectors = embeddings is not None or options.runtime.embedder is not None
-    vectoriser, rows = _encoded(source, options, vocabulary, has_vectors)
+    solver = _named_solver(options, has_vectors or known is not None)
+    vectoriser, rows = _encoded(source, replace(options, solver=solver), vocabulary, has_vectors)
     rows = rows.through(joined).kept()
+    if solver == "auto" and have_long_passages(rows):
+        solver, vectoriser = "word_groups", replace(vectoriser, conjunctions=None)
+        rows = rows.map(attrgetter("whole"))
+    options = replace(options, solver=solver)
 
     fit, size, curve = _search(rows, vectoriser, options, source.unit)
 
@@ -105,7 +117,7 @@ def fit_topics(
     dead |= (measures.shares == 0) & fit.parts.is_mixture
     if dead.all():
         warn("No topic was found: words occur together no more than chance would give.")
-    return Topics(
+    topics = Topics(
         tcs=measures.tcs,
         trace=Trace.of(fit.history, fit.converged, curve),
         titles={j: name for j, name in enumerate(guided) if name is not None},
@@ -116,6 +128,7 @@ def fit_topics(
         dead=dead,
         runtime=options.runtime,
     )
+    return labelled(topics, source, range(size))
 
 
 def measured(rows: Rows[Documents], layer: TopicLayer, vectoriser: Vectoriser) -> TopicMeasures:
@@ -126,9 +139,21 @@ def measured(rows: Rows[Documents], layer: TopicLayer, vectoriser: Vectoriser) -
     tcs, present, only, together, totals = rows.sum(_sums, layer, tops)
     none, answered, filled, documents, words = totals
     coherence = short_text_coherence if words <= SHORT_DOCUMENT * filled else npmi
-    coherences = np.array([coherence(pairs, documents) for pairs in together])
+    coherences = np.array([coherence(pairs, max(answered, 1e-12)) for pairs in together])
     tcs, n = tcs.clip(min=0) / max(filled, 1e-12), max(answered, 1e-12)
-    return TopicMeasures(tcs, present / n, coherences, only / n, none / n, answered)
+    return TopicMeasures(
+        tcs, present / n, coherences, only / n, none / n, answered, documents - answered
+    )
+
+
+def _named_solver(options: TopicOptions, has_more_than_words: bool) -> str:
+    """The one that the options call for, or "auto" if they leave it to the documents."""
+    if options.solver == "word_groups" and has_more_than_words:
+        raise ValueError('solver="word_groups" can use neither embeddings nor known documents.')
+    if options.solver != "auto" or has_more_than_words:
+        return options.solver.replace("auto", "passages")
+    is_lone = options.size == 1 and not options.anchors.names  # a mixture of one explains nothing
+    return "word_groups" if is_lone or not options.given_length else "auto"
 
 
 def _encoded(
@@ -142,15 +167,17 @@ def _encoded(
             vocabulary = column_words(source.head) or own_vocabulary(given)
         words = unnamed_words(n_columns) if vocabulary is None else vocabulary
         vectoriser = Vectoriser(checked_vocabulary(words, n_columns), own)
-    elif vocabulary is not None:
-        vectoriser = Vectoriser(checked_vocabulary(vocabulary, len(vocabulary)), own)
     else:
-        vectoriser, rows = vectorised(
-            chunks, given, options.anchors.words, options.stop_words, runtime.device
+        fixed = None
+        if vocabulary is not None:
+            fixed = Vectoriser(checked_vocabulary(vocabulary, len(vocabulary)), own)
+        words = options.anchors.words, options.stop_words
+        vectoriser, tokens = vectorised(
+            chunks, fixed, given, *words, options.solver != "word_groups"
         )
         if not has_vectors:
-            return vectoriser, rows
-    return vectoriser, chunks.map(runtime.with_vectors, None).map(vectoriser.batch, runtime.device)
+            return vectoriser, tokens.map(vectoriser.encoded, runtime.device)
+    return vectoriser, chunks.map(runtime.batch, vectoriser, None)
 
 
 def _search(
@@ -162,15 +189,19 @@ def _search(
     stopped = options.stop_words if vectoriser.forms is None else []
     guidance = options.anchors.guidance(vectoriser, counted.word_counts, stopped)
     guidance = with_shared_weakened(guidance, rows)
-    solver = solver_for(rows, counted, guidance, vectoriser.is_phrase, options.size, given_length)
+    solver: Solver = MixtureSolver(guidance, vectoriser.is_phrase)
+    if options.solver == "word_groups":
+        solver = WordGroupSolver(TopicFamily(guidance, given_length and counted.lengths_vary))
     with progress_bar(options.runtime.verbose, "Fitting topics", "passes") as bar:
         fit, size, curve = sized_fit(
             rows, solver, counted, options.size, unit, options.seed, bar.update
         )
-    # "auto" has had its own test, and to plain CorEx length alone is a topic.
-    testable = curve is None and (given_length or not counted.lengths_vary)
+    # Word groups have had their test with "auto", and to plain CorEx length alone is a topic.
+    testable = fit.parts.is_mixture or (
+        curve is None and (given_length or not counted.lengths_vary)
+    )
     if testable and fit.parts.rests_on_words and is_chance(fit, rows, counted):
-        fit = fit.as_noise()
+        fit, size = fit.as_noise(), size if curve is None else guidance.n_anchored
     return fit, size, curve
 
 

@@ -27,7 +27,7 @@ def batch_of(present, weights=None):
 def family_of(given_length, strengths=None):
     strengths = torch.zeros(40, 0) if strengths is None else strengths
     barred = torch.zeros(40, strengths.shape[1] + 1, dtype=torch.bool)
-    return TopicFamily(Guidance(strengths, barred), given_length)
+    return TopicFamily(Guidance(strengths, barred, strengths.sign()), given_length)
 
 
 @pytest.mark.parametrize("given_length", [True, False])

@@ -7,7 +7,7 @@ import pytest
 import corexq as cq
 from corexq.inputs.sources import Chunk
 from corexq.inputs.text.memory import cutting_texts_once
-from corexq.inputs.text.token_rows import Tokens
+from corexq.inputs.text.token_rows import Reader, Tokens
 from corexq.inputs.text.tokens import WordFinder
 
 TEXTS = [
@@ -20,18 +20,17 @@ TEXTS = [
 ]
 
 
-def words_in(texts, find, in_order):
-    chunk = Chunk(pd.Series(texts, dtype=object), np.ones(len(texts)), 0)
-    tokens = Tokens.of(chunk, find, in_order)
-    return [[tokens.words[n] for n in tokens.numbers[a:b]] for a, b in pairwise(tokens.offsets)]
-
-
 @pytest.mark.parametrize("texts", [TEXTS, [], [""]])
-def test_texts_cut_at_once_have_the_words_that_each_has_alone(texts):
-    find = WordFinder(("space shuttle",))
-    assert words_in(texts, find, True) == [find(text) for text in texts]
-    for words, text in zip(words_in(texts, find, False), texts, strict=True):
-        assert sorted(word for word in words if word != "0") == sorted(set(find(text)) - {"0"})
+def test_texts_cut_at_once_have_the_words_that_each_passage_has_alone(texts):
+    reader = Reader(WordFinder(("space shuttle",)), ("and",))
+    tokens = Tokens.of(Chunk(pd.Series(texts, dtype=object), np.ones(len(texts)), 0), reader)
+    found = [[tokens.words[n] for n in tokens.numbers[a:b]] for a, b in pairwise(tokens.offsets)]
+    passages = [texts[row][a:b] for row, (a, b) in zip(tokens.owners, tokens.spans, strict=True)]
+    assert "".join(passages) == "".join(texts)
+    for words, passage in zip(found, passages, strict=True):
+        assert [word for word in words if word != "0"] == [
+            w for w in reader.find(passage) if w != "0"
+        ]
 
 
 def test_a_job_cuts_its_texts_once_and_then_forgets_them(monkeypatch):
@@ -40,7 +39,8 @@ def test_a_job_cuts_its_texts_once_and_then_forgets_them(monkeypatch):
     monkeypatch.setattr(WordFinder, "spaced", lambda *args: cut.append(1) or spaced(*args))
     with cutting_texts_once():
         model = cq.TopicModel(2).fit(texts)
-        assert np.array_equal(model.transform(texts), plain) and len(cut) == len(texts)
+        n_cut = len(cut)
+        assert np.array_equal(model.transform(texts), plain) and len(cut) == n_cut
         assert np.array_equal(model.transform(texts[::-1]), plain[::-1])
     cut.clear()
     model.transform(texts)

@@ -3,7 +3,6 @@ from itertools import product
 
 import pytest
 
-from corexq.inputs.text.function_words import function_words
 from corexq.inputs.text.tokens import WordFinder, is_word, words_of
 
 
@@ -19,9 +18,9 @@ def words(text, terms=()):
         ("İstanbul ＡＢＣ", ["istanbul", "abc"]),
         ("हिन्दी भाषा।", ["हिन्दी", "भाषा"]),
         ("Привет, мир", ["привет", "мир"]),
-        ("机器学习，猫", ["机器", "器学", "学习", "猫"]),
+        ("机器学习，猫", ["机器", "学习", "猫"]),
         ("東京のホテルwifi", ["東京", "ホテル", "wifi"]),
-        ("กินข้าว", ["กิน", "นข้", "ข้า", "าว"]),
+        ("กินข้าว", ["กิน", "ข้าว"]),
         ("물 좋아요", ["물", "좋아요"]),
     ],
 )
@@ -46,13 +45,6 @@ def test_phrases(term, text, found):
     assert (term in words(text, [term])) == found
 
 
-def test_another_languages_function_words_go_only_where_it_is_written():
-    german = dict.fromkeys(["der", "die", "und", "war", "nicht", "hund"], 5.0)
-    english = {"war": 50.0, "die": 20.0, "hat": 9.0, "man": 30.0, "the": 900.0, "bill": 9000.0}
-    assert {"die", "war"} <= function_words(german)
-    assert function_words(english) & english.keys() == {"the"}
-
-
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
@@ -72,10 +64,12 @@ def test_another_languages_function_words_go_only_where_it_is_written():
 )
 def test_markup_goes_and_names_with_symbols_stay(text, expected):
     assert words(text) == expected
+    assert len(WordFinder().cleaned(text)) == len(text)
 
 
-def test_the_models_of_format_1_read_text_literally():
-    assert WordFinder(literal=True)("<b>C++</b> @jo") == ["b", "c", "b", "jo"]
+def test_released_models_read_text_as_they_were_fitted():
+    assert WordFinder(edition=1)("<b>C++</b> @jo") == ["b", "c", "b", "jo"]
+    assert WordFinder(edition=2)("机器学习") == ["机器", "器学", "学习"]
 
 
 def test_a_word_is_a_letter_and_then_letters_and_marks():

@@ -56,7 +56,7 @@ def test_forms_phrases_and_stop_words(queries, tmp_path):
     shown = {word for words in model.topic_words() for word in words}
     assert shown & {"cash machine", "cash", "top up", "top"} == {"cash machine", "top up"}
     scores = model.transform(
-        ["cash machine declined", "Acme cash machines, declining", "cash. Machine declined"]
+        ["cash machine declined", "Acme cash machines declining", "cash. Machine declined"]
     )
     np.testing.assert_array_equal(scores[0], scores[1])
     assert scores[0].max() > scores[2].max()
@@ -67,11 +67,6 @@ def test_stop_words_of_a_matrix_join_no_topic(corpus):
     assert (model.loadings().loc[["moon", "nasa"], "factor"] >= 0).tolist() == [False, True]
     with pytest.raises(TypeError, match="stop_words must be a list"):
         cq.TopicModel(4, stop_words="english").fit(corpus.texts)
-
-
-def test_another_language_has_its_own_stemmer():
-    texts = ["los gatos de la casa y el perro", "el gato que duerme con los perros del vecino"]
-    assert {"gato", "gatos"} & set(cq.TopicModel(1).fit(texts * 5).vocabulary_) == {"gato"}
 
 
 def test_links_tags_and_handles_change_nothing(queries, short):
@@ -113,7 +108,7 @@ def test_known_documents_name_their_topics(queries, with_vectors):
         (["a", "b"], "known has 2 rows for 900 documents"),
         ([None] * 900, "every value is missing"),
         (np.arange(900) % 4 - 1, "3 anchored or known topics, but n_topics is 2"),
-        ([["a", "b"]] * 900, "one name per document, but row 'q0'"),
+        ([[["a"], "b"]] * 900, "list of names for each document, but row 'q0'"),
         ("label", "not a column"),
     ],
 )

@@ -1,12 +1,15 @@
 import pickle
 import sys
+from string import ascii_lowercase
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
+from tqdm import tqdm
 
 import corexq as cq
+from corexq.inputs.text.embeddings import Embedder
 
 MINI_LM = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -116,6 +119,62 @@ def test_a_real_embedder_understands_words_that_were_never_fitted(queries, capsy
     assert scores[0].argmax() == parcels
     assert scores[0].max() > scores[1].max() + 10
     assert scores[1].max() < 0
+
+
+class Letters:
+    """An embedder that reads no more than six words of a text."""
+
+    max_seq_length = 6
+
+    def tokenizer(self, text, verbose):
+        return {"input_ids": text.split()}
+
+    def encode(self, texts, show_progress_bar):
+        read = ["".join(text.lower().split()[:6]) for text in texts]
+        return np.array([[text.count(letter) for letter in ascii_lowercase] for text in read])
+
+
+def test_any_object_embeds_passages_and_all_of_a_long_one(queries, tmp_path):
+    model = cq.TopicModel(6, embedder=Letters()).fit(queries.texts)
+    table = model.passages(["My card stolen wallet. My parcel late waiting"])
+    table = table.loc[table.groupby("start")["score"].idxmax()].reset_index()
+    assert table["topic"].tolist() == [queries.topic_of(model, kind) for kind in ("lost", "late")]
+    vector = Embedder(Letters(), "cpu").vectors(["a " * 40 + "z"], lambda n: tqdm(disable=True))[0]
+    assert vector[25] / vector[0] == pytest.approx(1 / 40)
+    model.save(tmp_path / "model.corexq")
+    loaded = cq.load(tmp_path / "model.corexq")
+    with pytest.raises(ValueError, match="set their embedder"):
+        loaded.transform(["lost card"])
+    assert (
+        loaded.set_params(embedder=Letters())
+        .document_info(table["text"])["topic"]
+        .equals(table["topic"])
+    )
+
+
+def test_a_folder_is_loaded_once_from_anywhere_and_its_code_is_never_run(
+    queries, tmp_path, monkeypatch
+):
+    library = pytest.importorskip("sentence_transformers")
+    monkeypatch.chdir(tmp_path)
+    (folder := tmp_path / "mine").mkdir()
+    (folder / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')\nclass Own: pass")
+    (folder / "modules.json").write_text('[{"idx": 0, "name": "0", "path": "", "type": "own.Own"}]')
+    model = cq.TopicModel(6, embedder="mine").fit(queries.texts, embeddings=queries.vectors)
+    model.save("model.corexq")
+    monkeypatch.chdir(folder)
+    with pytest.raises(ValueError, match=r"cannot be loaded: .*own\.Own"):
+        cq.load(tmp_path / "model.corexq").transform(["lost card"])
+    assert not (tmp_path / "ran").exists()
+
+    loaded = []
+    monkeypatch.setattr(
+        library, "SentenceTransformer", lambda name, **_: loaded.append(name) or Letters()
+    )
+    for text in ("one partition", "another"):  # Dask unpickles the embedder for each
+        copy = pickle.loads(pickle.dumps(model.fitted_.runtime.embedder))
+        copy.vectors([text], lambda n: tqdm(disable=True))
+    assert loaded == [str(folder)]
 
 
 def test_support_queries(real):

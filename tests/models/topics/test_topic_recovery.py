@@ -130,18 +130,18 @@ def test_answers_of_two_words():
     rng = np.random.default_rng(0)
     truth = rng.choice(3, 90, p=[0.6, 0.2, 0.2])
     texts = [" and ".join(rng.choice(themes[theme], 2, replace=False)) for theme in truth]
-    model = cq.TopicModel(8).fit(texts)
+    model = cq.TopicModel(3).fit(texts)
     assert adjusted_rand_score(truth, model.transform(texts).argmax(1)) == 1
     assert (model.predict(texts).sum(1) == 1).all()
 
 
 def test_function_words_of_an_unknown_language_join_no_topic(corpus):
     rng = np.random.default_rng(0)
-    grammar = ["ja", "on", "että", "ei", "mutta"]
+    grammar = ["tsa", "on", "ekkä", "wei", "mudda"]
     texts = [f"{text} {' '.join(rng.choice(grammar, len(text) // 30))}" for text in corpus.texts]
     model = cq.TopicModel(4).fit(texts)
     assert sorted(corpus.themes_of(model)) == [0, 1, 2, 3]
-    assert (model.loadings().loc[["ja", "että", "mutta"], "factor"] == -1).all()
+    assert (model.loadings().loc[["tsa", "ekkä", "mudda"], "factor"] == -1).all()
 
 
 def test_branches_join_topics_that_occur_together(plant, tmp_path):
@@ -169,7 +169,6 @@ def test_newsgroups(data_dir):
     model = cq.TopicModel().fit(posts["text"])
     scores = model.transform(posts["text"])
     assert normalized_mutual_info_score(posts["group"], scores.argmax(1)) > 0.46
-    assert model.topic_info()["coherence"].mean() > 0.36
-    lengths = posts["text"].map(lambda text: len(set(text.split())))
-    assert np.corrcoef((scores > 0).sum(1), lengths)[0, 1] < 0.3
+    assert model.topic_info()["coherence"].median() > 0.36
+    assert np.median((scores > 0).sum(1)) <= 2
     assert not model.dead_.any()

@@ -7,7 +7,7 @@ LOST, LATE = "stolen card lost", "late parcel waiting"
 
 @pytest.fixture(scope="module")
 def lost(queries, short):
-    return short.factor_names_[queries.topic_of(short, "lost")]
+    return short.topic_info()["name"][queries.topic_of(short, "lost")]
 
 
 @pytest.fixture
@@ -38,7 +38,8 @@ def test_several_groupings_in_any_form(short, lost, frame, tmp_path):
     frame.drop(columns="weight").to_parquet(tmp_path / "a.parquet", index=False)
     from_file = short.compare(tmp_path / "a.parquet", ["site", "wave"])
     pd.testing.assert_frame_equal(from_file, expected, check_dtype=False)
-    assert short.prevalence(frame["body"], frame[["site", "wave"]]).loc[("b", 2), lost] == 0.25
+    shares = short.prevalence(frame["body"], frame[["site", "wave"]])
+    assert shares.loc[("b", 2), f"topic_{short.fitted_.position(lost)}"] == 0.25
 
 
 def test_weights(short, frame):
@@ -75,7 +76,9 @@ def test_groups_go_by_label_or_are_refused(short, frame):
     ],
 )
 def test_months_as_their_writers_meant_them(short, lost, days):
-    months = short.prevalence([LOST, LATE, LOST, LATE], days, freq="M")[lost]
+    months = short.prevalence([LOST, LATE, LOST, LATE], days, freq="M").iloc[
+        :, short.fitted_.position(lost)
+    ]
     assert months.to_dict() == {pd.Timestamp("2024-03-01"): 0.5, pd.Timestamp("2024-04-01"): 1}
 
 

@@ -17,7 +17,7 @@ def test_topic_info(corpus, model):
     assert info["top_words"].tolist() == [", ".join(words) for words in model.topic_words(3)]
 
     columns = [corpus.words.index(word) for word in model.topic_words(10)[0]]
-    present = corpus.counts[:, columns].toarray() > 0
+    present = corpus.counts[:, columns].toarray()[corpus.counts.sum(1) > 0] > 0
     scores = []
     for a, b in zip(*np.triu_indices(len(columns), 1), strict=True):
         joint = (present[:, a] & present[:, b]).mean()
@@ -64,6 +64,11 @@ def test_top_documents(corpus, model, monkeypatch):
     assert table["text"].tolist() == texts.iloc[best].tolist()
     assert model.top_documents(corpus.texts, n=3)["document"].tolist() == best.tolist()
     assert model.top_documents(["", "nasa moon orbit"])["document"].tolist() == [1]
+
+
+def test_copies_do_not_fill_the_top_documents(model):
+    texts = ["nasa moon orbit", "NASA, the moon orbit!"] * 5 + ["nasa moon", "rocket launch"]
+    assert sorted(model.top_documents(texts)["document"]) == [0, 10, 11]
 
 
 def test_prevalence_by_group_and_by_time(model):

@@ -1,0 +1,129 @@
+"""Names that a reader can use: a phrase from each topic's own passages, or a function's choice."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import chain, count
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from corexq.analysis.topic_passages import SAMPLED, examples, sampled, typical
+from corexq.analysis.topic_tables import TOP_WORDS, ranked_words, topic_words
+from corexq.fitted.topics import Topics
+from corexq.inputs.sources import Chunk, Source
+from corexq.inputs.text.documents import holds_texts, text_hash, texts_of
+from corexq.inputs.text.tokens import normalised, word_spans
+from corexq.inputs.text.vectorising import SKIPPED
+
+_EXCERPTS = 5
+_LONGEST = 4  # words in a name
+_CANDIDATES = 3 * TOP_WORDS  # a name begins and ends with one of so many of its topic's words
+# A word counts in a name by this power of the share of its passages that have the whole name. A
+# low one favours phrases, which say more than a word does.
+_COVERAGE = 0.25
+# Characters that a fit reads again for each topic: about enough for `SAMPLED` of its passages.
+_READ_PER_TOPIC = 100 * SAMPLED
+
+Namer = Callable[[list[str], list[str]], str]
+
+
+def labelled(topics: Topics, source: Source, which: Iterable[int]) -> Topics:
+    """With a label and excerpts for the live ones of these topics, from their documents."""
+    ranked = ranked_words(topics.layer)
+    which = [j for j in which if not topics.dead[j] and len(ranked[j])]
+    read: dict[Any, list[str]] = {}
+    excerpts: dict[Any, list[str]] = {}
+    if which and holds_texts(source.head):
+        share = _READ_PER_TOPIC * topics.n_factors / source.chunks.sum(_n_characters)
+        sample = sampled(topics, source.chunks.map(_some, share))
+        # A word outside the vocabulary may be one writer's alone, and a model must not keep that.
+        read, excerpts = _texts(sample), _texts(typical(sample[sample["unknown"] == 0], _EXCERPTS))
+    labels, reserved = dict(topics.labels), [*topics.ids, *topics.shown_names]
+    taken = {frozenset(key.split()) for key in topics.vectoriser.keys(reserved)}
+    for j in which:
+        for name in _offers(topics, j, ranked[j][:_CANDIDATES], read.get(j, [])):
+            if (words := frozenset(topics.vectoriser.keys([name])[0].split())) not in taken:
+                labels[j] = name
+                taken.add(words)
+                break
+    own = {j: excerpts.get(j, []) for j in which}
+    return replace(topics, labels=labels, excerpts=topics.excerpts | own)
+
+
+def named_by(topics: Topics, namer: Namer, X: Any = None, embeddings: Any = None) -> Topics:
+    """With the namer's labels. One that it repeats gets a number."""
+    if not callable(namer):
+        raise TypeError(f"namer must be a function of (words, excerpts), not {namer!r:.60}.")
+    excerpts = topics.excerpts
+    if X is not None:
+        excerpts = _texts(examples(topics, X, _EXCERPTS, embeddings), "text")
+    labels, taken = {}, {*topics.ids, *topics.names}
+    for j, words in enumerate(topic_words(topics, TOP_WORDS)):
+        if topics.dead[j] or j in topics.titles:
+            continue
+        name = namer(words, list(excerpts.get(j, [])))
+        if not isinstance(name, str) or not name.strip():
+            raise ValueError(f"namer must return a name, but for {topics.ids[j]} it gave {name!r}.")
+        name = " ".join(name.split())
+        offers = chain([name], (f"{name} ({number})" for number in count(2)))
+        labels[j] = next(offer for offer in offers if offer not in taken)
+        taken.add(labels[j])
+    return replace(topics, labels=labels)
+
+
+def _offers(topics: Topics, topic: int, words: np.ndarray, passages: list[str]) -> Iterator[str]:
+    """Its words, and the phrases of them that several passages have, by what they say of it."""
+    mis = dict(zip(words.tolist(), topics.mis[topic, words].tolist(), strict=True))
+    spans = list(map(word_spans, passages))
+    typed = [
+        normalised(text[a:b]) for text, own in zip(passages, spans, strict=True) for a, b in own
+    ]
+    columns = iter(topics.vectoriser.places_of(typed).tolist())
+    spellings: dict[tuple[int, ...], Counter[str]] = defaultdict(Counter)
+    for text, own in zip(passages, spans, strict=True):
+        for key, phrase in dict(_phrases(text, own, [next(columns) for _ in own], mis)).items():
+            spellings[key][phrase] += 1
+    counts = {key: found.total() for key, found in spellings.items()}
+    scores = {
+        key: sum(mis[word] * (n / counts[word,]) ** _COVERAGE for word in key)
+        for key, n in counts.items()
+        if n > 1 or len(key) == 1
+    }
+    for key in sorted(scores, key=lambda key: (-scores[key], key)):
+        found = spellings[key]
+        usual = Counter(map(str.casefold, found.elements()))
+        yield min(found, key=lambda s: (-usual[s.casefold()], sum(map(str.isupper, s)), len(s), s))
+    yield from (topics.column_names[word] for word in mis)
+
+
+def _phrases(
+    text: str, spans: list[tuple[int, int]], columns: list[int], mis: dict[int, float]
+) -> Iterator[tuple[tuple[int, ...], str]]:
+    """Each run of words that has only the topic's own and skipped ones, by the former."""
+    for first in (place for place, column in enumerate(columns) if column in mis):
+        key: tuple[int, ...] = ()
+        for last in range(first, min(first + _LONGEST, len(spans))):
+            column, word = columns[last], text[slice(*spans[last])]
+            if last > first and text[spans[last - 1][1] : spans[last][0]].strip():
+                break
+            if column in mis and column not in key:
+                key += (column,)
+                yield key, text[spans[first][0] : spans[last][1]]
+            elif column != SKIPPED or not word.isalpha():
+                break
+
+
+def _texts(table: pd.DataFrame, column: str = "read") -> dict[Any, list[str]]:
+    return {topic: texts.tolist() for topic, texts in table.groupby("topic")[column]}
+
+
+def _n_characters(chunk: Chunk) -> int:
+    return sum(map(len, texts_of(chunk)))
+
+
+def _some(chunk: Chunk, share: float) -> Chunk:
+    if share >= 1:
+        return chunk
+    return chunk.take(np.array([text_hash(text) < share * 2**32 for text in texts_of(chunk)], bool))
