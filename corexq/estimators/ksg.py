@@ -14,6 +14,7 @@ from corexq.estimators.knn_entropy import differential_entropy
 from corexq.estimators.neighbours import (
     count_on_line,
     count_within,
+    counts_within,
     digamma_of,
     grows_with_rows,
     nearest,
@@ -114,16 +115,17 @@ class KSG(Estimator):
 
     def _estimate_from(self, points: np.ndarray, strata: np.ndarray, ends: np.ndarray) -> Estimate:
         """The estimate for variables whose columns end at `ends`, given the columns after them."""
-        *parts, condition = np.split(points, ends, axis=1)
         neighbours = _neighbourhoods(points, strata, self.k)
         if self.algorithm == 1:
-            margins = [_count_in_ball(np.hstack([part, condition]), neighbours) for part in parts]
-            in_condition = _count_in_ball(condition, neighbours)
+            *own, given = map(list, np.split(np.arange(points.shape[1]), ends))
+            spaces = [*(columns + given for columns in own), given]
+            *margins, in_condition = counts_within(points, neighbours.inside(points), spaces)
             pointwise = digamma_of(neighbours.size) - sum(map(digamma_of, margins))
         else:
+            *parts, condition = np.split(points, ends, axis=1)
             margins, in_condition, pointwise = _rectangle_terms(parts, condition, neighbours)
-        pointwise += (len(parts) - 1) * digamma_of(in_condition)
-        ceiling = (len(parts) - 1) * np.mean(
+        pointwise += (len(ends) - 1) * digamma_of(in_condition)
+        ceiling = (len(ends) - 1) * np.mean(
             digamma_of(in_condition) - digamma_of(neighbours.size + neighbours.open)
         )
         # Where two variables each have no more neighbours than the joint, closer dependence
@@ -180,6 +182,10 @@ class _Neighbourhoods:
     radius: np.ndarray
     open: np.ndarray
 
+    def inside(self, points: np.ndarray) -> np.ndarray:
+        """Radii that leave out the rows on the edge."""
+        return self.radius - rounding_slack(points, self.radius)
+
 
 def _standard_error(pointwise: np.ndarray, neighbours: np.ndarray) -> float:
     """Like that of a mean, plus the covariance of rows that share a neighbourhood."""
@@ -232,13 +238,6 @@ def _neighbourhoods(points: np.ndarray, strata: np.ndarray, k: int) -> _Neighbou
     return _Neighbourhoods(rows, size, radius, is_open)
 
 
-def _count_in_ball(points: np.ndarray, neighbours: _Neighbourhoods) -> np.ndarray:
-    """The rows strictly inside the joint radius, the row itself included."""
-    if points.shape[1] == 0:
-        return np.full(len(points), len(points))
-    return count_within(points, neighbours.radius - rounding_slack(points, neighbours.radius))
-
-
 def count_in_box(points: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The other rows in the smallest cube around each row that holds its neighbours `rows`.
 
@@ -258,7 +257,7 @@ def _rectangle_terms(
     for part in parts:
         others, radius = count_in_box(part, neighbours.rows)
         # A side of length 0 spans a whole stratum, and has no neighbour on its edge.
-        margins.append(np.where(radius > 0, others, _count_in_ball(part, neighbours)))
+        margins.append(np.where(radius > 0, others, count_within(part, neighbours.inside(part))))
         n_sides += radius > 0
     edges = np.maximum(n_sides - 1, 0) / neighbours.size
     pointwise = digamma_of(neighbours.size) - edges - sum(map(digamma_of, margins))

@@ -1,7 +1,9 @@
 """Batched, threaded neighbour searches in the maximum norm."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -9,21 +11,35 @@ from scipy.special import digamma
 
 from corexq.estimators.base import TooFewRowsError
 from corexq.estimators.columns import Variable
+from corexq.estimators.strips import sure_neighbours
 from corexq.stream.threads import allowed_threads
 
 _ROWS_PER_THREAD = 2000  # fewer do not repay starting a thread
 _ROWS_TO_COMPARE = 200  # a quarter of fewer gives too noisy an estimate
+_FEWEST_FOR_STRIPS = 250  # rows per neighbour; with fewer, a tree alone is as fast
+_FEWEST_FOR_TABLE = 1000  # numbers; fewer are searched faster one by one
+_BLOCK = 4096  # rows at a time, which stay in the processor's cache
 
 
 def nearest(points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """Distances to, and row numbers of, the k nearest other points: both (n, k)."""
-    tree = cKDTree(points, balanced_tree=False, compact_nodes=False)
+    n_rows, width = points.shape
+    rows, is_left = np.empty((n_rows, k), dtype=np.intp), np.full(n_rows, True)
+    if width in (2, 3) and n_rows >= _FEWEST_FOR_STRIPS * k:
+        for found, neighbours in sure_neighbours(points, k):
+            rows[found], is_left[found] = neighbours, False
+    # Large leaves are quick to build and slow to search, which suits a tree that is seldom asked.
+    leaf_size = 16 if is_left.mean() > 0.25 else 64
+    tree = cKDTree(points, leaf_size, balanced_tree=False, compact_nodes=False)
     # Asking in the tree's own order keeps the search in the processor's cache.
-    ordered, ranks = points.take(tree.indices, axis=0), range(2, k + 2)
-    found = tree.query(ordered, ranks, p=np.inf, workers=_n_threads(len(points)))
-    restore = np.empty_like(tree.indices)
-    restore[tree.indices] = np.arange(len(points))
-    return found[0].take(restore, axis=0), found[1].take(restore, axis=0)
+    left, ranks = tree.indices[is_left[tree.indices]], range(2, k + 2)
+    rows[left] = tree.query(points[left], ranks, p=np.inf, workers=_n_threads(len(left)))[1]
+    distances = np.zeros((k, n_rows))
+    for column in points.T:
+        padded = np.append(column, np.inf)  # the tree gives row n for a neighbour that is lacking
+        for distance, others in zip(distances, rows.T, strict=True):
+            np.maximum(distance, np.abs(padded[others] - padded[:-1]), out=distance)
+    return distances.T, rows
 
 
 def neighbour_radius(points: np.ndarray, k: int) -> np.ndarray:
@@ -33,14 +49,44 @@ def neighbour_radius(points: np.ndarray, k: int) -> np.ndarray:
 
 def count_within(points: np.ndarray, radii: np.ndarray) -> np.ndarray:
     """How many points, itself included, lie no further from each point than its radius."""
-    n_rows, width = points.shape
-    if width == 1:
-        order = np.argsort(points[:, 0])
-        counts = np.empty(n_rows, dtype=np.int64)
-        counts[order] = count_on_line(points[order, 0], radii[order])
-        return counts
-    if width == 2:
-        return _count_in_plane(points, radii)
+    return counts_within(points, radii, [range(points.shape[1])])[0]
+
+
+def counts_within(
+    points: np.ndarray, radii: np.ndarray, spaces: Iterable[Sequence[int]]
+) -> list[np.ndarray]:
+    """`count_within` in each of several sets of the columns. A column is searched only once."""
+    line = cache(lambda column: _Line.of(points[:, column], radii))
+
+    def count(space: Sequence[int]) -> np.ndarray:
+        if len(space) > 2:
+            return _count_in_tree(points[:, space], radii)
+        if len(space) == 2:
+            return _count_in_plane(*map(line, space))
+        return line(space[0]).counts() if space else np.full(len(points), len(points))
+
+    return list(map(count, spaces))
+
+
+class _Line(NamedTuple):
+    """The row numbers by ascending value, each row's place there, and each place's `_runs`."""
+
+    order: np.ndarray
+    places: np.ndarray
+    runs: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray, radii: np.ndarray) -> "_Line":
+        order, places = values.argsort(), np.empty(len(values), dtype=np.intp)
+        places[order] = np.arange(len(values))
+        return cls(order, places, _runs(values[order], radii.take(order)))
+
+    def counts(self) -> np.ndarray:
+        return (self.runs[1] - self.runs[0]).take(self.places)
+
+
+def _count_in_tree(points: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    n_rows = len(points)
     # Slow to import, but unlike scipy's tree it counts a whole node without visiting its points.
     from sklearn.neighbors import KDTree
 
@@ -53,46 +99,86 @@ def count_within(points: np.ndarray, radii: np.ndarray) -> np.ndarray:
 
 def count_on_line(line: np.ndarray, radii: np.ndarray) -> np.ndarray:
     """`count_within` for ascending numbers."""
-    return line.searchsorted(line + radii, "right") - line.searchsorted(line - radii)
+    start, end = _runs(line, radii)
+    return end - start
 
 
-def _count_in_plane(points: np.ndarray, radii: np.ndarray) -> np.ndarray:
-    """`count_within` for two columns, about three times as fast as a tree.
+def _runs(line: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    """Where the ascending numbers within each one's radius start and end: (2, n).
+
+    This is `searchsorted`, several times as fast: a table of equal steps along the line leaves a
+    few halvings, which all the searches take together.
+    """
+    lows, highs = line - radii, line + radii
+    if len(line) < _FEWEST_FOR_TABLE:
+        return np.array([line.searchsorted(lows), line.searchsorted(highs, "right")])
+    n_steps, span = 2 * len(line), line[-1] - line[0]
+
+    def step_of(values: np.ndarray) -> np.ndarray:
+        return ((values.clip(line[0], line[-1]) - line[0]) / (span or 1) * n_steps).astype(np.intp)
+
+    sizes = np.bincount(step_of(line))
+    firsts, n_halvings = sizes.cumsum() - sizes, int(sizes.max()).bit_length()
+    padded = np.concatenate([line, np.full(1 << n_halvings, np.inf)])
+    runs = np.empty((2, len(line)), dtype=np.intp)
+    for run, edge, passes in zip(runs, (lows, highs), (np.less, np.less_equal), strict=True):
+        run[:] = firsts.take(step_of(edge))
+        for jump in 1 << np.arange(n_halvings)[::-1]:
+            run += passes(padded[jump - 1 :].take(run), edge) * jump
+    return runs
+
+
+def _count_in_plane(across: _Line, up: _Line) -> np.ndarray:
+    """`count_within` for two columns, many times as fast as a tree.
 
     A square is a run of places in one column's order and a run of ranks in the other's. A wavelet
-    matrix (Claude and Navarro, 2012) counts the ranks under a bound in a run, one bit at a time.
+    matrix (Claude and Navarro, 2012) counts the ranks under a bound in a run, a digit at a time.
     """
-    n_rows = len(points)
-    orders = points.argsort(axis=0).T
-    runs = np.empty((2, 2, n_rows), dtype=np.intp)
-    for run, column, order in zip(runs, points.T, orders, strict=True):
-        line, reach = column[order], radii[order]
-        run[0, order] = line.searchsorted(line - reach)
-        run[1, order] = line.searchsorted(line + reach, "right")
-    ranks = np.empty(n_rows, dtype=np.intp)
-    ranks[orders[1]] = np.arange(n_rows)
-    ranks = ranks[orders[0]]
+    n_rows, ranks = len(up.order), up.places.take(across.order)
+    n_digits = -(-n_rows.bit_length() // 6)
+    bits = -(-n_rows.bit_length() // n_digits)
+    bounds, last = up.runs.take(ranks, axis=1), 2**bits - 1
+    ends, counts = np.stack([across.runs] * 2, axis=1), np.zeros(n_rows, dtype=np.int64)
+    for shift in range(bits * (n_digits - 1), -1, -bits):
+        digits = (ranks >> shift) & last
+        table = _digit_table(digits, last + 1)
+        for first in range(0, n_rows, _BLOCK):
+            block = np.s_[..., first : first + _BLOCK]
+            bound, end = (bounds[block] >> shift) & last, ends[block]
+            cells, earlier = (end >> 5) * table.shape[1] + bound, (1 << (end & 31)) - 1
+            lower = _read_digits(table.take(cells), earlier)
+            inside = lower[1] - lower[0]
+            counts[block] += inside[1] - inside[0]
+            if shift:  # follow the ranks with the bound's digit to their places once sorted by it
+                equal = _read_digits(table.ravel()[1:].take(cells), earlier) - lower
+                np.add(equal, (table[-1] >> 32).take(bound), out=end)
+        if shift:
+            ranks = ranks.take(digits.astype(np.uint8).argsort(kind="stable"))
+    return counts.take(across.places)
 
-    (start, end), bounds = runs
-    length, below = end - start, np.zeros_like(bounds)
-    for bit in reversed(range(n_rows.bit_length())):
-        is_low = (ranks >> bit) & 1 == 0
-        lows = np.concatenate([[0], is_low.cumsum()])
-        # Where each place goes once the low ranks are put first: among those, or among the high.
-        moved = np.concatenate([lows, np.arange(n_rows + 1) - lows + lows[-1]])
-        is_high = (bounds >> bit) & 1
-        shift = is_high * (n_rows + 1)
-        start, end = moved.take(start + shift), moved.take(end + shift)
-        before, length = length, end - start
-        below += is_high * (before - length)
-        ranks = np.concatenate([ranks.compress(is_low), ranks.compress(~is_low)])
-    return below[1] - below[0]
+
+def _digit_table(digits: np.ndarray, base: int) -> np.ndarray:
+    """By group of 32 places and by bound: a bit for each digit under the bound.
+
+    The upper half of each entry counts such digits in the earlier groups.
+    """
+    places = np.arange(len(digits))
+    table = np.zeros((len(digits) // 32 + 2, base + 1), dtype=np.int64)
+    np.add.at(table.ravel(), (places >> 5) * (base + 1) + digits + 1, 1 << (places & 31))
+    table.cumsum(axis=1, out=table)
+    table[1:] += np.bitwise_count(table[:-1]).cumsum(axis=0, dtype=np.int64) << 32
+    return table
+
+
+def _read_digits(entries: np.ndarray, earlier: np.ndarray) -> np.ndarray:
+    """The digits under the bound before a place. `earlier` marks those places of its group."""
+    return (entries >> 32) + np.bitwise_count(entries & earlier)
 
 
 def digamma_of(counts: np.ndarray) -> np.ndarray:
     """The digamma function of counts, evaluated once per value."""
     low = counts.min()
-    return digamma(np.arange(low, counts.max() + 1))[counts - low]
+    return digamma(np.arange(low, counts.max() + 1)).take(counts - low)
 
 
 def rounding_slack(points: np.ndarray, radii: np.ndarray) -> np.ndarray:

@@ -2,13 +2,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from scipy.spatial import cKDTree
 from scipy.special import digamma
 
 import corexq as cq
 from corexq.estimators import KSG, LNC, lnc_threshold
 from corexq.estimators.inputs import generator, read_variables
-from corexq.estimators.neighbours import count_within
+from corexq.estimators.neighbours import count_within, nearest
 from corexq.estimators.samplers import correlated_gaussians, noisy_function
+from corexq.estimators.strips import sure_neighbours
 
 NORMAL_ENTROPY = np.log(2 * np.pi * np.e) / 2
 DISTORTIONS = {
@@ -59,7 +61,7 @@ def test_ksg_equals_brute_force(rng, algorithm, n_given, widths):
 
 
 @pytest.mark.parametrize("width", [1, 2, 3])
-@pytest.mark.parametrize("n_rows", [1, 2, 63, 64, 65, 300])
+@pytest.mark.parametrize("n_rows", [1, 2, 32, 63, 64, 65, 300, 1100])
 def test_counts_equal_brute_force_with_ties_and_points_on_the_edge(rng, n_rows, width):
     points, radii = (
         rng.integers(12, size=(n_rows, width)) * 1.0,
@@ -67,6 +69,34 @@ def test_counts_equal_brute_force_with_ties_and_points_on_the_edge(rng, n_rows, 
     )
     distances = abs(points[:, None] - points).max(2)
     assert (count_within(points, radii) == (distances <= radii[:, None]).sum(1)).all()
+
+
+CLOUDS = {
+    "round": lambda x: x,
+    "thin": lambda x: x[:, :1] + 1e-4 * x,
+    "long tails": lambda x: x**5,
+    "rounded": lambda x: x.round(2),
+    "copied": lambda x: np.vstack([x[:200], x[:-200]]),
+    "in groups": lambda x: np.c_[x[:, 1:], 64 * np.round(x[:, 0])],
+    "all alike": lambda x: 0 * x,
+}
+
+
+@pytest.mark.parametrize("cloud", CLOUDS)
+@pytest.mark.parametrize(("width", "k"), [(2, 1), (2, 4), (3, 4), (3, 9)])
+def test_strips_find_the_neighbours_that_a_tree_finds(rng, cloud, width, k):
+    points = CLOUDS[cloud](rng.normal(size=(2500, width)))
+    distances, rows = nearest(points, k)
+    assert (distances == cKDTree(points).query(points, range(2, k + 2), p=np.inf)[0]).all()
+    assert (distances == abs(points[rows] - points[:, None]).max(2)).all()
+    if cloud == "round":
+        assert sum(len(found) for found, _ in sure_neighbours(points, k)) > 0.8 * len(points)
+
+
+def test_counts_in_a_plane_equal_a_trees_over_several_blocks_and_digits(rng):
+    points, radii = rng.normal(size=(9000, 2)), rng.exponential(0.1, 9000)
+    expected = cKDTree(points).query_ball_point(points, radii, p=np.inf, return_length=True)
+    assert (count_within(points, radii) == expected).all()
 
 
 def test_threads_change_nothing(monkeypatch):

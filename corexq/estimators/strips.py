@@ -1,0 +1,109 @@
+"""Nearest neighbours in two or three columns, for all rows at once.
+
+The points are cut into strips along the last column, and each strip is sorted by that column. Most
+points then have their neighbours in a short window around their own place. Strips overlap by half,
+so that every point lies well inside one. A result counts only if nothing outside the window can
+be as near; the other points try wider strips, and what is left is for a tree.
+"""
+
+from collections.abc import Iterator
+from functools import partial, reduce
+
+import numpy as np
+
+from corexq.stream.threads import in_parallel
+
+_CELL = 2.5  # typical radii in half a strip's width
+_WIDER = 2  # windows serve a range of radii about this wide
+_LEFT_TO_TREE = 0.07  # of the points; for fewer, sorting them all again does not pay
+_FINEST = (
+    1000  # steps of rounding in a cell; with fewer, many distances are too close to tell apart
+)
+_PROBES = 15  # points; a radius that is somewhat off costs only a little time
+_BLOCK = 2**16  # distances at a time, which stay in the processor's cache
+
+
+def sure_neighbours(points: np.ndarray, k: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Some row numbers (m,) at a time, with those of their k nearest others in order (m, k)."""
+    n_rows, width = points.shape
+    size = 1 << (k << width).bit_length()  # of a window, most of which lies too far to the side
+    # The narrowest column goes last, as a wide one may only set groups of rows apart.
+    columns = np.array(sorted((c - c.min() for c in points.T), key=np.max, reverse=True))
+    order = columns[-1].argsort()
+    # Rounded to multiples of `size`, distances sort fast and have low bits free for a place.
+    columns *= (2**30 // size) / (columns.max() or 1)
+    grid = columns.astype(np.int32).take(order, axis=1) * np.int32(size)
+    waiting, cell = np.arange(n_rows), _CELL * _typical_radius(grid, k)
+    while len(waiting) > _LEFT_TO_TREE * n_rows and _FINEST * size < cell < 2**30:
+        members, starts, reach = _windows(grid, waiting, int(cell), size)
+        windows = [_overlapping(column.take(members), size) for column in grid]
+        search = partial(_closest, windows, grid.take(waiting, axis=1), starts, k + 2)
+        step = _BLOCK // size + 1
+        blocks = (slice(first, first + step) for first in range(0, len(waiting), step))
+        keys = np.hstack(list(in_parallel(search, blocks)))
+        np.minimum(keys[-1], reach, out=keys[-1])
+        # Rounding and the place move a distance by under 2 * size, so these gaps keep their order.
+        is_sure = (np.diff(keys, axis=0) >= 3 * size).all(axis=0)
+        places = (starts + (keys[1:-1] & (size - 1))).compress(is_sure, axis=1)
+        yield order[waiting[is_sure]], order.take(members.take(places.T))
+        if is_sure.mean() < 0.25:  # ties, or points much closer together than is typical
+            return
+        waiting, cell = waiting[~is_sure], cell * _WIDER
+
+
+def _typical_radius(grid: np.ndarray, k: int) -> float:
+    probes = grid[:, np.linspace(0, grid.shape[1], _PROBES + 2, dtype=int)[1:-1]]
+    distances = (np.abs(grid - probe[:, None]).max(axis=0) for probe in probes.T)
+    return float(np.median([np.partition(each, k)[k] for each in distances]))
+
+
+def _windows(
+    grid: np.ndarray, asked: np.ndarray, cell: int, size: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The points strip by strip, where each asked point's window starts, and how far it reaches.
+
+    `grid` (d, n) ascends in its last row. No point outside a window is nearer than its reach.
+    """
+    n_rows = grid.shape[1]
+    strips = np.zeros((1, n_rows), dtype=np.uint16)  # a row for each way to pair up the cells
+    pairing, reach = np.zeros(len(asked), dtype=np.intp), np.full(len(asked), cell, np.int32)
+    for column in grid[:-1]:
+        # Strips whose numbers wrap around are searched as one, which loses no neighbour.
+        pairs = ((column // cell + np.int32([[0], [1]])) >> 1).astype(np.uint16)
+        strips = (strips[:, None] * np.uint16(251) + pairs).reshape(-1, n_rows)
+        own = column[asked]
+        lower = (own - cell // 2) // cell
+        pairing = 2 * pairing + (lower & 1)
+        reach = np.minimum(reach, cell - np.abs(own - (lower + 1) * cell))
+    members = strips.argsort(axis=1, kind="stable")
+    places, first = np.empty(members.shape, np.int32), pairing * n_rows
+    for place, member in zip(places, members, strict=True):
+        place[member] = np.arange(n_rows, dtype=np.int32)
+    starts = first + np.clip(places.take(first + asked) - size // 2, 0, n_rows - size)
+    strip, height = strips.take(first + asked), grid[-1].take(asked)
+    for end in (members.take(starts), members.take(starts + size - 1)):
+        goes_on = strips.take(first + end) == strip
+        np.minimum(reach, np.abs(grid[-1].take(end) - height), out=reach, where=goes_on)
+    return members.ravel(), starts, reach
+
+
+def _overlapping(values: np.ndarray, size: int) -> np.ndarray:
+    """Each run of `size` values as one item, which numpy copies much faster than a row."""
+    item = np.dtype((np.void, size * values.itemsize))
+    return np.ndarray(len(values) - size + 1, item, values, strides=values.strides)
+
+
+def _closest(
+    windows: list[np.ndarray], centres: np.ndarray, starts: np.ndarray, count: int, block: slice
+) -> np.ndarray:
+    """The least distances in each window (count, m), each plus its place in the window."""
+
+    def gaps(window: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        values = window[starts[block]][:, None].view(np.int32)
+        values -= centre[block, None]
+        return np.abs(values, out=values)
+
+    keys = reduce(lambda a, b: np.maximum(a, b, out=a), map(gaps, windows, centres))
+    keys += np.arange(keys.shape[1], dtype=np.int32)
+    keys.sort(axis=1)
+    return np.ascontiguousarray(keys[:, :count].T)
