@@ -119,6 +119,6 @@ def _clauses(layer: TableLayer, inferred: dict[int, str]) -> Iterator[tuple[str,
 def row_sentences(layer: TableLayer) -> Iterator[str]:
     n_straight, n_copies = layer.columns.discounted
     if n_straight:
-        yield f"{n_straight:,} rows give one answer throughout, and are scored but not fitted."
+        yield f"{n_straight:,} rows give one answer throughout the main scale, and are not fitted."
     if n_copies:
         yield f"{n_copies:,} rows are copies of others, and are scored but not fitted."

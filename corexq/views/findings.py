@@ -12,6 +12,7 @@ from corexq.views.outline import Outline
 
 SIGNIFICANT = 0.05
 BOX = ["no", "yes"]  # the answers of a check box
+_LOSS = 2 / 3  # what an answer of low scorers counts, so that a card seldom mixes the two kinds
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Contrast(NamedTuple):
     ) -> "Contrast":
         """On the answer that differs most between the first row of `shares` and the last."""
         gains = shares[-1] - shares[0]
-        best = int((gains if len(answers) == 2 else abs(gains)).argmax())
+        best = int((np.maximum(gains, -_LOSS * gains)).argmax())
         best = 1 if answers == BOX else best
         return cls(answers[best], (shares[0, best], shares[-1, best]), n)
 

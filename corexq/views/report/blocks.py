@@ -16,6 +16,7 @@ from corexq.views.palette import COLOURS, SLATE, tint
 from corexq.views.text import clean, clip
 
 MOST_ROWS = 500  # keeps the page small for a table of any width
+_SHORT_ROWS, _SHORT_LETTERS = 12, 1200
 _HEADINGS = {"tc": "Strength (TC)", "mi": "MI", "sd": "SD", "id": "ID", "item_rest": "Item-rest"}
 _FORMATS = {"tc": ".3f", "mi": ".3f", "share": ".1%", "support": ".0%", "certainty": ".0%"}
 
@@ -56,6 +57,13 @@ class TextTable(NamedTuple):
     numeric: list[bool]
     rows: list[TextRow]
     left_out: int = 0
+
+    @property
+    def is_long(self) -> bool:
+        """Whether it starts folded."""
+        cells = (cell for row in self.rows for cell in row.cells)
+        n_letters = sum(len(cell if isinstance(cell, str) else cell.name) for cell in cells)
+        return len(self.rows) > _SHORT_ROWS or n_letters > _SHORT_LETTERS
 
 
 class Card(NamedTuple):

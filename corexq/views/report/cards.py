@@ -38,12 +38,6 @@ def figures(contrast: Contrast) -> list[str]:
     return [f"{mean:z{',' if abs(mean) >= 1e4 else ''}.{digits}f}" for mean in contrast.figures]
 
 
-def scale(contrast: Contrast) -> str:
-    return (
-        " (answers run from {} to {})".format(*map(spelled, contrast.ends)) if contrast.ends else ""
-    )
-
-
 def end_table(
     outline: Outline, contrasts: dict[str, Contrast], factor: int, stem_room: int = 240
 ) -> TextTable:
@@ -55,7 +49,10 @@ def end_table(
         for leaf in battery:
             gist, cells = outline.wording.gist(leaf.name, 140), [outline.direction(leaf) or ""]
             if own := contrasts.get(leaf.name):
-                what, base = f"average{scale(own)}", "n ="
+                what, base = (
+                    "average ({} to {})".format(*map(spelled, own.ends)) if own.ends else "average",
+                    "n =",
+                )
                 if own.answer is not None:
                     what, base = f"share who answer “{clip(clean(own.answer), 60)}”", "of"
                 bases = [f"\n{base} {n:,.0f}" for n in own.n] if own.n else ["", ""]

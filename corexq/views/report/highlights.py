@@ -11,7 +11,7 @@ from corexq.views.naming import QUESTION_ROOM
 from corexq.views.outline import has_low_support
 from corexq.views.report import cards, drivers, groups
 from corexq.views.report.charts import strongest_pairs
-from corexq.views.text import clean, clip, count, series
+from corexq.views.text import clean, clip, count, series, spelled
 
 _NOTABLE_CORRELATION = 0.2
 _CLEAR_SEGMENTS = 0.8
@@ -178,8 +178,11 @@ def _of_factors(findings: Findings) -> Iterator[tuple[str, str]]:
             (low, high), (n_low, n_high) = cards.figures(own), own.n
             label = outline.wording.brief(leaf.name, QUESTION_ROOM)
             column = "that column" if label.rstrip(".") == names[strongest][1:-1] else f"“{label}”"
+            scale = (
+                " (answers run from {} to {})".format(*map(spelled, own.ends)) if own.ends else ""
+            )
             sentence += f" On {column}" + (
-                f"{cards.scale(own)}, high scorers average {high} and low scorers {low} "
+                f"{scale}, high scorers average {high} and low scorers {low} "
                 f"(n = {n_high:,.0f} and {n_low:,.0f})."
                 if own.answer is None
                 else f", {high} of {n_high:,.0f} high scorers answer "

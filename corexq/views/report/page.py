@@ -59,6 +59,7 @@ def _body(findings: Findings, sample: RowExamples, title: str) -> Markup:
         drawing=Markup(svg),  # Graphviz has escaped the text inside it
         folded=folded_drawing(outline),
         printed_width=printed_width,
+        overview=None if printed_width else paper.overview_of(outline),
         branches=paper.branches_of(outline),
         # On paper there is no search to find what the drawing and the tables leave out.
         prints_branches=not printed_width

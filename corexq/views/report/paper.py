@@ -3,7 +3,10 @@
 import re
 from typing import NamedTuple
 
+from markupsafe import Markup
+
 from corexq.tree import Node
+from corexq.views.drawing import draw_outline
 from corexq.views.outline import Outline, marked
 from corexq.views.report.tables import code_of
 
@@ -34,6 +37,14 @@ def printed_width(svg: str) -> int | None:
     width, height = drawing_size(svg)
     scale = min(1, _PAGE[0] / width, _PAGE[1] / height)
     return int(width * scale) if scale >= _SMALLEST_SCALE else None
+
+
+def overview_of(outline: Outline) -> tuple[Markup, int] | None:
+    """The folded drawing and its width, if the tree has branches and that can be read."""
+    if outline.of_words or all(level == 1 for level, _ in outline.roots):
+        return None
+    svg = draw_outline(outline, folded=True).svg("paper-")
+    return (Markup(svg), width) if (width := printed_width(svg)) else None  # its text is escaped
 
 
 def branches_of(outline: Outline) -> list[Branch]:

@@ -200,7 +200,7 @@ def codebook_table(findings: Findings) -> TextTable:
             role, why = own["role"].capitalize(), own["why"]
             if own["role"] == "item" and why.startswith("An option of"):
                 continue
-            if own["missing"]:
+            if own["missing"] and "Missing" not in why:
                 why = f"Counted as no answer: {', '.join(map(spelled, own['missing']))}. {why}"
             if why:
                 decisions["Fitted" if role == "Item" else role, why].append(name)
