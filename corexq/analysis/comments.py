@@ -49,6 +49,16 @@ def mentions(hierarchy: Hierarchy, X: Any) -> pd.DataFrame:
     return pd.concat(parts, axis=1)
 
 
+def topic_names(hierarchy: Hierarchy) -> list[str]:
+    """As a reader is shown them, each after its column if there are several."""
+    comments = hierarchy.comments
+    return [
+        f"{column} - {name}" if len(comments) > 1 else name
+        for column, topics in comments.items()
+        for name in topics.shown_names
+    ]
+
+
 @sparing_threads()
 def measured_links(hierarchy: Hierarchy, X: Any, **drawn: Any) -> TopicLinks:
     """In these rows. `drawn` has any weights and design.
@@ -90,6 +100,7 @@ def link_table(hierarchy: Hierarchy, links: TopicLinks | None = None) -> pd.Data
         "effect": links.effects,
         "low": links.effects - links.margins,
         "high": links.effects + links.margins,
+        "id": [name for _, topics in comments for name in topics.names],
         "factor_name": first.names_at(links.factors),
         "n": links.n if (links.n % 1).any() else links.n.astype(np.int64),
         "top_words": [

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from corexq.analysis.circularity import circular_factors
-from corexq.analysis.comments import mentions
+from corexq.analysis.comments import mentions, topic_names
 from corexq.analysis.design_errors import GroupErrors
 from corexq.analysis.outcome import read_outcome
 from corexq.analysis.scores import score_table
@@ -59,7 +59,7 @@ def drivers(
     if (is_used := np.append([j not in circular for j in range(len(names))], varies) > 0).any():
         found[is_used] = shares_of(sample, values)
     table = pd.DataFrame(found, columns=["correlation", "share", "low", "high"])
-    table.insert(0, "name", [*names, *topics])
+    table.insert(0, "name", names + topic_names(hierarchy))
     table.attrs = {
         "outcome": target.name,
         "highest": target.highest,

@@ -80,7 +80,8 @@ def topic_links(self: Any, X: Any = None, **drawn: Any) -> pd.DataFrame:
     DataFrame
         A row per topic: its `column`, `name` and `share` of the `n` comments; its `factor` (-1 for
         none) and `factor_name`; the `effect`, which is its writers' mean score less that of the
-        other writers, with a 95% interval from `low` to `high`; and its `top_words`.
+        other writers, with a 95% interval from `low` to `high`; its `id` in
+        `topic_mentions`; and its `top_words`.
 
     Examples
     --------

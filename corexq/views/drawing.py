@@ -53,7 +53,7 @@ class _TreeGraph:
     """One drawing in the making."""
 
     def __init__(self, outline: Outline, top: int | None, folded: bool) -> None:
-        self.outline, self.folded = outline, folded
+        self.outline, self.top, self.folded = outline, top, folded
         self.tree = tree = outline.tree
         self.words = outline.of_words
         self.shown = self._strongest([[] if folded else own for own in outline.children[1]], top)
@@ -284,12 +284,16 @@ class _TreeGraph:
         words = [self.tree.levels[0][child] for child in self.shown[position]]
         listed = [clip(self.outline.caption(word), 40) for word in words]
         colour = MUTED if topic.dead else INK
-        lines = [[TextRun(line, colour)] for line in _packed(listed or ["no words"], ", ")]
         if title := topic.title or topic.label:
             name = self.short_names[clean(title)]
-            lines = [[TextRun(name, colour, bold=True)]] + [
-                [line[0]._replace(size=10)] for line in lines
-            ]
+            others = [word for word in listed if word != name]
+            beside, *rest = _packed(others, ", ", _LINE - 8 - length(name)) or [""]
+            if not self.top:  # only words that were asked for get a second line
+                beside, rest = beside.rstrip(","), []
+            lines = [[TextRun(name, colour, bold=True), TextRun(beside, SLATE, 10)]]
+            lines += [[TextRun(line, SLATE, 10)] for line in rest]
+        else:
+            lines = [[TextRun(line, colour)] for line in _packed(listed or ["no words"], ", ")]
         if topic.share is not None:
             lines[0].insert(0, TextRun(f"{topic.share:.1%}", colour, bold=True))
         if topic.support is not None:

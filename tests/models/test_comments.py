@@ -57,6 +57,17 @@ def test_a_planted_topic_hangs_under_its_factor_with_its_writers_difference(tree
     assert (link.low, link.high) == pytest.approx(welch, abs=0.01)
 
 
+@pytest.mark.filterwarnings("ignore:.*See codebook_")
+def test_beginners_find_r_hard_to_learn_and_experts_find_it_slow(data_dir):
+    frame = cq.read_table(data_dir / "social_surveys/r_community.csv.gz")
+    tree = cq.CorExTree(text=["What do you like least about using R?"]).fit(frame)
+    level = tree.loadings().loc["How would you rate your level of experience using R?"]
+    for word, end in (("learning curve", "Beginner"), ("memory", "Expert")):
+        link = tree.topic_links().loc[topic_of(tree, word)]
+        assert link.factor == level.factor
+        assert (level.high if link.effect > 0 else level.low) == end
+
+
 def test_topics_do_not_shape_the_factors_and_need_asking_for(tree, survey):
     plain = fit(survey, text=None)
     pd.testing.assert_frame_equal(tree.scores(survey), plain.scores(survey))
@@ -88,7 +99,7 @@ def test_drivers_divide_an_outcome_among_factors_and_topics(tree, survey):
     found = tree.drivers(survey, "return")
     predictors = tree.scores(survey).join(tree.topic_mentions(survey).fillna(0)).assign(one=1)
     residual = np.linalg.lstsq(predictors, survey["return"])[1][0]
-    assert list(found["name"]) == list(predictors)[:-1]
+    assert list(found["name"]) == [*tree.factor_names_, *tree.topic_links()["name"]]
     assert found["share"].sum() == pytest.approx(1 - residual / 600 / survey["return"].var(ddof=0))
     assert found["share"][2:].idxmax() == 2 + topic_of(tree, "price")
 

@@ -108,7 +108,7 @@ def test_the_legend_lists_only_what_is_drawn(survey_tree, topic_tree):
 
 def test_topics_carry_their_words_with_anchors_first(topic_tree):
     drawing = draw(topic_tree)
-    assert texts(drawing, "n1_0") == ["space", "★nasa, orbit"]
+    assert texts(drawing, "n1_0") == ["space ★nasa, orbit"]
     assert texts(drawing, "n1_1") == ["hockey, goal"]
     assert "unused" not in drawing.source
 
