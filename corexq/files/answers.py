@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from corexq.common.cells import answer_key, respelled, spellings
-from corexq.common.numbers import as_texts
 from corexq.files.grid import TextColumn
 from corexq.files.notes import Notes
 
@@ -26,13 +25,12 @@ def tidy_answers(column: pd.Series, missing: Collection[str], notes: Notes) -> p
 
 def tidy_texts(name: str, cells: TextColumn, missing: Collection[str], notes: Notes) -> pd.Series:
     """The same for a column that is still known by its distinct texts."""
-    texts = cells.texts.to_pylist()
-    counts = np.bincount(cells.codes, minlength=len(texts)).tolist()
-    spelling = spellings(name, dict(zip(texts, counts, strict=True)), missing)
-    tidy = [spelling[text] for text in texts]
-    if len({*tidy} - {None}) < len(tidy) - tidy.count(None):
+    cells = cells.distinct()
+    tidy = spellings(name, cells.texts, np.bincount(cells.codes), missing)
+    kept = tidy.drop_null()
+    if not kept.equals(cells.texts.filter(tidy.is_valid())) and len(kept.unique()) < len(kept):
         notes.add(_JOINED, name)
-    return as_texts(tidy).take(cells.codes).to_pandas().rename(name)
+    return tidy.take(cells.codes).to_pandas().rename(name)
 
 
 def tick_boxes(frame: pd.DataFrame, questions: Iterable[dict[str, str]], notes: Notes) -> None:

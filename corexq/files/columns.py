@@ -22,7 +22,7 @@ _MANY_RISING = 8  # so many decimals seldom all have more after the comma than b
 
 
 class Numerals(NamedTuple):
-    """A column's distinct texts, which are numbers or gaps, while the decimal mark is in doubt."""
+    """A column's texts, which are numbers or gaps, while the decimal mark is in doubt."""
 
     texts: pa.Array
     readings: dict[str, np.ndarray]  # under each decimal mark that fits them all; NaN for gaps
@@ -57,8 +57,8 @@ def type_columns(
             if mark == ",":
                 notes.add("Decimal commas were read in", name)
             values = numeric[name].readings[mark]
-            is_whole = (np.abs(values) < 2**53).all() and (values % 1 == 0).all()
-            columns[name] = (values.astype(np.int64) if is_whole else values)[cells.codes]
+            is_whole = (np.trunc(values) == values).all() and (np.abs(values) < 2**53).all()
+            columns[name] = (values.astype(np.int64) if is_whole else values).take(cells.codes)
         else:
             column = tidy_texts(name, cells, {*marks[name], *missing[name]}, notes)
             columns[name] = column if name in as_text else _worded(column, notes)
@@ -74,8 +74,8 @@ def _worded(column: pd.Series, notes: Notes) -> pd.Series:
         return column
     answers = column.dropna().unique()
     if all(answer_key(answer) in TRUTHS for answer in answers):
-        truths = {answer: answer_key(answer) == "true" for answer in answers}
-        column = column.astype(object).map(truths).astype("boolean")
+        truths = [answer for answer in answers if answer_key(answer) == "true"]
+        column = column.isin(truths).astype("boolean").mask(column.isna())
         return column if column.hasnans else column.astype(bool)
     # Below this share of numbers, words are a part of the scale. The first rows tell the share.
     if are_numbers(first).sum() > 0.7 * len(first):
@@ -106,7 +106,7 @@ def _lists_ticks(texts: pa.Array, separator: str | None) -> bool:
 def _numerals(name: str, texts: pa.Array, gaps: Collection[str], decimal: str | None) -> Numerals:
     """The texts as numbers, with no reading if there is a word or a code among them."""
     is_gap = is_among(texts, gaps) if gaps else np.zeros(len(texts), dtype=bool)
-    cells, readings = texts.filter(~is_gap), {}
+    cells, readings = texts.filter(~is_gap) if is_gap.any() else texts, {}
     for mark in decimal or ".,":
         # The first cells rule out most words and wrong marks, without a pass over the rest.
         values = read_numbers(cells[:50], mark)
@@ -119,8 +119,9 @@ def _numerals(name: str, texts: pa.Array, gaps: Collection[str], decimal: str | 
     code = r"^(0\d+|\d{16,})$" + r"|[^-.\d]|\.([^0]|0.)" * is_id_name(name)
     suspects = cells
     if readings and not is_id_name(name):  # a pattern is slow on very many measurements
-        has_zero = pc.and_not(pc.starts_with(cells, "0"), pc.starts_with(cells, "0."))
-        suspects = cells.filter(pc.or_(has_zero, pc.greater(pc.binary_length(cells), 15)))
+        suspects = cells.filter(pc.ascii_is_decimal(cells))
+        is_long = pc.greater(pc.binary_length(suspects), 15)
+        suspects = suspects.filter(pc.or_(pc.starts_with(suspects, "0"), is_long))
     is_code = readings and pc.any(pc.match_substring_regex(suspects, code)).as_py()
     return Numerals(cells, {} if is_code else readings)
 

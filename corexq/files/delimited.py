@@ -18,7 +18,7 @@ from corexq.files.grid import Grid, make_grid, transpose
 from corexq.files.header import SAMPLE_ROWS, Header, Row, find_header, is_closing_line, is_filled
 from corexq.files.notes import Notes, counted, listing
 from corexq.files.text import IN_PARTS, FilePath, arrow_buffer, read_text
-from corexq.stream.limits import require_memory
+from corexq.stream.limits import available_memory, require_memory
 
 # In order of preference: a comma is the likeliest of them to be part of a cell.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
@@ -43,8 +43,9 @@ def read_delimited(path: FilePath, encoding: str | None, notes: Notes, as_docume
     text = read_text(path, encoding, notes)
     with _cells_of_any_length():
         text, separator = _find_separator(text)
-        n_cells = text.count(separator) + max(text.count("\n"), text.count("\r"))
-        require_memory(_BYTES_PER_CELL * n_cells, f"Reading {path}", IN_PARTS)
+        if _BYTES_PER_CELL * len(text) > available_memory():  # or there is no need to count
+            n_cells = text.count(separator) + max(text.count("\n"), text.count("\r"))
+            require_memory(_BYTES_PER_CELL * n_cells, f"Reading {path}", IN_PARTS)
         if _is_one_column(text, separator, as_documents):
             return _one_column(text, notes)
         text = _without_closing_line(text, separator, notes)
@@ -63,7 +64,7 @@ def read_delimited(path: FilePath, encoding: str | None, notes: Notes, as_docume
             notes.add(f"Columns are separated by {_NAMES.get(separator, separator)}.")
         header = find_header([record.cells for record in sample], notes)
         offset = sample[header.start - 1].end if header.start else 0
-        body = _parse_regular(text[offset:], separator, len(header.names))
+        body = _parse_regular(text, offset, separator, len(header.names))
         if body is None:
             records = _checked_records(text, separator, offset, path)
             if _has_row_names(records, header.names):
@@ -198,11 +199,14 @@ def _one_column(text: str, notes: Notes) -> Grid:
     return make_grid(header, [pa.array(texts[header.start :], pa.large_string())], notes)
 
 
-def _parse_regular(text: str, separator: str, width: int) -> list[pa.ChunkedArray] | None:
+def _parse_regular(
+    text: str, offset: int, separator: str, width: int
+) -> list[pa.ChunkedArray] | None:
     """Parse with Arrow if all quotes pair up and all rows have `width` cells, else return None."""
     if width == 1 or separator == " " or not separator.isascii():
         return None
-    data, has_quotes = arrow_buffer(text.rstrip("\r\n").encode()), '"' in text
+    data = arrow_buffer(text.encode()).slice(len(text[:offset].encode()))
+    has_quotes = text.find('"', offset) >= 0
     if has_quotes and not _is_well_quoted(data, separator):
         return None
     names = [str(position) for position in range(width)]
@@ -213,7 +217,9 @@ def _parse_regular(text: str, separator: str, width: int) -> list[pa.ChunkedArra
             pyarrow.csv.ParseOptions(
                 delimiter=separator, ignore_empty_lines=True, newlines_in_values=has_quotes
             ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False, column_types=dict.fromkeys(names, pa.large_string())
+            ),
         )
     except pa.ArrowInvalid:
         return None

@@ -7,35 +7,49 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from corexq.common.cells import trimmed
 from corexq.common.numbers import as_number
 from corexq.files.header import Header, Row, is_closing_line
 from corexq.files.notes import Notes, counted
 
 _TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
+_PROBED = 2000  # rows, which tell whether a column's texts repeat
 
 
 @dataclass(frozen=True)
 class TextColumn:
-    """A column as its distinct texts and, for each row, a position among them."""
+    """A column as its texts and, for each row, a position among them.
+
+    The texts are distinct, unless so few repeat that finding those would cost more than it saves.
+    """
 
     texts: pa.Array
     codes: np.ndarray
+    is_distinct: bool = True
 
     @classmethod
     def of(cls, column: pa.ChunkedArray | pa.Array) -> "TextColumn":
         """Encode a column of strings that has no nulls."""
-        encoded = column.dictionary_encode()
-        if isinstance(encoded, pa.ChunkedArray):
-            encoded = encoded.combine_chunks()
+        if len(column) > _PROBED and len(column[:_PROBED].unique()) > 0.8 * _PROBED:
+            return cls(_whole(column), np.arange(len(column), dtype=np.int32), False)
+        return cls._encoded(column)
+
+    @classmethod
+    def _encoded(cls, column: pa.ChunkedArray | pa.Array) -> "TextColumn":
+        encoded = _whole(column.dictionary_encode())
         return cls(encoded.dictionary, encoded.indices.to_numpy())
 
+    def distinct(self) -> "TextColumn":
+        """The same column with each text once."""
+        return self if self.is_distinct else self._encoded(self.texts)
+
     def trimmed(self) -> pa.Array:
-        """The distinct texts without their outer spaces."""
-        return pc.utf8_trim_whitespace(self.texts)
+        """The texts without their outer spaces."""
+        return trimmed(self.texts)
 
     def holds(self, text: str) -> np.ndarray:
         """Which rows hold `text`, outer spaces aside."""
-        return pc.equal(self.trimmed(), text).to_numpy(zero_copy_only=False)[self.codes]
+        return pc.equal(self.trimmed(), text).to_numpy(zero_copy_only=False).take(self.codes)
 
     def at(self, row: int) -> str:
         """One cell, without its outer spaces."""
@@ -57,6 +71,10 @@ class Grid:
     skipped: list[int]  # the positions of rows between the data that are not among them
     separator: str | None = None  # None for a workbook
     usual_mark: str | None = None  # the decimal mark of a workbook's numeric cells
+
+
+def _whole(column: pa.ChunkedArray | pa.Array) -> pa.Array:
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 
 def transpose(rows: Sequence[Row], width: int) -> list[pa.Array]:
@@ -152,6 +170,7 @@ def _data_rows(columns: list[TextColumn], names: Row, notes: Notes) -> np.ndarra
 
 def _is_summary(columns: list[TextColumn], row: int) -> bool:
     """ "Average" is also an answer. But a respondent's other cells are like everyone else's."""
+    columns = [cells.distinct() for cells in columns]
     is_new = [(cells.codes == cells.codes[row]).sum() == 1 for cells in columns]
     filled = [c for c, cells in enumerate(columns) if c and cells.at(row)]
     if not is_new[0] or columns[0].at(row).casefold() != "average":

@@ -112,7 +112,7 @@ def read_table(
         grid = read_grid(path, notes, encoding, sheet, decimal, as_documents=False)
         as_text = set(match_names(text_columns, grid.columns).values())
         keys = _keys_by_column(given, grid.columns, {})
-        held = {name: grid.columns[name].texts.to_pylist() for name in keys if keys[name]}
+        held = {name: grid.columns[name].texts.unique().to_pylist() for name in keys if keys[name]}
         frame, labels = type_columns(grid, decimal, keys, as_text, notes), grid.labels
         more["skipped_rows"] = grid.skipped
     if not len(frame):

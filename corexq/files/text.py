@@ -66,9 +66,9 @@ def require_unpacked_size(path: FilePath, n_bytes: int) -> None:
 
 def arrow_buffer(data: bytes) -> pa.Buffer:
     """A copy that Arrow owns. Its threads abort the process if they free Python's bytes at exit."""
-    stream = pa.BufferOutputStream()
-    stream.write(data)
-    return stream.getvalue()
+    buffer = pa.allocate_buffer(len(data))
+    pa.FixedSizeBufferWriter(buffer).write(data)
+    return buffer
 
 
 def read_text(path: FilePath, encoding: str | None, notes: Notes) -> str:

@@ -1,10 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from corexq.common.cells import answer_key, find_marks
+from corexq.common.cells import MARKS, answer_key, find_marks, is_among, spellings, trimmed
 from corexq.common.dates import are_dates
-from corexq.common.numbers import as_number, number_column, read_numbers
+from corexq.common.numbers import as_number, as_texts, number_column, read_numbers
 
 
 @pytest.mark.parametrize(
@@ -50,3 +52,14 @@ def test_long_whole_numbers_keep_their_digits():
 @pytest.mark.parametrize("texts", [["May", "June"], ["1990-1999"], ["2020", "2021"], ["1.2.3"]])
 def test_months_bands_years_and_versions_are_not_dates(texts):
     assert not are_dates(texts)
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(st.lists(st.text("aA1 0.-'’é\t\x1c\xa0", max_size=4), min_size=1, max_size=9, unique=True))
+def test_many_texts_at_once_are_read_as_each_is_alone(texts):
+    keys = list(map(answer_key, texts))
+    commonest = [None if key == "1" else texts[keys.index(key)].strip() for key in keys]
+    assert spellings("q", as_texts(texts), np.ones(len(texts)), {"1"}).to_pylist() == commonest
+    many = as_texts(["7", *texts * 501])[1:]
+    assert trimmed(many).to_pylist() == [text.strip() for text in texts] * 501
+    assert is_among(many, MARKS).tolist() == [key in MARKS for key in keys] * 501

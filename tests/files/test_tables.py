@@ -376,3 +376,13 @@ def test_apostrophes_of_any_shape_are_one_answer(tmp_path):
     frame = read_table(file, missing="don't know")
     assert frame["q"].tolist() == ["I don't"] * 3 + ["I do"]
     assert frame["n"].sum() == 6
+
+
+def test_long_columns_that_hardly_repeat_are_read_like_short_ones(tmp_path):
+    rows = [f"{i / 8},k{i},{i + 1}" for i in range(2500)] + ["NA, k1 ,007", " 0.5 ,,2"]
+    (tmp_path / "t.csv").write_text("\n".join(["size,word,code", *rows, "Total,x,9"]))
+    frame = read_table(tmp_path / "t.csv")
+    assert frame["size"].fillna(-1).tolist() == [i / 8 for i in range(2500)] + [-1, 0.5]
+    assert frame["word"].fillna("gap").tolist()[-3:] == ["k2499", "k1", "gap"]
+    assert frame["code"].tolist()[-3:] == ["2500", "007", "2"]
+    assert "joined in: word" in " ".join(frame.attrs["notes"]).replace('"', "")
