@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 from corexq import __version__
 from corexq.cli.arguments import add_apply, add_demo, add_sample, add_tree
 from corexq.cli.early_checks import check_early
+from corexq.cli.steps import clear_line, showing_steps
 from corexq.cli.topic_arguments import add_topics
 from corexq.stream.threads import sparing_threads
 
@@ -38,10 +39,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             command = _imported(options.command, is_process=argv is None)
             if options.command not in ("apply", "sample") and not options.force:
                 import_module("corexq.cli.results").refuse_foreign_results(options.out)
-            with sparing_threads():  # after the import, which loads the libraries that it limits
+            # After the import, which loads the libraries whose threads are limited.
+            with sparing_threads(), showing_steps():
                 command.run(options)
-    except KeyboardInterrupt:
-        _complain("interrupted", "no results were written")
+    except KeyboardInterrupt as stop:
+        _complain("interrupted", str(stop) or "no results were written")
         if argv is None:  # unloading torch takes long enough to draw a second Ctrl-C
             os._exit(_INTERRUPTED)
         return _INTERRUPTED
@@ -67,7 +69,8 @@ def _imported(command: str, is_process: bool) -> Any:
 
 def _complain(kind: str, message: object) -> None:
     line = "".join(filter(str.isprintable, " ".join(str(message).split())))
-    print(f"corexq: {kind}: {line}", file=sys.stderr)
+    with clear_line():
+        print(f"corexq: {kind}: {line}", file=sys.stderr)
 
 
 def _warn_once() -> Any:

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterable
 
+from corexq.cli.steps import clear_line
 from corexq.views.text import clean
 
 
@@ -11,7 +12,10 @@ def say(line: str, indent: int = 0) -> None:
     """Print a line that may quote the user's text, whatever the terminal can show."""
     encoding = sys.stdout.encoding or "utf-8"
     try:
-        print(" " * indent + clean(line).encode(encoding, "replace").decode(encoding), flush=True)
+        with clear_line():
+            print(
+                " " * indent + clean(line).encode(encoding, "replace").decode(encoding), flush=True
+            )
     except BrokenPipeError:  # as after `| head`: the results are still wanted
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 

@@ -5,7 +5,7 @@ from argparse import Namespace
 
 from corexq.cli.console import say_read
 from corexq.cli.results import refuse_foreign_results, results_folder
-from corexq.cli.tree import Roles, write_results
+from corexq.cli.tree import Roles, add_support, write_results
 from corexq.files.notes import counted
 from corexq.models.tree import CorExTree
 from corexq.views.findings import Study
@@ -30,6 +30,7 @@ def run(options: Namespace) -> None:
         say_read(f"{counted(len(frame), 'row')} and {frame.shape[1]} items", _SOURCE, [])
         model = CorExTree().fit(frame)
         table = frame.assign(id=survey["rownames"])
-        write_results(
+        written = write_results(
             model, table, Roles(list(frame.columns), "id", {}), paths, Study(_SOURCE, len(frame))
         )
+    add_support(model, written, options.out)

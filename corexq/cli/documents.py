@@ -12,6 +12,7 @@ from corexq.analysis.topic_passages import COLUMNS
 from corexq.analysis.topic_shares import main_topics
 from corexq.cli.console import say_read
 from corexq.cli.results import write_scores
+from corexq.cli.steps import step
 from corexq.files.arrays import mapped_array
 from corexq.files.corpus import Corpus, read_corpus
 from corexq.files.grid import unique_names
@@ -43,6 +44,7 @@ class DocumentFile(NamedTuple):
         return texts.assign(embeddings=list(self.vectors[part.index.to_numpy() - 1]))
 
 
+@step("Reading")
 def read_documents(
     options: Namespace, usual: dict[str, Any] | None = None, others: Sequence[str] = ()
 ) -> DocumentFile:

@@ -13,6 +13,7 @@ import pandas as pd
 
 from corexq.cli.console import say
 from corexq.cli.ownership import is_result, refuse_foreign
+from corexq.cli.steps import step
 from corexq.common.atomic import replacing
 from corexq.common.cells import answer_key
 from corexq.common.personal import FEWEST_PEOPLE
@@ -70,13 +71,8 @@ def results_folder(
     created = [each for each in (folder, *folder.parents) if not each.exists()]
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        with ExitStack() as stack:
-            for stop in _STOPS:
-                stack.callback(signal.signal, stop, signal.getsignal(stop))
-            yield {name: stack.enter_context(replacing(folder / name)) for name in names}
-            # Ctrl-C between two renames would leave some results new and some old.
-            for stop in _STOPS:
-                signal.signal(stop, signal.SIG_IGN)
+        with replacing_together(folder, names) as paths:
+            yield paths
     except BaseException:
         with suppress(OSError):
             for each in created:
@@ -90,6 +86,18 @@ def results_folder(
             say(f"Removed {path.name}, which belonged to the model that was replaced.")
 
 
+@contextmanager
+def replacing_together(folder: Path, names: Sequence[str]) -> Iterator[dict[str, Path]]:
+    with ExitStack() as stack:
+        for stop in _STOPS:
+            stack.callback(signal.signal, stop, signal.getsignal(stop))
+        yield {name: stack.enter_context(replacing(folder / name)) for name in names}
+        # Ctrl-C between two renames would leave some results new and some old.
+        for stop in _STOPS:
+            signal.signal(stop, signal.SIG_IGN)
+
+
+@step("Scoring")
 def write_scores(
     model: Any,
     table: Table,

@@ -23,6 +23,7 @@ from corexq.cli.results import (
     say_factors,
     write_comparison,
 )
+from corexq.cli.steps import step
 from corexq.files.anchors import read_anchors, read_words
 from corexq.files.codes import read_codes
 from corexq.files.notes import listing
@@ -105,6 +106,7 @@ def _check(options: Namespace) -> None:
         raise ValueError(f"--{given[0].replace('_', '-')} is for a new fit, so not for --model.")
 
 
+@step("Fitting")
 def _topics(
     options: Namespace, saved: Any, documents: DocumentFile, given: dict[str, Any]
 ) -> TopicModel:
@@ -163,6 +165,7 @@ def _parts(texts: list[str]) -> list[str]:
     return [part.strip() for text in texts for part in text.split(",") if part.strip()]
 
 
+@step("Measuring support")
 def _support(
     topics: TopicModel, options: Namespace, documents: DocumentFile, given: dict[str, Any]
 ) -> pd.DataFrame | None:

@@ -23,6 +23,7 @@ from corexq.cli.results import (
     fitting_options,
     ids_of,
     refuse_foreign_results,
+    replacing_together,
     results_folder,
     save_model,
     say_factors,
@@ -33,6 +34,7 @@ from corexq.cli.results import (
     write_imputed,
     write_scores,
 )
+from corexq.cli.steps import step
 from corexq.common.numbers import as_number
 from corexq.common.personal import PERSONAL
 from corexq.common.platforms import PLATFORM, platform_columns
@@ -54,6 +56,7 @@ from corexq.views.findings import Study
 _STABILITY_COLUMNS = 300
 _STABILITY_CELLS = 3_000_000
 _STABILITY_LEAST_ROWS = 20  # it fits halves, and fewer than ten rows show nothing
+_WITH_SUPPORT = ("report.html", "tree.svg", "groups.csv")
 
 
 class Roles(NamedTuple):
@@ -65,6 +68,17 @@ class Roles(NamedTuple):
     kept: Sequence[str] = ()
     by: Sequence[str] = ()
     outcome: str | None = None
+
+
+class Written(NamedTuple):
+    """What it takes to measure support, and to write again the results that show it."""
+
+    frame: Table
+    weights: dict[str, Any]
+    groups: pd.DataFrame
+    rows: Table | None
+    ids: pd.Series | None
+    study: Study
 
 
 def run(options: Namespace) -> None:
@@ -101,7 +115,8 @@ def run(options: Namespace) -> None:
             design=design,
             text=dict.fromkeys(text, options.topics) or None,
         )
-        model.fit(_worded(table[columns], labels), **weights)
+        with step("Fitting"):
+            model.fit(_worded(table[columns], labels), **weights)
         model.first_layer_.fitted_ = layer = _annotated(model.first_layer_.fitted_, not_answers)
         hints = study.comment_hints(model, first)
         about = replace(about, notes=[*about.notes, *row_sentences(layer), *hints])
@@ -112,17 +127,17 @@ def run(options: Namespace) -> None:
             Roles(columns, id_column, weights, kept, by, outcome),
             study.scorer(model, options),
         )
-        write_results(
+        written = write_results(
             model,
             table,
             roles,
             paths,
             about,
-            options.stability,
             not options.no_rows,
             score,
             {"one_row_per": options.one_row_per, "names_from": options.names_from},
         )
+    add_support(model, written, options.out, options.stability)
 
 
 def _worded(table: Table, labels: dict[str, str]) -> Table:
@@ -148,6 +163,7 @@ def read_rows(
     return _read_with_notes(options, missing, text_columns)[:2]
 
 
+@step("Reading")
 def _read_with_notes(
     options: Namespace, missing: list[Any], text_columns: Any = ()
 ) -> tuple[Table, dict[str, str], Study]:
@@ -168,18 +184,18 @@ def _read_with_notes(
     return table, labels, Study(file_name(options.file), len(table), notes)
 
 
+@step("Writing the results")
 def write_results(
     model: CorExTree,
     table: Table,
     roles: Roles,
     paths: dict[str, Path],
     about: Study,
-    with_support: bool | None = None,
     with_rows: bool = False,
     score: Callable[[pd.DataFrame], pd.DataFrame] | None = None,
     reshaping: dict[str, Any] | None = None,
-) -> None:
-    """Summarise a fitted tree, measure its support, and write every result.
+) -> Written:
+    """Summarise a fitted tree and write every result, as yet without support.
 
     `about` says where the table is from and how it was read.
     """
@@ -192,17 +208,6 @@ def write_results(
     if first.n_factors_ and len(loose):
         say(f"No factor explains {listing(loose)}.")
     say_passive(first.passive_.drop(columns=["reason", "ordered"]), first.passive_["ordered"])
-    support = None
-    if first.n_factors_ and (_is_cheap(frame) if with_support is None else with_support):
-        sample = spread_rows(frame, model.random_state)
-        if len(sample) < len(frame):
-            say(f"Support is measured on a random {counted(len(sample), 'row')}.")
-        support = stability(model, sample, random_state=model.random_state, **weights)
-        is_fitted = ~groups.index.isin(list(model.set_aside_))
-        groups = groups.join(support.loc[is_fitted, ["support", "distinct"]])
-        say_support(groups.loc[groups["factor"] >= 0, "support"])
-    elif first.n_factors_ and with_support is None and len(frame) >= _STABILITY_LEAST_ROWS:
-        say("The table is large, so support was not measured. Add --stability to measure it.")
     groups = groups.join(training_items(first.fitted_))
     key = study.key_verdicts(model, frame, weights) if model.groups else None
     found = study_of(
@@ -230,7 +235,6 @@ def write_results(
     )
     groups["set_aside"] = groups.index.map(model.set_aside_)
     write_codebook(model, paths["codebook.csv"])
-    write_csv(groups.reset_index(), paths["groups.csv"])
     write_csv(factor_table(model, first.summary()), paths["factors.csv"])
     scored = table[list(dict.fromkeys([*columns, *filter(None, [id_column]), *kept]))]
     write_scores(
@@ -240,12 +244,52 @@ def write_results(
         fitted = [name for name in first.columns_ if name not in first.set_aside_]
         names = list(dict.fromkeys([*filter(None, [id_column]), *kept, *fitted]))
         write_imputed(model, scored, names, paths["imputed.csv"])
-    model.draw(stability=support).save(paths["tree.svg"])
     rows, ids = (frame, ids_of(table, id_column)) if with_rows else (None, None)
-    model.report(paths["report.html"], rows, ids=ids, stability=support, study=found)
+    written = Written(frame, weights, groups, rows, ids, found)
+    _write_views(model, written, paths)
     worded = [name for name, dtype in first_rows(frame).dtypes.items() if dtype.kind == "O"]
     save_model(
         model, paths["model.corexq"], id_column=id_column, text_columns=worded, **(reshaping or {})
+    )
+    return written
+
+
+def add_support(
+    model: CorExTree, written: Written, folder: Path, asked: bool | None = None
+) -> None:
+    """Measure support, which may take longer than all the rest, and add it to the results."""
+    frame, groups = written.frame, written.groups
+    if not model.layers_[0].n_factors_ or asked is False:
+        return
+    if asked is None and not _is_cheap(frame):
+        if len(frame) >= _STABILITY_LEAST_ROWS:
+            say("The table is large, so support was not measured. Add --stability to measure it.")
+        return
+    try:
+        with step("Measuring support"), replacing_together(folder, _WITH_SUPPORT) as paths:
+            sample = spread_rows(frame, model.random_state)
+            if len(sample) < len(frame):
+                say(f"Support is measured on a random {counted(len(sample), 'row')}.")
+            support = stability(model, sample, random_state=model.random_state, **written.weights)
+            is_fitted = ~groups.index.isin(list(model.set_aside_))
+            own = support.loc[is_fitted, ["support", "distinct"]]
+            leading = groups.columns[: len(model.layers_[0].loadings().columns) + 1]
+            groups = groups[leading].join([own, groups.drop(columns=leading)])
+            _write_views(model, written._replace(groups=groups), paths, support)
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt("the results were written without support") from None
+    say_support(groups.loc[groups["factor"] >= 0, "support"])
+    say(f"Added it to {', '.join(_WITH_SUPPORT)}.")
+
+
+@step("Writing the report")
+def _write_views(
+    model: CorExTree, written: Written, paths: dict[str, Path], support: pd.DataFrame | None = None
+) -> None:
+    write_csv(written.groups.reset_index(), paths["groups.csv"])
+    model.draw(stability=support).save(paths["tree.svg"])
+    model.report(
+        paths["report.html"], written.rows, ids=written.ids, stability=support, study=written.study
     )
 
 

@@ -3,6 +3,7 @@ import re
 import signal
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,10 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 import corexq as cq
-from corexq.cli import main
+from corexq.cli import main, steps
 from corexq.cli.results import RESULTS, results_folder
 from corexq.datasets import curves
+from corexq.stream.progress import progress_bar
 
 WORDS = np.array(["Never", "Rarely", "Often", "Always"])
 
@@ -60,7 +62,7 @@ def read_scores(path):
 
 
 def test_tree_does_the_whole_job(results, survey):
-    assert set(contents(results)) == {*RESULTS, "codebook.csv"}
+    assert set(contents(results)) == {*RESULTS, "codebook.csv", survey_file.name}
     groups = pd.read_csv(results / "groups.csv", index_col="column")
     found = groups.groupby("factor").groups
     assert sorted(map(sorted, found.values())) == [
@@ -202,6 +204,35 @@ def test_a_failed_run_leaves_earlier_results_whole(
     assert run("tree", survey_file, *options, "--out", results) == status
     assert contents(results) == before
     assert len(capsys.readouterr().err.splitlines()) == 1
+
+
+def test_stopping_while_support_is_measured_loses_only_the_support(
+    survey_file, tmp_path, monkeypatch, capsys
+):
+    def stop(*arguments, **options):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("corexq.cli.tree.stability", stop)
+    assert run("tree", survey_file, "--missing", 0, "--out", tmp_path) == 130
+    assert set(contents(tmp_path)) == {*RESULTS, "codebook.csv", survey_file.name}
+    assert "support" not in pd.read_csv(tmp_path / "groups.csv")
+    assert "written without support" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_a_step_with_nothing_to_count_shows_in_a_terminal_only(monkeypatch, capsys, is_terminal):
+    ticked = threading.Event()
+
+    def bar_at_once(*arguments):
+        bar = progress_bar(*arguments, delay=0)
+        bar.update = lambda: (bar.refresh(), ticked.set())
+        return bar
+
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    monkeypatch.setattr(steps, "progress_bar", bar_at_once)
+    with steps.showing_steps(), steps.step("Reading"):
+        assert ticked.wait(60)
+    assert ("Reading [" in capsys.readouterr().err) == is_terminal
 
 
 def test_a_stopped_process_says_one_line_and_leaves_the_results(results, survey_file):
