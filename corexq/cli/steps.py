@@ -9,8 +9,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from corexq.stream.progress import progress_bar
-
 _TICK = 0.5  # seconds
 _WIDTH = 40  # characters that the line may take
 _names = ["Working"]
@@ -30,6 +28,8 @@ def step(name: str) -> Iterator[None]:
 @contextmanager
 def showing_steps() -> Iterator[None]:
     """Show the line while the block runs, if it takes a while. In a log it would be clutter."""
+    from corexq.stream.progress import progress_bar  # --help need not wait for it
+
     done = threading.Event()
 
     def tick() -> None:

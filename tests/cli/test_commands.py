@@ -62,7 +62,7 @@ def read_scores(path):
 
 
 def test_tree_does_the_whole_job(results, survey):
-    assert set(contents(results)) == {*RESULTS, "codebook.csv", survey_file.name}
+    assert set(contents(results)) == {*RESULTS, "codebook.csv"}
     groups = pd.read_csv(results / "groups.csv", index_col="column")
     found = groups.groupby("factor").groups
     assert sorted(map(sorted, found.values())) == [
@@ -229,7 +229,7 @@ def test_a_step_with_nothing_to_count_shows_in_a_terminal_only(monkeypatch, caps
         return bar
 
     monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
-    monkeypatch.setattr(steps, "progress_bar", bar_at_once)
+    monkeypatch.setattr("corexq.stream.progress.progress_bar", bar_at_once)
     with steps.showing_steps(), steps.step("Reading"):
         assert ticked.wait(60)
     assert ("Reading [" in capsys.readouterr().err) == is_terminal
