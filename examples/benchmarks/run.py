@@ -15,6 +15,7 @@ MODULES = (
     "questionnaires",
     "study",
     "designs",
+    "distribution",
     "default_calls",
     "every_call",
     "topics",
