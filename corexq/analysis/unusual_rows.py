@@ -22,9 +22,9 @@ from corexq.stream.threads import sparing_threads
 _CARELESS = 3.5
 
 
-def surprise(layer: TableLayer, X: Any) -> Any:
+def surprise(layer: TableLayer, X: Any, by_rank: bool = False) -> Any:
     """(n_rows,) how unlikely each row is, in standard deviations above what is expected."""
-    excess = Surprise(layer).excess
+    excess = Surprise(layer, by_rank).excess
     return layer.open(X).gather(lambda chunk: _standard(*excess(chunk)))
 
 
@@ -47,7 +47,11 @@ def quality(layer: TableLayer, X: Any) -> pd.DataFrame:
     values = answers_of(layer, X, raw=True)
     runs, found = longest_runs(values), np.asarray(surprise(layer, X))
     odd_runs = longest_runs(np.where(values == _honest_floors(layer), np.nan, values))
-    carelessness = np.maximum(found, run_surprise(odd_runs, layer.norms.usual_run))
+    # A large income is unusual, but no sign of carelessness.
+    contrary = (
+        surprise(layer, X, by_rank=True) if "continuous" in layer.description.kinds else found
+    )
+    carelessness = np.maximum(np.asarray(contrary), run_surprise(odd_runs, layer.norms.usual_run))
     table = {"answered": (~np.isnan(values)).sum(1), "longest_run": runs, "surprise": found}
     table |= {"carelessness": carelessness, "flagged": carelessness > _CARELESS}
     return pd.DataFrame(table, X.index if isinstance(X, pd.DataFrame) else None)

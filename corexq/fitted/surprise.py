@@ -23,6 +23,7 @@ _LEAST_NOISE = 0.02
 @dataclass(frozen=True)
 class Surprise:
     layer: TableLayer
+    by_rank: bool = False  # whether an extreme measurement is to be no stranger than a high one
 
     def excess(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
         """Minus the log-likelihood less its expectation, and its variance, over answered cells.
@@ -52,7 +53,7 @@ class Surprise:
         layer, (places, centres, scales) = self.layer, self._measurements
         values = np.empty((len(chunk.weights), len(layer.columns.usable)))
         if isinstance(layer.factors, GaussianFactors):
-            values = layer.factors.reader.scores(chunk, bounded=False)
+            values = layer.factors.reader.scores(chunk, bounded=self.by_rank)
         cells = layer.columns.cells.floats(chunk, layer.columns.usable[places])
         values[:, places] = ((cells - centres) / scales).clip(-1e9, 1e9)
         return self._model.distances(values[:, self._places]) if len(self._places) else cells
@@ -63,7 +64,7 @@ class Surprise:
         layer, found = self.layer, self.layer.description
         is_straight = ~np.isin(found.groups, list(layer.factors.part_scorers))
         is_straight &= found.directed | (found.groups < 0)
-        densities = layer.densities.by_place if layer.densities else {}
+        densities = layer.densities.by_place if layer.densities and not self.by_rank else {}
         own = {c: each for c, each in densities.items() if is_straight[c] and not each.is_listed}
         deciles = np.reshape(
             [each.value_at(_DECILES) for each in own.values()], (-1, len(_DECILES))

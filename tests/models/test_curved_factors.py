@@ -181,3 +181,13 @@ def test_a_curve_does_not_swallow_several_straight_factors(name, label):
     table = table.drop(columns=["rownames", label]).select_dtypes("number")
     plain, curved = (cq.CorEx(mi_estimator=own).fit(table) for own in (None, "ksg"))
     assert curved.n_factors_ == plain.n_factors_ > 1
+
+
+def test_draws_and_conditionals_follow_a_curve(mixed):
+    tree, rows, *_ = mixed
+    drawn = tree.sample(3000)
+    assert abs(tree.score(drawn) / tree.tc_ - 1) < 0.1
+    assert np.corrcoef(drawn["x0"] ** 2, drawn["x1"])[0, 1] > 0.9
+    chances = tree.conditional(rows[:200], "x1")
+    expected = chances.to_numpy() @ np.arange(chances.shape[1])
+    assert np.corrcoef(expected, rows["x1"][:200].rank())[0, 1] > 0.9

@@ -32,9 +32,10 @@ def test_it_nears_the_true_likelihood_where_three_states_cannot(deep):
     assert cq.CorExTree().fit(ring(4000, 1)).score_samples(new).mean() < truth - 1.5
 
 
-def test_few_rows_get_few_states(deep):
-    few = cq.CorExTree("deep", n_states="auto").fit(ring(100, 1))
-    assert few.n_states_ < deep.n_states_ and few.score(ring(2000, 2)) > 0
+def test_few_rows_get_few_states():
+    table = cq.datasets.hierarchy((4, 1), n_rows=4000, coupling=0.8)[0]
+    few, many = (cq.CorExTree("deep", n_states="auto").fit(table[:n]) for n in (100, 3000))
+    assert few.n_states_ < many.n_states_ and few.score(table[3000:]) > 0
 
 
 def test_unrelated_branches_get_no_root():
@@ -70,6 +71,14 @@ def test_it_draws_saves_and_reports_and_comes_from_parquet(deep, tmp_path):
     assert loaded.score(tmp_path / "rows.parquet") == pytest.approx(tree.tc_, rel=1e-5)
     assert "x17" in loaded.draw().svg()
     assert "x17" in loaded.report(tmp_path / "report.html", table).read_text("utf-8")
+
+
+def test_dask_gives_the_same_tree_and_likelihoods(deep):
+    rows = pytest.importorskip("dask.array").from_array(ring(4000, 1), chunks=(2500, -1))
+    tree = cq.CorExTree("deep", n_states="auto").fit(rows)
+    assert tree.layer_tcs_ == pytest.approx(deep.layer_tcs_, abs=1e-4)
+    expected = deep.score_samples(ring(4000, 1))
+    np.testing.assert_allclose(tree.score_samples(rows).compute(), expected, atol=1e-2)
 
 
 def test_a_key_does_not_go_with_it():

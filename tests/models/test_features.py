@@ -141,6 +141,13 @@ def test_surprise_is_standard_and_sees_extremes_and_contradictions(crossed, mode
     assert list(odd.index) == [0, 1, 2] and odd["answers"][2].startswith("q11 = 9")
 
 
+@pytest.mark.parametrize("model", MODELS)
+def test_a_long_tail_is_surprising_but_not_careless(crossed, model):
+    amounts = np.exp(crossed[0][:2000])
+    found = model().fit(amounts).quality(amounts)
+    assert found["flagged"].mean() < 0.02 < 0.05 < (found["surprise"] > 3.5).mean()
+
+
 def test_many_states_fill_gaps_with_the_likeliest_answer():
     rng = np.random.default_rng(0)
     is_extreme, trait = rng.random((3000, 1)) < 0.5, rng.normal(size=(3000, 1))

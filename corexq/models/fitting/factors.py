@@ -32,6 +32,8 @@ from corexq.stream.batch import Batch, joined
 from corexq.stream.rows import Rows
 from corexq.stream.sampling import DenseRows
 
+_MOST_DEEP_BINS = 20
+
 
 class Found(NamedTuple):
     """The parts of a `TableLayer` that a fit gives, and what it found above that."""
@@ -81,7 +83,10 @@ class Job(ABC):
 class DiscreteJob(Job):
     @cached_property
     def encoder(self) -> Encoder:
-        return Encoder.of(self.profiles, self.options.n_bins)
+        n_bins = self.options.n_bins
+        if self.options.is_deep:  # as many as a histogram of the rows would have
+            n_bins = int(np.clip(np.cbrt(self.profiles.weight), n_bins, _MOST_DEEP_BINS))
+        return Encoder.of(self.profiles, n_bins)
 
     @property
     def rows(self) -> Rows[Batch]:
