@@ -10,8 +10,8 @@ from corexq.fitted.table import TableLayer
 from corexq.stream.limits import require_memory
 
 
-def typical_cells(layer: TableLayer, scores: Any, passed: np.ndarray) -> np.ndarray:
-    """(n_rows, n_columns) from the factors' scores, then the columns `passed` through, by place."""
+def typical_cells(layer: TableLayer, scores: Any, passed: list[int]) -> np.ndarray:
+    """(n_rows, n_columns) from the scores, and then the columns at the positions `passed`."""
     scores, factors = check_array(scores, dtype=np.float64, ensure_min_features=0), _gaussian(layer)
     reader, (scores, beside) = factors.reader, np.hsplit(scores, [layer.n_factors])
     if (scores.shape[1], beside.shape[1]) != (layer.n_factors, len(passed)):
@@ -25,7 +25,7 @@ def typical_cells(layer: TableLayer, scores: Any, passed: np.ndarray) -> np.ndar
         cells[:, reader.usable] = factors.pattern.typical_values(scores)
     else:
         cells[:, reader.usable] = reader.margins.to_values(scores @ layer.congeneric().pattern.T)
-    cells[:, reader.usable[passed]] = beside
+    cells[:, passed] = beside
     return cells
 
 

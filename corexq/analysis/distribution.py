@@ -10,7 +10,7 @@ import pandas as pd
 
 from corexq.common.options import listed, seed_of, whole_number
 from corexq.fitted.description import TOO_OLD
-from corexq.fitted.distribution.levels import LevelLeaves, plain_numbers
+from corexq.fitted.distribution.levels import LevelLeaves, whole_as_integers
 from corexq.fitted.distribution.normal import ROOT_STATES, NormalLeaves
 from corexq.fitted.distribution.tree import LatentTree
 from corexq.fitted.factors import GaussianFactors
@@ -70,12 +70,15 @@ def sample(
     fixed = {_place(first, name): answer for name, answer in given.items()}
     row = _given_row(first, tree, fixed)
     drawn = map(
-        plain_numbers, tree.drawn(row, n_samples, np.random.default_rng(seed_of(random_state)))
+        whole_as_integers, tree.drawn(row, n_samples, np.random.default_rng(seed_of(random_state)))
     )
-    cells = {
-        place: fixed.get(place, own.astype(bool) if position in columns.booleans else own)
-        for place, (position, own) in enumerate(zip(columns.usable, drawn, strict=True))
-    }
+    cells = dict(enumerate(drawn))
+    for place, answer in fixed.items():
+        if cells[place].dtype != object:  # it may have been typed as text
+            answer = whole_as_integers(columns.cells.floats(row, columns.usable[[place]]))[0, 0]
+        cells[place] = np.full(n_samples, answer)
+    for place in np.flatnonzero(np.isin(columns.usable, columns.booleans)).tolist():
+        cells[place] = cells[place].astype(bool)
     return pd.DataFrame(cells, range(n_samples)).set_axis(columns.usable_names.tolist(), axis=1)
 
 

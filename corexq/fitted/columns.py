@@ -39,6 +39,7 @@ class Columns:
     described: dict[int, tuple[str, list[Any]]] = field(
         default_factory=dict
     )  # passive: kind, answers
+    passive_means: dict[int, float] = field(default_factory=dict)  # of those that are numbers
     discounted: tuple[int, ...] = (0, 0)  # how many rows were straight-liners, and spare copies
     is_survey: bool = True
     booleans: tuple[int, ...] = ()  # the positions of the columns that came as True and False

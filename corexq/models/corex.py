@@ -45,8 +45,8 @@ class CorEx(TableModel):
         How many factors' scores a column may count towards. None sets no limit, which gives the
         best features. States, groups and `tc_` rest on each column's main parent.
     remainder : "drop" or "passthrough"
-        Whether `transform` also gives the columns of which the factors explain under a tenth. Gaps
-        get the mean, and answers with no order a column of 0 and 1 each.
+        Whether `transform` also gives the columns of which the factors explain under a tenth. A
+        number's gaps get its mean, and answers with no order a column of 0 and 1 each.
     n_bins : int
         The quantile bins that a continuous column is cut into.
     max_iter, tol : int, float

@@ -102,7 +102,7 @@ class LinearCorEx(TableModel):
         -------
         ndarray of shape (n_rows, n_columns)
         """
-        passed = self._remainder.places if self._remainder else np.empty(0, np.intp)
+        passed = self._remainder.positions if self._remainder else []
         return covariance.typical_cells(self.fitted_, X, passed)
 
     def get_covariance(self) -> np.ndarray:

@@ -88,19 +88,27 @@ def test_the_faint_directions_of_spectra_are_kept(model):
     assert LinearRegression().fit(scores, weights[:, 4]).score(scores, weights[:, 4]) > 0.95
 
 
-@pytest.mark.parametrize("most", [1, None])
-def test_the_remainder_has_the_unexplained_columns_as_numbers(crossed, most):
+@pytest.mark.filterwarnings("ignore:.*background")
+@pytest.mark.parametrize("most, passive", [(1, []), (None, []), (1, ["outcome"])])
+def test_the_remainder_has_the_unexplained_columns_as_numbers(crossed, most, passive):
     rng = np.random.default_rng(2)
-    table = crossed[0][:2000].assign(
-        weight=np.where(rng.random(2000) < 0.1, np.nan, rng.normal(70, 9, 2000)),
-        colour=rng.choice(np.array(["blue", "green", "red", None]), 2000),
+    table = (
+        crossed[0][:2000]
+        .round()
+        .clip(-2, 2)
+        .assign(
+            height=np.where(rng.random(2000) < 0.1, np.nan, rng.normal(70, 9, 2000)),
+            colour=rng.choice(np.array(["blue", "green", "red", None]), 2000),
+        )
     )
-    tree = cq.CorExTree(max_parents=most, remainder="passthrough", passive=[])
+    table = table.assign(**{name: rng.random(2000) for name in passive})
+    tree = cq.CorExTree(max_parents=most, remainder="passthrough", passive=passive)
     found = tree.set_output(transform="pandas").fit_transform(table)
-    assert list(found)[3:] == ["weight", "colour_blue", "colour_green", "colour_red"]
-    np.testing.assert_allclose(found["weight"], table["weight"].fillna(table["weight"].mean()))
+    assert list(found)[3:] == ["height", "colour_blue", "colour_green", "colour_red"]
+    np.testing.assert_allclose(found["height"], table["height"].fillna(table["height"].mean()))
     assert (found["colour_red"] == 1).equals(table["colour"] == "red")
-    np.testing.assert_allclose(found.iloc[:, 4:].sum(axis=1), 1)
+    np.testing.assert_array_equal(found.iloc[:, 4:].sum(axis=1), table["colour"].notna())
+    assert ("height" in tree.set_aside_) == bool(passive)
     assert tree.scores(table).shape[1] == 3
 
 

@@ -67,7 +67,7 @@ class LevelLeaves:
         column = self._columns[place]
         if place in self.densities:
             return column.coding.level_names()
-        return plain_numbers(column.spellings[self._order(place)]).tolist()
+        return whole_as_integers(column.spellings[self._order(place)]).tolist()
 
     def chances(self, chunk: Chunk, place: int, given_all: np.ndarray) -> np.ndarray:
         column = self._columns[place]
@@ -169,7 +169,6 @@ class LevelLeaves:
         return self.given.level_values[start + np.array(coding.levels)].argsort(kind="stable")
 
 
-def plain_numbers(cells: np.ndarray) -> np.ndarray:
-    """Whole numbers as integers."""
+def whole_as_integers(cells: np.ndarray) -> np.ndarray:
     is_whole = cells.dtype.kind == "f" and not (cells % 1).any() and (abs(cells) < 2**53).all()
     return cells.astype(np.int64) if is_whole else cells

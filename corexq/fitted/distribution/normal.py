@@ -18,7 +18,7 @@ from scipy.stats import qmc
 from corexq.engine.tables.quantified import normal_density
 from corexq.engine.tables.states.branches import Beliefs, Branches
 from corexq.engine.tables.states.family import normalised
-from corexq.fitted.distribution.levels import plain_numbers
+from corexq.fitted.distribution.levels import whole_as_integers
 from corexq.fitted.factors import GaussianFactors
 from corexq.inputs.sources import Chunk
 from corexq.inputs.table.densities import Density, log_normal_between
@@ -69,7 +69,7 @@ class NormalLeaves:
     def answers(self, place: int) -> list[Any]:
         lowest = self._lowest_values(place)
         if self.densities[place].is_listed:
-            return plain_numbers(lowest).tolist()
+            return whole_as_integers(lowest).tolist()
         return range_names(tuple(lowest.tolist()))
 
     def chances(self, chunk: Chunk, place: int, given_all: np.ndarray) -> np.ndarray:

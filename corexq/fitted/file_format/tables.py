@@ -130,6 +130,7 @@ def _table_state(table: TableLayer) -> Content:
         "discounted": columns.discounted,
         "is_survey": columns.is_survey,
         "booleans": columns.booleans,
+        "passive_means": columns.passive_means,
         "pattern": table.factors.pattern and _pattern_state(table.factors.pattern),
         "densities": table.densities and _densities_state(table.densities),
         "passive": {
@@ -190,6 +191,7 @@ def _columns(state: Content, shapes: dict[str, str], **lengths: int) -> Columns:
         discounted=state["discounted"],
         is_survey=state["is_survey"],
         booleans=state["booleans"],
+        passive_means=state["passive_means"],
     )
 
 
@@ -421,7 +423,14 @@ def _from_2(state: Content) -> None:
     state["norms"] = state["norms"] and norms_from_2(state["norms"], _description(state))
     # It has no multiple choices, and did not note why it read a column as it did.
     state |= {"questions": [], "notes": {}, "described": {}, "discounted": (0, 0)}
-    state |= {"far": None, "is_survey": True, "booleans": (), "densities": None, "pattern": None}
+    state |= {
+        "far": None,
+        "is_survey": True,
+        "booleans": (),
+        "passive_means": {},
+        "densities": None,
+        "pattern": None,
+    }
 
 
 DISCRETE = Schema(_discrete_state, _discrete, {1: _from_1, 2: _from_2})

@@ -188,6 +188,11 @@ def with_codebook(
         missing={name: seen[name] for name in names if name in seen},
         notes={c: _why_missing(keys, book, c) for c, keys in inferred.items()},
         described={c: (own.kind, _common_answers(own)) for c, own in book.passive.items()},
+        passive_means={
+            c: float(own.values @ own.weights / own.weights.sum())
+            for c, own in book.passive.items()
+            if not own.answers and own.kind != "categorical"
+        },
         is_survey=book.main_battery is not None,
         discounted=tuple(screening.discounted(source).round().astype(int).tolist()),
     )
