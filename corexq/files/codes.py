@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 from pandas.api.types import is_list_like
 
-_NONE = {"none", "-", "[]"}
+_NONE = {"none", "-"}
 _QUOTED = re.compile(r"""(['"])(.*?)\1""")
 
 
@@ -26,14 +26,21 @@ def read_codes(cells: pd.Series) -> pd.Series:
             return list(cell) if is_list_like(cell) else cell
         if (text := cell.strip()).casefold() in _NONE:
             return []
-        if text.startswith("[") and text.endswith("]"):
-            return [code for _, code in _QUOTED.findall(text)] or _parts(text[1:-1], "[ ,]")
+        if (own := written_list(text)) is not None:
+            return own
         parts = _parts(text, marks)
         if marks == "," and parts and all(n_cells[code] == 1 for code in parts):
             return [text]
         return parts or None
 
     return pd.Series(list(map(codes, cells.tolist())), cells.index, object)
+
+
+def written_list(text: str) -> list[str] | None:
+    """The items of a list as JSON, Python or numpy writes it, or None for any other text."""
+    if not (text.startswith("[") and text.endswith("]")):
+        return None
+    return [code for _, code in _QUOTED.findall(text)] or _parts(text[1:-1], "[ ,]")
 
 
 def _parts(text: str, marks: str) -> list[str]:

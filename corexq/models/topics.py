@@ -50,7 +50,7 @@ class TopicModel(Model):
     given_length : bool
         False gives plain CorEx: word groups, of which the strongest follow length.
     device : str
-        "cpu" or "cuda".
+        "cpu" or "cuda". An embedder can also run on "mps".
     verbose : bool
         Whether embedding, and a long fit, show a progress bar.
     random_state : int or None
@@ -535,4 +535,5 @@ class TopicModel(Model):
         wanted, held = Embedder(self.embedder, self.device), vars(self).get("_embedder")
         if held is None or held.given != wanted.given or held.device != self.device:
             held = self._embedder = wanted
-        return Runtime(self.device, held, self.verbose)
+        # Apple's GPUs lack the fit's own products, but embedding is what takes the time.
+        return Runtime("cpu" if self.device == "mps" else self.device, held, self.verbose)

@@ -10,7 +10,7 @@ from corexq.stream.batch import Batch, summable
 from corexq.stream.rows import Rows
 
 _LEAST_SHARE = 0.1  # so that a shared anchor always counts for something
-_COMMON = 3  # times as many documents as a topic's other anchors have
+_NEEDED = 3  # times as many documents as a topic's other anchors have
 SHARED = 0.5  # in `Guidance.finds`
 
 
@@ -18,8 +18,10 @@ def with_shared_weakened(guidance: Guidance, rows: Rows[Any]) -> Guidance:
     """A word that several topics share cannot say which of them a document has.
 
     So it shapes them only as far as its documents have another of their anchors. That share is
-    squared, since a word that mostly lies elsewhere would swamp them at any real weight. If three
-    topics or more share it, it finds no passage for one that it would swamp.
+    squared, since a word that mostly lies elsewhere would swamp them at any real weight.
+
+    Shared by three or more, it finds nothing for a topic whose other anchors are rarer than it is.
+    If one of those topics has no word of its own, the word is needed, and may be commoner.
     """
     anchors = (guidance.strengths > 0).float()
     shared = (anchors.sum(1) > 1).nonzero()[:, 0]
@@ -28,7 +30,11 @@ def with_shared_weakened(guidance: Guidance, rows: Rows[Any]) -> Guidance:
     accompanied, documents, others = rows.sum(_accompanied, anchors, shared)
     strengths, finds = guidance.strengths.clone(), guidance.finds.clone()
     strengths[shared] *= (accompanied / documents).clamp(min=_LEAST_SHARE).square()[:, None]
-    is_common = (documents[:, None] > _COMMON * others) & (others > 0)
+    has_own_word = (anchors.sum(1) == 1).float() @ anchors > 0
+    limits = (
+        torch.where(anchors[shared][:, ~has_own_word].any(1, keepdim=True), _NEEDED, 1) * others
+    )
+    is_common = (documents[:, None] > limits) & (others > 0)
     is_common &= anchors[shared].sum(1, keepdim=True) > 2
     finds[shared] *= SHARED * ~is_common
     return guidance._replace(strengths=strengths, finds=finds)

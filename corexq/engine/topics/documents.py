@@ -194,7 +194,7 @@ class Documents(Batch):
     @property
     def whole(self) -> "Documents":
         """The documents without their cut."""
-        return self.joined(self.owners)
+        return self if self.cut is None else self.joined(self.owners)
 
     @property
     def unembedded(self) -> "Documents":

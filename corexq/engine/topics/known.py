@@ -41,6 +41,8 @@ class Coder(NamedTuple):
         """From documents without a cut. `word_topics` is (n_words, n_unguided_topics)."""
         coded = points.take(points.beside["known"][:, 0] >= 0)
         codes, words = coded.beside["known"], sparse.diags_array(_scales(coded)) @ coded.matrix
+        if not codes.any():
+            raise ValueError("known gives topics only to documents that have no words.")
         used = np.flatnonzero(words.sum(0))
         # Anchors are one more topic, of whose words we know beforehand.
         through = torch.cat([_TOPIC_SPREAD * word_topics.clamp(min=0), guidance.finds], 1).numpy()

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like, is_scalar
 
+from corexq.files.codes import written_list
 from corexq.inputs.sources import Chunk
 from corexq.stream.rows import Rows
 
@@ -41,6 +42,8 @@ def _names(chunk: Chunk) -> list[set[str] | None]:
     """All the topics of each document that is coded."""
     found: list[set[str] | None] = []
     for row, cell in enumerate(chunk.beside["known"].tolist()):
+        if isinstance(cell, str) and (own := written_list(cell)) is not None:
+            cell = own  # Dask turns a pandas column of lists into text
         is_several = is_list_like(cell) and not isinstance(cell, Mapping)
         values = list(cell) if is_several else [cell]
         if not all(value is None or is_scalar(value) for value in values):

@@ -106,7 +106,7 @@ def fit_topics(
     rows = rows.through(joined).kept()
     if solver == "auto" and have_long_passages(rows):
         solver, vectoriser = "word_groups", replace(vectoriser, conjunctions=None)
-        rows = rows.map(attrgetter("whole"))
+        rows = rows.map(attrgetter("whole")).kept()
     options = replace(options, solver=solver)
 
     fit, size, curve = _search(rows, vectoriser, options, source.unit)

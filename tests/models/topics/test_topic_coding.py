@@ -95,6 +95,15 @@ def test_codes_may_overlap_or_be_none(queries, with_vectors, tmp_path):
     assert not model.predict(["", "No comment"], **{k: v[:2] for k, v in options.items()}).any()
 
 
+def test_codes_in_dask_and_on_blank_documents(queries):
+    dd = pytest.importorskip("dask.dataframe")
+    frame = pd.DataFrame({"text": queries.texts[:90], "codes": [["a", "b"], [], None] * 30})
+    model = cq.TopicModel(3).fit(dd.from_pandas(frame, 1), known="codes")
+    assert model.factor_names_ == ["a", "b", "topic_2"]
+    with pytest.raises(ValueError, match="only to documents that have no words"):
+        cq.TopicModel(3).fit(["", *queries.texts[:90]], known=["a"] + [None] * 90)
+
+
 def test_an_anchor_is_enough_even_across_a_conjunction(queries):
     texts = [*queries.texts, *["law and order card"] * 3]
     model = cq.TopicModel(7, {"lost": ["stolen"], "crime": ["law and order"]}).fit(texts)

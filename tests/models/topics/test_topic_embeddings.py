@@ -169,12 +169,16 @@ def test_a_folder_is_loaded_once_from_anywhere_and_its_code_is_never_run(
 
     loaded = []
     monkeypatch.setattr(
-        library, "SentenceTransformer", lambda name, **_: loaded.append(name) or Letters()
+        library,
+        "SentenceTransformer",
+        lambda name, device, **_: loaded.append((name, device)) or Letters(),
     )
     for text in ("one partition", "another"):  # Dask unpickles the embedder for each
         copy = pickle.loads(pickle.dumps(model.fitted_.runtime.embedder))
         copy.vectors([text], lambda n: tqdm(disable=True))
-    assert loaded == [str(folder)]
+    assert loaded == [(str(folder), "cpu")]
+    cq.TopicModel(6, embedder=folder, device="mps").fit(queries.texts)
+    assert loaded[1:] == [(str(folder), "mps")]
 
 
 def test_support_queries(real):
