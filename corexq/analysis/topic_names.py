@@ -22,9 +22,9 @@ _LONGEST = 4  # words in a name
 _CANDIDATES = 3 * TOP_WORDS  # a name begins and ends with one of so many of its topic's words
 # A word counts in a name by this power of the share of its passages that have the whole name. A
 # low one favours phrases, which say more than a word does.
-_COVERAGE = 0.25
-# Characters that a fit reads again for each topic: about enough for `SAMPLED` of its passages.
-_READ_PER_TOPIC = 100 * SAMPLED
+_COVERAGE = 0.1
+# Characters that a fit reads again: for each topic about `SAMPLED` passages, within a bound.
+_READ_PER_TOPIC, _MOST_READ = 80 * SAMPLED, 300_000
 
 Namer = Callable[[list[str], list[str]], str]
 
@@ -36,7 +36,8 @@ def labelled(topics: Topics, source: Source, which: Iterable[int]) -> Topics:
     read: dict[Any, list[str]] = {}
     excerpts: dict[Any, list[str]] = {}
     if which and holds_texts(source.head):
-        share = _READ_PER_TOPIC * topics.n_factors / source.chunks.sum(_n_characters)
+        wanted = min(_READ_PER_TOPIC * topics.n_factors, _MOST_READ)
+        share = wanted / source.chunks.sum(_n_characters)
         sample = sampled(topics, source.chunks.map(_some, share))
         # A word outside the vocabulary may be one writer's alone, and a model must not keep that.
         read, excerpts = _texts(sample), _texts(typical(sample[sample["unknown"] == 0], _EXCERPTS))
@@ -94,6 +95,8 @@ def _offers(topics: Topics, topic: int, words: np.ndarray, passages: list[str]) 
     for key in sorted(scores, key=lambda key: (-scores[key], key)):
         found = spellings[key]
         usual = Counter(map(str.casefold, found.elements()))
+        if len(key) == 1:  # as the topic's words show it
+            usual[topics.column_names[key[0]]] = len(passages) + 1
         yield min(found, key=lambda s: (-usual[s.casefold()], sum(map(str.isupper, s)), len(s), s))
     yield from (topics.column_names[word] for word in mis)
 

@@ -16,7 +16,7 @@ from corexq.stream.rows import Rows
 from corexq.stream.threads import sparing_threads
 
 COLUMNS = ["document", "start", "end", "text", "topic", "name", "score"]
-SAMPLED = 40  # passages of each topic, which are enough to show its usual wording
+SAMPLED = 100  # passages of each topic, which are enough to show its usual wording
 # The quantile of a topic's scores. Passages at the top only heap up its words, and those at the
 # bottom are in doubt.
 _TYPICAL = 0.65

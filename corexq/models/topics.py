@@ -256,7 +256,7 @@ class TopicModel(Model):
         X, embeddings
             Texts and their vectors, as for `fit`.
         n : int
-            The most passages per topic, up to 40.
+            The most passages per topic, up to 100.
 
         Returns
         -------

@@ -28,7 +28,6 @@ _ALIKE = 0.65  # the cosine of the word counts of two halves of one subject
 _FEW = 3  # topics, which even a small batch may add
 _SPARE = 3  # groups beyond those wanted, since small ones show better what belongs together
 _SURE = 0.15  # of a group's signs; the others are chance's share of any batch
-_FOUND = 0.8  # of a new subject's documents; the others have only old words
 _PASSES = 5
 
 
@@ -108,7 +107,7 @@ def _are_strange(parts: MainTopics, units: Documents) -> np.ndarray:
 
 def _room(parts: MainTopics, units: Documents, are_new: np.ndarray) -> int:
     """How many topics as broad as the old ones these units would fill."""
-    sizes, weight = parts.sums.documents, units.weights @ are_new / _FOUND
+    sizes, weight = parts.sums.documents, units.weights @ are_new
     by_share = len(sizes) * weight / max(units.weights.sum() - weight, 1e-9)
     return max(round(min(by_share, max(weight / float(sizes.mean()), _FEW), MAX_AUTOMATIC_SIZE)), 1)
 
