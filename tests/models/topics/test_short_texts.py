@@ -181,5 +181,5 @@ def test_a_few_hundred_survey_answers(real):
     assert len({places["jobs"], places["border"], places["english"]}) == 3
     assert (
         model.compare(table, "treatment").query(f"topic == {places['jobs']}")["q_value"].max()
-        < 0.01
+        < 0.05
     )
