@@ -216,7 +216,9 @@ def _codes_of(battery: Battery, drawn: TableSample) -> Iterator[tuple[list[float
         given, side = (cells >= codes[0]) & (cells <= codes[-1]), -1 if codes[0] < rest[0] else 1
         on_scale = np.where((cells >= rest[0]) & (cells <= rest[-1]), cells, np.nan)
         leanings, is_even = Leanings(on_scale, row_weights), len(rest) % 2 == 0
-        if is_likely and leanings.is_point(given, side, is_even):
+        # A choice that was retyped gets the next free ID, even if it is the scale's first.
+        may_be_first = side > 0 and rest[0] > 1 and codes[0] < 10
+        if is_likely and leanings.is_point(given, 0 if may_be_first else side, is_even):
             continue
         if is_likely or leanings.is_skipping(given, side, is_even):
             held = [(c, slice(p, p + 1)) for p, c in enumerate(columns) if given[:, p].any()]

@@ -122,7 +122,7 @@ def test_dependence_with_no_correlation_is_found_beside_ordinary_factors():
     assert ari(np.arange(230) // 100, groups) == 1
 
 
-@pytest.mark.parametrize("ids", [(4, 5, 6, 7, 1), (1, 2, 3, 5, 8)])
+@pytest.mark.parametrize("ids", [(4, 5, 6, 7, 1), (7, 2, 3, 4, 5), (1, 2, 3, 5, 8)])
 def test_uneven_codes_are_ordered_by_the_data_and_keep_an_order_that_holds(plant, ids):
     table = plant(0.75 * np.eye(3).repeat(4, axis=0), 0.3, 800)[0]
     model = cq.CorEx().fit(table.map(lambda answer: ids[answer - 1]))
