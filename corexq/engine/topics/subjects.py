@@ -25,7 +25,7 @@ class Subjects(NamedTuple):
         """(n_topics,) each one's branch, from the largest down, or -1 for none.
 
         Unless `size` says, there are as many branches as each has topics, which is easiest to scan,
-        less any that only collects what fits nowhere.
+        but none that only collects what fits nowhere.
         """
         live, groups = self.shares > 0, torch.full((len(self.shares),), -1)
         n_live, shares = int(live.sum()), self.shares[live]
@@ -34,12 +34,9 @@ class Subjects(NamedTuple):
             size = round(math.sqrt(n_live))
         if size and n_live:
             found = ward(_spectral(self.points[live], shares, size), shares / shares.min(), size)
-            order = found.bincount(shares).argsort(descending=True, stable=True)
-            if is_free:
-                order = order[_cohesions(self.points[live], found)[order] > _LEAST_COHESION]
-            places = torch.full((int(found.max()) + 1,), -1)
-            places[order] = torch.arange(len(order))
-            groups[live] = places[found]
+            groups[live] = _largest_first(
+                _without_bins(self.points[live], found) if is_free else found, shares
+            )
         return groups
 
     def merged(self, groups: Tensor) -> "Subjects":
@@ -55,15 +52,29 @@ class Subjects(NamedTuple):
         return mis.clamp(min=0) * (groups >= 0)
 
 
-def _cohesions(points: Tensor, groups: Tensor) -> Tensor:
-    """How much more alike each group's topics are than any two, in standard deviations.
+def _without_bins(points: Tensor, groups: Tensor) -> Tensor:
+    """With -1 in a group whose topics are hardly more alike than any two.
 
-    A topic alone has NaN.
+    Two of those that are each other's nearest get a new group.
     """
     likeness, are_two = points @ points.T, ~torch.eye(len(points), dtype=torch.bool)
     standard = (likeness - likeness[are_two].mean()) / likeness[are_two].std() * are_two
     members, sizes = one_hot(groups).to(standard.dtype), groups.bincount()
-    return (standard @ members * members).sum(0) / (sizes * (sizes - 1))
+    cohesions = (standard @ members * members).sum(0) / (sizes * (sizes - 1))
+    stays, own, nearest = (
+        cohesions[groups] > _LEAST_COHESION,
+        torch.arange(len(points)),
+        standard.argmax(1),
+    )
+    is_paired = (nearest[nearest] == own) & (nearest != own) & ~stays[nearest]
+    return groups.where(stays, (len(sizes) + own.minimum(nearest)).where(is_paired, -1))
+
+
+def _largest_first(groups: Tensor, shares: Tensor) -> Tensor:
+    """The groups numbered from 0 by falling share. -1 stays."""
+    totals = (groups + 1).bincount(shares)
+    totals[0] = torch.inf
+    return totals.argsort(descending=True, stable=True).argsort()[groups + 1] - 1
 
 
 def _spectral(points: Tensor, shares: Tensor, count: int) -> Tensor:
