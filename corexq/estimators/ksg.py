@@ -105,7 +105,7 @@ class KSG(Estimator):
         n_rows = len(x.values)
         if self.algorithm == 2 or n_rows < max(self.min_rows, self.k + 2):
             return super().untied_pair(x, y, rng)
-        radius = neighbour_radius(np.column_stack([x.scores, y.scores]), self.k)
+        radius = neighbour_radius(np.array([x.scores, y.scores]).T, self.k)
         value = digamma(self.k) + digamma(n_rows)
         for column in (x, y):
             line, reach = column.scores[column.order], radius[column.order]
@@ -202,7 +202,7 @@ def _coordinates_and_strata(columns: Variable, k: int) -> tuple[np.ndarray, np.n
     Exact matching needs neighbours in every stratum, so "frequent" tightens until it leaves them.
     """
     n_rows = len(columns[0].values)
-    points = np.column_stack([column.scores for column in columns])
+    points = np.array([column.scores for column in columns]).T  # searched a column at a time
     strictness = 1
     while True:
         labels = {}

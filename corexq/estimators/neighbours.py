@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from corexq.stream.threads import allowed_threads
 
 _ROWS_PER_THREAD = 2000  # fewer do not repay starting a thread
 _ROWS_TO_COMPARE = 200  # a quarter of fewer gives too noisy an estimate
-_FEWEST_FOR_STRIPS = 250  # rows per neighbour; with fewer, a tree alone is as fast
+_FEWEST_FOR_STRIPS = 1500  # rows; with fewer, a tree alone is as fast
 _FEWEST_FOR_TABLE = 1000  # numbers; fewer are searched faster one by one
 _BLOCK = 4096  # rows at a time, which stay in the processor's cache
 
@@ -24,22 +24,21 @@ _BLOCK = 4096  # rows at a time, which stay in the processor's cache
 def nearest(points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """Distances to, and row numbers of, the k nearest other points: both (n, k)."""
     n_rows, width = points.shape
-    rows, is_left = np.empty((n_rows, k), dtype=np.intp), np.full(n_rows, True)
-    if width in (2, 3) and n_rows >= _FEWEST_FOR_STRIPS * k:
-        for found, neighbours in sure_neighbours(points, k):
-            rows[found], is_left[found] = neighbours, False
-    # Large leaves are quick to build and slow to search, which suits a tree that is seldom asked.
-    leaf_size = 16 if is_left.mean() > 0.25 else 64
+    distances, rows = np.empty((k, n_rows)), np.empty((k, n_rows), dtype=np.intp)
+    is_left, leaf_size = np.full(n_rows, True), 16
+    if width in (2, 3) and n_rows >= max(_FEWEST_FOR_STRIPS, 100 * k):
+        for found, others in sure_neighbours(points, k):
+            gaps = (np.abs(column.take(others) - column.take(found)) for column in points.T)
+            distances[:, found], rows[:, found] = reduce(np.maximum, gaps), others
+            is_left[found] = False
+        if is_left.mean() < 0.25:
+            leaf_size = 64  # quick to build and slow to search, for a tree that is seldom asked
     tree = cKDTree(points, leaf_size, balanced_tree=False, compact_nodes=False)
     # Asking in the tree's own order keeps the search in the processor's cache.
     left, ranks = tree.indices[is_left[tree.indices]], range(2, k + 2)
-    rows[left] = tree.query(points[left], ranks, p=np.inf, workers=_n_threads(len(left)))[1]
-    distances = np.zeros((k, n_rows))
-    for column in points.T:
-        padded = np.append(column, np.inf)  # the tree gives row n for a neighbour that is lacking
-        for distance, others in zip(distances, rows.T, strict=True):
-            np.maximum(distance, np.abs(padded[others] - padded[:-1]), out=distance)
-    return distances.T, rows
+    asked = tree.query(tree.data.take(left, axis=0), ranks, p=np.inf, workers=_n_threads(len(left)))
+    distances[:, left], rows[:, left] = asked[0].T, asked[1].T
+    return distances.T, rows.T
 
 
 def neighbour_radius(points: np.ndarray, k: int) -> np.ndarray:

@@ -13,18 +13,18 @@ import numpy as np
 
 from corexq.stream.threads import in_parallel
 
-_CELL = 2.5  # typical radii in half a strip's width
-_WIDER = 2  # windows serve a range of radii about this wide
-_LEFT_TO_TREE = 0.07  # of the points; for fewer, sorting them all again does not pay
+_CELL = 2.7  # typical radii in half a strip's width
+_WIDER = 1.7  # a larger step would skip the points between those that two widths suit
+_LEFT_TO_TREE = 0.06  # of the points; for fewer, sorting them all again does not pay
 _FINEST = (
     1000  # steps of rounding in a cell; with fewer, many distances are too close to tell apart
 )
-_PROBES = 15  # points; a radius that is somewhat off costs only a little time
+_PROBES = 12  # points; a radius that is somewhat off costs only a little time
 _BLOCK = 2**16  # distances at a time, which stay in the processor's cache
 
 
 def sure_neighbours(points: np.ndarray, k: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Some row numbers (m,) at a time, with those of their k nearest others in order (m, k)."""
+    """Some row numbers (m,) at a time, with those of their k nearest others in order (k, m)."""
     n_rows, width = points.shape
     size = 1 << (k << width).bit_length()  # of a window, most of which lies too far to the side
     # The narrowest column goes last, as a wide one may only set groups of rows apart.
@@ -45,16 +45,17 @@ def sure_neighbours(points: np.ndarray, k: int) -> Iterator[tuple[np.ndarray, np
         # Rounding and the place move a distance by under 2 * size, so these gaps keep their order.
         is_sure = (np.diff(keys, axis=0) >= 3 * size).all(axis=0)
         places = (starts + (keys[1:-1] & (size - 1))).compress(is_sure, axis=1)
-        yield order[waiting[is_sure]], order.take(members.take(places.T))
-        if is_sure.mean() < 0.25:  # ties, or points much closer together than is typical
-            return
-        waiting, cell = waiting[~is_sure], cell * _WIDER
+        yield order[waiting[is_sure]], order.take(members.take(places))
+        # The rest have ties, or lie so close together that a wider strip would only crowd them.
+        waiting, cell = waiting[~is_sure & (keys[k] > cell / 2)], cell * _WIDER
 
 
 def _typical_radius(grid: np.ndarray, k: int) -> float:
+    """Of k neighbours where points are dense. That of 8 times as many varies much less."""
     probes = grid[:, np.linspace(0, grid.shape[1], _PROBES + 2, dtype=int)[1:-1]]
     distances = (np.abs(grid - probe[:, None]).max(axis=0) for probe in probes.T)
-    return float(np.median([np.partition(each, k)[k] for each in distances]))
+    radii = sorted(np.partition(each, 8 * k)[8 * k] for each in distances)
+    return float(radii[_PROBES // 4] / 8 ** (1 / len(grid)))
 
 
 def _windows(
@@ -69,7 +70,7 @@ def _windows(
     pairing, reach = np.zeros(len(asked), dtype=np.intp), np.full(len(asked), cell, np.int32)
     for column in grid[:-1]:
         # Strips whose numbers wrap around are searched as one, which loses no neighbour.
-        pairs = ((column // cell + np.int32([[0], [1]])) >> 1).astype(np.uint16)
+        pairs = ((column // cell + np.array([[0], [1]], np.int32)) >> 1).astype(np.uint16)
         strips = (strips[:, None] * np.uint16(251) + pairs).reshape(-1, n_rows)
         own = column[asked]
         lower = (own - cell // 2) // cell
