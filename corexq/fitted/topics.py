@@ -19,7 +19,7 @@ from corexq.inputs.text.documents import (
     unnamed_words,
 )
 from corexq.inputs.text.embeddings import Embedder, checked_vectors, unit_vectors
-from corexq.inputs.text.passages import SHORT_TEXT, single_spaced
+from corexq.inputs.text.passages import single_spaced
 from corexq.inputs.text.vectorising import Vectoriser
 from corexq.stream.progress import progress_bar
 
@@ -102,16 +102,15 @@ class Runtime(NamedTuple):
             raise ValueError("An embedder needs texts. With counts, pass embeddings= too.")
         reader, texts = vectoriser.reader, texts_of(chunk)
         passages, n_passages = reader.cleaned_passages(texts, batch), np.bincount(batch.owners)
-        # A short text says more as a whole than its clauses do. A long one is their sum.
-        short = np.flatnonzero([len(text) <= SHORT_TEXT for text in texts] & (n_passages > 1))
+        # A text says more as a whole than its passages add up to.
+        several = np.flatnonzero(n_passages > 1)
         vectors = self.embedder.vectors(
-            passages + [single_spaced(reader.cleaned(texts[row])) for row in short],
+            passages + [single_spaced(reader.cleaned(texts[row])) for row in several],
             lambda n: progress_bar(self.verbose, "Embedding", "passages", n, delay=0),
         )
-        own, lengths = vectors[: len(passages)], np.array([len(text) + 1 for text in passages])
-        whole = np.add.reduceat(own * lengths[:, None], n_passages.cumsum() - n_passages)
-        whole[short] = vectors[len(passages) :]
-        return whole, own
+        whole = vectors[n_passages.cumsum() - n_passages]
+        whole[several] = vectors[len(passages) :]
+        return whole, vectors[: len(passages)]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
