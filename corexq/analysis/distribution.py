@@ -1,6 +1,5 @@
 """How likely rows are, what the rest of a row says of one column, and synthetic rows."""
 
-import warnings
 from collections.abc import Mapping
 from itertools import takewhile
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from corexq.common.cells import answer_key, key_values
 from corexq.common.options import listed, seed_of, whole_number
 from corexq.fitted.description import TOO_OLD
 from corexq.fitted.distribution.levels import LevelLeaves, whole_as_integers
@@ -16,7 +16,8 @@ from corexq.fitted.distribution.tree import LatentTree
 from corexq.fitted.factors import GaussianFactors
 from corexq.fitted.hierarchy import Hierarchy
 from corexq.fitted.table import TableLayer
-from corexq.inputs.sources import Chunk, Source
+from corexq.inputs.sources import Chunk
+from corexq.inputs.table.cells import HIDDEN
 from corexq.stream.limits import require_memory
 from corexq.stream.threads import sparing_threads
 
@@ -37,24 +38,25 @@ def latent_tree(hierarchy: Hierarchy) -> LatentTree:
 
 def score_samples(hierarchy: Hierarchy, X: Any) -> Any:
     first = _of_raw_rows(hierarchy)
-    return _rows(first, X).gather(latent_tree(hierarchy).log_likelihoods)
+    return first.open(X).gather(latent_tree(hierarchy).log_likelihoods)
 
 
 def conditional(hierarchy: Hierarchy, X: Any, column: Any) -> pd.DataFrame:
     first, tree = _of_raw_rows(hierarchy), latent_tree(hierarchy)
     place = _place(first, column)
-    position = int(first.columns.usable[place])
+    names, position = first.columns.names, int(first.columns.usable[place])
+    if isinstance(X, pd.DataFrame):
+        with_it = [name for name in names if name in X.columns or name == names[position]]
+        if len(with_it) == X.shape[1] + 1 and first.columns.is_whole(with_it):
+            X = X.reindex(columns=with_it)
 
     def chances(chunk: Chunk) -> np.ndarray:
-        blanked = pd.DataFrame(chunk.data).copy()
-        blanked.isetitem(position, np.nan)
-        return tree.conditionals(chunk._replace(data=blanked), [place])[0]
+        return tree.conditionals(_hiding(chunk, np.arange(len(names)) == position), [place])[0]
 
-    found = np.asarray(_rows(first, X, first.columns.names[position]).gather(chances))
-    answers = pd.Index(tree.leaves.answers(place), name=first.columns.names[position])
-    if position in first.columns.booleans:
-        answers = answers.astype(bool)
-    return pd.DataFrame(found, X.index if isinstance(X, pd.DataFrame) else None, answers)
+    found = np.asarray(first.open(X).gather(chances))
+    answers = np.array(tree.leaves.answers(place), object)
+    index = pd.Index(_as_they_came(first, place, answers).tolist(), name=names[position])
+    return pd.DataFrame(found, X.index if isinstance(X, pd.DataFrame) else None, index)
 
 
 @sparing_threads()
@@ -67,19 +69,18 @@ def sample(
     require_memory(n_bytes, f"Drawing {n_samples:,} rows", "Draw them a part at a time.")
     if not isinstance(given := {} if given is None else given, Mapping):
         raise TypeError(f"given must map columns to answers, as in {{'q1': 5}}, not {given!r}.")
-    fixed = {_place(first, name): answer for name, answer in given.items()}
-    row = _given_row(first, tree, fixed)
-    drawn = map(
-        whole_as_integers, tree.drawn(row, n_samples, np.random.default_rng(seed_of(random_state)))
+    places = {_place(first, name): answer for name, answer in given.items()}
+    fixed = {place: _own_answer(first, tree, place, answer) for place, answer in places.items()}
+    cells = {columns.usable[place]: answer for place, answer in fixed.items()}
+    row = Chunk(
+        pd.DataFrame([[cells.get(c, np.nan) for c in range(len(columns.names))]]), np.ones(1), 0
     )
-    cells = dict(enumerate(drawn))
+    row = _hiding(row, ~np.isin(np.arange(len(columns.names)), list(cells)))
+    drawn = tree.drawn(row, n_samples, np.random.default_rng(seed_of(random_state)))
     for place, answer in fixed.items():
-        if cells[place].dtype != object:  # it may have been typed as text
-            answer = whole_as_integers(columns.cells.floats(row, columns.usable[[place]]))[0, 0]
-        cells[place] = np.full(n_samples, answer)
-    for place in np.flatnonzero(np.isin(columns.usable, columns.booleans)).tolist():
-        cells[place] = cells[place].astype(bool)
-    return pd.DataFrame(cells, range(n_samples)).set_axis(columns.usable_names.tolist(), axis=1)
+        drawn[place] = np.full(n_samples, answer, drawn[place].dtype)
+    table = pd.DataFrame({c: _as_they_came(first, c, own) for c, own in enumerate(drawn)})
+    return table.set_axis(columns.usable_names.tolist(), axis=1)
 
 
 def _first(hierarchy: Hierarchy) -> TableLayer:
@@ -100,16 +101,19 @@ def _of_raw_rows(hierarchy: Hierarchy) -> TableLayer:
     return first
 
 
-def _rows(first: TableLayer, X: Any, ignored: Any = None) -> Source:
-    """A table need not have the columns that were set aside, as draws do not, nor one `ignored`."""
-    own = first.columns
-    if isinstance(X, pd.DataFrame):
-        have = set(X.columns)
-        is_whole = {*own.usable_names} <= {*have, ignored}
-        if is_whole and list(X.columns) == [name for name in own.names if name in have]:
-            X = X.reindex(columns=own.names)
-            X = X if own.are_named else X.set_axis(range(X.shape[1]), axis=1)
-    return first.open(X)
+def _hiding(chunk: Chunk, columns: np.ndarray) -> Chunk:
+    """With the columns that a mask picks as gaps. Blanks would not do: they untick a check box."""
+    return chunk._replace(beside={HIDDEN: np.broadcast_to(columns, chunk.data.shape)})
+
+
+def _as_they_came(first: TableLayer, place: int, cells: np.ndarray) -> np.ndarray:
+    position = first.columns.usable[place]
+    if (
+        position in first.columns.numbered
+        and not np.isnan(numbers := key_values(map(answer_key, cells))).any()
+    ):
+        cells = numbers
+    return cells.astype(bool) if position in first.columns.booleans else whole_as_integers(cells)
 
 
 def _place(first: TableLayer, name: Any) -> int:
@@ -124,17 +128,20 @@ def _place(first: TableLayer, name: Any) -> int:
     return int(own.usable.searchsorted(position))
 
 
-def _given_row(first: TableLayer, tree: LatentTree, answers: Mapping[int, Any]) -> Chunk:
-    """One row with just these answers, by place."""
-    cells: list[Any] = [np.nan] * len(first.columns.names)
-    for place, answer in answers.items():
-        cells[first.columns.usable[place]] = answer if np.ndim(answer) == 0 else np.nan
-    row = Chunk(pd.DataFrame([cells]), np.ones(1), 0)
-    with warnings.catch_warnings(action="ignore"):  # the error below says more
-        is_known = tree.leaves.is_known(row)[0]
-    for place in (place for place in answers if not is_known[place]):
-        raise ValueError(
-            f"given has {answers[place]!r} for {first.columns.usable_names[place]!r}, whose "
-            f"answers are {listed(tree.leaves.answers(place))}."
-        )
-    return row
+def _own_answer(first: TableLayer, tree: LatentTree, place: int, answer: Any) -> Any:
+    """A given answer as the model has it, whatever its letter case or type."""
+    name, key = first.columns.usable_names[place], answer_key(answer)
+    [number] = key_values([key]).tolist()
+    if np.isnan(number) and key and str(name) in first.columns.cells.boxes:
+        number = 1.0  # any word ticks a box
+    density = first.densities.by_place.get(place) if first.densities else None
+    if density and not density.is_listed:
+        if np.isfinite(number) and not (density.is_whole and number % 1):
+            return number
+        kind = "whole numbers" if density.is_whole else "numbers"
+        raise ValueError(f"given has {answer!r} for {name!r}, which holds {kind}.")
+    answers = tree.leaves.answers(place)
+    for own in answers:
+        if answer_key(own) == key or own == number:
+            return own
+    raise ValueError(f"given has {answer!r} for {name!r}, whose answers are {listed(answers)}.")

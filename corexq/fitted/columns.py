@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,7 @@ class Columns:
     passive_means: dict[int, float] = field(default_factory=dict)  # of those that are numbers
     discounted: tuple[int, ...] = (0, 0)  # how many rows were straight-liners, and spare copies
     is_survey: bool = True
+    numbered: tuple[int, ...] = ()  # the positions of the categories that came as numbers
     booleans: tuple[int, ...] = ()  # the positions of the columns that came as True and False
 
     @property
@@ -94,8 +95,11 @@ class Columns:
             source = source.map(
                 lambda chunk: chunk.data.drop(columns=spare), source.head.drop(columns=spare)
             )
-        if self.questions and given == self.names:  # as `picked_from` gives them
-            return source
+        if self.is_whole(kept := [name for name in given if name not in spare]):
+            if kept == self.names:
+                return source
+            whole = partial(pd.DataFrame.reindex, columns=self.names)
+            return source.map(lambda chunk: whole(chunk.data), whole(source.head))
         inputs = self.inputs
         # scikit-learn compares only names that are text.
         if given != inputs and Counter(given) == Counter(inputs):
@@ -110,6 +114,12 @@ class Columns:
             stand_in.feature_names_in_ = self.feature_names[: len(inputs)]
         validate_data(stand_in, for_sklearn(source.head), reset=False, skip_check_array=True)
         return with_option_columns(source, inputs, self.questions)
+
+    def is_whole(self, given: list[Any]) -> bool:
+        """Whether these are the columns in order, but for any that were set aside, as in draws."""
+        have = set(given)
+        needed = {*self.usable_names, *self.covariates}
+        return needed <= have and given == [name for name in self.names if name in have]
 
     def picked_from(self, X: Any, groups: np.ndarray) -> Any:
         """Of a DataFrame, these columns in their order, with any that it lacks as unanswered."""

@@ -333,7 +333,7 @@ class TableModel(Model):
         Parameters
         ----------
         X : table
-            As in `score_samples`. `column` is ignored, and may be absent.
+            As in `score_samples`. `column` is ignored, and a DataFrame may lack it.
         column : str or int
             A fitted column.
 

@@ -217,6 +217,38 @@ def test_slips_get_a_clear_error_or_count_as_gaps(tiny):
             call()
 
 
+@pytest.mark.parametrize("kind", ["tree", "linear"])
+def test_a_check_box_that_is_not_given_is_not_taken_as_unticked(kind):
+    z = hidden(2000, n_each=6)
+    frame = pd.DataFrame(np.digitize(z[:, :3], [-0.5, 0.5]) + 1, columns=list("abc"))
+    frame = frame.assign(**{n: np.where(z[:, 3 + c] > 0, 1, np.nan) for c, n in enumerate("xyz")})
+    model = (cq.CorExTree() if kind == "tree" else cq.LinearCorEx()).fit(frame)
+    ticked = frame["x"].notna()
+    assert model.sample(5000, {"a": 3})["x"].mean() == pytest.approx(
+        ticked[frame["a"] == 3].mean(), abs=0.04
+    )
+    assert model.sample(5000, {"x": 1})["a"].mean() == pytest.approx(
+        frame["a"][ticked].mean(), abs=0.05
+    )
+    odds = np.exp(model.score_samples(frame.assign(x=1)) - model.score_samples(frame.assign(x=0)))
+    np.testing.assert_allclose(model.conditional(frame, "x")[1], odds / (1 + odds), atol=1e-5)
+
+
+def test_cells_are_drawn_and_given_as_they_came():
+    frame = ratings()
+    frame = frame.assign(a=frame["a"].astype("category"), c=WORDS[frame["c"] - 1], same=1)
+    frame["n"] = np.floor(np.exp(2 + hidden(2000)[:, 0]))
+    with pytest.warns(UserWarning, match="constant"):
+        tree = cq.CorExTree(passive=[]).fit(frame)
+    drawn = tree.sample(50, given={"c": " often", "b": "TRUE", "n": "12"})
+    assert drawn.loc[0, ["c", "b", "n"]].tolist() == ["Often", True, 12]
+    assert set(drawn["a"]) <= {1, 2, 3} == set(tree.conditional(frame, "a"))
+    assert np.isfinite([*tree.surprise(drawn), tree.score(drawn)]).all()
+    for given in ({"n": 2.5}, {"n": "many"}, {"b": "perhaps"}, {"c": "Seldom"}):
+        with pytest.raises(ValueError, match=f"for {next(iter(given))!r}"):
+            tree.sample(1, given)
+
+
 def test_a_model_with_covariates_is_no_distribution_of_rows():
     model = cq.CorEx(given=["site"]).fit(ratings().assign(site=np.arange(2000) % 2))
     with pytest.raises(ValueError, match="'site'"):

@@ -60,9 +60,6 @@ class LevelLeaves:
             logs += np.nan_to_num(density.log_chances(cells))
         return logs
 
-    def is_known(self, chunk: Chunk) -> np.ndarray:
-        return self._levels(chunk) > 0
-
     def answers(self, place: int) -> list[Any]:
         column = self._columns[place]
         if place in self.densities:

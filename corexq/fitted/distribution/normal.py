@@ -62,10 +62,6 @@ class NormalLeaves:
             logs += np.nan_to_num(density.log_chances(cells[place]))
         return logs
 
-    def is_known(self, chunk: Chunk) -> np.ndarray:
-        lows = [self.densities[c].bands(cells)[0] for c, cells in enumerate(self._cells(chunk))]
-        return ~np.isnan(lows).T
-
     def answers(self, place: int) -> list[Any]:
         lowest = self._lowest_values(place)
         if self.densities[place].is_listed:

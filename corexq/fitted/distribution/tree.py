@@ -20,9 +20,6 @@ class Leaves(Protocol):
     def log_margins(self, chunk: Chunk) -> np.ndarray:
         """(n_rows,) the log-likelihood of the answered cells if the columns were independent."""
 
-    def is_known(self, chunk: Chunk) -> np.ndarray:
-        """(n_rows, n_usable) the cells that count as answered."""
-
     def answers(self, place: int) -> list[Any]:
         """A column's answers in order, or the names of its ranges."""
 

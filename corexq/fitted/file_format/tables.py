@@ -130,6 +130,7 @@ def _table_state(table: TableLayer) -> Content:
         "discounted": columns.discounted,
         "is_survey": columns.is_survey,
         "booleans": columns.booleans,
+        "numbered": columns.numbered,
         "passive_means": columns.passive_means,
         "pattern": table.factors.pattern and _pattern_state(table.factors.pattern),
         "densities": table.densities and _densities_state(table.densities),
@@ -191,6 +192,7 @@ def _columns(state: Content, shapes: dict[str, str], **lengths: int) -> Columns:
         discounted=state["discounted"],
         is_survey=state["is_survey"],
         booleans=state["booleans"],
+        numbered=state["numbered"],
         passive_means=state["passive_means"],
     )
 
@@ -427,6 +429,7 @@ def _from_2(state: Content) -> None:
         "far": None,
         "is_survey": True,
         "booleans": (),
+        "numbered": (),
         "passive_means": {},
         "densities": None,
         "pattern": None,

@@ -15,6 +15,7 @@ from corexq.inputs.sources import Chunk
 # Among a column's strays, this stands for words that were too personal to keep.
 ANY_WORD = "(any word)"
 _NINES = np.array([10.0**digits - 1 for digits in range(2, 10)])
+HIDDEN = "hidden"  # beside a chunk, (n_rows, n_columns) cells that are gaps whatever they hold
 FEW_ROWS = 50  # Python reads so many cells faster than pandas gets ready to
 
 
@@ -100,7 +101,8 @@ class Cells:
         is_missing = np.array([key in missing for key in keys] + [True])
         if ANY_WORD in missing:
             is_missing[:-1] |= np.isnan(key_values(keys))
-        return np.where(is_missing[codes], -1, codes), keys, spellings
+        is_hidden = HIDDEN in chunk.beside and chunk.beside[HIDDEN][:, column]
+        return np.where(is_missing[codes] | is_hidden, -1, codes), keys, spellings
 
     def numbers(self, chunk: Chunk, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """(n_rows, len(columns)) values, and which are missing (None if none is).
@@ -137,6 +139,8 @@ class Cells:
             if self.boxes:
                 coded[:, [str(self.names[c]) in self.boxes for c in columns]] = False
             gaps = coded if gaps is None else gaps | coded
+        if HIDDEN in chunk.beside:
+            gaps = chunk.beside[HIDDEN][:, columns] | (False if gaps is None else gaps)
         if (far := self._far_codes(values, columns, gaps)) is not None:
             gaps = far if gaps is None else gaps | far
         if gaps is None or not gaps.any():

@@ -82,6 +82,7 @@ def fit_table(
         are_named=are_named,
         questions=questions,
         booleans=tuple(c for c, dtype in enumerate(dtypes_of(source.head)) if dtype.kind == "b"),
+        numbered=tuple(c for c, dtype in enumerate(dtypes_of(source.head)) if _is_numbered(dtype)),
         labels={name: str(wording[name]) for name in names if name in wording},
         weighting=weighting,
         design=design,
@@ -166,6 +167,10 @@ def _norms(layer: TableLayer, rows: Source, raw: Source, profiles: Profiles, see
     rows, raw = (within_pilot_size(own, seed) for own in (rows, raw))
     norms = Norms.of(rows, layer.factors.answer_values(), profiles, layer.description)
     return norms.with_runs_of(raw, layer.adjustment.answers) if layer.adjustment else norms
+
+
+def _is_numbered(dtype: Any) -> bool:
+    return isinstance(dtype, pd.CategoricalDtype) and dtype.categories.dtype.kind in "iuf"
 
 
 def _densities(profiles: Profiles, options: TableOptions) -> Densities:
