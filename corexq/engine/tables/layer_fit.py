@@ -128,7 +128,11 @@ def _parents_by_states(
     data, parents = structure.data, structure.parents.copy()
     mis, n_rows = fit.mis.numpy(), fit.table.answered.numpy()[:, 0]
     is_loose = free & (parents < 0) & (data.entropies > 0)
-    moves = free & (mis.max(1) > _FAR_MORE * (mis * structure.members).sum(1)) & (parents >= 0)
+    # Between two factors of unordered answers, a correlation is no better a judge than states.
+    is_nominal = np.where(data.freedom > 1, 1, -1) @ structure.members > 0
+    lead = np.where(is_nominal[parents] & is_nominal[mis.argmax(1)], 1, _FAR_MORE)
+    bars = lead * (mis * structure.members).sum(1)
+    moves = free & (mis.max(1) > bars) & (parents >= 0)
     if is_loose.any():
         best, freedom, n_rows = mis.max(1)[is_loose], fit.freedom[is_loose], n_rows[is_loose]
         p_values, unbiased = chdtrc(freedom, 2 * n_rows * best), best - freedom / 2 / n_rows

@@ -30,18 +30,29 @@ def place_columns(
     data, related = answers.data, np.isin(np.arange(answers.data.n_columns), answers.columns)
     found = Structure(data, np.full(data.n_columns, -1), None, choice.curve)
     if choice.fit:
-        found = _with_stray_groups(found.with_model(related, choice.fit), size, seed)
+        found = found.with_model(related, choice.fit)
+        found = _with_groups_among(found, _strays(found), size, seed)
         found = _tested(_without_unlinked_groups(found), answers.free)
+        # Related columns that every factor has refused may still belong together.
+        if (
+            more := _with_groups_among(found, related & (found.parents < 0), size, seed)
+        ) is not found:
+            found = _tested(_without_unlinked_groups(more), answers.free)
         others = (found.with_model(related, fit).parents for fit in choice.runners_up)
         found = replace(found, runners_up=tuple(_following(found.parents, own) for own in others))
     return keyed(found, key, size) if key else found
 
 
-def _with_stray_groups(found: Structure, size: int | None, seed: int) -> Structure:
+def _strays(found: Structure) -> np.ndarray:
     """A small group cannot pay for a factor beside large ones, but must not go under a stranger."""
-    room = (size or MAX_AUTOMATIC_SIZE) - found.n_factors
     strengths, has_parent = np.abs(found.loadings), found.parents >= 0
-    strays = has_parent & (strengths < _STRAY * np.quantile(strengths[has_parent], 0.75))
+    return has_parent & (strengths < _STRAY * np.quantile(strengths[has_parent], 0.75))
+
+
+def _with_groups_among(
+    found: Structure, strays: np.ndarray, size: int | None, seed: int
+) -> Structure:
+    room = (size or MAX_AUTOMATIC_SIZE) - found.n_factors
     if room < 1 or strays.sum() < 2:
         return found
     data, columns, _ = quantify(found.data, strays, seed)
