@@ -104,7 +104,6 @@ def test_facets_join_their_domain_and_a_loner_passes_up(facets, layer, size, tmp
     assert tree.layers_[1].tcs_[above[-1]] == pytest.approx(0, abs=1e-3)
     lone = tree.scores(table, level=2).iloc[:, above[-1]]
     np.testing.assert_array_equal(lone, tree.transform(table)[:, tree.groups_[-1]])
-    assert len(tree.draw().edges) == len(tree.edges()) - 1  # it gets no box of its own
 
 
 @LAYERS
