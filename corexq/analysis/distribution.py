@@ -26,7 +26,7 @@ _BYTES_PER_CELL = 24
 
 def latent_tree(hierarchy: Hierarchy) -> LatentTree:
     """Of the first layer, and those above that were fitted with it."""
-    first, layers = _first(hierarchy), hierarchy.layers
+    first, layers = hierarchy.table, hierarchy.layers
     factors, densities = first.factors, first.densities.by_place if first.densities else {}
     if isinstance(factors, GaussianFactors):
         leaves = NormalLeaves(factors, densities)
@@ -83,14 +83,9 @@ def sample(
     return table.set_axis(columns.usable_names.tolist(), axis=1)
 
 
-def _first(hierarchy: Hierarchy) -> TableLayer:
-    assert isinstance(hierarchy.first, TableLayer)
-    return hierarchy.first
-
-
 def _of_raw_rows(hierarchy: Hierarchy) -> TableLayer:
     """The first layer, if it is a distribution of the rows as users have them."""
-    first = _first(hierarchy)
+    first = hierarchy.table
     if covariates := first.columns.covariates:
         raise ValueError(
             f"This model describes only what {listed(covariates)} leave unexplained, and not whole "

@@ -29,8 +29,7 @@ _SOLVED_AT_ONCE = 4_000_000  # entries
 @sparing_threads()
 def impute(hierarchy: Hierarchy, X: Any, expected: bool = False) -> Any:
     """A copy of `X` with the gaps of the usable columns filled. The first layer needs norms."""
-    layer = hierarchy.first
-    assert isinstance(layer, TableLayer)
+    layer = hierarchy.table
     if is_out_of_core(as_table(X)):
         raise TypeError("impute needs dense rows in memory. Pass them a part at a time.")
     given, norms = with_options(as_table(X), layer.columns.questions), layer.norms
@@ -120,8 +119,7 @@ def _likeliest(
 
     So it does for answers with no order, and for any if factors have more than the usual states.
     """
-    layer = hierarchy.first
-    assert isinstance(layer, TableLayer)
+    layer = hierarchy.table
     if not isinstance(factors := layer.factors, DiscreteFactors):
         return {}
     is_rich = factors.n_states > USUAL_STATES and not expected and not layer.adjustment

@@ -29,6 +29,12 @@ class Hierarchy:
         return self.layers[0]
 
     @property
+    def table(self) -> TableLayer:
+        """The same, for questions that only a table's model is asked."""
+        assert isinstance(self.first, TableLayer)
+        return self.first
+
+    @property
     def tcs(self) -> np.ndarray:
         """(n_layers,)"""
         return np.array([layer.tc for layer in self.layers])

@@ -103,8 +103,8 @@ def _above(factors: DiscreteFactors, above: list[Joined], job: DiscreteJob) -> U
     """The upper layers, by EM on the first one's posteriors."""
     if not above:
         return None
-    asked, priors = job.options.states_by_layer, factors.layer.log_priors.exp()
-    counts = [asked[min(d + 1, len(asked) - 1)] or factors.n_states for d in range(len(above))]
+    priors = factors.layer.log_priors.exp()
+    counts = [own or factors.n_states for own in job.table.wanted_states(len(above) + 1)[1:]]
     family = UpperFamily(banded_branches(priors, above, counts), priors)
     rows = job.source.chunks.sum(_posteriors, factors)
     run = run_em(Rows.of(*rows), family, family.shape, *job.stopping)

@@ -68,11 +68,14 @@ class DiscreteRows:
         table = LevelTable(Rows.of(self._sample), self.table.layout)
         return ScaledAnswers.of_levels(table, self.ordering, self.seed)
 
+    def wanted_states(self, n_layers: int) -> list[int | None]:
+        return [self.n_states[min(depth, len(self.n_states) - 1)] for depth in range(n_layers)]
+
     def fitted(self, structure: Structure, above: list[Joined]) -> TreeFit:
         """EM starts on a few rows, from bands of the scores, and ends on all."""
         data, layout = structure.data, self.table.layout
         assert isinstance(data, ScaledAnswers)
-        wanted = [self.n_states[min(d, len(self.n_states) - 1)] for d in range(len(above) + 1)]
+        wanted = self.wanted_states(len(above) + 1)
         require_discrete_memory(
             layout, structure.n_factors, wanted[0] or USUAL_STATES, self.table.weight
         )
