@@ -120,3 +120,20 @@ def test_a_recoded_copy_does_not_become_the_continuous_factor():
         model.transform(with_copy)[:, model.groups_[0]],
     )
     assert abs(np.corrcoef(scores)[0, 1]) > 0.97
+
+
+def test_columns_whose_answers_are_mostly_rare_ones_are_fitted():
+    rng = np.random.default_rng(0)
+    ward = rng.integers(4, size=5000)
+    codes = {f"diagnosis {i}": ward * 50 + rng.integers(50, size=5000) for i in range(4)}
+    model = cq.CorEx().fit("K" + pd.DataFrame(codes).astype(str))
+    assert model.groups_.tolist() == [0] * 4
+
+
+def test_decimal_commas_in_text_are_named_and_not_taken_for_choices():
+    table = cq.datasets.gaussian_groups(2, 4, 3000)[0]
+    table["height"] = (table.iloc[:, 0] / 3 + 1).round(2).astype(str).str.replace(".", ",")
+    table["place"] = [f"Town {n % 60}, north" for n in range(3000)]
+    with pytest.warns(UserWarning, match="decimal commas"):
+        model = cq.CorEx().fit(table)
+    assert list(model.set_aside_) == ["height"]

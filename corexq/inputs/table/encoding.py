@@ -146,7 +146,7 @@ class Encoder:
             levels[:, place] = np.array([level_of.get(key, other) for key in keys] + [0])[codes]
             for code in codes[(levels[:, place] == 0) & (codes >= 0)][:1]:
                 unseen[self.cells.names[position]] = spellings[code]
-            if len(given := codes[codes >= 0]):
+            if len(given := codes[codes >= 0]) and not other:  # which may be most of its answers
                 n_answered += 1
                 if np.array([key in level_of for key in keys])[given].mean() < _LEAST_KNOWN:
                     foreign[self.cells.names[position]] = spellings[given[0]]

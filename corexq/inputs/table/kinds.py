@@ -9,12 +9,14 @@ import numpy as np
 
 from corexq.common import roles
 from corexq.common.dates import look_like_dates
+from corexq.common.numbers import read_numbers
 from corexq.common.personal import FEWEST_PEOPLE, PERSONAL, is_personal, is_personal_text
 from corexq.common.wording import says_nothing, word_ranks
 from corexq.inputs.table.profiling import MAX_LEVELS, Profile, Profiles
 
 FREE_TEXT = "IDs or free text"
 _ROWS_PER_EXTRA_LEVEL = 200  # beyond a scale's points, thinner levels are better binned
+_STRAY_WORDS = 0.05  # of the different texts in a column of numbers
 _LONGEST_CHOICE = 4  # words; a longer text that few rows give is someone's own
 
 
@@ -93,6 +95,8 @@ def _of_text(
         return profile
     if not is_asked and look_like_dates(profile.answers):
         return "dates"
+    if not is_asked and _has_decimal_commas(keys):
+        return "numbers with decimal commas, which read_table reads"
     weights = dict(zip(keys, profile.weights.tolist(), strict=False))
     # People wrote in if most texts occur once, and either nearly all do or they fill few rows.
     lone = np.mean(profile.weights < unit + 1) if len(keys) == len(profile.weights) else 1
@@ -118,6 +122,12 @@ def _of_text(
     others = [total - kept.sum()] * (len(kept) < len(profile.weights))
     answers = tuple(a for a, keep in zip(profile.answers, is_kept, strict=True) if keep)
     return Profile("categorical", np.append(kept, others), answers=answers)
+
+
+def _has_decimal_commas(keys: list[str]) -> bool:
+    """Too many to be a list of choices. "1,234" may be either kind of number, so none is read."""
+    is_many = len(keys) > MAX_LEVELS and any("," in key for key in keys[:MAX_LEVELS])
+    return is_many and np.mean(np.isnan(read_numbers(keys, ","))) < _STRAY_WORDS
 
 
 def _own_words(
