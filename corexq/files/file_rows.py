@@ -10,7 +10,7 @@ import pandas as pd
 # A read takes tens of megabytes, be the rows wide, long texts, or narrow.
 _CELLS_PER_READ = 2_000_000
 _BYTES_PER_READ = 32_000_000
-_MAX_ROWS_PER_READ = 32_768
+_MAX_ROWS_PER_READ = 32_000
 
 
 class FileRows(ABC):

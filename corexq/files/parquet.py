@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -127,7 +128,8 @@ class ParquetRows(FileRows):
     def _batches(self, size: int) -> Iterator[pa.RecordBatch]:
         stored = set(self._dataset.schema.names)
         # Reading ahead, and buffering whole row groups, would hold many times a batch in memory.
-        batches = self._dataset.to_batches(
+        scan = methodcaller(
+            "to_batches",
             columns=[name for name in self.columns if name in stored],
             batch_size=size,
             batch_readahead=0,
@@ -138,10 +140,21 @@ class ParquetRows(FileRows):
             ),
         )
         counted = {c: _counted_index(self._files, c) for c in self.columns if c not in stored}
-        for batch in batches:
+        for batch in chain.from_iterable(map(scan, self._parts(size))):
             for name, numbers in counted.items():
                 batch = batch.append_column(name, pa.array(islice(numbers, len(batch)), pa.int64()))
             yield batch.select(self.columns) if counted else batch
+
+    def _parts(self, size: int) -> Iterator[arrow_dataset.Dataset]:
+        """A few row groups at a time, since Arrow finishes any scan that it has begun."""
+        if not self._files:
+            yield self._dataset
+        for file in self._files:
+            groups = [group.id for group in file.row_groups]
+            step = size * len(groups) // max(file.metadata.num_rows, 1) + 1
+            for start in range(0, len(groups), step):
+                part = file.subset(row_group_ids=groups[start : start + step])
+                yield arrow_dataset.FileSystemDataset([part], self._dataset.schema, file.format)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -4,6 +4,7 @@ import os
 import signal
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -123,3 +124,10 @@ def test_cuda_gives_the_same_tree(worded):
     np.testing.assert_allclose(
         tree.layers_[0].surprise(worded), expected.layers_[0].surprise(worded), atol=1e-2
     )
+
+
+@pytest.mark.parametrize("group_rows", [7, 1000, 90_000])
+def test_row_groups_of_any_length_give_each_row_once(group_rows, tmp_path):
+    table = pd.DataFrame({"place": np.arange(70_000 if group_rows > 7 else 3000)})
+    table.to_parquet(tmp_path / "rows.parquet", row_group_size=group_rows)
+    assert pd.concat(cq.ParquetRows(tmp_path / "rows.parquet")).equals(table)
