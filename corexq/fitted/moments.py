@@ -61,9 +61,10 @@ class ItemSums(NamedTuple):
     @classmethod
     def of(cls, rows: DenseRows, found: Description) -> "ItemSums":
         values, weights = rows
-        answered = ~np.isnan(values)
-        known = np.where(answered, values, 0)
-        columns = np.array([weights @ answered, weights @ known, weights @ known**2])
+        gaps = np.isnan(values)
+        known = np.where(gaps, 0, values) if gaps.any() else values
+        squares = np.einsum("r,rc,rc->c", weights, known, known)
+        columns = np.array([_answered(weights, gaps), weights @ known, squares])
         short = _short_and_long(found)[0].values()
         return cls(columns, tuple(PairSums.of(values[:, own], weights) for own in short))
 
@@ -170,8 +171,18 @@ def _pooled_sums(
     """Per scale, (3, n_items) an item's answered pairs, and their raw and standard products."""
     sums = []
     for own in scales:
-        centred = (rows.values[:, own] - means[own]) * keying[own]
-        answered, centred = ~np.isnan(centred), np.nan_to_num(centred)
-        parts = answered.astype(float), centred, centred / spreads[own]
-        sums.append(np.array([rows.weights @ (x * (x.sum(1, keepdims=True) - x)) for x in parts]))
+        centred = rows.values[:, own]
+        centred -= means[own]
+        np.copyto(centred, 0, where=(gaps := np.isnan(centred)))
+        keys = np.stack([keying[own], keying[own] / spreads[own]])
+        products = keys * (keys @ centred.T * rows.weights @ centred)
+        products -= keys**2 * np.einsum("r,rc,rc->c", rows.weights, centred, centred)
+        n_others = len(own) - 1 - np.count_nonzero(gaps, axis=1)
+        sums.append(np.vstack([_answered(rows.weights * n_others, gaps), products]))
     return tuple(sums)
+
+
+def _answered(weights: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    """(n_columns,) the weight of the rows that answer each."""
+    has_gap = gaps.any(1)
+    return weights @ ~has_gap + np.einsum("r,rc->c", weights[has_gap], ~gaps[has_gap])

@@ -7,9 +7,12 @@ _LEAST_SPREAD = 0.35  # of the log; runs of 2 and of 3 differ by more, and both 
 
 def longest_runs(answers: np.ndarray) -> np.ndarray:
     """(n_rows,) the most neighbouring columns with one answer. A gap ends a run."""
-    places = np.arange(1, answers.shape[1], dtype=np.uint16 if answers.shape[1] < 2**16 else int)
-    starts = np.maximum.accumulate((answers[:, 1:] != answers[:, :-1]) * places, axis=1)
-    return (places - starts).max(1, initial=0).astype(int) + ~np.isnan(answers).all(1)
+    runs = (answers[:, 1:] == answers[:, :-1]).astype(np.min_scalar_type(answers.shape[1]))
+    reach = 1  # each cell counts the repeats that end there, up to so many
+    while (is_longer := runs[:, reach:] == reach).any():
+        runs[:, reach:] += runs[:, :-reach] * is_longer
+        reach *= 2
+    return runs.max(1, initial=0).astype(int) + ~np.isnan(answers).all(1)
 
 
 def usual_runs(counts: np.ndarray) -> tuple[float, float]:

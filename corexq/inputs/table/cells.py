@@ -109,8 +109,7 @@ class Cells:
 
         Integer and boolean values keep their type, and are not copied where that can be avoided.
         """
-        is_whole = np.array_equal(columns, np.arange(len(self.names)))
-        data = chunk.data if is_whole else _columns(chunk.data, columns)
+        data = _columns(chunk.data, columns)
         dtypes = set(data.dtypes) if isinstance(data, pd.DataFrame) else {data.dtype}
         kinds = "".join({dtype.kind for dtype in dtypes})
         if len(columns) == 0:
@@ -219,4 +218,6 @@ def as_floats(values: np.ndarray, gaps: np.ndarray | None) -> np.ndarray:
 
 
 def _columns(data: Any, which: int | np.ndarray) -> Any:
+    if np.array_equal(which, np.arange(data.shape[1])):
+        return data
     return data.iloc[:, which] if isinstance(data, pd.DataFrame) else data[:, which]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,8 @@ from corexq.inputs.table.sample import MOST_COMPARED, TableSample
 
 _FEWEST_ROWS = 30  # fewer may agree by chance
 _SLIPS = 0.005  # the share of a copy's cells that may have been edited
+_TABULATED = 4 * MAX_SCALE_POINTS  # more values hardly repeat, and so fit any function
+_FIRST_LOOK = 10  # at one row in so many
 _CLOSE = 0.5  # even an item cut at its last point correlates about this much with the original
 _TOTAL_FIT = 0.97  # a mean rounded to one decimal fits better, and no answer that people give
 _ROWS_PER_PART = 5  # with fewer, a regression fits anything
@@ -65,7 +68,25 @@ def _candidates(drawn: TableSample, is_survey: bool) -> list[tuple[int, int]]:
     for c in drawn.columns if is_survey and drawn.nominal else ():
         alike[np.sort(usable[c].weights).round(3).tobytes()].append(c)
     pairs += [(own[0], c) for own in alike.values() if drawn.nominal & {*own} for c in own[1:]]
-    return list({frozenset(pair): pair for pair in pairs}.values())
+    pairs = list({frozenset(pair): pair for pair in pairs}.values())
+    return list(compress(pairs, ~_plainly_differ(drawn, pairs)))
+
+
+def _plainly_differ(drawn: TableSample, pairs: list[tuple[int, int]]) -> np.ndarray:
+    """Where a few rows already show more slips than either column could have as the other's copy.
+
+    In the order of one column, a slip is a change of the other within a tie, and at most two.
+    """
+    rows, differ = slice(None, None, _FIRST_LOOK), np.ones(len(pairs), dtype=bool)
+    sides = [[pair[side] for pair in pairs] for side in (0, 1)]
+    x, y = (np.ascontiguousarray(drawn.take(own, rows).T) for own in sides)
+    for first, second, columns in ((x, y, sides[1]), (y, x, sides[0])):
+        order = first.argsort(1) + first.shape[1] * np.arange(len(pairs))[:, None]
+        changes = (np.diff(first.take(order)) == 0) & (abs(np.diff(second.take(order))) > 0)
+        counts = [drawn.profiles.usable[c].weights.tolist() for c in columns]
+        unusual = [1 - max(own) / sum(own) if len(own) <= _TABULATED else np.inf for own in counts]
+        differ &= changes.sum(1) > 2 * _SLIPS * len(drawn.weights) * np.array(unusual)
+    return differ
 
 
 def _determine(pair: np.ndarray, weights: np.ndarray, is_survey: bool) -> tuple[bool, bool]:
@@ -78,7 +99,7 @@ def _determine(pair: np.ndarray, weights: np.ndarray, is_survey: bool) -> tuple[
     if not is_survey and (x != y).any():
         return False, False
     (x_codes, xs), (y_codes, ys) = pd.factorize(x), pd.factorize(y)
-    if max(len(xs), len(ys)) > 4 * MAX_SCALE_POINTS:  # values that hardly repeat fit any function
+    if max(len(xs), len(ys)) > _TABULATED:
         return len(xs) >= len(ys) and _is_monotone(x, y), len(ys) >= len(xs) and _is_monotone(y, x)
     table = np.bincount(x_codes * len(ys) + y_codes, minlength=len(xs) * len(ys))
     table = table.reshape(len(xs), -1)
