@@ -5,16 +5,19 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from torch import Tensor
 
-from corexq.stream.rows import Rows, add, scaled
+from corexq.stream.rows import Rows, add, scaled, towards
 
 Params = TypeVar("Params")
 
 # Called after each pass over the data, for progress bars.
 Progress = Callable[[], object]
 
-# A cycle of steps on the sample, in lengths of EM's own. EM creeps, so some may be longer.
-_GUIDED_STRIDES = (2.0, 1.0, 6.0, 1.0)
-_LENGTHENING = 2
+# EM creeps, so each step is this many times its length, and carries on a share of the last one.
+_STRIDE, _MOMENTUM = 1.3, 0.8
+_GUIDED_STEPS = 6  # on the sample, between two passes
+# A tolerance is for one step of plain EM. A step with momentum goes as far as a few, and the
+# steps between two passes as far as many.
+_STEP_REACH, _CYCLE_REACH = 3, 40
 
 
 class Family(Protocol[Params]):
@@ -60,7 +63,7 @@ def run_em(
         params = family.m_step(sums)
 
 
-def run_overrelaxed_em(
+def run_accelerated_em(
     rows: Rows[Any],
     family: Family[Params],
     params: Params,
@@ -68,20 +71,19 @@ def run_overrelaxed_em(
     tolerance: float,
     progress: Progress,
 ) -> EMRun[Params]:
-    """As `run_em`, with steps that lengthen while they gain (Salakhutdinov and Roweis, 2003)."""
-    run = run_em(rows, family, params, 1, progress=progress)
-    origin, stride = run.sums, 1.0  # the sums that gave the parameters, and the next step's length
+    """As `run_em`, with momentum that is dropped whenever a step loses."""
+    run, heading = run_em(rows, family, params, 1, progress=progress), None
     for _ in range(max_iter - 1):
-        target = add(scaled(run.sums, stride), scaled(origin, 1 - stride))
-        later = run_em(rows, family, family.m_step(target), 1, progress=progress)
-        if stride > 1 and not later.history[0] >= run.history[-1]:
-            stride = 1.0
+        is_plain, heading = heading is None, _Heading.after(heading, run.sums)
+        later = run_em(rows, family, family.m_step(heading.sums), 1, progress=progress)
+        if not is_plain and not later.history[0] >= run.history[-1]:
+            heading = None
             continue
         history = run.history + later.history
-        run = later._replace(history=history, converged=_has_converged(history, tolerance))
+        converged = _has_converged(history, tolerance * (1 if is_plain else _STEP_REACH))
+        run = later._replace(history=history, converged=converged)
         if run.converged:
             break
-        origin, stride = target, stride * _LENGTHENING
     return run
 
 
@@ -90,38 +92,50 @@ def run_guided_em(
     family: Family[Params],
     run: EMRun[Params],
     sample_sums: Callable[[Params], Any],
-    n_cycles: int,
     max_iter: int,
     tolerance: float,
     progress: Progress,
 ) -> EMRun[Params]:
-    """Go on from `run` by up to `max_iter` passes, with cycles of steps on a sample between them.
+    """Go on from `run` by up to `max_iter` passes, with steps on a sample between them.
 
     The sample says how the sums change with the parameters, and the last pass what they are
     (Chen, Zhu, Teh and Zhang, 2018). So the steps lead to the optimum of all the rows.
     """
+    heading = None
     for done in range(1, max_iter + 1):
         anchor = sample_sums(run.params)
         ratio = run.sums.weight / anchor.weight
-        offset, sums = add(run.sums, scaled(anchor, -ratio)), run.sums
-        for stride in _GUIDED_STRIDES * n_cycles:
-            step = add(offset, scaled(sample_sums(family.m_step(sums)), ratio))
-            sums = add(scaled(step, stride), scaled(sums, 1 - stride))
-        params = family.m_step(sums)
-        later = run_em(rows, family, params, 1, progress=progress)
+        offset, heading = add(run.sums, scaled(anchor, -ratio)), _Heading.after(heading, run.sums)
+        for _ in range(_GUIDED_STEPS):
+            own = sample_sums(family.m_step(heading.sums))
+            heading = _Heading.after(heading, add(offset, scaled(own, ratio)))
+        later = run_em(rows, family, family.m_step(heading.sums), 1, progress=progress)
         if not later.history[0] >= run.history[-1] - 1e-7 * abs(run.history[-1]):
-            # The sample misleads, as it can about rare answers. Plain steps cannot.
-            later = run_em(
-                rows, family, family.m_step(run.sums), max_iter - done + 1, tolerance, progress
-            )
+            # The sample misleads, as it can about rare answers. All the rows cannot.
+            params, n_left = family.m_step(run.sums), max_iter - done + 1
+            later = run_accelerated_em(rows, family, params, n_left, tolerance, progress)
             return later._replace(history=run.history + later.history)
         history = run.history + later.history
-        # The tolerance is for one step of EM, and a cycle goes as far as many.
-        converged = _has_converged(history, tolerance * sum(_GUIDED_STRIDES) * n_cycles)
+        converged = _has_converged(history, tolerance * _CYCLE_REACH)
         run = later._replace(history=history, converged=converged)
         if run.converged:
             break
     return run
+
+
+class _Heading(NamedTuple):
+    """Nesterov's (1983) momentum, on the sums."""
+
+    sums: Any  # that give the next parameters
+    reached: Any  # where the last step ended, before its momentum
+
+    @classmethod
+    def after(cls, last: "_Heading | None", sums: Any) -> "_Heading":
+        """`sums` are what the parameters of the `last` heading gave."""
+        if last is None:
+            return cls(sums, sums)
+        reached = towards(last.sums, sums, _STRIDE)
+        return cls(towards(last.reached, reached, 1 + _MOMENTUM), reached)
 
 
 def _has_converged(history: list[float], tolerance: float) -> bool:

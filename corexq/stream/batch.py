@@ -14,8 +14,9 @@ from corexq.common.options import check_device_name
 from corexq.stream.hashing import hash_sparse_rows
 from corexq.stream.threads import threads_for
 
-# Products add in float32 within a batch, so its length bounds their rounding error.
-MAX_BATCH_ROWS = 32_768
+# Products add in float32 within a batch, so its length bounds their rounding error. At a power of
+# two, every column would compete for the same lines of the cache.
+MAX_BATCH_ROWS = 32_000
 _MAX_BATCH_ENTRIES = 8_000_000  # about 80 MB with its transpose
 # Larger arrays miss the cache, and get fresh pages for every step. Fewer rows are all overhead.
 _CACHED_NUMBERS, _FEWEST_ROWS = 1_000_000, 1_024

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-_CACHED_CELLS = 32_768
+CACHED_CELLS = 32_768  # steps on so many at a time stay in the cache
 
 
 def scramble(values: np.ndarray) -> np.ndarray:
@@ -30,7 +30,7 @@ def hash_sparse_rows(matrix: sparse.csr_array, seed: int) -> np.ndarray:
 def hash_dense_rows(values: np.ndarray, seed: int) -> np.ndarray:
     """(n_rows,) uint64, from an array of numbers and NaN."""
     salts, hashes = _salts(values.shape[1], seed), np.empty(len(values), np.uint64)
-    step = max(_CACHED_CELLS // max(values.shape[1], 1), 1)
+    step = max(CACHED_CELLS // max(values.shape[1], 1), 1)
     for start in range(0, len(values), step):
         cells = np.add(values[start : start + step], 0.0, dtype=np.float64)  # one zero
         bits = np.fmin(cells, np.inf, out=cells).view(np.uint64)  # and one NaN

@@ -1,6 +1,9 @@
 """Refusing a request before it allocates more memory than the machine has."""
 
+import os
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -21,20 +24,24 @@ def available_memory() -> float:
     )
 
 
-def _container_room() -> list[float]:
+def _container_room() -> Iterator[float]:
     """What is left under the limit of this process's control group, and of each one above it."""
-    own, rooms = [Path()], []
+    for limit, used in _limit_files(_CGROUP_ROOT, _OWN_CGROUPS):
+        with suppress(OSError, ValueError):  # a limit of "max"
+            yield int(limit.read_text()) - int(used.read_text()) + _file_cache(limit.parent)
+
+
+@cache
+def _limit_files(root: Path, listing: Path) -> list[tuple[Path, Path]]:
+    own = [Path()]
     with suppress(OSError):
-        own += [
-            Path(line.split(":", 2)[2].lstrip("/")) for line in _OWN_CGROUPS.read_text().split()
-        ]
-    for group in {each for path in own for each in (path, *path.parents)}:
-        for folder, *files in _CGROUP_FILES:
-            place = _CGROUP_ROOT / folder / group
-            with suppress(OSError, ValueError):  # no such group, or a limit of "max"
-                limit, used = (int((place / file).read_text()) for file in files)
-                rooms.append(limit - used + _file_cache(place))
-    return rooms
+        own += [Path(line.split(":", 2)[2].lstrip("/")) for line in listing.read_text().split()]
+    return [
+        (root / folder / group / limit, root / folder / group / used)
+        for group in {each for path in own for each in (path, *path.parents)}
+        for folder, limit, used in _CGROUP_FILES
+        if os.path.exists(root / folder / group / limit)
+    ]
 
 
 def _file_cache(group: Path) -> float:

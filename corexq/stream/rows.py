@@ -24,6 +24,13 @@ def scaled(statistic: Any, factor: float) -> Any:
     return _like(statistic, [scaled(part, factor) for part in statistic])
 
 
+def towards(start: Any, end: Any, share: float) -> Any:
+    """The statistic that lies this share of the way from one to the other, or beyond."""
+    if not isinstance(start, tuple):
+        return start.lerp(end, share) if hasattr(start, "lerp") else start + (end - start) * share
+    return _like(start, [towards(*pair, share) for pair in zip(start, end, strict=True)])
+
+
 def _like(statistic: tuple[Any, ...], parts: list[Any]) -> tuple[Any, ...]:
     return tuple(parts) if type(statistic) is tuple else type(statistic)(*parts)
 

@@ -38,7 +38,7 @@ class DenseRows(NamedTuple):
 
     @classmethod
     def stack(cls, parts: Sequence["DenseRows"]) -> "DenseRows":
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     @property
     def nbytes(self) -> int:
@@ -61,17 +61,16 @@ def sample(rows: Rows[Part], size: float, seed: int) -> Part:
 
     Identical rows hash alike and so come in or stay out together. A first pass finds the
     rows that are very common; those are taken more surely, with their weight scaled to match.
+    With an infinite `size` that pass is spared.
     """
-    loads = rows.sum(_bucket_loads, seed)
-    share = min(size / loads.sum(), 1)
-    chances = np.ones(_BUCKETS)
-    if share < 1 - 1e-9:
+    loads = rows.sum(_bucket_loads, seed) if size < np.inf else np.ones(1)
+    if (share := size / loads.sum()) < 1 - 1e-9:
         background = np.median(loads)
         chances = (share * np.maximum(loads - background - 4 * np.sqrt(background), 1)).clip(max=1)
+        parts = rows.sum(_chosen, chances, share, seed)
     else:
-        share = 1
-    parts = rows.sum(_chosen, chances, share, seed)
-    return parts[0] if len(parts) == 1 else merged(type(parts[0]).stack(parts), seed)
+        parts = rows.sum(lambda part: [part])
+    return merged(type(parts[0]).stack(parts), seed)
 
 
 def folds(weights: np.ndarray, seed: int, unit: float = 1) -> list[np.ndarray]:
@@ -103,5 +102,6 @@ def _chosen(part: Part, chances: np.ndarray, share: float, seed: int) -> list[Pa
 
 def merged(part: Part, seed: int) -> Part:
     """Identical rows as one, with all their weight."""
-    _, first, pattern = np.unique(part.hashes(seed), return_index=True, return_inverse=True)
-    return part.take(first, np.bincount(pattern, part.weights, len(first)))
+    order = (hashes := part.hashes(seed)).argsort()
+    starts = np.flatnonzero(np.diff(hashes[order], prepend=~hashes[order[:1]]))
+    return part.take(order[starts], np.add.reduceat(part.weights[order], starts, dtype=float))

@@ -39,8 +39,11 @@ class PairSums(NamedTuple):
         if not has_gap.any():
             return cls._of_full_rows(values, weights)
         if has_gap.mean() < 0.5:  # a row with a gap costs seven times as much
-            full = cls._of_full_rows(values[~has_gap], weights[~has_gap])
-            return add(full, cls.of(values[has_gap], weights[has_gap]))
+            rest, rows = values.copy("K"), np.flatnonzero(has_gap)
+            rest[rows] = 0
+            full = cls._of_full_rows(rest, weights)
+            full = full._replace(counts=np.full_like(full.counts, weights @ ~has_gap))
+            return add(full, cls.of(values[rows], weights[rows]))
         root = np.sqrt(weights).astype(values.dtype)[:, None]
         values, answered = np.where(gaps, 0, values), ~gaps * root
         weighted = values * root
@@ -146,7 +149,7 @@ def _typical_rows(counts: np.ndarray) -> float:
 
 
 def _pair_sums(data: Quantified, columns: np.ndarray) -> PairSums:
-    values = data.values if len(columns) == data.n_columns else data.values.take(columns)
+    values = data.values_of(columns)
     products = values.gram(values, data.weights).astype(np.float64)
     if not data.answered:
         counts = data.counts[None, columns]

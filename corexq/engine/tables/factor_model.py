@@ -65,18 +65,15 @@ class ObliqueFit:
                 scatter = by_factor @ products
             # Given the loadings, the factors' best covariance is known in closed form.
             values, axes = np.linalg.eigh(scatter / roots / roots[:, None])
-            signals, axes = (values - 1).clip(min=_MIN_SIGNAL), axes / roots[:, None]
-            covariance, uncertainty = (
-                (axes * signals) @ axes.T,
-                (axes * signals / (1 + signals)) @ axes.T,
-            )
-            cost = np.sum(np.log(noise) + 1 / noise - 1) + np.log1p(signals).sum()
+            signals, axes = np.maximum(values - 1, _MIN_SIGNAL), axes / roots[:, None]
+            uncertainty = (axes * (signals / (1 + signals))) @ axes.T
+            cost = (np.log(noise) + 1 / noise).sum() - n_columns + np.log1p(signals).sum()
             previous, gain = gain, float(np.vdot(uncertainty, scatter) - cost) / 2
             with_columns, with_means = products @ uncertainty, uncertainty @ scatter @ uncertainty
             if abs(gain - previous) < tolerance or step == max_iter - 1:
                 break
             loadings = with_columns[own] / np.sqrt((uncertainty + with_means).diagonal())[groups]
-        between = as_correlations(covariance)
+        between = as_correlations((axes * signals) @ axes.T)
         return cls(
             correlations, groups, loadings, between, gain, uncertainty, with_columns, with_means
         )
@@ -164,7 +161,7 @@ class ObliqueFit:
 
     def refitted(self, groups: np.ndarray, loadings: np.ndarray) -> "ObliqueFit":
         """A fit of other groups, under any numbers, to the same correlations."""
-        return self.of(self.correlations, np.unique(groups, return_inverse=True)[1], loadings)
+        return self.of(self.correlations, renumbered(groups), loadings)
 
     @cached_property
     def _downdate(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -209,13 +206,17 @@ class ObliqueFit:
         return self.affinities @ np.linalg.inv(as_correlations(self.with_means) + ridge)
 
 
+def renumbered(groups: np.ndarray) -> np.ndarray:
+    """The same groups in the same order, numbered from 0 without a gap."""
+    return (np.bincount(groups) > 0).cumsum()[groups] - 1
+
+
 def rough_loadings(points: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Loadings to start EM from, for columns whose correlations are about those of `points`."""
-    lengths = (points**2).sum(1)
-    order = np.lexsort((lengths, groups))
-    longest = order[np.bincount(groups).cumsum() - 1]
+    order, sizes = np.lexsort(((points**2).sum(1), groups)), np.bincount(groups)
+    longest = order[sizes.cumsum() - 1]
     signs = np.sign(np.einsum("cd,cd->c", points, points[longest[groups]]))
-    centres = sparse.csc_array((signs, groups, np.arange(len(groups) + 1))) @ points
+    centres = np.add.reduceat((points * signs[:, None])[order], sizes.cumsum() - sizes)
     along = np.einsum("cd,cd->c", points, centres[groups])
     return _START_LOADING * np.where(along < 0, -1, 1)
 

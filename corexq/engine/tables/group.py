@@ -6,9 +6,10 @@ import numpy as np
 from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import squareform
 
+from corexq.engine.significance import FACTOR_MARGIN
 from corexq.engine.spectral import above_noise, leading_eigenvectors, noise_edge
 from corexq.engine.tables.correlate import Correlations
-from corexq.engine.tables.factor_model import ObliqueFit, rough_loadings
+from corexq.engine.tables.factor_model import ObliqueFit, renumbered, rough_loadings
 
 # Principal axes per group. A few spare ones let a weak group be seen past a strong group's facets.
 _AXES = 1.25
@@ -36,10 +37,18 @@ class Groupings:
             self.fits[size] = reassigned(ObliqueFit.of(self.correlations, groups, loadings))
         return self.fits[size]
 
-    def retry(self, size: int) -> None:
-        """Reach a size again from more groups, which are less likely to have joined two."""
-        rival = self[min(math.ceil(_AXES * size), self.n_columns // 2)].merged_down(size)
-        self.fits[size] = max(self[size], reassigned(rival), key=lambda fit: fit.gain)
+    def offer(self, rival: ObliqueFit) -> bool:
+        """Whether a fit that was reached another way takes the place of the one of its size."""
+        present = self.fits.get(rival.n_factors)
+        if present and rival.gain <= present.gain + FACTOR_MARGIN / self.correlations.n_rows:
+            return False
+        self.fits[rival.n_factors] = reassigned(rival)
+        return True
+
+    def retry(self, size: int) -> bool:
+        """Offer the size as reached from more groups, which are less likely to have joined two."""
+        more = self[min(math.ceil(_AXES * size), self.n_columns // 2)]
+        return self.offer(reassigned(more.merged_down(size)))
 
     def scree(self) -> np.ndarray:
         """The principal axes' eigenvalues, down to some that noise could give."""
@@ -98,7 +107,7 @@ def _clustered(directions: np.ndarray, landmarks: np.ndarray, size: int) -> np.n
     roots = list(range(2 * count - size))
     for node, (left, right) in reversed(list(enumerate(merges, count))):
         roots[left] = roots[right] = roots[node]
-    labels = np.unique(roots[:count], return_inverse=True)[1]
+    labels = renumbered(np.array(roots[:count]))
     members = labels[:, None] == np.arange(size)
     centres = points.T @ (members * rough_loadings(points, labels)[:, None])
     closeness = np.abs(directions @ (centres / np.linalg.norm(centres, axis=0).clip(min=1e-12)))

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import chdtrc
 from torch import Tensor
 
-from corexq.engine.em import EMRun, Family, Progress, run_guided_em, run_overrelaxed_em
+from corexq.engine.em import EMRun, Family, Progress, run_accelerated_em, run_guided_em
 from corexq.engine.significance import attached
 from corexq.engine.tables.hierarchy import Joined
 from corexq.engine.tables.quantified import Quantified
@@ -18,7 +18,6 @@ from corexq.stream.rows import scaled
 
 Params = TypeVar("Params")
 
-_PILOT_CYCLES = 2  # of guided steps, which leave about a tenth of what the pilot lacks
 _MAX_ROUNDS = 3
 _FAR_MORE = 1.5  # times what a column shares with the states that it helps to form
 GUIDING_SHARE = 0.35  # of a table; steps on a larger sample cost about as much as they save
@@ -42,7 +41,7 @@ class LayerFit(ABC, Generic[Params]):
     @classmethod
     def of(cls, table: Any, params: Params, progress: Progress, stopping: Stopping) -> Self:
         """Run EM from `params`."""
-        run = run_overrelaxed_em(table.rows, cls.family(table, params), params, *stopping, progress)
+        run = run_accelerated_em(table.rows, cls.family(table, params), params, *stopping, progress)
         return cls(table, run, progress)
 
     def restarted(self, params: Params, stopping: Stopping) -> Self:
@@ -57,21 +56,22 @@ class LayerFit(ABC, Generic[Params]):
         """`later`, with this fit's history before its own."""
         return replace(later, run=later.run._replace(history=self.run.history + later.run.history))
 
-    def widened(self, table: Any, stopping: Stopping, n_cycles: int = 1) -> Self:
+    def widened(self, table: Any, stopping: Stopping) -> Self:
         """The fit to all that this one's table is a sample of, which guides the steps."""
         fit = self.of(table, self.run.params, self.progress, Stopping(1))
-        if self.table.weight > GUIDING_SHARE * fit.run.sums.weight and n_cycles == 1:
+        if self.table.weight > GUIDING_SHARE * fit.run.sums.weight and stopping.max_iter > 1:
             return fit.continued(stopping)
         family, guide = (self.family(each, self.run.params) for each in (table, self.table))
         sums = partial(self.table.rows.sum, guide.e_step)
-        run = run_guided_em(table.rows, family, fit.run, sums, n_cycles, *stopping, self.progress)
-        return replace(fit, run=run)
+        return replace(
+            fit, run=run_guided_em(table.rows, family, fit.run, sums, *stopping, self.progress)
+        )
 
     def refined(self) -> Self:
         """If the table is a pilot, with the parameters and TCs of two passes over all rows."""
         if self.table.whole is None or not len(self.run.tcs):
             return self
-        run = self.widened(self.table.whole, Stopping(1), _PILOT_CYCLES).run
+        run = self.widened(self.table.whole, Stopping(1)).run
         sums = scaled(run.sums, self.table.weight / run.sums.weight)
         return replace(self, run=run._replace(sums=sums, converged=self.run.converged))
 

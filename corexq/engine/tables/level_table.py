@@ -2,7 +2,9 @@
 
 from functools import cached_property
 
+import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from corexq.engine.tables.levels import Layout
@@ -70,6 +72,21 @@ class LevelTable:
     def n_stored(self) -> float:
         """The cells that the sparse matrix holds."""
         return float(self._level_counts[0].sum())
+
+    @cached_property
+    def ranks(self) -> np.ndarray:
+        """(n_rows, n_columns) uint8: of a table in one batch, each cell's level in its column."""
+        layout = self.layout
+        implicit = layout.implicit.numpy().astype(np.uint8)
+        steps = layout.rank.numpy().astype(np.uint8) - implicit[layout.column.numpy()]
+        return self.by_column(steps).toarray() + implicit  # which wraps round as `steps` did
+
+    def by_column(self, values: np.ndarray) -> sparse.csr_array:
+        """The same table's stored cells, each with its level's entry of (n_levels,) `values`."""
+        [batch], columns = self.rows, self.layout.column.int().numpy()
+        levels = batch.matrix.indices
+        entries = values.take(levels), columns.take(levels), batch.matrix.indptr
+        return sparse.csr_array(entries, (len(batch), self.layout.n_columns))
 
     def mean(self, scores: Tensor) -> Tensor:
         """(n_columns, width) each column's mean score over its answered cells."""

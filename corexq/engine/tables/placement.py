@@ -30,7 +30,8 @@ def place_columns(
     data, related = answers.data, np.isin(np.arange(answers.data.n_columns), answers.columns)
     found = Structure(data, np.full(data.n_columns, -1), None, choice.curve)
     if choice.fit:
-        found = found.with_model(related, choice.fit)
+        others = tuple(found.with_model(related, fit).parents for fit in choice.runners_up)
+        found = replace(found, runners_up=others).with_model(related, choice.fit)
         found = _with_groups_among(found, _strays(found), size, seed)
         found = _tested(_without_unlinked_groups(found), answers.free)
         # Related columns that every factor has refused may still belong together.
@@ -38,8 +39,6 @@ def place_columns(
             more := _with_groups_among(found, related & (found.parents < 0), size, seed)
         ) is not found:
             found = _tested(_without_unlinked_groups(more), answers.free)
-        others = (found.with_model(related, fit).parents for fit in choice.runners_up)
-        found = replace(found, runners_up=tuple(_following(found.parents, own) for own in others))
     return keyed(found, key, size) if key else found
 
 
@@ -99,12 +98,3 @@ def _tested(found: Structure, free: np.ndarray) -> Structure:
 
 def without_lone_columns(parents: np.ndarray) -> np.ndarray:
     return np.where(np.bincount(parents + 1)[parents + 1] > 1, parents, -1)
-
-
-def _following(parents: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Another grouping of the same columns. Any that it lacks go with most of their factor."""
-    overlap = np.zeros((parents.max() + 2, others.max() + 2), dtype=np.int64)
-    np.add.at(overlap, (parents, others), 1)
-    groups = np.where(others < 0, overlap[:, :-1].argmax(1)[parents], others)
-    groups[parents >= 0] = np.unique(groups[parents >= 0], return_inverse=True)[1]
-    return np.where(parents < 0, -1, groups)

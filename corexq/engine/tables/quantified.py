@@ -10,6 +10,8 @@ from scipy.special import ndtri
 
 from corexq.stream.sampling import DenseRows
 
+_FORMED = 4  # columns for each vector, up to which a product costs as much as the whole matrix
+
 
 class Matrix(NamedTuple):
     """(n_rows, n_columns) float32, as `stored` plus a `base` in every row, which may be sparse."""
@@ -119,10 +121,16 @@ class Quantified:
         """With what `without_order` led to, except that columns not `explained` keep an order."""
         return trial
 
+    def values_of(self, columns: np.ndarray) -> Matrix:
+        return self.values if len(columns) == self.n_columns else self.values.take(columns)
+
     def scatter(self, columns: np.ndarray, scales: np.ndarray) -> "Scatter":
         """The sums of products of some columns, each times its scale."""
-        values = self.values if len(columns) == self.n_columns else self.values.take(columns)
-        return Scatter(values, self.weights, scales, self.counts[columns])
+        return Scatter(self.values_of(columns), self.weights, scales, self.counts[columns])
+
+    def where_answered(self, per_row: np.ndarray) -> np.ndarray:
+        """(n_columns or 1, width) sums of (n_rows, width) values over the rows that answer each."""
+        return (self.answered or Matrix(np.ones_like(self.weights)[:, None])).totals(per_row)
 
     def links(self, weights: np.ndarray) -> Links:
         """Test each column against the scores that (n_columns, n_scores) `weights` give.
@@ -132,12 +140,12 @@ class Quantified:
         scores, counts = self.values.times(weights), self.counts[:, None]
         weighted = scores * self.weights[:, None]
         cross, squares = self.values.totals(weighted), weighted * scores
-        overall = squares.sum(0, dtype=np.float64).clip(min=1e-12)
-        scatter = self.answered.totals(squares) if self.answered else overall
+        scatter, ones = self.where_answered(squares), np.ones_like(self.weights)
+        overall = (ones @ squares).astype(np.float64).clip(min=1e-12)
         others = cross - weights * counts
         variances = np.maximum(scatter - weights * (cross + others), 1e-4 * scatter + 1e-12)
         correlations = (others / np.sqrt(variances * counts)).clip(-1, 1)
-        kurtosis = self.weight * np.einsum("rs,rs,rs->s", squares, scores, scores) / overall**2
+        kurtosis = self.weight * (ones @ (squares * scores**2)) / overall**2
         tails = np.outer(self.tails, np.sqrt((kurtosis - 3).clip(min=0)))
         return Links(correlations, chi_square(correlations, counts, tails))
 
@@ -153,11 +161,15 @@ class Scatter:
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
         scaled = vectors * self.scales[:, None].astype(vectors.dtype)
-        if self.values.base is None and 2 * vectors.shape[1] >= len(vectors):
-            products = self.values.gram(self.values, self.weights) @ scaled
+        if self.values.base is None and len(vectors) <= _FORMED * vectors.shape[1]:
+            products = self._gram @ scaled
         else:
             products = self.values.totals(self.values.times(scaled) * self.weights[:, None])
         return (products - scaled * self.counts[:, None]) * self.scales[:, None]
+
+    @cached_property
+    def _gram(self) -> np.ndarray:
+        return self.values.gram(self.values, self.weights)
 
 
 def chi_square(correlations: np.ndarray, n_rows: np.ndarray, tails: np.ndarray) -> np.ndarray:

@@ -6,16 +6,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import torch
-from scipy import sparse
 from scipy.optimize import isotonic_regression
 from scipy.special import chdtrc, ndtri
 from torch import Tensor
 
 from corexq.engine.spectral import above_noise, noise_edge
 from corexq.engine.tables.level_table import LevelTable
-from corexq.engine.tables.levels import Layout
 from corexq.engine.tables.quantified import Matrix, Quantified, normal_density
-from corexq.stream.batch import Batch
+from corexq.stream.hashing import CACHED_CELLS
 
 # With more than this share of the cells stored, dense products are faster, up to so many cells.
 _DENSE, _MOST_DENSE_CELLS = 0.05, 60_000_000
@@ -79,8 +77,8 @@ class ScaledAnswers(Quantified):
         [batch], layout = table.rows, table.layout
         scores = torch.where(in_order[layout.column, None], rising, free)
         return cls(
-            values=_cells(batch, layout, scores),
-            answered=_cells(batch, layout, layout.observed) if table.has_gaps else None,
+            values=_cells(table, scores),
+            answered=_cells(table, layout.observed) if table.has_gaps else None,
             weights=batch.weights.astype(np.float32),
             counts=table.answered[:, 0].clamp(min=1e-9).numpy(),
             entropies=(table.entropy * table.varies).numpy(),
@@ -142,9 +140,7 @@ class ScaledAnswers(Quantified):
         totals = batch.transposed_times(weighted).cpu().double()
         totals = layout.completed(totals, weighted.sum(0).double()) * layout.observed
         cross = layout.per_column(totals * self.scores)
-        squares = (weighted * scores).numpy()
-        scatter = self.answered.totals(squares) if self.answered else squares.sum(0, keepdims=True)
-        whole = torch.from_numpy(scatter).double()
+        whole = torch.from_numpy(self.where_answered((weighted * scores).numpy())).double()
         variances = (whole - own * (2 * cross - own * table.answered)).maximum(1e-4 * whole + 1e-12)
         totals -= table.counts * self.scores * own[layout.column]
         totals -= table.marginal * layout.per_column(totals)[layout.column]
@@ -201,16 +197,17 @@ def _hermite(table: LevelTable, scores: Tensor) -> np.ndarray:
     return np.stack([np.bincount(column, values * (low - high)) for low, high in terms])
 
 
-def _cells(batch: Batch, layout: Layout, scores: Tensor) -> Matrix:
-    """The batch with each cell's entry of (n_levels, 1) `scores`."""
-    changes, base = (part[:, 0].float().numpy() for part in layout.stored(scores))
-    levels, columns = batch.matrix.indices, layout.column.int().numpy()
-    entries = changes.take(levels), columns.take(levels), batch.matrix.indptr
-    stored = sparse.csr_array(entries, (len(batch), layout.n_columns))
-    if len(batch) * layout.n_columns < min(len(levels) / _DENSE, _MOST_DENSE_CELLS):
-        dense = stored.toarray()
-        return Matrix(np.add(dense, base, out=dense))
-    return Matrix(stored.tocsc(), base)
+def _cells(table: LevelTable, scores: Tensor) -> Matrix:
+    """The table with each cell's entry of (n_levels, 1) `scores`."""
+    [batch], layout = table.rows, table.layout
+    if len(batch) * layout.n_columns >= min(batch.matrix.nnz / _DENSE, _MOST_DENSE_CELLS):
+        changes, base = (part[:, 0].float().numpy() for part in layout.stored(scores))
+        return Matrix(table.by_column(changes).tocsc(), base)
+    values, starts = scores[:, 0].float().numpy(), layout.starts.numpy()
+    dense, step = np.empty(table.ranks.shape, np.float32), CACHED_CELLS // len(starts) + 1
+    for rows in (slice(start, start + step) for start in range(0, len(dense), step)):
+        values.take(table.ranks[rows] + starts, out=dense[rows], mode="wrap")
+    return Matrix(dense)
 
 
 def _best_direction(table: LevelTable, profiles: Tensor, present: Tensor, n_steps: int) -> Tensor:

@@ -69,21 +69,30 @@ def _merits(groupings: Groupings, most: int) -> tuple[dict[int, float], int]:
     values, merits, tried = groupings.scree(), {1: 0.0}, {1}
     single = _unbiased(groupings[1])
 
+    def judge(fit: ObliqueFit) -> None:
+        tried.add(fit.n_factors)
+        merits.pop(fit.n_factors, None)
+        if uncut := _without_chance_cuts(fit):
+            # It may still part two groups that the fit of its own size has joined.
+            if uncut.n_factors > 1 and groupings.offer(uncut):
+                judge(groupings[uncut.n_factors])
+        elif fit.closest < MOST_RELATED:
+            merits[fit.n_factors] = (_unbiased(fit) - single) * _evenness(fit) / _cost(fit)
+
     def is_plausible(size: int) -> bool:
         if size not in tried:
-            tried.add(size)
-            if not _n_spare(groupings, size) and (fit := groupings[size]).closest < MOST_RELATED:
-                merits[size] = (_unbiased(fit) - single) * _evenness(fit) / _cost(fit)
+            judge(groupings[size])
         return size in merits
 
     # A break in the scree plot rules out fewer factors, however small the last one is.
     ratio = groupings.n_columns / groupings.correlations.n_rows
     signals = (values - ratio).clip(min=0)  # sampling adds that much to each
     breaks = np.flatnonzero(signals[:-1] > _BREAK * signals[1:] + np.sqrt(ratio)) + 1
-    fewest = next((k for k in breaks[breaks <= most][::-1].tolist() if is_plausible(k)), 1)
+    distinct = (k for k in breaks[breaks <= most][::-1].tolist() if not _n_spare(groupings, k))
+    fewest = next(filter(is_plausible, distinct), 1)
 
     def best() -> int:
-        return max((size for size in merits if size >= fewest), key=merits.__getitem__)
+        return max(merits, key=lambda size: (size >= fewest, merits[size]))
 
     size, misses, n_clear = fewest, 0, int((values > groupings.edge).sum())
     ceiling = groupings.correlations.total - single  # no size can gain more
@@ -118,13 +127,13 @@ def _gap_beside(size: int, tried: set[int]) -> int:
 def _n_spare(groupings: Groupings, size: int) -> int:
     """How many of so many factors the data cannot tell from another."""
     # A start that cuts one group for nothing may have joined two others, so it gets a rival.
-    if count := _n_chance_cuts(fit := groupings[size]):
-        groupings.retry(size)
-    return count if groupings[size] is fit else _n_chance_cuts(groupings[size])
+    if (uncut := _without_chance_cuts(groupings[size])) and groupings.retry(size):
+        uncut = _without_chance_cuts(groupings[size])
+    return size - uncut.n_factors if uncut else 0
 
 
-def _n_chance_cuts(fit: ObliqueFit) -> int:
-    """The pairs of factors that could be the halves of one, cut in two by a search of noise.
+def _without_chance_cuts(fit: ObliqueFit) -> ObliqueFit | None:
+    """The fit with any factors joined that could be the halves of one, cut by a search of noise.
 
     That gains about a nat for each of their columns, and half a nat for each new correlation.
     """
@@ -134,7 +143,10 @@ def _n_chance_cuts(fit: ObliqueFit) -> int:
     margins = fit.merge_losses() - bars
     pairs = cheapest_pairs(np.where(margins < 0, margins, np.inf))
     # Those losses leave out what the other factors tell, so the closest calls are fitted.
-    return len(pairs) * any(fit.gain - fit.merged(pair).gain < bars[pair] for pair in pairs)
+    for pair in pairs:
+        if fit.gain - (merged := fit.merged(pair)).gain < bars[pair]:
+            return merged if len(pairs) == 1 else fit.merged(*pairs)
+    return None
 
 
 def _evenness(fit: ObliqueFit) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from corexq.engine.tables.correlate import correlate
-from corexq.engine.tables.factor_model import ObliqueFit
+from corexq.engine.tables.factor_model import ObliqueFit, renumbered
 from corexq.engine.tables.quantified import Links, Quantified
 
 _ADDED_NOISE = 0.1  # in each column when scores are formed, so that no one column is all of a score
@@ -19,7 +19,7 @@ class Structure:
     parents: np.ndarray  # (n_columns,) each column's factor, or -1
     model: ObliqueFit | None  # of the columns that have a factor, if any does
     curve: pd.DataFrame | None = None  # the evidence for an automatic size
-    runners_up: tuple[np.ndarray, ...] = ()  # the parents at other sizes, best first
+    runners_up: tuple[np.ndarray, ...] = ()  # the parents as searched at other sizes, best first
 
     def regrouped(self, parents: np.ndarray, data: Quantified | None = None) -> "Structure":
         """With other parents, under any numbers, and perhaps with other values for the answers."""
@@ -28,7 +28,7 @@ class Structure:
             return self
         if not attached.any():
             return replace(self, data=data, parents=parents, model=None)
-        groups = np.unique(parents[attached], return_inverse=True)[1]
+        groups = renumbered(parents[attached])
         correlations = correlate(data, np.flatnonzero(attached))
         model = ObliqueFit.from_groups(correlations, groups)
         return replace(self, data=data).with_model(attached, model)
@@ -42,6 +42,15 @@ class Structure:
     @property
     def n_factors(self) -> int:
         return self.model.n_factors if self.model else 0
+
+    def at_other_sizes(self) -> np.ndarray:
+        """(n_sizes, n_columns) other parents for the columns that have one, best first."""
+        by_size: dict[int, np.ndarray] = {}
+        for others in self.runners_up if self.model else ():
+            groups = _following(self.parents, others)
+            by_size.setdefault(int(groups.max()) + 1, groups)
+        by_size.pop(self.n_factors, None)
+        return np.array(list(by_size.values()), np.int64).reshape(-1, len(self.parents))
 
     @cached_property
     def members(self) -> np.ndarray:
@@ -76,3 +85,12 @@ def signals_and_noises(loadings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """What each column adds to a score: times its factor, and to the variance of its noise."""
     weights = score_weights(loadings)
     return weights * loadings, weights**2 * (1 - loadings**2)
+
+
+def _following(parents: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Another grouping of the same columns. Any that it lacks go with most of their factor."""
+    overlap = np.zeros((parents.max() + 2, others.max() + 2), dtype=np.int64)
+    np.add.at(overlap, (parents, others), 1)
+    groups = np.where(others < 0, overlap[:, :-1].argmax(1)[parents], others)
+    groups[parents >= 0] = renumbered(groups[parents >= 0])
+    return np.where(parents < 0, -1, groups)

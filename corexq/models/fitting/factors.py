@@ -7,8 +7,10 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from corexq.engine.em import Progress
+from corexq.engine.tables.correlate import PairSums
 from corexq.engine.tables.gaussian.fit import GaussianRows, require_gaussian_memory
 from corexq.engine.tables.gaussian.layer import read_out_gaussians
 from corexq.engine.tables.layer_fit import States, Stopping, fit_states
@@ -43,6 +45,7 @@ class Found(NamedTuple):
     description: Description
     trace: Trace
     upper: Upper | None = None  # the layers that were fitted with it
+    score_pairs: PairSums | None = None  # of the plain scores, on which those layers' own rest
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,7 @@ class Job(ABC):
     options: TableOptions
     progress: Progress
 
+    @torch.inference_mode()  # which spares each of very many small steps its bookkeeping
     def run(self, request: Request) -> Result:
         free = not request.is_deep and request.unkeyed
         return fit_layer(self.table.quantified(), request, partial(fit_states, self.table, free))
@@ -105,14 +109,14 @@ class DiscreteJob(Job):
         )
 
     def read_out(self, states: States, leaders: np.ndarray) -> Found:
-        layer, places, measures, relations, upper = read_out(*states, leaders)
+        layer, places, measures, relations, upper, pairs = read_out(*states, leaders)
         kinds = [coding.kind for coding in self.encoder.codings]
         factors = DiscreteFactors(self.encoder, layer, places, device=self.options.device)
         factors = factors.in_own_order(np.array(kinds) == "continuous")
         description = _described(
             states.structure, layer.parents.numpy(), kinds, measures, relations
         )
-        return Found(factors, layer.tcs.numpy(), description, _trace(states), upper)
+        return Found(factors, layer.tcs.numpy(), description, _trace(states), upper, pairs)
 
 
 class GaussianJob(Job):
@@ -160,7 +164,4 @@ def _described(
     measures: Measures,
     relations: Relations,
 ) -> Description:
-    by_size = {int(other.max()) + 1: other for other in structure.runners_up[::-1]}
-    by_size.pop(structure.n_factors, None)
-    others = np.array(list(by_size.values())[::-1], np.int64).reshape(-1, len(groups))
-    return Description(groups, list(kinds), *measures, relations, others)
+    return Description(groups, list(kinds), *measures, relations, structure.at_other_sizes())

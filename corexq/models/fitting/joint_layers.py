@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from corexq.engine.tables.correlate import PairSums
-from corexq.engine.tables.states.joint import Upper
 from corexq.engine.tables.states.upper_readout import read_out_above
 from corexq.fitted.columns import Columns
 from corexq.fitted.composite import Composite
@@ -16,15 +15,18 @@ from corexq.fitted.table import TableLayer
 from corexq.inputs.sources import Chunk, Source
 from corexq.inputs.table.cells import Cells
 from corexq.inputs.table.encoding import Coding, Encoder
+from corexq.models.fitting.factors import Found
 
 
-def joint_layers(first: TableLayer, upper: Upper | None, source: Source) -> Iterator[TableLayer]:
+def joint_layers(first: TableLayer, fit: Found, source: Source) -> Iterator[TableLayer]:
     """`source` has the rows as `first` reads them."""
-    if not upper or not upper.branches:
+    if not (upper := fit.upper) or not upper.branches:
         return
     below, factors = first, first.factors
     assert isinstance(factors, DiscreteFactors)
-    sums = source.chunks.sum(_pair_sums, factors)
+    sums = fit.score_pairs
+    if sums is None or factors.pattern or factors.curves.factors:  # these give other scores
+        sums = source.chunks.sum(_pair_sums, factors)
     for level, found in enumerate(
         read_out_above(factors.layer, *upper, sums.shrunk(), sums.n_rows)
     ):

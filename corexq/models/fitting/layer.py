@@ -69,7 +69,7 @@ def fit_factors(
         passive=PassiveLinks.none(len(found.tcs)),
     )
     layer = with_pattern(layer, source, options.max_parents, options.seed)
-    joint = tuple(joint_layers(layer, found.upper, source))
+    joint = tuple(joint_layers(layer, found, source))
     return FittedLayer(layer, result.states.structure, result.above, joint)
 
 

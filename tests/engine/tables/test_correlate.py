@@ -64,7 +64,8 @@ def test_the_way_for_wide_tables_gives_the_same_tree(layer, module, settings, mo
     for name, value in settings.items():
         monkeypatch.setattr(module, name, value)
     wide = cq.CorExTree((layer(), "auto")).fit(table)
-    assert wide.edges()[["parent", "child"]].equals(narrow.edges()[["parent", "child"]])
+    parents = (tree.edges().set_index("child")["parent"].to_dict() for tree in (wide, narrow))
+    assert next(parents) == next(parents)
     np.testing.assert_allclose(wide.mis_, narrow.mis_, atol=2e-3)
     np.testing.assert_allclose(wide.factor_correlations_, narrow.factor_correlations_, atol=0.02)
     np.testing.assert_allclose(

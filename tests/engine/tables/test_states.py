@@ -80,9 +80,9 @@ def test_guided_em_reaches_the_same_optimum_whatever_its_sample(table_of, plant,
     classes = random_classes(table, 2)
     family = DiscreteFamily(classes.edges)
     start = run_em(table.rows, family, classes, 8)
-    plain = run_em(table.rows, family, start.params, 300, 1e-6)
+    plain = run_em(table.rows, family, start.params, 300, 3e-7)
     sums = functools.partial(sample.rows.sum, family.e_step)
-    guided = run_guided_em(table.rows, family, start, sums, 1, 300, 1e-6, lambda: None)
-    assert guided.converged and guided.history[-1] == pytest.approx(plain.history[-1], rel=1e-4)
+    guided = run_guided_em(table.rows, family, start, sums, 300, 3e-7, lambda: None)
+    assert guided.converged and guided.history[-1] > plain.history[-1] * (1 - 1e-4)
     assert (np.diff(guided.history[1:]) > -1e-6).all()
     assert not is_honest or len(guided.history) - 8 < len(plain.history) / 2

@@ -79,7 +79,8 @@ class GaussianRows:
 
     @cached_property
     def _sample(self) -> DenseRows:
-        return sample(self.rows, _MAX_CELLS / self.n_columns, self.seed)
+        size = _MAX_CELLS / self.n_columns
+        return sample(self.rows, size if size < self.weight else np.inf, self.seed)
 
     @cached_property
     def _table(self) -> NumberTable:

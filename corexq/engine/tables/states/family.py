@@ -203,12 +203,11 @@ class DiscreteFamily:
 
 
 def normalised(logits: Tensor) -> tuple[Tensor, Tensor]:
-    """(n_factors, n_states, n_rows) logits as probabilities, in place, and their log Z."""
-    peak = logits.amax(1, keepdim=True)
+    """(n_factors, n_states, n_rows) logits as probabilities, and their log Z."""
+    posterior = logits.softmax(1)
+    log_z = logits.amax(1).sub_(posterior.amax(1).log_())
     # The floor keeps denormal numbers, which are slow, out of the products.
-    odds = logits.sub_(peak).clamp_(min=-40).exp_()
-    total = odds.sum(1, keepdim=True)
-    return odds.div_(total), total.log_().add_(peak)[:, 0]
+    return posterior.clamp_(min=1e-18), log_z
 
 
 def smoothed_marginal(layout: Layout, counts: Tensor, pseudo_count: float) -> Tensor:

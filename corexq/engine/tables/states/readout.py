@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from corexq.engine.tables.correlate import PairSums
+from corexq.engine.tables.level_table import LevelTable
 from corexq.engine.tables.levels import sum_by
 from corexq.engine.tables.measures import (
     Measures,
@@ -18,7 +20,6 @@ from corexq.engine.tables.measures import (
 )
 from corexq.engine.tables.scaling import ScaledAnswers
 from corexq.engine.tables.states.family import smoothed_marginal
-from corexq.engine.tables.states.fit import DiscreteFit
 from corexq.engine.tables.states.joint import TreeFit, Upper
 from corexq.engine.tables.states.layer import DiscreteLayer
 from corexq.engine.tables.structure import Structure
@@ -33,6 +34,7 @@ class ReadOut(NamedTuple):
     measures: Measures
     relations: Relations
     upper: Upper
+    score_pairs: PairSums
 
 
 def read_out(structure: Structure, tree: TreeFit, leaders: np.ndarray) -> ReadOut:
@@ -71,7 +73,8 @@ def read_out(structure: Structure, tree: TreeFit, leaders: np.ndarray) -> ReadOu
     learned = scores * (loadings * of_columns)[layout.column, None]
     places = torch.where(has_order, torch.from_numpy(data.order.places)[:, None], learned)
     values = table.standardised(places)
-    spreads, correlations, error_variances = _spreads_and_correlations(fit, layer, values)
+    sums = table.rows.sum(_score_sums, layer)
+    spreads, correlations, error_variances = _spreads_and_correlations(table, sums, values)
     measures = Measures(
         fit.mis.T[order].numpy(),
         (correlations * members[:, order]).sum(1).clamp(-1, 1).numpy(),
@@ -84,26 +87,38 @@ def read_out(structure: Structure, tree: TreeFit, leaders: np.ndarray) -> ReadOu
     )
     upper = Upper.of(tree.run.params.above, tree.run.tcs).over(order, states)
     layer = replace(layer, spreads=spreads)
-    return ReadOut(layer, places[:, 0].numpy(), measures, relations, upper)
+    return ReadOut(layer, places[:, 0].numpy(), measures, relations, upper, sums.pairs)
+
+
+class _ScoreSums(NamedTuple):
+    by_level: Tensor  # (n_levels, 2 * n_factors) of the scores, then of their squares
+    overall: Tensor
+    answered: Tensor  # (n_factors,)
+    errors: Tensor  # squared
+    pairs: PairSums
+
+
+def _score_sums(batch: Batch, layer: DiscreteLayer) -> _ScoreSums:
+    scores, errors = layer.scores(batch)
+    moments = torch.cat([scores, scores.square()]).T.float().mul_(batch.weight[:, None])
+    known = torch.where(errors.isnan(), errors, scores)
+    return _ScoreSums(
+        summable(batch.transposed_times(moments)),
+        summable(moments.sum(0)),
+        summable(errors.isfinite().float() @ batch.weight),
+        summable(errors.nan_to_num().square().float() @ batch.weight),
+        PairSums.of(summable(known).numpy().T, batch.weights),
+    )
 
 
 def _spreads_and_correlations(
-    fit: DiscreteFit, layer: DiscreteLayer, values: Tensor
+    table: LevelTable, sums: _ScoreSums, values: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The scores' standard deviations, correlations with `values`, and mean squared errors."""
-    table, layout = fit.table, fit.table.layout
-    sums, overall, answered, errors = table.rows.sum(_score_moments, layer)
-    spreads = (overall[fit.n_factors :] / answered.clamp(min=1e-9)).sqrt().clamp(min=1e-6)
-    first, second = (layout.completed(sums, overall) * layout.observed).tensor_split(2, 1)
-    counts = table.answered.clamp(min=1e-9)
+    layout, answered = table.layout, sums.answered.clamp(min=1e-9)
+    spreads = (sums.overall[len(answered) :] / answered).sqrt().clamp(min=1e-6)
+    by_level = layout.completed(sums.by_level, sums.overall) * layout.observed
+    (first, second), counts = by_level.tensor_split(2, 1), table.answered.clamp(min=1e-9)
     variance = layout.per_column(second) / counts - (layout.per_column(first) / counts) ** 2
     correlations = layout.per_column(values * first) / counts / variance.clamp(min=1e-12).sqrt()
-    return spreads, correlations, errors / answered.clamp(min=1e-9) / spreads**2
-
-
-def _score_moments(batch: Batch, layer: DiscreteLayer) -> tuple[Tensor, ...]:
-    scores, errors = layer.scores(batch)
-    moments = torch.cat([scores, scores.square()]).T.float().mul_(batch.weight[:, None])
-    answered = errors.isfinite().float() @ batch.weight
-    noise = errors.nan_to_num().square().float() @ batch.weight
-    return tuple(map(summable, (batch.transposed_times(moments), moments.sum(0), answered, noise)))
+    return spreads, correlations, sums.errors / answered / spreads**2

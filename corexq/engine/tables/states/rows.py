@@ -1,5 +1,6 @@
 """A table of levels as the pipeline takes it: a sample to quantify, and states for its groups."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -58,15 +59,19 @@ class DiscreteRows:
     @cached_property
     def _sample(self) -> Batch:
         """In the order of the rows' hashes, so the first rows are a sample too."""
-        return sample(self.table.rows, self._share * self.table.weight, self.seed)
+        size = self._share * self.table.weight if self._share < 1 else math.inf
+        return sample(self.table.rows, size, self.seed)
+
+    @cached_property
+    def _sampled(self) -> LevelTable:
+        return LevelTable(Rows.of(self._sample), self.table.layout)
 
     @property
     def _share(self) -> float:
         return _MAX_ENTRIES / max(self.table.n_stored, 1)
 
     def quantified(self) -> ScaledAnswers:
-        table = LevelTable(Rows.of(self._sample), self.table.layout)
-        return ScaledAnswers.of_levels(table, self.ordering, self.seed)
+        return ScaledAnswers.of_levels(self._sampled, self.ordering, self.seed)
 
     def wanted_states(self, n_layers: int) -> list[int | None]:
         return [self.n_states[min(depth, len(self.n_states) - 1)] for depth in range(n_layers)]
@@ -79,7 +84,7 @@ class DiscreteRows:
         require_discrete_memory(
             layout, structure.n_factors, wanted[0] or USUAL_STATES, self.table.weight
         )
-        few = self._few(data.table)
+        few = self._few()
         table = self._table_of(few)
         first = self._first_states(structure, table, few, FEW_STATES if above else MAX_STATES)
         n_states = first.log_priors.shape[1]
@@ -90,12 +95,11 @@ class DiscreteRows:
             return self._grown(start, wanted)
         # The start is no distribution, so its TC has no place in the history.
         fit = TreeFit.of(table, start, self.progress, Stopping(1))
-        fit = fit.restarted(TreeFamily(start).m_step(fit.run.sums), _EARLY)
-        if self._share < 1 or self.table.whole:
-            return fit.widened(self.table, self.stopping)
-        if few is self._sample:
-            return fit.continued(self.stopping)
-        return fit.widened(self._table_of(self._sample), self.stopping)
+        params, is_sampled = TreeFamily(start).m_step(fit.run.sums), self._share < 1
+        if few is self._sample and not (is_sampled or self.table.whole):
+            return fit.restarted(params, self.stopping)
+        rest = self.table if is_sampled or self.table.whole else self._table_of(self._sample)
+        return fit.restarted(params, _EARLY).widened(rest, self.stopping)
 
     def _first_states(
         self, structure: Structure, table: LevelTable, few: Batch, most: int
@@ -128,14 +132,16 @@ class DiscreteRows:
         fit = TreeFit.of(self.table, params, self.progress, Stopping(2))
         return TreeFit(fit.table, fit.run._replace(converged=True), fit.progress)
 
-    def _few(self, sampled: LevelTable) -> Batch:
+    def _few(self) -> Batch:
         """The first rows of the sample, or all of them if that would save little."""
-        count = int(max(_share_needed(sampled) * len(self._sample), _FEWEST_ROWS))
+        count = int(max(_share_needed(self._sampled) * len(self._sample), _FEWEST_ROWS))
         is_worth_it = count < GUIDING_SHARE * len(self._sample)
         return self._sample.take(slice(count)) if is_worth_it else self._sample
 
     def _table_of(self, batch: Batch) -> LevelTable:
-        return LevelTable(Rows.of(*batch.pieces()), self.table.layout)
+        if (pieces := batch.pieces()) == [self._sample]:
+            return self._sampled
+        return LevelTable(Rows.of(*pieces), self.table.layout)
 
     def _n_states(self, fit: DiscreteFit, rows: Batch, most: int) -> int:
         """By held-out likelihood, or 0 if there are no rows to hold out."""
