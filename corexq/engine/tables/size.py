@@ -20,7 +20,7 @@ from corexq.engine.tables.factor_model import (
 from corexq.engine.tables.group import Groupings
 
 # A further factor must add this share of the mean factor's gain. It was fitted to questionnaires,
-# and docs/surveys-accuracy.md says how it does on others.
+# and docs/accuracy.md says how it does on others.
 PRICE = 0.4
 _PAIR_PRICE = 0.01
 _BREAK = 2  # an eigenvalue this many times the next is a break in the scree plot

@@ -293,7 +293,7 @@ class QNWJ(Variational):
     References
     ----------
     Anonymous. Variational lower bounds on mutual information based on nonextensive statistical
-    mechanics. docs/estimators-variational.md lists the corrections made to it.
+    mechanics. docs/how-it-works.md lists the corrections made to it.
 
     Examples
     --------
@@ -329,7 +329,7 @@ class NES(Variational):
     References
     ----------
     Anonymous. Variational lower bounds on mutual information based on nonextensive statistical
-    mechanics. docs/estimators-variational.md lists the corrections made to it.
+    mechanics. docs/how-it-works.md lists the corrections made to it.
 
     Examples
     --------
