@@ -34,6 +34,13 @@ def test_each_option_gets_its_ticks_and_a_blank_gets_gaps(options, join):
     np.testing.assert_array_equal(found[[f"q - {o}" for o in options]].astype(float), expected)
 
 
+def test_a_long_list_is_read_though_its_late_options_never_come_first():
+    ticks, options = rng.random((N_ROWS, 60)) < 0.3, np.array([f"Tool {j}x" for j in range(60)])
+    cells = pd.Series([";".join(options[row]) for row in ticks])
+    found = pd.DataFrame(question(cells).ticks(cells))
+    np.testing.assert_array_equal(found[[f"q - {option}" for option in options]], ticks)
+
+
 def test_write_ins_are_other_and_a_non_answer_is_a_gap():
     cells = [", ".join(np.array(OPTIONS)[row]) or "None of these" for row in TICKS]
     cells[:12] = [f"Bus, secret {n // 4}" for n in range(12)]
