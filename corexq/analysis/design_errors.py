@@ -3,10 +3,13 @@
 Every estimate is a weighted mean within groups, or is linearised into one.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.linalg import block_diag
 from scipy.special import chdtrc, fdtrc, stdtrit
@@ -43,7 +46,49 @@ class _Scatter(NamedTuple):
 
     def covariance(self, columns: np.ndarray) -> np.ndarray:
         plus, minus = self.plus[:, columns], self.minus[:, columns]
-        return (plus.T @ plus - minus.T @ minus).toarray()
+        found = plus.T @ plus - minus.T @ minus
+        return found.toarray() if sparse.issparse(found) else found
+
+
+@dataclass(frozen=True)
+class _Members:
+    """The rows of each group, for sums over them."""
+
+    sample: Sample
+    groups: np.ndarray
+    n_groups: int
+
+    def totals(self, terms: np.ndarray) -> np.ndarray:
+        if self.n_groups == 1:
+            return terms.sum(keepdims=True, dtype=float)
+        return np.bincount(self.groups, terms, self.n_groups)
+
+    def by_cluster(self, terms: np.ndarray) -> sparse.csr_array:
+        """(n_clusters, n_groups * n_values) sums of (n_values, n_rows) terms."""
+        assert self.sample.strata is not None
+        (of_rows, clusters, groups), width = self._meetings, len(terms)
+        sums = np.transpose([np.bincount(of_rows, own, len(groups)) for own in terms])
+        places = clusters.repeat(width), (width * groups[:, None] + np.arange(width)).ravel()
+        shape = len(self.sample.strata), self.n_groups * width
+        return sparse.csr_array((sums.ravel(), places), shape)
+
+    def replicated_means(self, values: np.ndarray, known: np.ndarray) -> np.ndarray:
+        """(n_estimates, n_replicates, n_groups, n_values) from one pass over the replicates."""
+        if (replicates := self.sample.replicates) is None:
+            return np.empty((len(values), 0))
+        terms = np.concatenate([known[:, None], values], axis=1).reshape(-1, len(self.groups))
+        sums = np.zeros((self.n_groups, len(terms), replicates.shape[1]))
+        for group, rows in pd.Series(self.groups).groupby(self.groups).indices.items():
+            sums[group] = terms.take(rows, 1) @ replicates.T.take(rows, 1).T
+        sums = sums.reshape(self.n_groups, len(values), -1, sums.shape[2]).transpose(1, 3, 0, 2)
+        return sums[..., 1:] / np.where(sums[..., :1] > 0, sums[..., :1], np.nan)
+
+    @cached_property
+    def _meetings(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each row's number among the pairs of a cluster and a group, and those pairs."""
+        assert self.sample.clusters is not None
+        of_rows, pairs = pd.factorize(self.sample.clusters * self.n_groups + self.groups)
+        return of_rows, *np.divmod(pairs, self.n_groups)
 
 
 @dataclass(frozen=True)
@@ -65,28 +110,47 @@ class GroupErrors:
         cls, sample: Sample, values: np.ndarray, groups: np.ndarray, n_groups: int
     ) -> "GroupErrors":
         """From (n_rows,) or (n_rows, n_values) values, which have no gaps."""
-        weights, values = sample.weights, values if values.ndim > 1 else values[:, None]
+        values = values if values.ndim > 1 else values[:, None]
+        return next(cls.each(sample, values.T[None], groups, n_groups))
+
+    @classmethod
+    def each(
+        cls, sample: Sample, values: np.ndarray, groups: np.ndarray, n_groups: int
+    ) -> Iterator["GroupErrors"]:
+        """Of several estimates, from (n_estimates, n_values, n_rows). NaN leaves a row out."""
+        known = ~np.isnan(values[:, 0])
+        values = values if known.all() else np.where(known[:, None], values, 0)
+        members = _Members(sample, groups, n_groups)
+        replicated = members.replicated_means(values, known)
+        for own in zip(values, known, replicated, strict=True):
+            yield cls._of(members, *own)
+
+    @classmethod
+    def _of(
+        cls, members: "_Members", values: np.ndarray, known: np.ndarray, replicated: np.ndarray
+    ) -> "GroupErrors":
+        sample, groups, totals = members.sample, members.groups, members.totals
+        weights = sample.weights * known
         squares = weights if sample.are_counts else weights**2
-
-        def totals(terms: np.ndarray) -> np.ndarray:
-            return np.bincount(groups, terms, n_groups)
-
         with np.errstate(divide="ignore", invalid="ignore"):
             sizes = totals(weights)
-            means = np.transpose([totals(weights * own) / sizes for own in values.T])
-            terms = (values - means[groups]) / sizes[groups, None]
-            n_rows = sizes**2 / totals(squares)
-            products = np.array([[totals(squares * a * b) for a in terms.T] for b in terms.T])
-            independent = (products * _bessel(n_rows)).transpose(2, 0, 1)
-            n = sizes if sample.are_counts else totals(np.ones(len(groups)))
+            means = np.transpose([totals(weights * own) / sizes for own in values])
+            centred = values - np.nan_to_num(means).T.take(groups, 1)
+            n, n_rows = sizes, sizes
+            if not sample.are_counts:
+                n, n_rows = totals(known), sizes**2 / totals(squares)
+            products = np.array([[totals(squares * a * b) for a in centred] for b in centred])
+            independent = (products * _bessel(n_rows) / sizes**2).transpose(2, 0, 1)
             if sample.clusters is None:
                 return cls(sample, n, means, independent, n_rows, None)
-            shape = n_groups, sample.clusters.max(initial=0) + 1
-            by_cluster = sparse.csr_array((weights, (groups, sample.clusters)), shape)
-            n_clusters = sizes**2 / (by_cluster**2).sum(1)
-        return cls(
-            sample, n, means, independent, n_clusters, _scatter(sample, terms, groups, sizes)
-        )
+            n_clusters = sizes**2 / (members.by_cluster(weights[None]) ** 2).sum(0)
+        if sample.replicates is None:
+            shares = weights / np.where(sizes > 0, sizes, 1)[groups]
+            scatter = _between_clusters(sample, members.by_cluster(shares * centred))
+        else:  # a replicate that drops a whole group says nothing of it
+            deviations = np.nan_to_num(replicated - means).reshape(len(replicated), -1)
+            scatter = _Scatter(np.sqrt(sample.scale) * deviations, deviations[:0])
+        return cls(sample, n, means, independent, n_clusters, scatter)
 
     @property
     def mean(self) -> np.ndarray:
@@ -174,21 +238,11 @@ def _evenness(matrix: np.ndarray) -> float:
     return float(matrix.trace() ** 2 / np.vdot(matrix, matrix.T))
 
 
-def _scatter(sample: Sample, terms: np.ndarray, groups: np.ndarray, sizes: np.ndarray) -> _Scatter:
-    """Of the weighted sums of (n_rows, n_values) `terms` within groups of these total weights."""
-    (n_rows, width), rows = terms.shape, np.arange(len(terms))
-    places = rows.repeat(width), (width * groups[:, None] + np.arange(width)).ravel()
-    spread = sparse.csr_array((terms.ravel(), places), (n_rows, width * len(sizes)))
-    if sample.replicates is not None:
-        members = sparse.csr_array((np.ones(n_rows), (groups, rows)), (len(sizes), n_rows))
-        replicated = members @ sample.replicates  # one that drops a whole group says nothing of it
-        ratios = (sizes[:, None] / np.where(replicated > 0, replicated, np.inf)).repeat(width, 0)
-        deviations = sparse.csr_array((spread.T @ sample.replicates * ratios).T)
-        return _Scatter(np.sqrt(sample.scale) * deviations, deviations[:0])
+def _between_clusters(sample: Sample, totals: sparse.csr_array) -> _Scatter:
+    """The scatter of the clusters' totals within their strata."""
     strata = sample.strata
     assert strata is not None
     counts = np.bincount(strata)
-    weights = sample.weights * np.sqrt(_bessel(counts))[strata[sample.clusters]]
-    totals = sparse.csr_array((weights, (sample.clusters, rows)), (len(strata), n_rows)) @ spread
+    totals = sparse.csr_array(totals * np.sqrt(_bessel(counts))[strata, None])
     centres = sparse.csr_array((counts[strata] ** -0.5, (strata, np.arange(len(strata)))))
     return _Scatter(totals, centres @ totals)

@@ -19,6 +19,7 @@ from corexq.stream.threads import sparing_threads
 
 _SPARE_ROWS = 10  # beyond the factors; with fewer, any scores explain nearly everything
 _MOST_LOST = 0.2  # of the rows, for lack of a score; the rest would be another population
+_PAIRS_AT_ONCE = 200_000  # products, which stay in the cache
 
 
 @sparing_threads()
@@ -74,31 +75,37 @@ def drivers(
 def shares_of(sample: Sample, values: np.ndarray) -> np.ndarray:
     """(n_predictors, 4) correlation, share, low and high. The outcome is the last of `values`."""
     weights, everyone = sample.weights / sample.weights.sum(), np.zeros(len(values), np.intp)
-    centred = values - weights @ values
-    standard = centred / np.sqrt(weights @ centred**2).clip(min=1e-12)
-    correlations = (standard.T * weights) @ standard
+    standard = np.subtract(values.T, (weights @ values)[:, None], order="C")
+    standard /= np.sqrt(standard**2 @ weights).clip(min=1e-12)[:, None]
+    correlations = (standard * weights) @ standard.T
     np.fill_diagonal(correlations, 1)
     shares, gradients = Shapley.of(correlations)
-    scores, links = standard[:, :-1], correlations[-1, :-1]
-    whitened = scores @ np.linalg.pinv(correlations[:-1, :-1], hermitian=True)
-    residuals = standard[:, -1] - whitened @ links
-    leverages = (
-        (1 + (whitened * scores).sum(1)) * weights / (sample.weights if sample.are_counts else 1)
-    )
-
-    def margin(influences: np.ndarray) -> float:
-        """With the jackknife's allowance for a row's pull on its own residual (HC3)."""
-        unshrunk = influences / (1 - leverages).clip(min=0.5)
-        return GroupErrors.of(sample, unshrunk, everyone, 1).margin[0]
-
-    margins = np.array([margin(((standard @ own) * standard).sum(1)) for own in gradients])
+    scores, links = standard[:-1], correlations[-1, :-1]
+    whitened = np.linalg.pinv(correlations[:-1, :-1], hermitian=True) @ scores
+    residuals = standard[-1] - links @ whitened
+    leverages = (1 + np.einsum("vr,vr->r", whitened, scores)) * weights
+    leverages /= sample.weights if sample.are_counts else 1
+    # Each row's influence on each share, and on each score's own slope.
+    influences = np.vstack([_quadratic_forms(gradients, standard), scores * residuals])
+    # The jackknife's allowance for a row's pull on its own residual (HC3).
+    influences /= (1 - leverages).clip(min=0.5)
+    errors = GroupErrors.each(sample, influences[:, None], everyone, 1)
+    margins, of_slopes = np.reshape([own.margin[0] for own in errors], (2, -1))
     # A share is a mean of squared correlations, so its root is about normal, even close to 0.
     roots = np.sqrt(shares).clip(min=1e-12)
     of_roots = margins / (2 * roots)
     # Where those correlations differ in sign their errors cancel, but not at the upper end.
-    of_links = np.maximum([margin(own * residuals) for own in scores.T], of_roots)
+    of_links = np.maximum(of_slopes, of_roots)
     high = shares + margins + (of_roots**2 + of_links**2) / 2
     return np.column_stack([links, shares, (roots - of_roots).clip(min=0) ** 2, high.clip(max=1)])
+
+
+def _quadratic_forms(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """(n_matrices, n_vectors) x'Ax, for symmetric matrices and vectors that are columns."""
+    a, b = np.triu_indices(len(vectors))
+    halves, step = matrices[:, a, b] * np.where(a == b, 1, 2), _PAIRS_AT_ONCE // len(a)
+    parts = np.split(vectors, range(step, vectors.shape[1], step), axis=1)
+    return np.hstack([halves @ (own[a] * own[b]) for own in parts])
 
 
 def _usable_rows(scores: pd.DataFrame, has_outcome: np.ndarray) -> np.ndarray:

@@ -10,7 +10,6 @@ from corexq.analysis.design_errors import GroupErrors
 from corexq.analysis.scores import score_table
 from corexq.fitted.hierarchy import Hierarchy, Level
 from corexq.fitted.table import TableLayer
-from corexq.inputs.design import Sample
 from corexq.inputs.groupings import read_groups
 from corexq.stream.threads import sparing_threads
 
@@ -40,28 +39,32 @@ def compare_groups(
     sample = first.columns.sample_of(X, **drawn)
     groups = read_groups(X, by, sample.weights, first.columns.cells)
     circular = circular_factors(hierarchy, level, X, groups.variables, groups.named)
-    codes, n_groups, parts = groups.codes, len(groups.labels), []
-    people = sample.weights if sample.are_counts else np.ones(len(codes))
-    for j, (name, own) in enumerate(scores.items()):
-        rows = (codes >= 0) & own.notna().to_numpy()
-        rows &= np.bincount(codes[rows], people[rows], n_groups)[codes] >= fewest
-        found = compare_means(sample.take(rows), own.to_numpy()[rows], codes[rows], n_groups)
-        found = found._replace(p_value=np.nan) if j in circular else found
-        about = {"factor": j, "name": name, "group": groups.labels}
-        parts.append(pd.DataFrame(about | found._asdict()))
-    columns = ["factor", "name", "group", *GroupMeans._fields]
-    table = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=columns)
+    codes, n_groups = groups.codes.clip(min=0), len(groups.labels)
+    values = np.where(groups.codes >= 0, scores.to_numpy().T, np.nan)
+    people = sample.weights if sample.are_counts else 1
+    for own in values if fewest else ():
+        own[np.bincount(codes, people * ~np.isnan(own), n_groups)[codes] < fewest] = np.nan
+    errors = GroupErrors.each(sample, values[:, None], codes, n_groups)
+    found = [_means(*own, codes) for own in zip(errors, values, strict=True)]
+    figures = np.array([np.broadcast_arrays(*own) for own in found]).reshape(
+        -1, len(GroupMeans._fields), n_groups
+    )
+    figures[list(circular), -1] = np.nan
+    factors = np.arange(len(found)).repeat(n_groups)
+    labels = groups.labels[np.tile(np.arange(n_groups), len(found))]
+    about = {"factor": factors, "name": scores.columns[factors], "group": labels}
+    table = pd.DataFrame(
+        about | {name: figures[:, at].ravel() for at, name in enumerate(GroupMeans._fields)}
+    )
     table.attrs = {"design": sample.description, "no_group": groups.n_without, "circular": circular}
     return table
 
 
-def compare_means(
-    sample: Sample, scores: np.ndarray, groups: np.ndarray, n_groups: int
-) -> GroupMeans:
-    found = GroupErrors.of(sample, scores, groups, n_groups)
+def _means(found: GroupErrors, scores: np.ndarray, groups: np.ndarray) -> GroupMeans:
+    weights = found.sample.weights * ~np.isnan(scores)
     n, mean, margin = found.n, found.mean, found.margin
     with np.errstate(divide="ignore", invalid="ignore"):
-        within = sample.weights @ (scores - mean[groups]) ** 2 / sample.weights.sum()
+        within = weights @ np.fmax((scores - mean[groups]) ** 2, 0) / weights.sum()
         pooled = np.sqrt(within * n.sum() / (n.sum() - (n > 0).sum()))
         effect_size = (mean - mean[(n > 0).argmax()]) / pooled
     return GroupMeans(n, mean, found.se, mean - margin, mean + margin, effect_size, found.p_value)

@@ -37,9 +37,8 @@ def compare_shares(present: np.ndarray, groups: np.ndarray, sample: Sample) -> S
     )
     kish = np.bincount(groups, weights) ** 2 / np.bincount(groups, squares)
     figures, p_value = np.empty((5, n_groups, present.shape[1])), np.empty(present.shape[1])
-    for topic, own in enumerate(present.T):
-        own = own.astype(np.float64)
-        found = GroupErrors.of(sample, own, groups, n_groups)
+    for topic, found in enumerate(GroupErrors.each(sample, present.T[:, None], groups, n_groups)):
+        own = present[:, topic].astype(np.float64)
         sizes = kish / _effect(weights @ own / weights.sum(), squares @ own / squares.sum())
         ends, count = (
             wilson(found.mean, sizes / _clustering(found)),

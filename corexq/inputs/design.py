@@ -17,6 +17,7 @@ _PARTS = ("weight", "strata", "cluster")
 # Adjustments for non-response move replicate weights by less than this share from their method's.
 _LEEWAY = 0.25
 _CLEAR = 0.45  # of a row's largest shift; no method's shifts lie on this line
+_ROWS_LOOKED_AT = 2_000  # to tell the method, which is the same in all
 
 
 @dataclass(frozen=True, repr=False)
@@ -118,7 +119,7 @@ class Sample:
     are_counts: bool = True  # and not a survey's weights
     clusters: np.ndarray | None = None  # (n_rows,) or None if the rows are independent
     strata: np.ndarray | None = None  # (n_clusters,)
-    replicates: np.ndarray | None = None  # (n_rows, n_replicates) weights
+    replicates: np.ndarray | None = None  # (n_rows, n_replicates) weights, on any scale
     scale: float = 1.0  # of the replicates' squared deviations
     description: str = ""  # such as "weights, 154 clusters"
     columns: tuple[str, ...] = ()  # of the table, that all this was read from
@@ -175,7 +176,7 @@ def read_sample(
     if isinstance(sample_weight, str):
         check_column(source, sample_weight, "sample_weight")
         names.append(sample_weight)
-    table = pd.concat(list(source.chunks.map(_named, names)))
+    table = X[names] if isinstance(X, pd.DataFrame) else pd.concat(source.chunks.map(_named, names))
     counts = table[sample_weight] if isinstance(sample_weight, str) else sample_weight
     given = _part(design, "weight", X, table) if design._names("weight") else design.weight
     weights = row_weights(
@@ -221,11 +222,13 @@ def _part(design: Design, part: str, X: Any, table: pd.DataFrame, needed: Any = 
                 f"The design's {part} has shape {np.shape(given)}, but there are {len(table):,} "
                 "rows. Give a column's name, or values for every row."
             )
-    for name, column in values.items():
-        is_gap = column.isna()
-        if not is_numeric_dtype(column):
-            is_gap |= column.astype(str).str.strip() == ""
-        if len(rows := np.flatnonzero(is_gap.to_numpy() & needed)):
+    gaps = values.isna().to_numpy(copy=True)
+    for at, dtype in enumerate(values.dtypes):
+        if not is_numeric_dtype(dtype):
+            gaps[:, at] |= (values.iloc[:, at].astype(str).str.strip() == "").to_numpy()
+    for at in np.flatnonzero(gaps.any(0)):
+        if len(rows := np.flatnonzero(gaps[:, at] & needed)):
+            name = values.columns[at]
             raise ValueError(
                 f"The design's {part}{f' {name!r}' * isinstance(name, str)} is missing in "
                 f"{len(rows):,} row(s), first in row {values.index[rows[:1]].tolist()[0]!r}. "
@@ -256,15 +259,16 @@ def _clustered(
 
 def _replicated(sample: Sample, design: Design, table: pd.DataFrame) -> tuple[Sample, str]:
     """The sample with its replicates, and what they are in words."""
-    replicates = table.apply(pd.to_numeric, errors="coerce").to_numpy(np.float64, na_value=np.nan)
-    for name in table.columns[~np.isfinite(replicates).all(0)][:1]:
+    if not all(map(is_numeric_dtype, table.dtypes)):
+        table = table.apply(pd.to_numeric, errors="coerce")
+    replicates, count = np.asfortranarray(table.to_numpy(np.float64)), table.shape[1]
+    totals, used = replicates @ np.ones(count), sample.weights > 0
+    if not np.isfinite(totals).all():
+        name = table.columns[np.isfinite(replicates).all(0).argmin()]
         raise ValueError(f"Replicate weights must be finite numbers, which {name!r} are not.")
-    used = sample.weights > 0
-    count = replicates.shape[1]
-    replicates = replicates * (count * sample.weights.sum() / max(replicates[used].sum(), 1e-300))
-    factors = replicates[used] / sample.weights[used, None]
+    weights = sample.weights * (max(totals @ used, 1e-300) / count / sample.weights.sum())
     # Over the replicates, a row's weight averages its own, up to the noise of a bootstrap.
-    if np.median(abs(factors.mean(1) - 1)) > max(count**-0.5, _LEEWAY / 2):
+    if np.median(abs(totals[used] / count / weights[used] - 1)) > max(count**-0.5, _LEEWAY / 2):
         raise ValueError(
             "The replicates are not whole weights that vary around the design's weight. Give the "
             "weight that they belong to, and multiply any replicate factors by it."
@@ -276,15 +280,25 @@ def _replicated(sample: Sample, design: Design, table: pd.DataFrame) -> tuple[Sa
         "jk2": 1.0,
         "bootstrap": 1 / (count - 1),
     }
-    method = design.method or _method_shown(factors, scales)
-    # A cluster is known by the replicates in which its rows clearly rise or fall.
-    shifts, clusters = factors - 1, np.zeros(len(used), np.intp)
-    is_clear = abs(shifts) > _CLEAR * abs(shifts).max(1, keepdims=True)
-    moves = (np.sign(shifts) * is_clear).astype(np.int8)
-    clusters[used] = pd.factorize(np.array([row.tobytes() for row in moves], object))[0]
+    looked_at = np.flatnonzero(used)[:: 1 + used.sum() // _ROWS_LOOKED_AT]
+    method = design.method or _method_shown(
+        replicates[looked_at] / weights[looked_at, None], scales
+    )
+    clusters = np.zeros(len(used), np.intp)
+    clusters[used] = pd.factorize(_moves(replicates.T, weights)[used])[0]
     strata = np.zeros(clusters.max() + 1, np.intp)
     found = Sample(sample.weights, False, clusters, strata, replicates, scales[method])
     return found, f"{count:,} replicates ({method})"
+
+
+def _moves(replicates: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """A hash of the replicates in which each row clearly rises or falls, which tells its cluster."""
+    reach = _CLEAR * np.maximum(replicates.max(0) - weights, weights - replicates.min(0))
+    moves = (replicates > weights + reach).view(np.int8)
+    moves -= replicates < weights - reach
+    # Whole numbers this small add up exactly, in any order.
+    salts = np.random.default_rng(0).integers(2**52 // len(moves), size=len(moves)).astype(float)
+    return np.einsum("p,pr->r", salts, moves)
 
 
 def _method_shown(factors: np.ndarray, scales: dict[str, float]) -> str:
