@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from measuring import Row, measured
+from measuring import Row
 from questionnaires import read_all
 
 import corexq as cq
@@ -73,13 +73,6 @@ def driver_intervals() -> Iterator[Row]:
             yield {"outcome": kind, "rows": n_rows, "cover": cover.mean(), "by factor": cover}
 
 
-def many_drivers() -> Iterator[Row]:
-    """30 factors in 2,000 rows."""
-    table = cq.datasets.gaussian_groups(30, 4)[0]
-    layer, outcome = cq.CorEx(30).fit(table), table.iloc[:, ::7].sum(axis=1)
-    yield {"seconds": measured(lambda: layer.drivers(table, outcome), 3)[1].seconds}
-
-
 def corrupted_keys() -> Iterator[Row]:
     """Keys with one random item moved or given the wrong sign, in turns."""
     rng, sets = np.random.default_rng(1), read_all()
@@ -104,4 +97,4 @@ def corrupted_keys() -> Iterator[Row]:
         yield {"name": name, "keys": count, "named with its place": right, "and no other": alone}
 
 
-SECTIONS = (whole_schools, waves, driver_intervals, many_drivers, corrupted_keys)
+SECTIONS = (whole_schools, waves, driver_intervals, corrupted_keys)

@@ -50,15 +50,20 @@ def big5() -> tuple[pd.DataFrame, pd.DataFrame]:
     return items[:15_000], items[15_000:]
 
 
-def learn_spn(train: np.ndarray, test: np.ndarray) -> Row:
-    from deeprob.spn.algorithms.inference import log_likelihood
+def learn_spn(train: np.ndarray) -> Any:
     from deeprob.spn.learning.learnspn import learn_spn
     from deeprob.spn.structure.leaf import Bernoulli
 
     leaves = [Bernoulli] * train.shape[1], [[0, 1]] * train.shape[1]
     # Its default test of dependence takes minutes, and the G-test is the paper's own.
     options = {"learn_leaf": "binary-clt", "split_cols": "gvs", "random_state": 0, "verbose": False}
-    network, cost = measured(lambda: learn_spn(train.astype(np.float32), *leaves, **options))
+    return learn_spn(train.astype(np.float32), *leaves, **options)
+
+
+def under_learn_spn(train: np.ndarray, test: np.ndarray) -> Row:
+    from deeprob.spn.algorithms.inference import log_likelihood
+
+    network, cost = measured(lambda: learn_spn(train))
     found = log_likelihood(network, test.astype(np.float32)).mean()
     return {"LearnSPN": found, "its seconds": cost.seconds}
 
@@ -76,7 +81,7 @@ def densities() -> Iterator[Row]:
         tree, cost = measured(lambda: deep_tree().fit(train))  # noqa: B023
         row = {"set": name, "default": cq.CorExTree().fit(train).score_samples(test).mean()}
         row |= {"deep": tree.score_samples(test).mean(), "seconds": cost.seconds}
-        yield row | (learn_spn(train, test) if find_spec("deeprob") else {})
+        yield row | (under_learn_spn(train, test) if find_spec("deeprob") else {})
 
 
 def draws() -> Iterator[Row]:

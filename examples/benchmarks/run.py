@@ -16,6 +16,7 @@ MODULES = (
     "study",
     "designs",
     "distribution",
+    "tenfold",
     "default_calls",
     "every_call",
     "topics",
