@@ -5,6 +5,7 @@ difference between the groups for bias. Each item gets a score test within a mod
 responses instead, and biased items leave that model one by one.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +31,7 @@ FEWEST_ROWS = 20  # a smaller group's slope is too wild for a large-sample test
 _NEGLIGIBLE = 0.002
 _FITTED_ROWS = 2_500  # of each group; the test allows for what error that leaves in the model
 _FIRST_STEPS, _LATER_STEPS = 20, 6
+_ROUNDING = 1e-10  # the share of a variance that float32 posteriors cannot show
 
 
 class Bias(NamedTuple):
@@ -55,16 +57,16 @@ def item_bias(
     codes, labels, variables, named, _ = read_groups(X, by, sample.weights, layer.columns.cells)
     if len(labels) < 2:
         raise ValueError(f"item_bias needs at least two groups, and by gives {len(labels)}.")
-    rows, groups = codes >= 0, layer.description.groups
-    sample = sample.take(rows)
-    values = answers_of(layer, X)[rows] * layer.description.keying
-    found = np.full((values.shape[1], 3), [np.nan, np.nan, 0])
+    rows, groups = codes.argsort(kind="stable")[(codes < 0).sum() :], layer.description.groups
+    sample, values = sample.take(rows), answers_of(layer, X).T
+    found = np.full((len(values), 3), [np.nan, np.nan, 0])
     circular = circular_factors(Hierarchy((layer,)), 1, X, variables, named)
     for j in range(layer.n_factors):
         if j in circular:
             continue
         own = groups == j
-        found[own] = scale_bias(values[:, own], codes[rows], sample)
+        keyed = values[own].take(rows, 1) * layer.description.keying[own, None]
+        found[own] = scale_bias(keyed, codes[rows], sample)
     mi, p_value, matters = found.T
     q_value, tested = p_value.copy(), ~np.isnan(p_value)
     q_value[tested] = false_discovery_control(p_value[tested]) if tested.any() else []
@@ -74,19 +76,19 @@ def item_bias(
 
 
 def scale_bias(items: np.ndarray, groups: np.ndarray, sample: Sample) -> list[Bias]:
-    """For the (n_rows, n_items) keyed items of one factor, with NaN for gaps."""
-    n_items, has_answer = items.shape[1], ~np.isnan(items).all(1)
+    """For the (n_items, n_rows) keyed items of one factor. Rows are sorted by group."""
+    n_items, has_answer = len(items), ~np.isnan(items).all(0)
     large = (
         np.bincount(groups, has_answer * (sample.weights if sample.are_counts else 1))
         >= FEWEST_ROWS
     )
     if n_items < 3 or large.sum() < 2:  # two items cannot tell which of them is off
         return [_UNTESTED] * n_items
-    rows = large[groups] & has_answer
-    sample = sample.take(rows)
-    answers = Answers.of(items[rows], (large.cumsum() - 1)[groups[rows]], sample.weights)
+    if not (rows := large[groups] & has_answer).all():
+        sample, items, groups = sample.take(rows), items.compress(rows, 1), groups[rows]
+    answers = Answers.of(items, (large.cumsum() - 1)[groups], sample.weights)
     part, anchors = _part_of(answers), np.ones(n_items, dtype=bool)
-    related = Moments.of(part.values, part.weights).correlations
+    related = Moments.of(part.values.T, part.weights).correlations
     loadings = loadings_of(related.diagonal(), related.sum(1) - related.diagonal())
     model = ItemResponses.start(part, loadings).fitted(part, anchors, _FIRST_STEPS)
     while True:
@@ -103,8 +105,8 @@ def _part_of(answers: Answers) -> Answers:
     """Some rows of each group, and the counts of their answers."""
     chances = (_FITTED_ROWS / np.bincount(answers.groups))[answers.groups]
     rows = np.random.default_rng(0).random(len(chances)) < chances
-    values, answered, groups, weights = (part[rows] for part in answers[2:])
-    counts = [weights @ (answered * (values == points)) for points in answers.points.T]
+    values, answered, groups, weights = (part.compress(rows, -1) for part in answers[2:])
+    counts = [(answered * (values == points[:, None])) @ weights for points in answers.points.T]
     # An answer that these rows lack must stay possible.
     rare = np.where(answers.counts > 0, 1e-3 * weights.mean(), 0)
     return Answers(answers.points, np.transpose(counts) + rare, values, answered, groups, weights)
@@ -113,65 +115,80 @@ def _part_of(answers: Answers) -> Answers:
 def _tests(
     model: ItemResponses, answers: Answers, anchors: np.ndarray, sample: Sample
 ) -> list[Bias]:
-    shared, (means, variances) = model.posterior(answers, anchors), model.curves()
-    centres, found = model.means[answers.groups], []
-    for i, is_anchor in enumerate(anchors):
-        with_own = anchors | (np.arange(len(anchors)) == i)
-        posterior = shared if is_anchor else model.posterior(answers, with_own)
-        curves = [TRAITS, TRAITS**2, means[i], means[i] * TRAITS]
-        trait, square, mean, product, *told = (
-            np.stack([*curves, *(variances[i] * TRAITS**k for k in range(3))]) @ posterior.T
-        )
-        own, answered = answers.values[:, i], answers.answered[:, i]
-        spread = square - 2 * centres * trait + centres**2 - model.variances[answers.groups]
-        # The scores for the item's level and slope, then for the trait's mean and variance.
-        scores = [
-            (own - mean) * answered,
-            (own * trait - product) * answered,
-            trait - centres,
-            spread,
-        ]
-        found.append(_bias(np.array(scores), np.array(told) * answered, answered, answers, sample))
+    found, everyone = [_UNTESTED] * len(anchors), np.arange(len(anchors))
+    for items in (everyone[anchors], *everyone[~anchors, None]):
+        used = anchors | np.isin(everyone, items)
+        for i, (scores, complete) in zip(items, _scores(model, answers, used, items), strict=True):
+            found[i] = _bias(scores, complete, answers.answered[i], answers, sample)
     return found
 
 
-def _bias(
-    scores: np.ndarray, told: np.ndarray, answered: np.ndarray, answers: Answers, sample: Sample
-) -> Bias:
-    """Neyman's (1959) test that the groups share the item's level and slope.
+def _scores(
+    model: ItemResponses, answers: Answers, used: np.ndarray, items: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each item's (4, n_rows) scores: for its level and slope, and the trait's mean and variance.
 
-    `told` is what each row would say of those, if its trait were known.
+    With them goes each group's information on the first two, if the rows' traits were known.
     """
+    means, variances = (own[items] for own in model.curves())
+    curves = np.vstack([TRAITS, TRAITS**2, means, means * TRAITS], dtype=np.float32)
+    expected, seen = [], np.zeros((len(model.means), len(items), len(TRAITS)))
+    for part in answers.parts():
+        posterior, weighted = model.posterior(part, used), part.answered[items] * part.weights
+        expected.append(curves @ posterior)
+        for group, rows in part.by_group().items():
+            seen[group] += weighted[:, rows].astype(np.float32) @ posterior[:, rows].T
+    trait, square, *of_items = np.hstack(expected)
+    complete = ((seen * variances) @ TRAITS[:, None] ** np.arange(3))[:, :, [[0, 1], [1, 2]]]
+    centres, scores = model.means[answers.groups], np.empty((4, len(trait)))
+    scores[2] = trait - centres
+    scores[3] = square - 2 * centres * trait + centres**2 - model.variances[answers.groups]
+    for at, i in enumerate(items):
+        own, answered = answers.values[i], answers.answered[i]
+        scores[0] = (own - of_items[at]) * answered
+        scores[1] = (own * trait - of_items[len(items) + at]) * answered
+        yield scores, complete[:, at]
 
-    def totals(terms: np.ndarray, power: int = 1) -> np.ndarray:
-        weighted = terms.reshape(-1, len(answered)) * answers.weights**power
-        sums = np.array([np.bincount(answers.groups, each) for each in weighted])
-        return sums.T.reshape(-1, *terms.shape[:-1])
 
-    tested = totals(answered[None], int(sample.are_counts))[:, 0] >= FEWEST_ROWS
-    complete = totals(told[[[0, 1], [1, 2]]])
+def _bias(
+    scores: np.ndarray, complete: np.ndarray, answered: np.ndarray, answers: Answers, sample: Sample
+) -> Bias:
+    """Neyman's (1959) test that the groups share the item's level and slope."""
+    groups, weighted = list(answers.by_group().values()), scores * answers.weights
+
+    def totals(terms: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(terms, [rows.start for rows in groups], axis=-1, dtype=float).T
+
+    def products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        return np.array([left[:, rows] @ right[:, rows].T for rows in groups])
+
+    sizes = totals(answered * answers.weights)
+    tested = (sizes if sample.are_counts else totals(answered)) >= FEWEST_ROWS
     if tested.sum() < 2 or complete[tested, 0, 0].min() < 1e-6:
         return _UNTESTED
-    products = totals(scores[:, None] * scores)
-    explained = products[:, :2, 2:] @ np.linalg.pinv(products[:, 2:, 2:])
-    efficient = scores[:2] - np.einsum("rab,br->ar", explained[answers.groups], scores[2:])
-    information, complete = totals(efficient[:, None] * efficient)[tested], complete[tested]
+    joint = products(weighted, scores)
+    # What takes a row's scores to the efficient ones: the item's, less what the trait's explain.
+    efficient = np.zeros((len(groups), 2, 4)) + np.eye(2, 4)
+    efficient[:, :, 2:] = -joint[:, :2, 2:] @ np.linalg.pinv(joint[:, 2:, 2:], _ROUNDING)
+    information, complete = (efficient @ joint @ efficient.mT)[tested], complete[tested]
     floors = _shortfalls(information, complete)
     information += floors
     inverses = np.linalg.inv(information)
     errors = inverses
     if not sample.are_counts:
         typical = (answers.weights @ answers.weights) / answers.weights.sum()
-        scatter = totals(efficient[:, None] * efficient, 2)[tested] + typical * floors
-        errors = inverses @ scatter @ inverses
-    effects = np.einsum("gab,gb->ga", inverses, totals(efficient)[tested])
+        scatter = (efficient @ products(weighted, weighted) @ efficient.mT)[tested]
+        errors = inverses @ (scatter + typical * floors) @ inverses
+    effects = np.einsum("gab,gb->ga", inverses @ efficient[tested], totals(weighted)[tested])
     precisions, freedom = np.linalg.inv(errors), 2 * (tested.sum() - 1)
     statistic, effect = _disagreement(effects, precisions), DesignEffect(1.0, freedom, freedom)
     if sample.clusters is not None:
         # Each group's effects are the mean of these over its rows.
         slopes = np.zeros((len(tested), 2, 2))
         slopes[tested] = inverses * np.bincount(answers.groups, sample.weights)[tested, None, None]
-        terms = np.einsum("rab,br->ra", slopes[answers.groups], efficient)
+        terms = np.hstack(
+            [own @ scores[:, rows] for own, rows in zip(slopes @ efficient, groups, strict=True)]
+        ).T
         spread = GroupErrors.of(sample, terms, answers.groups, len(tested))
         if (is_spread := spread.has_error[tested]).sum() < 2:
             return _UNTESTED
@@ -179,7 +196,7 @@ def _bias(
         statistic = _disagreement(effects, precisions)
         effect = spread.design_effect(tested & spread.has_error, precisions)
     # In nats, less the share of it that chance gives.
-    mi = _disagreement(effects, complete) / 2 / (answered @ answers.weights)
+    mi = _disagreement(effects, complete) / 2 / sizes.sum()
     mi *= max(1 - effect.n_contrasts * effect.inflation / max(statistic, 1e-12), 0)
     return Bias(mi, effect.p_value(statistic), mi >= _NEGLIGIBLE)
 
