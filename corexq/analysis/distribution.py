@@ -103,11 +103,10 @@ def _hiding(chunk: Chunk, columns: np.ndarray) -> Chunk:
 
 def _as_they_came(first: TableLayer, place: int, cells: np.ndarray) -> np.ndarray:
     position = first.columns.usable[place]
-    if (
-        position in first.columns.numbered
-        and not np.isnan(numbers := key_values(map(answer_key, cells))).any()
-    ):
-        cells = numbers
+    if position in first.columns.numbered:
+        codes, distinct = pd.factorize(cells)
+        if not np.isnan(numbers := key_values(map(answer_key, distinct))).any():
+            cells = numbers[codes]
     return cells.astype(bool) if position in first.columns.booleans else whole_as_integers(cells)
 
 

@@ -50,15 +50,17 @@ class LevelLeaves:
     def beliefs(self, chunk: Chunk) -> Beliefs:
         return self._factors.beliefs(chunk)
 
-    def log_margins(self, chunk: Chunk) -> np.ndarray:
-        levels = self._levels(chunk)
-        logs = self._level_logs[np.arange(levels.shape[1]), levels].sum(1)
-        encoder = self.given.encoder
+    def with_margins(self, chunk: Chunk) -> tuple[Beliefs, np.ndarray]:
+        encoder, batch = self.given.encoder, self.given.batch(chunk)
+        stored, unstored = self._stored_logs
+        logs = batch.matrix @ stored + unstored
+        for places, own, _ in self.given.curves.factors.values():
+            logs += self._level_logs[places, own.levels(chunk)].sum(1)
         positions = np.array([encoder.codings[place].position for place in self.densities], np.intp)
         numbers = encoder.cells.floats(chunk, positions).T
         for density, cells in zip(self.densities.values(), numbers, strict=True):
             logs += np.nan_to_num(density.log_chances(cells))
-        return logs
+        return self._factors.beliefs(chunk, batch), logs
 
     def answers(self, place: int) -> list[Any]:
         column = self._columns[place]
@@ -130,7 +132,8 @@ class LevelLeaves:
     @cached_property
     def _level_logs(self) -> np.ndarray:
         """(n_usable, most levels + 1) log p(answer), or what a bin adds to the log density."""
-        logs = np.zeros((len(self._columns), max(len(c.marginal) for c in self._columns) + 1))
+        codings = [*self.given.encoder.codings, *(column.coding for column in self._columns)]
+        logs = np.zeros((len(self._columns), max(own.n_levels for own in codings) + 1))
         for place, column in enumerate(self._columns):
             if place in self.densities:
                 cuts = self._cuts(place)
@@ -140,11 +143,17 @@ class LevelLeaves:
             logs[place, 1 : len(within) + 1] = np.log(column.marginal) + within
         return logs
 
-    def _levels(self, chunk: Chunk) -> np.ndarray:
-        levels = self.given.encoder.levels(chunk)
-        for places, encoder, _ in self.given.curves.factors.values():
-            levels[:, places] = encoder.levels(chunk)
-        return levels
+    @cached_property
+    def _stored_logs(self) -> tuple[np.ndarray, float]:
+        """Outside any curves, what each stored level adds to a row that stores none."""
+        logs, layout = self._level_logs.copy(), self.given.encoder.layout
+        for places, _, _ in self.given.curves.factors.values():
+            logs[places] = 0
+        implicit, columns = (
+            logs[np.arange(len(logs)), layout.implicit.numpy()],
+            layout.column.numpy(),
+        )
+        return logs[columns, layout.rank.numpy()] - implicit[columns], implicit.sum()
 
     def _points(self, chunk: Chunk, factor: int) -> tuple[np.ndarray, np.ndarray]:
         """A curve's (n_rows, n_points) posterior, and each point's shares in the states."""
@@ -167,5 +176,7 @@ class LevelLeaves:
 
 
 def whole_as_integers(cells: np.ndarray) -> np.ndarray:
-    is_whole = cells.dtype.kind == "f" and not (cells % 1).any() and (abs(cells) < 2**53).all()
+    is_whole = (
+        cells.dtype.kind == "f" and (cells == cells.round()).all() and (abs(cells) < 2**53).all()
+    )
     return cells.astype(np.int64) if is_whole else cells

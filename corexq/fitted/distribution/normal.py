@@ -54,13 +54,13 @@ class NormalLeaves:
         return [branches], priors.numpy()
 
     def beliefs(self, chunk: Chunk) -> Beliefs:
-        return Beliefs(*normalised(torch.from_numpy(self._evidence(chunk)[0])))
+        return self._beliefs(self._cells(chunk))
 
-    def log_margins(self, chunk: Chunk) -> np.ndarray:
+    def with_margins(self, chunk: Chunk) -> tuple[Beliefs, np.ndarray]:
         cells, logs = self._cells(chunk), np.zeros(len(chunk.weights))
         for place, density in self.densities.items():
             logs += np.nan_to_num(density.log_chances(cells[place]))
-        return logs
+        return self._beliefs(cells), logs
 
     def answers(self, place: int) -> list[Any]:
         lowest = self._lowest_values(place)
@@ -73,7 +73,8 @@ class NormalLeaves:
         if (factor := self._parents[place]) < 0:
             below = np.tile(ndtr(cuts), (len(chunk.weights), 1))
         else:
-            _, pulls, precisions = self._evidence(chunk, np.flatnonzero(self._parents == factor))
+            places = np.flatnonzero(self._parents == factor)
+            _, pulls, precisions = self._evidence(self._cells(chunk, places), places)
             means, spreads = self._predicted(
                 place, _GRID[:, None], pulls[factor], precisions[factor]
             )
@@ -83,11 +84,9 @@ class NormalLeaves:
         return np.diff(below, axis=1, prepend=0, append=1).clip(min=0)
 
     def drawn(self, given: Chunk, states: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-        _, pulls, precisions = self._evidence(given)
-        points, kept = _GRID[states], 1 / (1 + _BLUR * precisions)
-        blurred = (points + _BLUR * pulls) * kept + np.sqrt(_BLUR * kept) * rng.normal(
-            size=points.shape
-        )
+        _, pulls, precisions = self._evidence(self._cells(given))
+        means, variances = _blurred(points := _GRID[states], pulls, precisions, _BLUR)
+        blurred = means + np.sqrt(variances) * rng.normal(size=points.shape)
         found = []
         for place, (factor, slope, noise) in enumerate(
             zip(self._parents, *self._links, strict=True)
@@ -127,17 +126,24 @@ class NormalLeaves:
         warn_of_unseen(unseen)
         return cells
 
-    def _evidence(self, chunk: Chunk, places: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
-        """(n_factors, n_points, n_rows) logits of the states, given all columns or some.
+    def _beliefs(self, cells: np.ndarray) -> Beliefs:
+        return Beliefs(*normalised(torch.from_numpy(self._evidence(cells)[0])))
+
+    def _evidence(
+        self, columns: np.ndarray, places: np.ndarray | None = None
+    ) -> tuple[np.ndarray, ...]:
+        """(n_factors, n_points, n_rows) logits of the states, from all columns or some.
 
         Also gives the sums by which the columns without ties tell of the factors themselves.
         """
-        places = np.flatnonzero(self._parents >= 0) if places is None else places
-        logits = np.log(self.root[1])[:, :, None].repeat(len(chunk.weights), 2)
+        places = np.arange(len(columns)) if places is None else places
+        logits = np.log(self.root[1])[:, :, None].repeat(columns.shape[1], 2)
         # The log ratio of the cells that are points is quadratic: in the state, or in the factor.
-        sums = np.zeros((3, 2, len(logits), len(chunk.weights)))
-        for place, cells in zip(places.tolist(), self._cells(chunk, places), strict=True):
+        sums = np.zeros((3, 2, len(logits), columns.shape[1]))
+        for place, cells in zip(places.tolist(), columns, strict=True):
             density, factor = self.densities[place], self._parents[place]
+            if factor < 0:
+                continue
             (low, high), (slope, noise) = density.bands(cells), (own[place] for own in self._links)
             is_point, z = high == low, np.where(high == low, low, 0)
             constant = z**2 / 2 * (1 - 1 / noise) - is_point * np.log(noise) / 2
@@ -163,8 +169,8 @@ class NormalLeaves:
         """The mean and standard deviation of a column's z at each of its factor's points."""
         slope, noise = (own[place] for own in self._links)
         blur = _BLUR * self.densities[place].is_smooth
-        kept = 1 / (1 + blur * precisions)
-        return slope * (points + blur * pulls) * kept, np.sqrt(noise + slope**2 * blur * kept)
+        means, variances = _blurred(points, pulls, precisions, blur)
+        return slope * means, np.sqrt(noise + slope**2 * variances)
 
     def _lowest_values(self, place: int) -> np.ndarray:
         """Of each of a column's answers or ranges."""
@@ -173,6 +179,14 @@ class NormalLeaves:
             return np.unique(density.values)
         lowest = np.unique(density.value_at(np.append(-np.inf, ndtri(_SHARES))))
         return lowest if len(lowest) > 1 else density.value_at(np.array([-np.inf, np.inf]))
+
+
+def _blurred(
+    points: np.ndarray, pulls: np.ndarray, precisions: np.ndarray, blur: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """A factor's mean and variance, given its point and the columns without ties."""
+    kept = 1 / (1 + blur * precisions)
+    return (points + blur * pulls) * kept, blur * kept
 
 
 def _attenuation(density: Density) -> float:

@@ -15,10 +15,10 @@ class Leaves(Protocol):
     """The first layer: how each factor's state gives the cells of its columns."""
 
     def beliefs(self, chunk: Chunk) -> Beliefs:
-        """With log Z as the gain over `log_margins`."""
+        """With log Z as the gain over independent columns."""
 
-    def log_margins(self, chunk: Chunk) -> np.ndarray:
-        """(n_rows,) the log-likelihood of the answered cells if the columns were independent."""
+    def with_margins(self, chunk: Chunk) -> tuple[Beliefs, np.ndarray]:
+        """The same, and the (n_rows,) log-likelihood of the answered cells as independent ones."""
 
     def answers(self, place: int) -> list[Any]:
         """A column's answers in order, or the names of its ranges."""
@@ -37,10 +37,10 @@ class LatentTree:
     width: int  # the most numbers that a layer holds for a row
 
     def log_likelihoods(self, chunk: Chunk) -> np.ndarray:
-        found = [
-            self.leaves.log_margins(rows) + sum(own.log_z.sum(0).numpy() for own in self._up(rows))
-            for rows in chunk.pieces(rows_at_once(self.width))
-        ]
+        found = []
+        for first, margins in map(self.leaves.with_margins, chunk.pieces(rows_at_once(self.width))):
+            gains = (own.log_z.sum(0).numpy() for own in upward_pass(first, self.above))
+            found.append(margins + sum(gains))
         return np.concatenate(found)
 
     def conditionals(self, chunk: Chunk, places: Sequence[int]) -> list[np.ndarray]:
@@ -69,7 +69,11 @@ class LatentTree:
 
 def picks(odds: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """For each of `rows`, a position drawn by that row of `odds`."""
-    ends = odds.cumsum(1)
-    ends = ends / ends[:, -1:].clip(min=1e-300) + np.arange(len(odds))[:, None]
-    found = ends.ravel().searchsorted(rows + rng.random(len(rows)), "right")
-    return (found - rows * odds.shape[1]).clip(0, odds.shape[1] - 1)
+    ends, n_steps = odds.cumsum(1), (odds.shape[1] - 1).bit_length()
+    shares = np.ones((len(odds), 2**n_steps))
+    shares[:, : odds.shape[1] - 1] = ends[:, :-1] / ends[:, -1:].clip(min=1e-300)
+    # A binary search of all rows at once, which `searchsorted` would do one by one.
+    found, drawn = rows << n_steps, rng.random(len(rows))
+    for step in 2 ** np.arange(n_steps)[::-1]:
+        found += step * (drawn >= shares.ravel()[step - 1 :].take(found))
+    return found & (2**n_steps - 1)
