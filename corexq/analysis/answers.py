@@ -9,6 +9,7 @@ from corexq.fitted.table import TableLayer
 from corexq.inputs.per_row import lined_up
 from corexq.inputs.sources import Chunk, row_weights
 from corexq.inputs.table.checks import as_table
+from corexq.stream.batch import rows_at_once
 
 
 def answers_of(layer: TableLayer, X: Any, raw: bool = False) -> np.ndarray:
@@ -31,7 +32,19 @@ def some_answers(layer: TableLayer, X: Any, step: int) -> tuple[np.ndarray, np.n
 
 def _reader(layer: TableLayer) -> Callable[[Chunk], np.ndarray]:
     factors, read = layer.factors, layer.factors.answer_values().values
-    return lambda chunk: np.where(factors.is_unknown(chunk), np.nan, read(chunk))
+
+    def answers(chunk: Chunk) -> np.ndarray:
+        values = read(chunk)
+        np.copyto(values, np.nan, where=factors.is_unknown(chunk))
+        return values
+
+    return answers
+
+
+def in_parts(values: np.ndarray) -> list[slice]:
+    """Stretches of rows whose arrays stay in the cache."""
+    step = rows_at_once(4 * values.shape[1])
+    return [slice(start, start + step) for start in range(0, max(len(values), 1), step)]
 
 
 def are_unordered(layer: TableLayer) -> np.ndarray:

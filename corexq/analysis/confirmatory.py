@@ -37,6 +37,13 @@ def fit_indices(
     layer: TableLayer, X: Any, sample_weight: Any = None, survey_weight: Any = None
 ) -> pd.Series:
     """Of the layer's groups, on the rows that answer every column that has a factor."""
+    return fit_to(layer, answers_of(layer, X), *weights_of(layer, X, sample_weight, survey_weight))
+
+
+def fit_to(
+    layer: TableLayer, answers: np.ndarray, weights: np.ndarray, are_counts: bool
+) -> pd.Series:
+    """The same, of rows that have been read."""
     groups = layer.description.groups
     pattern = groups[groups >= 0, None] == np.arange(layer.n_factors)
     if not layer.n_factors:
@@ -45,22 +52,19 @@ def fit_indices(
         raise NoFitIndices(
             f"fit_indices takes up to {MOST_PARAMETERS:,} parameters, and this model has {count:,}."
         )
-    weights, are_counts = weights_of(layer, X, sample_weight, survey_weight)
-    values = answers_of(layer, X)[:, groups >= 0]
-    rows = ~np.isnan(values).any(1) & (weights > 0)
+    rows = ~np.isnan(answers)[:, groups >= 0].any(1) & (weights > 0)
+    values = answers[rows][:, groups >= 0]
     n = weights[rows].sum() if are_counts else rows.sum()
     if rows.sum() <= len(pattern):
         raise NoFitIndices(
             f"fit_indices needs more complete rows than the {len(pattern):,} columns that have a "
             f"factor, and there are {rows.sum():,}."
         )
-    covariance = np.cov(values[rows], rowvar=False, aweights=weights[rows], ddof=0).reshape(
-        len(pattern), -1
-    )
+    covariance = np.atleast_2d(np.cov(values, rowvar=False, aweights=weights[rows], ddof=0))
     spreads = np.sqrt(covariance.diagonal()).clip(min=1e-150)
     correlations = covariance / spreads / spreads[:, None]
     least, axes = np.linalg.eigh(correlations)
-    if least[0] < 1e-10 or np.ptp(values[rows], axis=0).min() == 0:
+    if least[0] < 1e-10 or np.ptp(values, axis=0).min() == 0:
         worst = abs(axes[:, 0]).argmax() if least[0] < 1e-10 else spreads.argmin()
         raise NoFitIndices(
             f"In the complete rows, {layer.columns.usable_names[groups >= 0][worst]!r} is constant "

@@ -8,7 +8,6 @@ import numpy as np
 from corexq.common.personal import FEWEST_PEOPLE
 from corexq.fitted.factors import DiscreteFactors
 from corexq.fitted.table import TableLayer
-from corexq.inputs.sources import Chunk
 from corexq.views.findings import BOX, Contrast
 
 _SPARSE = 0.2  # of the answers that the fuller rows give
@@ -35,34 +34,43 @@ def thirds(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def contrasts(
     layer: TableLayer,
     X: Any,
+    values: np.ndarray,
     scores: np.ndarray,
     columns: Collection[str],
     weights: np.ndarray,
     are_counts: bool,
 ) -> dict[str, Contrast]:
-    """For each of some attached columns: averages of numbers, and else the share of one answer."""
+    """For each of some attached columns: averages of numbers, and else the share of one answer.
+
+    `values` are the raw answers of `X`.
+    """
     factors, people = layer.factors, weights if are_counts else (weights > 0) * 1.0
     names = [str(name) for name in layer.columns.usable_names]
     places = [place for place, name in enumerate(names) if name in columns]
-    source, read = layer.open_raw(layer.by_name(X)), factors.answer_values().values
-    values = source.gather(lambda c: np.where(factors.is_unknown(c), np.nan, read(c))[:, places])
-    if isinstance(factors, DiscreteFactors):
-        levels = source.gather(lambda chunk: factors.encoder.levels(chunk)[:, places])
-    bands = [thirds(np.where(weights > 0, own, np.nan)) for own in scores.T]
+    named = {place: answers for place in places if (answers := _named_answers(layer, place))}
+    if named and isinstance(factors, DiscreteFactors):
+        source = layer.open_raw(layer.by_name(X))
+        read = source.gather(lambda chunk: factors.encoder.levels(chunk)[:, list(named)])
+        levels = dict(zip(named, read.T, strict=True))
+    bands = [
+        list(map(np.flatnonzero, thirds(np.where(weights > 0, own, np.nan)))) for own in scores.T
+    ]
     found = {}
-    for i, place in enumerate(places):
-        answers = _named_answers(layer, place)
-        is_answered = levels[:, i] > 0 if answers else ~np.isnan(values[:, i])
-        low, high = groups = [band & is_answered for band in bands[layer.description.groups[place]]]
+    for place in places:
+        answers = named.get(place)
+        is_answered = levels[place] > 0 if answers else ~np.isnan(values[:, place])
+        low, high = groups = [
+            own[is_answered[own]] for own in bands[layer.description.groups[place]]
+        ]
         if min(n := (people[low].sum(), people[high].sum())) < FEWEST_PEOPLE:
             continue
         if answers:
             sums = np.array(
-                [np.bincount(levels[g, i] - 1, weights[g], len(answers)) for g in groups]
+                [np.bincount(levels[place][g] - 1, weights[g], len(answers)) for g in groups]
             )
             found[names[place]] = Contrast.of_shares(answers, sums / sums.sum(1)[:, None], n)
             continue
-        own, is_scale = values[:, i], layer.description.kinds[place] != "continuous"
+        own, is_scale = values[:, place], layer.description.kinds[place] != "continuous"
         means = (
             np.average(own[low], weights=weights[low]),
             np.average(own[high], weights=weights[high]),
@@ -84,13 +92,7 @@ def _named_answers(layer: TableLayer, place: int) -> list[str]:
     return coding.level_names() if is_named else []
 
 
-def answer_counts(layer: TableLayer, X: Any) -> tuple[np.ndarray, np.ndarray]:
-    """How many fitted columns each row answers, and whether it is nearly empty."""
-    factors, read = layer.factors, layer.factors.answer_values().values
-
-    def count(chunk: Chunk) -> np.ndarray:
-        gaps = factors.is_unknown(chunk)
-        return (~(gaps if isinstance(gaps, np.ndarray) else np.isnan(read(chunk)))).sum(1)
-
-    counts = layer.open_raw(layer.by_name(X)).gather(count)
+def sparse_rows(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From the answers, how many each row gives, and whether it is nearly empty."""
+    counts = (values == values).sum(1)
     return counts, counts < _SPARSE * np.quantile(counts, _FULLER)

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from corexq.analysis import factor_tables
-from corexq.analysis.answers import weights_of
+from corexq.analysis.answers import answers_of, weights_of
 from corexq.analysis.codebook import codebook_table
 from corexq.analysis.comments import has_comments, link_table, measured_links
-from corexq.analysis.confirmatory import NoFitIndices, fit_indices
-from corexq.analysis.contrasts import answer_counts, contrasts
+from corexq.analysis.confirmatory import NoFitIndices, fit_to
+from corexq.analysis.contrasts import contrasts, sparse_rows
 from corexq.analysis.drivers import drivers
 from corexq.analysis.group_means import compare_groups
 from corexq.analysis.item_bias import item_bias
@@ -162,10 +162,6 @@ def study_of(
     weights = {option: options.get(option) for option in ("sample_weight", "survey_weight")}
     if design := options.get("design"):
         weights["survey_weight"] = with_weights(design, **weights).weight
-    is_small = not is_out_of_core(data) and (layer.groups >= 0).sum() <= _MOST_CONFIRMED
-    if is_small and not layer.factors.part_scorers:
-        with suppress(NoFitIndices):
-            study = replace(study, fit=fit_indices(layer, data, **weights))
     if by is not None and comparison["group"].nunique() > 1:
         study = replace(study, bias=item_bias(layer, data, by, **options))
     if with_segments:
@@ -174,17 +170,23 @@ def study_of(
 
 
 def _with_rows(study: Study, layer: TableLayer, data: Any, weights: dict[str, Any]) -> Study:
-    """With what the rows answered and scored, and how many are nearly empty or odd."""
+    """With what the rows answered and scored, their fit, and how many are nearly empty or odd."""
     alone, (row_weights, are_counts) = Hierarchy((layer,)), weights_of(layer, data, **weights)
     outline, scores = outline_of(alone), score_table(alone, data).to_numpy()
     telling = {leaf.name for j in range(layer.n_factors) for leaf in outline.telling(j)}
-    counts, is_sparse = answer_counts(layer, data)
+    values = answers_of(layer, data, raw=True)
+    counts, is_sparse = sparse_rows(values)
+    if (layer.groups >= 0).sum() <= _MOST_CONFIRMED and not layer.factors.part_scorers:
+        adjusted = answers_of(layer, data) if layer.adjustment else values
+        with suppress(NoFitIndices):
+            study = replace(study, fit=fit_to(layer, adjusted, row_weights, are_counts))
     if _was_answered(layer):
-        study = replace(study, n_flagged=int(quality(layer, data)["flagged"][~is_sparse].sum()))
+        flagged = quality(layer, data, values)["flagged"]
+        study = replace(study, n_flagged=int(flagged[~is_sparse].sum()))
     return replace(
         study,
         sparse=Sparse(int(is_sparse.sum()), int(counts[is_sparse].max(initial=0))),
-        contrasts=contrasts(layer, data, scores, telling, row_weights, are_counts),
+        contrasts=contrasts(layer, data, values, scores, telling, row_weights, are_counts),
         correlations=_pairwise_correlations(scores, row_weights),
         is_weighted=not are_counts,
     )

@@ -1,11 +1,12 @@
 """Filling a table's gaps with what the rest of each row leads one to expect."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from corexq.analysis.answers import answers_of
+from corexq.analysis.answers import answers_of, in_parts
 from corexq.analysis.distribution import latent_tree
 from corexq.analysis.items import loadings_of
 from corexq.common.numbers import read_numbers
@@ -40,13 +41,14 @@ def impute(hierarchy: Hierarchy, X: Any, expected: bool = False) -> Any:
     raw = Chunk(fitted, np.ones(len(fitted)), 0)
     values, answers = answers_of(layer, fitted), layer.factors.answer_values()
     means = _expected_cells(layer, norms, values)
-    if layer.adjustment:
+    numbers = values
+    if layer.adjustment:  # covariates have shifted `values`, so the cells that stay are read again
         answers, means = layer.adjustment.answers, layer.adjustment.restored(raw, means)
+        numbers = answers.values(raw)
     frame, names = pd.DataFrame(given), pd.DataFrame(fitted).columns
     columns = [column for _, column in frame.items()]
     spelled = {str(name): at for at, name in enumerate(frame.columns)}
-    # Covariates have shifted `values`, so the cells that stay are read again.
-    numbers, likeliest = answers.values(raw), _likeliest(hierarchy, raw, values, expected)
+    likeliest = _likeliest(hierarchy, raw, values, expected)
     for place, position in enumerate(layer.columns.usable):
         words, at = answers.words.get(position), spelled.get(str(names[position]))
         gaps = answers.cells.answers(raw, position)[0] < 0 if words else np.isnan(values[:, place])
@@ -66,7 +68,7 @@ def impute(hierarchy: Hierarchy, X: Any, expected: bool = False) -> Any:
 
 def _expected_cells(layer: TableLayer, norms: Norms, values: np.ndarray) -> np.ndarray:
     """`values` with each NaN replaced by its conditional mean."""
-    items, found, gaps = norms.items, layer.description, np.isnan(values)
+    items, found = norms.items, layer.description
     loadings = np.zeros((len(found.groups), layer.n_factors))
     for j in range(layer.n_factors):
         own = items.asked(found.members(j))
@@ -74,22 +76,24 @@ def _expected_cells(layer: TableLayer, norms: Norms, values: np.ndarray) -> np.n
         loadings[own, j] = keyed * found.keying[own]
     between = found.relations.between if found.relations else np.eye(layer.n_factors)
     spreads = np.nan_to_num(items.spreads).clip(min=1e-12)
-    standard = np.where(gaps, 0, (values - items.means) / spreads)
     if norms.pairs is None:
         noises = (1 - loadings.sum(1) ** 2).clip(min=_MIN_EIGENVALUE)
-        means = FactorModel(loadings, between, noises).posterior(np.where(gaps, np.nan, standard))[
-            0
-        ]
-        standard = means @ loadings.T
+        expected = partial(_from_factors, FactorModel(loadings, between, noises))
     else:
-        standard = _from_pairs(standard, gaps, loadings @ between @ loadings.T, norms.pairs)
-    return np.where(gaps, items.means + spreads * standard, values)
+        expected = partial(_from_pairs, _precision(loadings @ between @ loadings.T, norms.pairs))
+    filled = values.copy("K")
+    for own in (filled[rows] for rows in in_parts(values)):
+        gaps = np.isnan(own)
+        np.copyto(own, items.means + spreads * expected((own - items.means) / spreads), where=gaps)
+    return filled
 
 
-def _from_pairs(
-    standard: np.ndarray, gaps: np.ndarray, model: np.ndarray, moments: Moments
-) -> np.ndarray:
-    """The cells' conditional means, from each pair's correlation.
+def _from_factors(model: FactorModel, standard: np.ndarray) -> np.ndarray:
+    return model.posterior(standard)[0] @ model.pattern.T
+
+
+def _precision(model: np.ndarray, moments: Moments) -> np.ndarray:
+    """The inverse of the columns' correlations.
 
     The observed correlations are drawn towards the `model`'s, by as much as the gap between the two
     could be chance. So few rows lean on the factors, and many also use what lies outside them.
@@ -99,8 +103,13 @@ def _from_pairs(
     chance = (1 - model**2) ** 2 / moments.counts.clip(min=1)
     misfit = max(np.mean(residuals**2 - chance), 1e-6)
     strengths, axes = np.linalg.eigh(model + residuals * misfit / (misfit + chance))
-    precision = (axes / strengths.clip(min=_MIN_EIGENVALUE)) @ axes.T
+    return (axes / strengths.clip(min=_MIN_EIGENVALUE)) @ axes.T
 
+
+def _from_pairs(precision: np.ndarray, standard: np.ndarray) -> np.ndarray:
+    """The cells, with their conditional means in the gaps."""
+    gaps = np.isnan(standard)
+    np.copyto(standard, 0, where=gaps)
     pulls, n_gaps = standard @ precision, gaps.sum(1)
     for count in np.unique(n_gaps[n_gaps > 0]):
         alike = np.flatnonzero(n_gaps == count)

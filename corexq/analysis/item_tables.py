@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from corexq.analysis import items
-from corexq.analysis.answers import answers_of, are_unordered, weights_of
+from corexq.analysis.answers import answers_of, are_unordered, in_parts, weights_of
 from corexq.analysis.scores import score_table
 from corexq.common.options import listed
 from corexq.fitted.hierarchy import Hierarchy
@@ -20,7 +20,6 @@ from corexq.stream.threads import sparing_threads
 # Times the width of another item's scale. From the first, the sum of the answers is mostly that of
 # the wide items, and its alpha says little of the score. From the second, so does their mean.
 _UNLIKE, _FAR_APART = 2, 5
-_COLUMNS_AT_ONCE = 100  # beside the scores; their pairs with each other are wasted work
 
 
 class _Scales(NamedTuple):
@@ -84,17 +83,32 @@ def item_table(
 ) -> pd.DataFrame:
     weights, are_counts = weights_of(layer, X, sample_weight, survey_weight)
     values, scores = answers_of(layer, X), score_table(Hierarchy((layer,)), X).to_numpy()
-    found, n_factors = layer.description, layer.n_factors
-    links = np.empty((values.shape[1], n_factors))
-    for start in range(0, len(links), _COLUMNS_AT_ONCE):
-        some = slice(start, start + _COLUMNS_AT_ONCE)
-        both = Moments.of(np.hstack([scores, values[:, some]]), weights)
-        links[some] = both.correlations[n_factors:, :n_factors]
-    n = (weights if are_counts else np.sign(weights)) @ ~np.isnan(values)
-    moments = ItemMoments.of(Rows.of(DenseRows(values, weights)), found)
+    found, parts = layer.description, in_parts(values)
+    rows = Rows.of(*(DenseRows(values[own], weights[own]) for own in parts))
+    moments = ItemMoments.of(rows, found)
+    sums = sum(_joint_sums(values[own], scores[own], weights[own]) for own in parts)
+    links = _correlations(sums, moments.spreads, Moments.of(scores, weights).spreads)
+    people = weights if are_counts else np.sign(weights)
+    n = sum(people[own] @ ~np.isnan(values[own]) for own in parts)
     table = {"factor": found.groups, "sign": found.signs, "n": n, **_statistics(layer, moments)}
     index = layer.columns.usable_index()
     return pd.concat([pd.DataFrame(table, index), pd.DataFrame(links, index, layer.names)], axis=1)
+
+
+def _joint_sums(values: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The products of (1, value) and (1, score), over the rows that have both."""
+    left, right = (
+        np.hstack([own == own, np.where(own == own, own, 0)]) for own in (values, scores)
+    )
+    return left.T @ (right * weights[:, None])
+
+
+def _correlations(sums: Any, of_values: np.ndarray, of_scores: np.ndarray) -> np.ndarray:
+    """From `_joint_sums` and the standard deviations, as in `Moments`."""
+    (counts, scores), (values, products) = (np.hsplit(own, 2) for own in np.vsplit(sums, 2))
+    scatter = (products - values * scores / counts.clip(min=1e-9)) * (counts > 1)
+    spreads = np.outer(of_values.clip(min=1e-12), of_scores.clip(min=1e-12))
+    return np.nan_to_num(scatter / (counts - 1).clip(min=1e-9) / spreads).clip(-1, 1)
 
 
 @sparing_threads()

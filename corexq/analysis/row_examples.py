@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from corexq.analysis.answers import answers_of
 from corexq.analysis.comments import has_comments, texts_in
-from corexq.analysis.contrasts import answer_counts
+from corexq.analysis.contrasts import sparse_rows
 from corexq.analysis.scores import transform
 from corexq.analysis.states import has_states, profiles
 from corexq.analysis.topic_passages import examples
@@ -84,7 +85,10 @@ def _examples(
 
 def _anomalies_of_fuller_rows(layer: TableLayer, data: Any) -> pd.DataFrame:
     """Two or three answers that seldom go together say nothing of a row."""
-    if is_out_of_core(data) or not (is_sparse := answer_counts(layer, data)[1]).any():
+    if (
+        is_out_of_core(data)
+        or not (is_sparse := sparse_rows(answers_of(layer, data, raw=True))[1]).any()
+    ):
         return anomalies(layer, data, _ANOMALIES)
     table = as_table(data)
     found = anomalies(layer, table[~is_sparse], _ANOMALIES)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from corexq.analysis.answers import answers_of
+from corexq.analysis.answers import answers_of, in_parts
 from corexq.analysis.factor_tables import TOP_COLUMNS
 from corexq.common.cells import answer_key
 from corexq.common.options import whole_number
@@ -40,24 +40,31 @@ def anomalies(layer: TableLayer, X: Any, n: int) -> pd.DataFrame:
 
 
 @sparing_threads()
-def quality(layer: TableLayer, X: Any) -> pd.DataFrame:
-    """Each row's signs of carelessness. The layer needs norms."""
+def quality(layer: TableLayer, X: Any, values: np.ndarray | None = None) -> pd.DataFrame:
+    """Each row's signs of carelessness, for a layer with norms. `values` are the raw answers."""
     assert layer.norms is not None
     X = layer.by_name(X)
-    values = answers_of(layer, X, raw=True)
-    runs, found = longest_runs(values), np.asarray(surprise(layer, X))
-    odd_runs = longest_runs(np.where(values == _honest_floors(layer), np.nan, values))
+    values = answers_of(layer, X, raw=True) if values is None else values
+    found, floors = np.asarray(surprise(layer, X)), _honest_floors(layer)
+    answered, runs, odd_runs = np.hstack([_runs(values[own], floors) for own in in_parts(values)])
     # A large income is unusual, but no sign of carelessness.
     contrary = (
         surprise(layer, X, by_rank=True) if "continuous" in layer.description.kinds else found
     )
     carelessness = np.maximum(np.asarray(contrary), run_surprise(odd_runs, layer.norms.usual_run))
-    table = {"answered": (~np.isnan(values)).sum(1), "longest_run": runs, "surprise": found}
+    table = {"answered": answered, "longest_run": runs, "surprise": found}
     table |= {"carelessness": carelessness, "flagged": carelessness > _CARELESS}
     return pd.DataFrame(table, X.index if isinstance(X, pd.DataFrame) else None)
 
 
-def _honest_floors(layer: TableLayer) -> np.ndarray | float:
+def _runs(values: np.ndarray, floors: np.ndarray | None) -> np.ndarray:
+    """(3, n_rows) the answers, the longest run, and the longest that is not on the `floors`."""
+    runs = longest_runs(values)
+    odd = runs if floors is None else longest_runs(np.where(values == floors, np.nan, values))
+    return np.array([(values == values).sum(1), runs, odd])
+
+
+def _honest_floors(layer: TableLayer) -> np.ndarray | None:
     """Each column's lowest answer, which people with no symptom give throughout.
 
     With reversed items there is none.
@@ -65,7 +72,7 @@ def _honest_floors(layer: TableLayer) -> np.ndarray | float:
     assert layer.norms is not None
     found, words = layer.description, layer.factors.answer_values().words
     if any(np.ptp(found.keying[found.members(j)]) for j in range(layer.n_factors)):
-        return np.nan
+        return None
     offered = zip(layer.columns.usable, layer.norms.choices, strict=True)
     return np.array([min(words[c].values()) if c in words else own[0] for c, own in offered])
 

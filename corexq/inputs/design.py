@@ -292,7 +292,7 @@ def _replicated(sample: Sample, design: Design, table: pd.DataFrame) -> tuple[Sa
 
 
 def _moves(replicates: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """A hash of the replicates in which each row clearly rises or falls, which tells its cluster."""
+    """A hash of the replicates in which each row clearly rises or falls: its cluster."""
     reach = _CLEAR * np.maximum(replicates.max(0) - weights, weights - replicates.min(0))
     moves = (replicates > weights + reach).view(np.int8)
     moves -= replicates < weights - reach

@@ -116,7 +116,7 @@ class _Lists:
         return weights @ self.holders(len(weights), pieces)
 
     def neighbours(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The pieces that follow another in their text, with the codes of that one and their own."""
+        """The pieces that follow another in their text, with that one's codes and their own."""
         later = np.flatnonzero(self.n_before)
         return later, self.codes[later - 1], self.codes[later]
 
