@@ -1,5 +1,7 @@
 """`given=`, against planted sites and ages."""
 
+import zipfile
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -46,6 +48,20 @@ def test_worded_ratings_and_coded_sites(sites):
     words = np.array(["Never", "Rarely", "Sometimes", "Often", "Always"])
     table = pd.DataFrame(words[levels], columns=clean.columns).assign(site_id=site)
     assert ari(groups, cq.CorEx(given="site_id").fit(table).groups_[:24]) == 1
+
+
+def test_a_saved_model_allows_for_a_small_group_without_naming_it(sites, tmp_path):
+    table = sites[0].drop(columns="age").replace({"site": {"a": "hilltop"}})
+    table.loc[table.index[table["site"] == "b"][:4], "site"] = "lighthouse"
+    layer = cq.CorEx(given="site").fit(table)
+    layer.save(tmp_path / "model")
+    with zipfile.ZipFile(tmp_path / "model") as file:
+        content = b"".join(map(file.read, file.namelist()))
+    assert b"hilltop" in content and b"lighthouse" not in content
+    scores = cq.load(tmp_path / "model").transform(table)
+    np.testing.assert_allclose(scores, layer.transform(table))
+    pooled = layer.transform(table.replace({"site": {"lighthouse": "c"}}))
+    assert (scores != pooled).any(1).sum() == 4
 
 
 def test_a_covariate_that_is_unknown_new_or_missing_is_named(sites):

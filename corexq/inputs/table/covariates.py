@@ -3,9 +3,10 @@
 The factors of what is left explain TC(X;Y | Z), where the covariates shift the columns' ranks.
 """
 
+import hashlib
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from operator import or_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from scipy import sparse
 from scipy.interpolate import BSpline
 
 from corexq.common import roles
+from corexq.common.personal import FEWEST_PEOPLE
 from corexq.inputs.sources import Chunk, Source
 from corexq.inputs.table.answer_values import AnswerValues
 from corexq.inputs.table.cells import Cells, dtypes_of, holds_numbers
@@ -34,7 +36,8 @@ _GAP = ""  # the key of a missing covariate, which is a group like any other
 
 class Covariate(NamedTuple):
     position: int
-    keys: tuple[str, ...]  # its groups; of a continuous one, at most that of the gaps
+    # Its groups, with a digest for the name of a small one. Of a continuous one, at most the gaps.
+    keys: tuple[str, ...]
     knots: tuple[float, ...]
 
     @classmethod
@@ -53,9 +56,10 @@ class Covariate(NamedTuple):
                 knots = np.unique(knots)
                 has_gaps = source.chunks.all.sum(_n_gaps, cells, position) > 0
                 return cls(position, (_GAP,) * bool(has_gaps), tuple(knots.tolist()))
-        keys = source.chunks.all.fold(or_, _keys_seen, cells, position)
-        if len(keys) > _MOST_GROUPS:
+        sizes = source.chunks.all.sum(_group_sizes, cells, position, source.is_counted)
+        if len(sizes) > _MOST_GROUPS:
             raise ValueError(f"given names {name!r}, which has over {_MOST_GROUPS} groups.")
+        keys = (key if n >= FEWEST_PEOPLE else _digest(key) for key, n in sizes.items())
         return cls(position, tuple(sorted(keys)), ())
 
     def basis(self, chunk: Chunk, cells: Cells) -> sparse.csr_array:
@@ -63,10 +67,11 @@ class Covariate(NamedTuple):
         places = {key: place for place, key in enumerate(self.keys)}
         if self.knots:
             values = cells.floats(chunk, np.array([self.position]))[:, 0]
-            codes, keys, spellings = np.where(np.isnan(values), -1, 0), [None], [""]
+            codes, keys, spellings = np.where(np.isnan(values), -1, 0), [_GAP], [""]
         else:
-            codes, keys, spellings = cells.answers(chunk, self.position)  # type: ignore[assignment]
-        groups = np.array([places.get(key, -1) for key in [*keys, _GAP]])[codes]  # type: ignore[arg-type]
+            codes, keys, spellings = cells.answers(chunk, self.position)
+        found = [places.get(key, places.get(_digest(key), -1)) for key in [*keys, _GAP]]
+        groups = np.array(found)[codes]
         in_group = codes < 0 if self.knots else np.ones(len(codes), dtype=bool)
         for row in np.flatnonzero(in_group & (groups < 0))[:1]:
             what = "no value" if codes[row] < 0 else repr(spellings[codes[row]])
@@ -175,9 +180,16 @@ def _basis(covariates: list[Covariate], chunk: Chunk, cells: Cells) -> sparse.cs
     return sparse.hstack([covariate.basis(chunk, cells) for covariate in covariates], format="csr")
 
 
-def _keys_seen(chunk: Chunk, cells: Cells, position: int) -> set[str]:
+def _group_sizes(chunk: Chunk, cells: Cells, position: int, is_counted: bool) -> Counter[str]:
     codes, keys, _ = cells.answers(chunk, position)
-    return {keys[code] if code >= 0 else _GAP for code in np.unique(codes)[: _MOST_GROUPS + 1]}
+    counts = np.bincount(codes + 1, chunk.weights if is_counted else None, len(keys) + 1)
+    sizes = pd.Series(counts, [_GAP, *keys]).groupby(level=0).sum()
+    return Counter(sizes[sizes > 0][: _MOST_GROUPS + 1].to_dict())
+
+
+def _digest(key: str) -> str:
+    """It finds the group again in new rows, though a saved model does not spell the name."""
+    return key and hashlib.sha256(key.encode(errors="replace")).hexdigest()[:16]
 
 
 def _n_gaps(chunk: Chunk, cells: Cells, position: int) -> int:
