@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 from corexq import __version__
 from corexq.cli.arguments import add_apply, add_demo, add_sample, add_tree
 from corexq.cli.early_checks import check_early
-from corexq.cli.steps import clear_line, showing_steps
+from corexq.cli.steps import clear_line, showing_steps, step
 from corexq.cli.topic_arguments import add_topics
 from corexq.stream.threads import sparing_threads
 
@@ -35,13 +35,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = _warn_once()
             check_early(options)
-            # Only now, since the commands import torch and a slip should not wait for it.
-            command = _imported(options.command, is_process=argv is None)
-            if options.command not in ("apply", "sample") and not options.force:
-                import_module("corexq.cli.results").refuse_foreign_results(options.out)
-            # After the import, which loads the libraries whose threads are limited.
-            with sparing_threads(), showing_steps():
-                command.run(options)
+            with showing_steps():
+                # Only now, since the commands import torch and a slip should not wait for it.
+                with step("Starting"):
+                    command = _imported(options.command, is_process=argv is None)
+                if options.command not in ("apply", "sample") and not options.force:
+                    import_module("corexq.cli.results").refuse_foreign_results(options.out)
+                # After the import, which loads the libraries whose threads are limited.
+                with sparing_threads():
+                    command.run(options)
     except KeyboardInterrupt as stop:
         _complain("interrupted", str(stop) or "no results were written")
         if argv is None:  # unloading torch takes long enough to draw a second Ctrl-C

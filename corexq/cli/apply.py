@@ -9,9 +9,9 @@ import pandas as pd
 from corexq.cli.console import say
 from corexq.cli.documents import read_documents, write_document_scores
 from corexq.cli.ownership import refuse_foreign
+from corexq.cli.reading import read_rows, without_marks
 from corexq.cli.results import protect, write_scores
 from corexq.cli.study import scorer
-from corexq.cli.tree import read_rows
 from corexq.common.personal import PERSONAL
 from corexq.common.roles import find_id_column
 from corexq.files.names import find_name, match_names, select_columns
@@ -48,7 +48,7 @@ def run(options: Namespace) -> None:
         names = first.feature_names_in_ if first.fitted_.columns.are_named else range(len(found))
 
         def pick(part: pd.DataFrame) -> pd.DataFrame:
-            return part.reindex(columns=found).set_axis(names, axis=1)
+            return without_marks(part.reindex(columns=found).set_axis(names, axis=1), reading)
 
         write_scores(
             model, table, pick, id_column, options.out, heading, kept, scorer(model, options)

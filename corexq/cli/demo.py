@@ -5,7 +5,8 @@ from argparse import Namespace
 
 from corexq.cli.console import say_read
 from corexq.cli.results import refuse_foreign_results, results_folder
-from corexq.cli.tree import Roles, add_support, write_results
+from corexq.cli.tree_options import Roles
+from corexq.cli.tree_results import add_support, write_results
 from corexq.files.notes import counted
 from corexq.models.tree import CorExTree
 from corexq.views.findings import Study

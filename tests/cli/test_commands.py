@@ -212,7 +212,7 @@ def test_stopping_while_support_is_measured_loses_only_the_support(
     def stop(*arguments, **options):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("corexq.cli.tree.stability", stop)
+    monkeypatch.setattr("corexq.cli.tree_results.stability", stop)
     assert run("tree", survey_file, "--missing", 0, "--out", tmp_path) == 130
     assert set(contents(tmp_path)) == {*RESULTS, "codebook.csv", survey_file.name}
     assert "support" not in pd.read_csv(tmp_path / "groups.csv")

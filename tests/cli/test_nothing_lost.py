@@ -66,3 +66,18 @@ def test_apply_writes_the_format_of_the_suffix(folder, tmp_path, suffix):
     found, expected = cq.read_table(out), pd.read_csv(folder / "out/scores.csv")
     assert found.columns[0] == "team"
     np.testing.assert_allclose(found.iloc[:, 1:], expected.iloc[:, 1:])
+
+
+def test_apply_reads_marks_as_the_fit_did(ratings, tmp_path):
+    """NA in several columns of words is a gap, and a dash among them is an answer."""
+    words = np.array(["", "Fig", "Pear", "Plum", "-", "Lime"])
+    table = ratings[0].copy()
+    table[["g0_0", "g0_1"]] = words[table[["g0_0", "g0_1"]].to_numpy(int)]
+    table["site"] = np.resize(["North", "South", "NA"], len(table))
+    table.loc[:9, ["g0_0", "g0_1"]] = "NA"
+    table.to_csv(tmp_path / "in.csv", index=False)
+    options = ["--no-stability", "--given", "site"]
+    assert run("tree", tmp_path / "in.csv", "--out", tmp_path, *options) == 0
+    new = tmp_path / "new.csv"
+    assert run("apply", tmp_path / "model.corexq", tmp_path / "in.csv", "--out", new) == 0
+    assert new.read_text() == (tmp_path / "scores.csv").read_text()
