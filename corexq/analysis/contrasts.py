@@ -57,7 +57,7 @@ def contrasts(
     ]
     found = {}
     for place in places:
-        answers = named.get(place)
+        answers = named.get(place, [])
         is_answered = levels[place] > 0 if answers else ~np.isnan(values[:, place])
         low, high = groups = [
             own[is_answered[own]] for own in bands[layer.description.groups[place]]

@@ -108,7 +108,7 @@ class ItemResponses:
 
     def _step(self, answers: Answers, used: np.ndarray) -> "ItemResponses":
         posterior, weights = self.posterior(answers, used), answers.weights
-        traits, squares = np.float32([TRAITS, TRAITS**2]) @ posterior * weights
+        traits, squares = np.array([TRAITS, TRAITS**2], np.float32) @ posterior * weights
         sizes, first, second = (np.bincount(answers.groups, x) for x in (weights, traits, squares))
         variances = (second / sizes - (first / sizes) ** 2).clip(min=0.1)
         model = replace(self, means=first / sizes, variances=variances)

@@ -226,7 +226,7 @@ def _part(design: Design, part: str, X: Any, table: pd.DataFrame, needed: Any = 
     for at, dtype in enumerate(values.dtypes):
         if not is_numeric_dtype(dtype):
             gaps[:, at] |= (values.iloc[:, at].astype(str).str.strip() == "").to_numpy()
-    for at in np.flatnonzero(gaps.any(0)):
+    for at in np.flatnonzero(gaps.any(0)).tolist():
         if len(rows := np.flatnonzero(gaps[:, at] & needed)):
             name = values.columns[at]
             raise ValueError(

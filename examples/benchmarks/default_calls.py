@@ -147,7 +147,7 @@ def cold_start() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         pd.DataFrame(ratings(300, 50, 5)[0]).add_prefix("q").to_csv(f"{folder}/a.csv", index=False)
         commands = {
-            "imports": ["-c", "import torch, pandas, sklearn, matplotlib"],
+            "imports": ["-c", "import torch, pandas, sklearn"],
             "corexq tree, 300 x 50": ["-m", "corexq", "tree", "a.csv", "--out", "out"],
             "corexq apply": [
                 "-m",

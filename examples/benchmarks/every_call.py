@@ -41,6 +41,7 @@ def table_calls(n_rows: int, n_columns: int) -> Calls:
         "stability": lambda: cq.stability(tree, frame),
         "check_key": lambda: cq.check_key(frame, key),
         **{name: lambda name=name: getattr(tree, name)(frame) for name in on_rows},
+        "score_samples": lambda: tree.score_samples(frame),
         "compare": lambda: tree.compare(frame, "gender"),
         "item_bias": lambda: tree.item_bias(frame, "gender"),
         "draw": lambda: tree.draw().save("tree.svg"),

@@ -46,7 +46,7 @@ class Question(NamedTuple):
         # Beyond the options: a write-in that has no column, and no answer.
         ticked = np.zeros((len(self.options) + 2, len(texts) + 1), dtype=bool)
         ticked[self._places(lists), lists.texts] = True
-        gaps = ~ticked[:-1].any(0)[codes]
+        gaps = ~np.asarray(ticked[:-1].any(0))[codes]
         columns = (pd.arrays.BooleanArray(own[codes], gaps) for own in ticked)
         return dict(zip(map(self.column, self.options), columns, strict=False))
 

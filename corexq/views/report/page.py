@@ -70,8 +70,8 @@ def _body(findings: Findings, sample: RowExamples, title: str) -> Markup:
 
 def _terms_in(body: str, outline: Outline) -> list[tuple[str, str]]:
     """The terms that some HTML uses, with their meanings, in alphabetical order."""
-    text, leaves = html.unescape(re.sub("<[^>]*>", " ", body)).lower(), outline.tree.leaves
-    glossary = tomllib.loads(asset("terms.toml"))
+    text, leaves = html.unescape(re.sub("<[^>]*>", " ", str(body))).lower(), outline.tree.leaves
+    glossary = tomllib.loads(str(asset("terms.toml")))  # each slice of Markup would be made anew
     words = {"noun": outline.noun, "leaves": leaves, "leaf": leaves.removesuffix("s")}
     found = [
         (term, entry["means"].format(**words, rows="documents" if outline.of_words else "rows"))
