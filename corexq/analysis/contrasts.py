@@ -96,3 +96,8 @@ def sparse_rows(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """From the answers, how many each row gives, and whether it is nearly empty."""
     counts = (values == values).sum(1)
     return counts, counts < _SPARSE * np.quantile(counts, _FULLER)
+
+
+def may_be_sparse(values: np.ndarray) -> bool:
+    """Whether any of these rows would be nearly empty among complete ones."""
+    return bool(((values == values).mean(1) < _SPARSE).any())

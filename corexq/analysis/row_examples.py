@@ -10,7 +10,7 @@ import pandas as pd
 
 from corexq.analysis.answers import answers_of
 from corexq.analysis.comments import has_comments, texts_in
-from corexq.analysis.contrasts import sparse_rows
+from corexq.analysis.contrasts import may_be_sparse, sparse_rows
 from corexq.analysis.scores import transform
 from corexq.analysis.states import has_states, profiles
 from corexq.analysis.topic_passages import examples
@@ -85,18 +85,16 @@ def _examples(
 
 def _anomalies_of_fuller_rows(layer: TableLayer, data: Any) -> pd.DataFrame:
     """Two or three answers that seldom go together say nothing of a row."""
-    if (
-        is_out_of_core(data)
-        or not (is_sparse := sparse_rows(answers_of(layer, data, raw=True))[1]).any()
-    ):
-        return anomalies(layer, data, _ANOMALIES)
-    table = as_table(data)
-    found = anomalies(layer, table[~is_sparse], _ANOMALIES)
-    return (
-        found
-        if isinstance(table, pd.DataFrame)
-        else found.set_axis(np.flatnonzero(~is_sparse)[found.index])
-    )
+    found = anomalies(layer, data, _ANOMALIES)
+    if is_out_of_core(table := as_table(data)):
+        return found
+    is_frame = isinstance(table, pd.DataFrame)
+    shown = table[table.index.isin(found.index) if is_frame else found.index]
+    if not may_be_sparse(answers_of(layer, shown, raw=True)):
+        return found
+    fuller = ~sparse_rows(answers_of(layer, data, raw=True))[1]
+    found = anomalies(layer, table[fuller], _ANOMALIES)
+    return found if is_frame else found.set_axis(np.flatnonzero(fuller)[found.index])
 
 
 def _holds(data: Any, column: Any) -> bool:
