@@ -79,7 +79,8 @@ def sample(
     drawn = tree.drawn(row, n_samples, np.random.default_rng(seed_of(random_state)))
     for place, answer in fixed.items():
         drawn[place] = np.full(n_samples, answer, drawn[place].dtype)
-    table = pd.DataFrame({c: _as_they_came(first, c, own) for c, own in enumerate(drawn)})
+    typed = {c: _as_they_came(first, c, own) for c, own in enumerate(drawn)}
+    table = pd.DataFrame(typed, copy=False)
     return table.set_axis(columns.usable_names.tolist(), axis=1)
 
 

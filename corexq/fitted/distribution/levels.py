@@ -94,9 +94,8 @@ class LevelLeaves:
                 found.append(self.densities[place].value_at(scores))
             else:
                 is_shared = len(column.spellings) > len(column.marginal)
-                found.append(
-                    column.spellings[picks(column.shares.T, levels, rng) if is_shared else levels]
-                )
+                places = picks(column.shares.T, levels, rng) if is_shared else levels
+                found.append(whole_as_integers(column.spellings).take(places))
         return found
 
     @cached_property
