@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 _SOLVE_DIRECTLY_BELOW = 400  # up to here one product with the identity beats several passes
+_USUAL_PASSES = 7  # and so it does if this many would span the whole space
 # What is left of a vector that shrinks this much is partly rounding, and is made orthogonal again.
 _CANCELLED = 0.1
 _VECTORS_AT_ONCE = 64  # a product with the data holds this many numbers for every row
-_COUNTS = (12, 48, 160)  # of eigenvectors, each tried if the one before was too few
+_COUNTS = (12, 36, 80, 160)  # of eigenvectors, each tried if the one before was too few
 
 Product = Callable[[np.ndarray], np.ndarray]
 
@@ -37,13 +38,13 @@ def top_eigenvectors(
     """
     count = min(count, size)
     width = count + 4
-    if size <= max(_SOLVE_DIRECTLY_BELOW, 5 * width):
-        values, vectors = torch.linalg.eigh(times(torch.eye(size)).double())
-        return values.flip(0)[:count], vectors.flip(1)[:, :count]
+    if _is_solved_directly(size, count):
+        values, vectors = torch.linalg.eigh(times(torch.eye(size)).float())
+        return values.flip(0)[:count].double(), vectors.flip(1)[:, :count].double()
 
     passes = min(max_passes, size // width)
     basis = torch.empty(passes * width, size)  # a vector per row, so that slices are contiguous
-    projected = torch.zeros(passes * width, passes * width, dtype=torch.float64)
+    projected = torch.zeros(passes * width, passes * width)
     block = torch.linalg.qr(normal((size, width), seed).float()).Q
     for used in range(width, len(basis) + 1, width):
         basis[used - width : used] = block.T
@@ -54,7 +55,7 @@ def top_eigenvectors(
         is_last = used == len(basis)
         if tolerance or is_last:
             values, mixtures = torch.linalg.eigh(projected[:used, :used])
-            values, mixtures = values.flip(0)[:count], mixtures.flip(1)[:, :count].float()
+            values, mixtures = values.flip(0)[:count], mixtures.flip(1)[:, :count]
         if is_last:
             break
         block, remainder = torch.linalg.qr(image.addmm(overlap, known, alpha=-1).T)
@@ -64,7 +65,11 @@ def top_eigenvectors(
                 break
         if not tolerance or remainder.diagonal().abs().min() < _CANCELLED * values.abs().max():
             block = torch.linalg.qr(block - known.T @ (known @ block)).Q
-    return values, (mixtures.T @ known).T.contiguous().double()
+    return values.double(), (mixtures.T @ known).T.contiguous().double()
+
+
+def _is_solved_directly(size: int, count: int) -> bool:
+    return size <= max(_SOLVE_DIRECTLY_BELOW, _USUAL_PASSES * count)
 
 
 def leading_eigenvectors(
@@ -76,12 +81,8 @@ def leading_eigenvectors(
         parts = block.split(_VECTORS_AT_ONCE, 1)
         return torch.from_numpy(np.hstack([times(part.contiguous().numpy()) for part in parts]))
 
-    values, vectors = top_eigenvectors(
-        in_parts,
-        size,
-        size if or_more and size <= _SOLVE_DIRECTLY_BELOW else count,
-        seed,
-    )
+    count = size if or_more and _is_solved_directly(size, count) else count
+    values, vectors = top_eigenvectors(in_parts, size, count, seed)
     return values.numpy(), vectors.numpy()
 
 

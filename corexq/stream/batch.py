@@ -174,7 +174,7 @@ def joined(batches: Iterable[Batch]) -> Iterator[Any]:
 
 def rows_at_once(width: int) -> int:
     """Of a pass that holds so many numbers for each row in each of its arrays."""
-    return int(np.clip(_CACHED_NUMBERS // max(width, 1), _FEWEST_ROWS, MAX_BATCH_ROWS))
+    return min(max(_CACHED_NUMBERS // max(width, 1), _FEWEST_ROWS), MAX_BATCH_ROWS)
 
 
 def summable(statistic: Tensor) -> Tensor:

@@ -8,8 +8,13 @@ from scipy import sparse
 from torch import Tensor
 
 from corexq.engine.tables.levels import Layout
+from corexq.engine.tables.quantified import Matrix
 from corexq.stream.batch import Batch
+from corexq.stream.hashing import CACHED_CELLS
 from corexq.stream.rows import Rows
+
+# With more than this share of the cells stored, dense products are faster, up to so many cells.
+_DENSE, _MOST_DENSE_CELLS = 0.05, 60_000_000
 
 
 class LevelTable:
@@ -73,19 +78,37 @@ class LevelTable:
         """The cells that the sparse matrix holds."""
         return float(self._level_counts[0].sum())
 
-    @cached_property
-    def ranks(self) -> np.ndarray:
-        """(n_rows, n_columns) uint8: of a table in one batch, each cell's level in its column."""
-        layout = self.layout
-        implicit = layout.implicit.numpy().astype(np.uint8)
-        steps = layout.rank.numpy().astype(np.uint8) - implicit[layout.column.numpy()]
-        return self.by_column(steps).toarray() + implicit  # which wraps round as `steps` did
+    def cells(self, scores: Tensor) -> Matrix:
+        """Of a table in one batch: each cell's entry of (n_levels, 1) `scores`."""
+        [batch], layout = self.rows, self.layout
+        changes, base = (part[:, 0].float().numpy() for part in layout.stored(scores))
+        share = float(self._level_counts[0][changes != 0].sum()) / self.weight / layout.n_columns
+        if share < _DENSE or len(batch) * layout.n_columns > _MOST_DENSE_CELLS:
+            stored = self._by_column(changes)
+            stored.eliminate_zeros()
+            return Matrix(stored.tocsc(), base)
+        values, starts = scores[:, 0].float().numpy(), layout.starts.numpy()
+        dense, step = np.empty(self._ranks.shape, np.float32), CACHED_CELLS // len(starts) + 1
+        for rows in (slice(start, start + step) for start in range(0, len(dense), step)):
+            values.take(self._ranks[rows] + starts, out=dense[rows], mode="wrap")
+        return Matrix(dense)
 
-    def by_column(self, values: np.ndarray) -> sparse.csr_array:
-        """The same table's stored cells, each with its level's entry of (n_levels,) `values`."""
+    @cached_property
+    def answered_cells(self) -> Matrix | None:
+        return self.cells(self.layout.observed) if self.has_gaps else None
+
+    @cached_property
+    def _ranks(self) -> np.ndarray:
+        """(n_rows, n_columns) each cell's level within its column."""
+        implicit = self.layout.implicit.numpy().astype(np.uint8)
+        steps = self.layout.rank.numpy().astype(np.uint8) - implicit[self.layout.column.numpy()]
+        return self._by_column(steps).toarray() + implicit  # which wraps round as `steps` did
+
+    def _by_column(self, values: np.ndarray) -> sparse.csr_array:
+        """The stored cells, each with its level's entry of (n_levels,) `values`."""
         [batch], columns = self.rows, self.layout.column.int().numpy()
         levels = batch.matrix.indices
-        entries = values.take(levels), columns.take(levels), batch.matrix.indptr
+        entries = values.take(levels), columns.take(levels), batch.matrix.indptr.copy()
         return sparse.csr_array(entries, (len(batch), self.layout.n_columns))
 
     def mean(self, scores: Tensor) -> Tensor:

@@ -45,10 +45,11 @@ class Matrix(NamedTuple):
                 self.stored if (weights == 1).all() else self.stored * np.sqrt(weights)[:, None]
             )
             return scaled.T @ scaled
-        if self.base is None or other.base is None:
-            return self.stored.T @ (other.stored * weights[:, None])
-        products = (self.stored.T @ (other.stored * weights[:, None])).toarray()
-        products += np.outer(weights @ self.stored, other.base)
+        if self.base is None:
+            return other.totals(self.stored * weights[:, None]).T
+        products = sparse.csr_array(self.stored.T * weights) @ other.stored
+        if other.base is not None:
+            products = products.toarray() + np.outer(weights @ self.stored, other.base)
         return products + np.outer(self.base, other.totals(weights[:, None]))
 
 

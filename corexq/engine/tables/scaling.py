@@ -12,11 +12,8 @@ from torch import Tensor
 
 from corexq.engine.spectral import above_noise, noise_edge
 from corexq.engine.tables.level_table import LevelTable
-from corexq.engine.tables.quantified import Matrix, Quantified, normal_density
-from corexq.stream.hashing import CACHED_CELLS
+from corexq.engine.tables.quantified import Quantified, normal_density
 
-# With more than this share of the cells stored, dense products are faster, up to so many cells.
-_DENSE, _MOST_DENSE_CELLS = 0.05, 60_000_000
 _RARE = 5.0  # made-up rows per level, so that a rare answer gets no extreme value by chance
 _GUESSES = 12  # eigenvectors that may be noise
 _KEPT = 0.2  # of the old values among new rising ones, so that no two answers score alike
@@ -74,11 +71,11 @@ class ScaledAnswers(Quantified):
     def _of(
         cls, table: LevelTable, free: Tensor, rising: Tensor, order: Order, in_order: Tensor
     ) -> Self:
-        [batch], layout = table.rows, table.layout
-        scores = torch.where(in_order[layout.column, None], rising, free)
+        [batch] = table.rows
+        scores = torch.where(in_order[table.layout.column, None], rising, free)
         return cls(
-            values=_cells(table, scores),
-            answered=_cells(table, layout.observed) if table.has_gaps else None,
+            values=table.cells(scores),
+            answered=table.answered_cells,
             weights=batch.weights.astype(np.float32),
             counts=table.answered[:, 0].clamp(min=1e-9).numpy(),
             entropies=(table.entropy * table.varies).numpy(),
@@ -195,19 +192,6 @@ def _hermite(table: LevelTable, scores: Tensor) -> np.ndarray:
     density, values = normal_density(cuts), scores[:, 0].numpy()
     terms = density, density * cuts / np.sqrt(2)
     return np.stack([np.bincount(column, values * (low - high)) for low, high in terms])
-
-
-def _cells(table: LevelTable, scores: Tensor) -> Matrix:
-    """The table with each cell's entry of (n_levels, 1) `scores`."""
-    [batch], layout = table.rows, table.layout
-    if len(batch) * layout.n_columns >= min(batch.matrix.nnz / _DENSE, _MOST_DENSE_CELLS):
-        changes, base = (part[:, 0].float().numpy() for part in layout.stored(scores))
-        return Matrix(table.by_column(changes).tocsc(), base)
-    values, starts = scores[:, 0].float().numpy(), layout.starts.numpy()
-    dense, step = np.empty(table.ranks.shape, np.float32), CACHED_CELLS // len(starts) + 1
-    for rows in (slice(start, start + step) for start in range(0, len(dense), step)):
-        values.take(table.ranks[rows] + starts, out=dense[rows], mode="wrap")
-    return Matrix(dense)
 
 
 def _best_direction(table: LevelTable, profiles: Tensor, present: Tensor, n_steps: int) -> Tensor:

@@ -25,7 +25,9 @@ PRICE = 0.4
 _PAIR_PRICE = 0.01
 _BREAK = 2  # an eigenvalue this many times the next is a break in the scree plot
 _PATIENCE = 3  # sizes in a row that the data cannot tell apart
-_STEP = 8  # sizes are tried in steps of one in so many, and then in the gaps that matter
+# Sizes are tried in steps of one in so many, longer while each is the best yet, and then in the
+# gaps that matter.
+_STEP, _RISING_STEP = 8, 3
 
 
 class Choice(NamedTuple):
@@ -44,8 +46,7 @@ def choose_size(groupings: Groupings, wanted: int | None) -> Choice:
     if wanted:
         return Choice(_most_distinct(groupings, most))
 
-    merits, fewest = _merits(groupings, most)
-    order = sorted(merits, key=lambda size: (size >= fewest, merits[size]), reverse=True)
+    order = _SizeSearch(groupings).ranked(most)
     # Facets and domains are often both right, so the third place goes to another level.
     far_off = [size for size in order if size > 1 and not 0.5 < size / order[0] < 2]
     chosen, *others = dict.fromkeys([*order[:2], *far_off[:1], *order[2:]])
@@ -64,64 +65,81 @@ def _most_distinct(groupings: Groupings, size: int) -> ObliqueFit:
     return groupings[size]
 
 
-def _merits(groupings: Groupings, most: int) -> tuple[dict[int, float], int]:
-    """The merit of each plausible size that was tried, and the fewest factors that will do."""
-    values, merits, tried = groupings.scree(), {1: 0.0}, {1}
-    single = _unbiased(groupings[1])
+class _SizeSearch:
+    """The sizes that were tried, and the merit of each plausible one."""
 
-    def judge(fit: ObliqueFit) -> None:
-        tried.add(fit.n_factors)
-        merits.pop(fit.n_factors, None)
+    def __init__(self, groupings: Groupings) -> None:
+        self.groupings, self.scree = groupings, groupings.scree()
+        self.n_clear = int((self.scree > groupings.edge).sum())
+        self.single = _unbiased(groupings[1])
+        self.merits, self.tried, self.fewest = {1: 0.0}, {1}, 1
+
+    def ranked(self, most: int) -> list[int]:
+        """The plausible sizes, best first."""
+        groupings = self.groupings
+        # A break in the scree plot rules out fewer factors, however small the last one is.
+        distinct = (size for size in self._breaks(most) if not _n_spare(groupings, size))
+        self.fewest = next(filter(self._is_plausible, distinct), 1)
+        if self.fewest < max(self.n_clear, 2):
+            self._climb(most)
+        else:  # only noise lies past the break, which one more size shows
+            groupings[min(self.fewest + 1, groupings.n_columns // 2)]
+        while gap := self._gap_beside(self._best) or self._gap_beside(max(self.merits)):
+            self._is_plausible(gap)
+        # Smaller sizes are offered beside the chosen one, unless they must join unrelated factors.
+        size = self.fewest
+        while size > 2 and groupings[size].closest >= LEAST_RELATED:
+            self._is_plausible(size := size - max(size // 4, 1))
+        return sorted(self.merits, key=self._standing, reverse=True)
+
+    def _breaks(self, most: int) -> list[int]:
+        """The largest first."""
+        ratio = self.groupings.n_columns / self.groupings.correlations.n_rows
+        signals = (self.scree - ratio).clip(min=0)  # sampling adds that much to each
+        breaks = np.flatnonzero(signals[:-1] > _BREAK * signals[1:] + np.sqrt(ratio)) + 1
+        return breaks[breaks <= most][::-1].tolist()
+
+    def _climb(self, most: int) -> None:
+        """Try larger sizes, to twice the best and for as long as one could still win."""
+        size, misses = self.fewest, 0
+        ceiling = self.groupings.correlations.total - self.single  # no size can gain more
+        while size < most:
+            best = self._best
+            could_win = size < self.n_clear and ceiling / (size + 1) ** PRICE > self.merits[best]
+            if not could_win and (misses >= _PATIENCE or size > 2 * best):
+                break
+            size = min(size + max(size // (_RISING_STEP if size == best else _STEP), 1), most)
+            misses = 0 if self._is_plausible(size) else misses + 1
+
+    def _is_plausible(self, size: int) -> bool:
+        if size not in self.tried:
+            self._judge(self.groupings[size])
+        return size in self.merits
+
+    def _judge(self, fit: ObliqueFit) -> None:
+        self.tried.add(fit.n_factors)
+        self.merits.pop(fit.n_factors, None)
         if uncut := _without_chance_cuts(fit):
             # It may still part two groups that the fit of its own size has joined.
-            if uncut.n_factors > 1 and groupings.offer(uncut):
-                judge(groupings[uncut.n_factors])
+            if uncut.n_factors > 1 and self.groupings.offer(uncut):
+                self._judge(self.groupings[uncut.n_factors])
         elif fit.closest < MOST_RELATED:
-            merits[fit.n_factors] = (_unbiased(fit) - single) * _evenness(fit) / _cost(fit)
+            gain = _unbiased(fit) - self.single
+            self.merits[fit.n_factors] = gain * _evenness(fit) / _cost(fit)
 
-    def is_plausible(size: int) -> bool:
-        if size not in tried:
-            judge(groupings[size])
-        return size in merits
+    @property
+    def _best(self) -> int:
+        return max(self.merits, key=self._standing)
 
-    # A break in the scree plot rules out fewer factors, however small the last one is.
-    ratio = groupings.n_columns / groupings.correlations.n_rows
-    signals = (values - ratio).clip(min=0)  # sampling adds that much to each
-    breaks = np.flatnonzero(signals[:-1] > _BREAK * signals[1:] + np.sqrt(ratio)) + 1
-    distinct = (k for k in breaks[breaks <= most][::-1].tolist() if not _n_spare(groupings, k))
-    fewest = next(filter(is_plausible, distinct), 1)
+    def _standing(self, size: int) -> tuple[bool, float]:
+        return size >= self.fewest, self.merits[size]
 
-    def best() -> int:
-        return max(merits, key=lambda size: (size >= fewest, merits[size]))
-
-    size, misses, n_clear = fewest, 0, int((values > groupings.edge).sum())
-    ceiling = groupings.correlations.total - single  # no size can gain more
-
-    def could_win(size: int) -> bool:
-        return size < n_clear and ceiling / (size + 1) ** PRICE > merits[best()]
-
-    if fewest >= max(n_clear, 2):  # only noise lies past the break, which one more size shows
-        most = fewest
-        groupings[min(fewest + 1, groupings.n_columns // 2)]
-    while size < most and (could_win(size) or (misses < _PATIENCE and size <= 2 * best())):
-        size = min(size + max(size // _STEP, 1), most)
-        misses = 0 if is_plausible(size) else misses + 1
-    while gap := _gap_beside(best(), tried | {fewest - 1}) or _gap_beside(
-        max(merits), tried | {fewest - 1}
-    ):
-        is_plausible(gap)
-    # Smaller sizes are offered beside the chosen one, unless they must join unrelated factors.
-    size = fewest
-    while size > 2 and groupings[size].closest >= LEAST_RELATED:
-        is_plausible(size := size - max(size // 4, 1))
-    return merits, fewest
-
-
-def _gap_beside(size: int, tried: set[int]) -> int:
-    """The middle of the untried sizes on one side of this one, or 0."""
-    above = min((other for other in tried if other > size), default=size)
-    below = max((other for other in tried if other < size), default=size)
-    return next(((size + far) // 2 for far in (above, below) if abs(far - size) > 1), 0)
+    def _gap_beside(self, size: int) -> int:
+        """The middle of the untried sizes on one side of this one, or 0."""
+        tried = self.tried | {self.fewest - 1}
+        above = min((other for other in tried if other > size), default=size)
+        below = max((other for other in tried if other < size), default=size)
+        return next(((size + far) // 2 for far in (above, below) if abs(far - size) > 1), 0)
 
 
 def _n_spare(groupings: Groupings, size: int) -> int:

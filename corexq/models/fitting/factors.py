@@ -19,7 +19,12 @@ from corexq.engine.tables.measures import Measures, Relations
 from corexq.engine.tables.pipeline import Request, Result, fit_layer
 from corexq.engine.tables.states.joint import Upper
 from corexq.engine.tables.states.readout import read_out
-from corexq.engine.tables.states.rows import USUAL_STATES, DiscreteRows, require_discrete_memory
+from corexq.engine.tables.states.rows import (
+    USUAL_STATES,
+    DeepRows,
+    DiscreteRows,
+    require_discrete_memory,
+)
 from corexq.engine.tables.structure import Structure
 from corexq.fitted.description import Description
 from corexq.fitted.factors import DiscreteFactors, GaussianFactors
@@ -104,9 +109,8 @@ class DiscreteJob(Job):
             partial(answer_order, self.encoder.codings),
         )
         settings = self.stopping, self.source.unit, self.options.seed, self.progress
-        return DiscreteRows(
-            table, ordering, self.options.states_by_layer, self.options.is_deep, *settings
-        )
+        kind = DeepRows if self.options.is_deep else DiscreteRows
+        return kind(table, ordering, self.options.states_by_layer, *settings)
 
     def read_out(self, states: States, leaders: np.ndarray) -> Found:
         layer, places, measures, relations, upper, pairs = read_out(*states, leaders)

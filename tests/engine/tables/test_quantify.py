@@ -8,7 +8,7 @@ from scipy.stats import norm
 from sklearn.metrics import adjusted_rand_score as ari
 
 import corexq as cq
-from corexq.engine.tables import scaling
+from corexq.engine.tables import level_table, scaling
 from corexq.engine.tables.quantified import Matrix, Quantified
 from corexq.engine.tables.quantify import scan_pairs
 from corexq.stream.sampling import DenseRows
@@ -39,13 +39,15 @@ def test_a_sparse_matrix_multiplies_as_its_dense_form_does():
         lambda m: m.take(np.array([4, 1])).gram(m, weights),
     ):
         np.testing.assert_allclose(product(thin), product(full), atol=1e-5)
+    for left, right in ((thin, full), (full, thin)):
+        np.testing.assert_allclose(left.gram(right, weights), full.gram(full, weights), atol=1e-5)
 
 
 def test_sparse_and_dense_cells_give_the_same_fit(plant, monkeypatch):
     table = plant(LOADINGS, 0.4, 600)[0]
     table = table.mask(np.random.default_rng(0).random(table.shape) < 0.1)
     dense = cq.CorEx().fit(table)
-    monkeypatch.setattr(scaling, "_MOST_DENSE_CELLS", 0)
+    monkeypatch.setattr(level_table, "_MOST_DENSE_CELLS", 0)
     pd.testing.assert_frame_equal(cq.CorEx().fit(table).loadings(), dense.loadings(), atol=1e-3)
 
 

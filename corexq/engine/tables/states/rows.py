@@ -1,8 +1,9 @@
 """A table of levels as the pipeline takes it: a sample to quantify, and states for its groups."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import torch
 
@@ -32,6 +33,7 @@ _FEWEST_ROWS, _UNCOMMON_ANSWERS = 5_000, 1_000
 _EARLY = Stopping(30, 1e-3)
 # About a fit's peak, per factor and state.
 _BYTES_PER_LEVEL, _BYTES_PER_ROW = 120, 30
+_Start = Callable[[int], DiscreteParams]  # for a number of states
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,6 @@ class DiscreteRows:
     ordering: Ordering
     # By layer from the bottom up. The last is also for any more, and None is automatic.
     n_states: tuple[int | None, ...]
-    is_deep: bool
     stopping: Stopping
     unit: float
     seed: int
@@ -78,53 +79,47 @@ class DiscreteRows:
 
     def fitted(self, structure: Structure, above: list[Joined]) -> TreeFit:
         """EM starts on a few rows, from bands of the scores, and ends on all."""
-        data, layout = structure.data, self.table.layout
-        assert isinstance(data, ScaledAnswers)
-        wanted = self.wanted_states(len(above) + 1)
-        require_discrete_memory(
-            layout, structure.n_factors, wanted[0] or USUAL_STATES, self.table.weight
-        )
-        few = self._few()
-        table = self._table_of(few)
-        first = self._first_states(structure, table, few, FEW_STATES if above else MAX_STATES)
+        wanted, few = self.wanted_states(len(above) + 1), self._few()
+        table, bands = self._table_of(few), self._bands(structure)
+        first = bands(wanted[0] or USUAL_STATES)
+        if structure.n_factors:
+            first = self._classes(structure, bands, table, few, FEW_STATES if above else MAX_STATES)
         n_states = first.log_priors.shape[1]
-        counts = [n_states if self.is_deep else own or n_states for own in wanted[1:]]
-        start = TreeParams(first, banded_branches(first.log_priors.softmax(1), above, counts))
-        is_cut_short = bool(above) and not wanted[0] and n_states == FEW_STATES
-        if structure.n_factors and (self.is_deep or is_cut_short):
+        start = _under(first, above, [own or n_states for own in wanted[1:]])
+        if above and not wanted[0] and n_states == FEW_STATES:  # the search was cut short
             return self._grown(start, wanted)
         # The start is no distribution, so its TC has no place in the history.
         fit = TreeFit.of(table, start, self.progress, Stopping(1))
-        params, is_sampled = TreeFamily(start).m_step(fit.run.sums), self._share < 1
-        if few is self._sample and not (is_sampled or self.table.whole):
+        params = TreeFamily(start).m_step(fit.run.sums)
+        if self._share < 1 or self.table.whole:
+            return fit.restarted(params, _EARLY).widened(self.table, self.stopping)
+        if few is self._sample:
             return fit.restarted(params, self.stopping)
-        rest = self.table if is_sampled or self.table.whole else self._table_of(self._sample)
-        return fit.restarted(params, _EARLY).widened(rest, self.stopping)
+        return fit.restarted(params, _EARLY).widened(self._table_of(self._sample), self.stopping)
 
-    def _first_states(
-        self, structure: Structure, table: LevelTable, few: Batch, most: int
-    ) -> DiscreteParams:
-        """Bands of the scores, unless there is a number of states or of classes to search for."""
-        data, layout, wanted = structure.data, table.layout, self.n_states[0]
+    def _bands(self, structure: Structure) -> _Start:
+        data, layout = structure.data, self.table.layout
         assert isinstance(data, ScaledAnswers)
+        n_states = self.n_states[0] or USUAL_STATES
+        require_discrete_memory(layout, structure.n_factors, n_states, self.table.weight)
         edges = Edges.of(layout, torch.from_numpy(structure.members))
         terms = data.scores * torch.from_numpy(structure.weights)[layout.column, None]
+        return cache(partial(banded_states, edges, terms))
 
-        def from_bands(count: int) -> DiscreteFit:
-            return DiscreteFit.of(table, banded_states(edges, terms, count), self.progress, _EARLY)
+    def _classes(
+        self, structure: Structure, bands: _Start, table: LevelTable, few: Batch, most: int
+    ) -> DiscreteParams:
+        """Bands of the scores, unless there is a number of states or of classes to search for."""
 
-        n_states = wanted or USUAL_STATES
-        if self.is_deep or not structure.n_factors:
-            return banded_states(
-                edges, terms, min(n_states, USUAL_STATES) if self.is_deep else n_states
-            )
-        if not wanted:
-            n_states = self._n_states(from_bands(n_states), few, most) or n_states
+        def fit(count: int) -> DiscreteFit:
+            return DiscreteFit.of(table, bands(count), self.progress, _EARLY)
+
+        n_states = self.n_states[0] or self._n_states(fit(USUAL_STATES), few, most) or USUAL_STATES
         # Two states always lie on a line, and so do three of answers that keep their order.
-        is_free = (data.freedom[structure.parents >= 0] > 1).any()
+        is_free = (structure.data.freedom[structure.parents >= 0] > 1).any()
         if n_states > (2 if is_free else USUAL_STATES):
-            return with_best_states(from_bands(n_states), self.seed).run.params
-        return banded_states(edges, terms, n_states)
+            return with_best_states(fit(n_states), self.seed).run.params
+        return bands(n_states)
 
     def _grown(self, start: TreeParams, wanted: list[int | None]) -> TreeFit:
         """One step on all rows ends it. More would fit what held-out rows do not share."""
@@ -152,6 +147,22 @@ class DiscreteRows:
         params, once = fit.run.params, Stopping(1)
         trials = [(DiscreteFit.of(own, params, self.progress, once), held) for own, held in parts]
         return held_out_states(trials, self.seed, most) if trials else 0
+
+
+class DeepRows(DiscreteRows):
+    """The same for a deep tree, whose layers all start with few states and grow together."""
+
+    def fitted(self, structure: Structure, above: list[Joined]) -> TreeFit:
+        if not structure.n_factors:
+            return super().fitted(structure, above)
+        wanted = self.wanted_states(len(above) + 1)
+        n_states = min(wanted[0] or USUAL_STATES, USUAL_STATES)
+        first = self._bands(structure)(n_states)
+        return self._grown(_under(first, above, [n_states] * len(above)), wanted)
+
+
+def _under(first: DiscreteParams, above: list[Joined], n_states: list[int]) -> TreeParams:
+    return TreeParams(first, banded_branches(first.log_priors.softmax(1), above, n_states))
 
 
 def require_discrete_memory(layout: Layout, size: int, n_states: int, n_rows: float) -> None:
