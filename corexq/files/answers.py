@@ -1,12 +1,15 @@
 """Worded answers: spellings that are one answer, and check boxes."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Set
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
-from corexq.common.cells import answer_key, respelled, spellings
+from corexq.common.cells import MARKS, answer_key, is_among, respelled, spellings
+from corexq.common.roles import hardly_repeats
 from corexq.files.grid import TextColumn
 from corexq.files.notes import Notes
 
@@ -23,14 +26,23 @@ def tidy_answers(column: pd.Series, missing: Collection[str], notes: Notes) -> p
     return tidy
 
 
-def tidy_texts(name: str, cells: TextColumn, missing: Collection[str], notes: Notes) -> pd.Series:
-    """The same for a column that is still known by its distinct texts."""
-    cells = cells.distinct()
-    tidy = spellings(name, cells.texts, np.bincount(cells.codes), missing)
-    kept = tidy.drop_null()
-    if not kept.equals(cells.texts.filter(tidy.is_valid())) and len(kept.unique()) < len(kept):
-        notes.add(_JOINED, name)
-    return tidy.take(cells.codes).to_pandas().rename(name)
+def tidy_texts(name: str, cells: TextColumn, missing: Set[str], notes: Notes) -> TextColumn:
+    """The same for a column that is still known by its texts. The missing ones become null."""
+    is_free_text = not cells.is_distinct and hardly_repeats(
+        int(cells.count_at_least()), len(cells.codes)
+    )
+    if is_free_text and missing <= MARKS:  # `spellings` would count every text, only to join none
+        tidy = cells.trimmed
+        if missing:
+            tidy = pc.if_else(is_among(tidy, missing), None, tidy)
+    else:
+        cells = cells.distinct()
+        tidy = spellings(name, cells.texts, np.bincount(cells.codes), missing)
+    if tidy is not cells.texts:
+        kept, typed = tidy.drop_null(), cells.texts.filter(tidy.is_valid())
+        if not kept.equals(typed) and len(kept.unique()) < len(typed.unique()):
+            notes.add(_JOINED, name)
+    return replace(cells, texts=tidy)
 
 
 def tick_boxes(frame: pd.DataFrame, questions: Iterable[dict[str, str]], notes: Notes) -> None:

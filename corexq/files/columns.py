@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corexq.common.cells import BLANKS, MARKS, TRUTHS, answer_key, find_marks, is_among
-from corexq.common.numbers import are_numbers, as_number, read_numbers
+from corexq.common.numbers import are_numbers, read_numbers
 from corexq.common.roles import is_id_name
 from corexq.common.wording import is_impersonal
 from corexq.files.answers import tick_boxes, tidy_texts
-from corexq.files.grid import Grid
+from corexq.files.grid import Grid, TextColumn, letters_of
 from corexq.files.notes import Notes, shorten
 
 _MOST_TICK_LISTS = 500  # all the pairs of 30 options
@@ -43,7 +45,7 @@ def type_columns(
     marks = find_marks({name: cells.texts for name, cells in grid.columns.items()}, given)
     marks |= {name: marks[name] & BLANKS for name in as_text}
     numeric = {
-        name: _numerals(name, cells.trimmed(), {*marks[name], *missing[name]}, decimal)
+        name: _numerals(name, cells.trimmed, {*marks[name], *missing[name]}, decimal)
         for name, cells in grid.columns.items()
         if name not in as_text and not (asked is None and _lists_ticks(cells.texts, grid.separator))
     }
@@ -56,35 +58,44 @@ def type_columns(
             mark = _decimal_mark(name, numeric[name], used, grid)
             if mark == ",":
                 notes.add("Decimal commas were read in", name)
-            values = numeric[name].readings[mark]
-            is_whole = (np.trunc(values) == values).all() and (np.abs(values) < 2**53).all()
-            columns[name] = (values.astype(np.int64) if is_whole else values).take(cells.codes)
+            columns[name] = _numbers(cells, numeric[name].readings[mark])
         else:
-            column = tidy_texts(name, cells, {*marks[name], *missing[name]}, notes)
-            columns[name] = column if name in as_text else _worded(column, notes)
+            tidy = tidy_texts(name, cells, {*marks[name], *missing[name]}, notes)
+            columns[name] = (
+                tidy.column().to_pandas() if name in as_text else _worded(name, tidy, notes)
+            )
     frame = pd.DataFrame(columns, copy=False)
     tick_boxes(frame, grid.questions, notes)
     return frame
 
 
-def _worded(column: pd.Series, notes: Notes) -> pd.Series:
-    """The column as booleans if it spells them, or else as it is."""
-    first = column.iloc[:200].dropna().tolist()
-    if first and not any(answer_key(t) in TRUTHS or as_number(t) is not None for t in set(first)):
-        return column
-    answers = column.dropna().unique()
-    if all(answer_key(answer) in TRUTHS for answer in answers):
-        truths = [answer for answer in answers if answer_key(answer) == "true"]
-        column = column.isin(truths).astype("boolean").mask(column.isna())
-        return column if column.hasnans else column.astype(bool)
+def _numbers(cells: TextColumn, values: np.ndarray) -> np.ndarray:
+    """Each row's value, from those of the texts. Whole numbers become integers."""
+    numbers = pa.array(values)
+    if np.abs([values.min(initial=0), values.max(initial=0)]).max() < 2**53:
+        with suppress(pa.ArrowInvalid):  # a fraction
+            numbers = numbers.cast(pa.int64())
+    # Arrow takes several times as fast as numpy, but its `to_numpy` would be read-only or a copy.
+    rows = pc.take(numbers, cells.codes, boundscheck=False)
+    return np.frombuffer(rows.buffers()[1], rows.type.to_pandas_dtype(), len(rows))
+
+
+def _worded(name: str, cells: TextColumn, notes: Notes) -> pd.Series:
+    """The column as booleans if it spells them, or else as text."""
+    texts = cells.texts.drop_null()
+    if all(answer_key(text) in TRUTHS for text in texts):
+        truths = pa.array([text and answer_key(text) == "true" for text in cells.texts.to_pylist()])
+        kinds = {pa.bool_(): pd.BooleanDtype()} if truths.null_count else {}
+        return cells.by_row(truths.cast(pa.bool_())).to_pandas(types_mapper=kinds.get)
     # Below this share of numbers, words are a part of the scale. The first rows tell the share.
+    first = cells.texts.take(cells.codes[:200]).drop_null()
     if are_numbers(first).sum() > 0.7 * len(first):
-        for stray in [word for word in answers[~are_numbers(answers)] if is_impersonal(word)][:1]:
+        for stray in islice(filter(is_impersonal, map(str, texts.filter(~are_numbers(texts)))), 1):
             notes.add(
                 "There are words among numbers; give any that mean no answer as missing codes",
-                f'"{shorten(stray, 20)}" in {column.name}',
+                f'"{shorten(stray, 20)}" in {name}',
             )
-    return column
+    return cells.column().to_pandas()
 
 
 def _lists_ticks(texts: pa.Array, separator: str | None) -> bool:
@@ -110,26 +121,42 @@ def _numerals(name: str, texts: pa.Array, gaps: Collection[str], decimal: str | 
     for mark in decimal or ".,":
         # The first cells rule out most words and wrong marks, without a pass over the rest.
         values = read_numbers(cells[:50], mark)
-        if len(cells) > len(values) and not np.isnan(values).any():
-            values = read_numbers(cells, mark)
-        if not np.isnan(values).any():
-            readings[mark] = np.full(len(texts), np.nan)
-            readings[mark][~is_gap] = values
-    # Codes stay as typed: 007, more digits than a float keeps, and the IDs 1.10 and 12e3.
-    code = r"^(0\d+|\d{16,})$" + r"|[^-.\d]|\.([^0]|0.)" * is_id_name(name)
-    suspects = cells
-    if readings and not is_id_name(name):  # a pattern is slow on very many measurements
-        suspects = cells.filter(pc.ascii_is_decimal(cells))
-        is_long = pc.greater(pc.binary_length(suspects), 15)
-        suspects = suspects.filter(pc.or_(pc.starts_with(suspects, "0"), is_long))
-    is_code = readings and pc.any(pc.match_substring_regex(suspects, code)).as_py()
-    return Numerals(cells, {} if is_code else readings)
+        if np.isnan(values).any():
+            continue
+        if readings and not _may_hold_a_mark(cells):
+            readings[mark] = readings["."]
+        elif not np.isnan(values := read_numbers(cells, mark)).any():
+            readings[mark] = values
+            if len(cells) < len(texts):
+                readings[mark] = np.full(len(texts), np.nan)
+                readings[mark][~is_gap] = values
+    return Numerals(cells, {} if readings and _are_codes(name, cells) else readings)
+
+
+def _may_hold_a_mark(cells: pa.Array) -> bool:
+    letters = letters_of(cells)
+    return b"." in letters or b"," in letters or not letters.isascii()
+
+
+def _are_codes(name: str, cells: pa.Array) -> bool:
+    """Codes stay as typed: 007, more digits than a float keeps, and the IDs 1.10 and 12e3."""
+    # A pattern is slow on very many measurements, so it is spared those that cannot match.
+    is_plain = pc.ascii_is_decimal(cells)
+    digits = cells.filter(is_plain) if is_plain.false_count else cells
+    is_long = pc.greater(pc.binary_length(digits), 15)
+    suspects = [digits.filter(pc.or_(pc.starts_with(digits, "0"), is_long))]
+    code = r"^(0\d+|\d{16,})$"
+    if is_id_name(name):
+        suspects.append(cells.filter(pc.invert(is_plain)))
+        code += r"|[^-.\d]|\.([^0]|0.)"
+    return pc.match_substring_regex(pa.concat_arrays(suspects), code).true_count > 0
 
 
 def _decimal_mark(name: str, numerals: Numerals, used: set[str], grid: Grid) -> str:
     """Where a cell such as 1,234 fits both marks, the rest of the file decides."""
     texts, readings = numerals
-    if len(readings) == 1 or np.array_equal(readings["."], readings[","], equal_nan=True):
+    one, *others = readings.values()
+    if all(one is other or np.array_equal(one, other, equal_nan=True) for other in others):
         return next(iter(readings))
     if grid.usual_mark or len(used) == 1:
         return grid.usual_mark or next(iter(used))

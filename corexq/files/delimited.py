@@ -14,19 +14,19 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from corexq.common.numbers import are_numbers
-from corexq.files.grid import Grid, make_grid, transpose
+from corexq.files.grid import Grid, letters_of, make_grid, transpose
 from corexq.files.header import SAMPLE_ROWS, Header, Row, find_header, is_closing_line, is_filled
 from corexq.files.notes import Notes, counted, listing
-from corexq.files.text import IN_PARTS, FilePath, arrow_buffer, read_text
+from corexq.files.text import IN_PARTS, FilePath, arrow_buffer, as_one_cell, read_utf8
 from corexq.stream.limits import available_memory, require_memory
 
 # In order of preference: a comma is the likeliest of them to be part of a cell.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
 _NAMES = _SEPARATORS | {" ": "spaces"}
-_SAMPLE_CHARACTERS = 500_000  # keeps the search for the separator quick in very wide files
+_SAMPLE_BYTES = 500_000  # keeps the search for the separator quick in very wide files
 _BYTES_PER_CELL = 30  # its offset, its code and its value, and a copy of those
 _LONGEST_HEADING = 3  # words
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
 class Record(NamedTuple):
@@ -40,22 +40,22 @@ class Record(NamedTuple):
 
 def read_delimited(path: FilePath, encoding: str | None, notes: Notes, as_documents: bool) -> Grid:
     """Read a file of separated values, leaving every cell as text."""
-    text = read_text(path, encoding, notes)
+    text = read_utf8(path, encoding, notes)
     with _cells_of_any_length():
         text, separator = _find_separator(text)
         if _BYTES_PER_CELL * len(text) > available_memory():  # or there is no need to count
-            n_cells = text.count(separator) + max(text.count("\n"), text.count("\r"))
-            require_memory(_BYTES_PER_CELL * n_cells, f"Reading {path}", IN_PARTS)
+            n_marks, *n_ends = map(bytes(text).count, (separator.encode(), b"\n", b"\r"))
+            require_memory(_BYTES_PER_CELL * (n_marks + max(n_ends)), f"Reading {path}", IN_PARTS)
         if _is_one_column(text, separator, as_documents):
-            return _one_column(text, notes)
+            return _one_column(str(text, "utf-8"), notes)
         text = _without_closing_line(text, separator, notes)
-        if separator == " ":
-            text = re.sub(r"(?m)^ +| +(?=\r|$)", "", text)  # columns are often padded to line up
+        if separator == " ":  # columns are often padded to line up
+            text = arrow_buffer(re.sub(rb"(?m)^ +| +(?=\r|$)", b"", text))
         text = _with_stray_quotes_escaped(text, separator, notes)
         sample = _sample(text, separator)
         if not any(is_filled(record.cells) for record in sample):
             raise ValueError(f"{path} is empty.")
-        if "\0" in text[: sample[0].end] or text.startswith("PK\x03\x04"):
+        if re.search(rb"\0|^PK\x03\x04", text[: sample[0].end]):
             raise ValueError(
                 f"{path} is not a text table. Give it the suffix of its format (.xlsx, .parquet, "
                 ".sav, .gz) or, if it is UTF-16, give the encoding (utf-16-le)."
@@ -64,7 +64,7 @@ def read_delimited(path: FilePath, encoding: str | None, notes: Notes, as_docume
             notes.add(f"Columns are separated by {_NAMES.get(separator, separator)}.")
         header = find_header([record.cells for record in sample], notes)
         offset = sample[header.start - 1].end if header.start else 0
-        body = _parse_regular(text, offset, separator, len(header.names))
+        body = _parse_regular(text[offset:], separator, len(header.names))
         if body is None:
             records = _checked_records(text, separator, offset, path)
             if _has_row_names(records, header.names):
@@ -85,14 +85,14 @@ def _cells_of_any_length() -> Iterator[None]:
         csv.field_size_limit(limit)
 
 
-def _records(text: str, separator: str) -> Iterator[Record]:
+def _records(text: pa.Buffer, separator: str) -> Iterator[Record]:
     end = 0
 
     def lines() -> Iterator[str]:
         nonlocal end
         for found in _LINE.finditer(text):
             end = found.end()
-            yield found[0]
+            yield found[0].decode()
 
     reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True)
     line, start = 1, 0
@@ -101,22 +101,33 @@ def _records(text: str, separator: str) -> Iterator[Record]:
         line, start = reader.line_num + 1, end
 
 
-def _sample(text: str, separator: str) -> list[Record]:
+def _excerpt(part: pa.Buffer) -> str:
+    """A part of the text, which may have been cut inside a letter."""
+    return str(part, "utf-8", "ignore")
+
+
+def _matches(text: pa.Buffer, pattern: str) -> bool:
+    """A search of the whole text, for which Python's patterns are too slow."""
+    return pc.match_substring_regex(as_one_cell(text).view(pa.large_binary()), pattern)[0].as_py()
+
+
+def _sample(text: pa.Buffer, separator: str) -> list[Record]:
     sample: list[Record] = []
     for record in islice(_records(text, separator), SAMPLE_ROWS):
         sample.append(record)
-        if record.end > _SAMPLE_CHARACTERS and len(sample) >= 20:  # some data under any titles
+        if record.end > _SAMPLE_BYTES and len(sample) >= 20:  # some data under any titles
             break
     return sample
 
 
-def _find_separator(text: str) -> tuple[str, str]:
+def _find_separator(text: pa.Buffer) -> tuple[pa.Buffer, str]:
     """The text without Excel's `sep=` line, and the separator that splits its rows most evenly."""
-    if declared := re.match(r'"?sep=(.)"?(?=[\r\n])', text, re.IGNORECASE):
-        return text[declared.end() :], declared[1]
+    start = _excerpt(text[:_SAMPLE_BYTES])
+    if declared := re.match(r'"?sep=(.)"?(?=[\r\n])', start, re.IGNORECASE):
+        return text[len(declared[0].encode()) :], declared[1]
 
     def regularity(separator: str) -> float:
-        if separator not in text[:_SAMPLE_CHARACTERS]:
+        if separator not in start:
             return 0.0
         widths = [len(each.cells) for each in _sample(text, separator) if is_filled(each.cells)]
         usual = Counter(width for width in widths if width > 1).most_common(1)
@@ -129,7 +140,7 @@ def _find_separator(text: str) -> tuple[str, str]:
     return text, " " if _is_spaced(text) else ","
 
 
-def _is_spaced(text: str) -> bool:
+def _is_spaced(text: pa.Buffer) -> bool:
     """Whether the rows are equally many cells between spaces, and those are mostly numbers."""
     rows = [list(filter(None, record.cells)) for record in _sample(text, " ")]
     first, *body = list(filter(None, rows)) or [[]]
@@ -140,29 +151,28 @@ def _is_spaced(text: str) -> bool:
     return len(widths) == 1 and are_numbers(cell for row in body for cell in row).mean() > 0.5
 
 
-def _without_closing_line(text: str, separator: str, notes: Notes) -> str:
-    end = len(text) - len(tail := text[-5_000:])
+def _without_closing_line(text: pa.Buffer, separator: str, notes: Notes) -> pa.Buffer:
+    tail = _excerpt(text[-5_000:])
     last = re.search(r"[\r\n]([^\r\n]+)$", tail.rstrip(f"\r\n {separator}"))
     if not last or not is_closing_line(last[1].split(separator)):
         return text
     notes.add("Skipped the closing line.")
-    return text[: end + last.start(1)]
+    return text[: len(text) - len(tail[last.start(1) :].encode())]
 
 
-def _with_stray_quotes_escaped(text: str, separator: str, notes: Notes) -> str:
+def _with_stray_quotes_escaped(text: pa.Buffer, separator: str, notes: Notes) -> pa.Buffer:
     """Programs that separate by tabs often quote nothing, so a text may start or end with a quote.
 
     A cell that seems to span lines, each of which is a whole row by itself, is no cell.
     """
-    if separator == "," or '"' not in text:
+    if separator == "," or not _matches(text, '"') or _matches(text, r'^([^"]|"[^"\r\n]*")*$'):
         return text
-    lines = [line for line in _LINE.findall(text) if line.strip("\r\n")]
-    widths = {line.count(separator) for line in lines}
-    if len(widths) > 1 or widths == {0} or not any(line.count('"') % 2 for line in lines):
+    widths = {line.count(separator.encode()) for line in _LINE.findall(text) if line.strip(b"\r\n")}
+    if len(widths) > 1 or widths == {0}:
         return text
     notes.add("Every line is a whole row, so quotes were read as a part of the text.")
     cell = re.compile(rf"[^{re.escape(separator)}\r\n]+")
-    return cell.sub(lambda found: _quoted(found[0]), text)
+    return arrow_buffer(cell.sub(lambda found: _quoted(found[0]), str(text, "utf-8")).encode())
 
 
 def _quoted(cell: str) -> str:
@@ -171,7 +181,7 @@ def _quoted(cell: str) -> str:
     return '"' + cell.replace('"', '""') + '"'
 
 
-def _is_one_column(text: str, separator: str, as_documents: bool) -> bool:
+def _is_one_column(text: pa.Buffer, separator: str, as_documents: bool) -> bool:
     """Whether the commas are those of prose: a space follows each, and rows differ in how many."""
     if not as_documents or separator != ",":
         return False
@@ -181,7 +191,7 @@ def _is_one_column(text: str, separator: str, as_documents: bool) -> bool:
         return bool(rows)
     if len(widths) == 1 and all(len(cell.split()) <= _LONGEST_HEADING for cell in rows[0]):
         return False
-    unquoted = re.sub(r'"[^"]*"', "", text[:_SAMPLE_CHARACTERS])
+    unquoted = re.sub(r'"[^"]*"', "", _excerpt(text[:_SAMPLE_BYTES]))
     return len(re.findall(r",(?![ \d])|\D,\d", unquoted)) < 0.2 * len(rows) - 0.2
 
 
@@ -199,47 +209,54 @@ def _one_column(text: str, notes: Notes) -> Grid:
     return make_grid(header, [pa.array(texts[header.start :], pa.large_string())], notes)
 
 
-def _parse_regular(
-    text: str, offset: int, separator: str, width: int
-) -> list[pa.ChunkedArray] | None:
-    """Parse with Arrow if all quotes pair up and all rows have `width` cells, else return None."""
+def _parse_regular(text: pa.Buffer, separator: str, width: int) -> list[pa.ChunkedArray] | None:
+    """Parse with Arrow if all rows have `width` cells and no quote misleads it, else return None.
+
+    Arrow lets an open quote swallow the lines that follow it, and ignores one after a space.
+    """
     if width == 1 or separator == " " or not separator.isascii():
         return None
-    data = arrow_buffer(text.encode()).slice(len(text[:offset].encode()))
-    has_quotes = text.find('"', offset) >= 0
-    if has_quotes and not _is_well_quoted(data, separator):
-        return None
+    # To allow for cells that span lines, and to check their quotes, each take another pass.
+    columns = _parse(text, separator, width, cells_span_lines=False)
+    if columns and not any(_is_in_doubt(cells) for each in columns for cells in each.chunks):
+        return columns
+    ends = rf"\x{ord(separator):02x}\r\n"
+    cell = rf'("([^"]|"")*"| *([^" {ends}][^{ends}]*)?)'
+    is_well_quoted = _matches(text, rf"^{cell}([{ends}]{cell})*$")
+    return _parse(text, separator, width, cells_span_lines=True) if is_well_quoted else None
+
+
+def _parse(
+    text: pa.Buffer, separator: str, width: int, cells_span_lines: bool
+) -> list[pa.ChunkedArray] | None:
     names = [str(position) for position in range(width)]
     try:
-        table = pyarrow.csv.read_csv(
-            data,
+        return pyarrow.csv.read_csv(
+            text,
             pyarrow.csv.ReadOptions(column_names=names, block_size=max(1 << 22, width << 12)),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator, ignore_empty_lines=True, newlines_in_values=has_quotes
-            ),
+            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=cells_span_lines),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False, column_types=dict.fromkeys(names, pa.large_string())
             ),
-        )
+        ).columns
     except pa.ArrowInvalid:
         return None
-    return table.columns
 
 
-def _is_well_quoted(data: pa.Buffer, separator: str) -> bool:
-    """Arrow lets an open quote swallow the lines that follow it, and ignores one after a space."""
-    ends = rf"\x{ord(separator):02x}\r\n"
-    cell = rf'("([^"]|"")*"| *([^" {ends}][^{ends}]*)?)'
-    offsets = pa.array([0, data.size], pa.int64()).buffers()[1]
-    whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, data])
-    return pc.match_substring_regex(whole, rf"^{cell}([{ends}]{cell})*$")[0].as_py()
+def _is_in_doubt(cells: pa.Array) -> bool:
+    """Whether any cell spans lines, or starts with a space and a quote."""
+    letters = letters_of(cells)
+    if b"\n" in letters or b"\r" in letters:
+        return True
+    return b'"' in letters and pc.any(pc.match_substring_regex(cells, '^ +"')).as_py()
 
 
-def _checked_records(text: str, separator: str, offset: int, path: FilePath) -> list[Record]:
+def _checked_records(text: pa.Buffer, separator: str, offset: int, path: FilePath) -> list[Record]:
     """The rows from `offset` on. Only a proper pair of quotes may span lines, or rows get lost."""
     records = [record for record in _records(text, separator) if record.start >= offset]
+    view = memoryview(text)
     for record in records:
-        source = text[record.start : record.end].rstrip("\r\n")
+        source = str(view[record.start : record.end], "utf-8").rstrip("\r\n")
         if "\n" in source or "\r" in source:
             try:
                 next(csv.reader([source], delimiter=separator, skipinitialspace=True, strict=True))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,7 @@ from corexq.files.notes import Notes, counted
 
 _TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
 _PROBED = 2000  # rows, which tell whether a column's texts repeat
+_SAMPLED = 8  # times the root of the rows: enough to meet 32 pairs if every text occurs twice
 
 
 @dataclass(frozen=True)
@@ -43,13 +45,35 @@ class TextColumn:
         """The same column with each text once."""
         return self if self.is_distinct else self._encoded(self.texts)
 
+    def count_at_least(self) -> float:
+        """A lower bound on how many texts differ in more than case and outer spaces.
+
+        It is Chao and Lin's (2012), from the texts that a sample holds once and twice.
+        """
+        n_rows = len(self.codes)
+        size = min(int(_SAMPLED * n_rows**0.5), n_rows // 2)
+        rows = np.random.default_rng(0).choice(n_rows, size, replace=False)
+        sample = pc.utf8_lower(self.trimmed.take(self.codes[rows]))
+        counts = sample.value_counts().field("counts").to_numpy()
+        once, twice = (np.count_nonzero(counts == times) for times in (1, 2))
+        twice_at_most = (twice**0.5 + 2.5) ** 2  # five standard errors more
+        return len(counts) + once**2 / (2 * twice_at_most + once * size / (n_rows - size))
+
+    @cached_property
     def trimmed(self) -> pa.Array:
         """The texts without their outer spaces."""
         return trimmed(self.texts)
 
+    def by_row(self, values: pa.Array) -> pa.Array:
+        """From a value for each text to one for each row."""
+        return pc.take(values, self.codes, boundscheck=False) if self.is_distinct else values
+
     def holds(self, text: str) -> np.ndarray:
         """Which rows hold `text`, outer spaces aside."""
-        return pc.equal(self.trimmed(), text).to_numpy(zero_copy_only=False).take(self.codes)
+        found = pc.equal(self.trimmed, text)
+        if not found.true_count:
+            return np.zeros(len(self.codes), dtype=bool)
+        return self.by_row(found).to_numpy(zero_copy_only=False)
 
     def at(self, row: int) -> str:
         """One cell, without its outer spaces."""
@@ -57,7 +81,7 @@ class TextColumn:
 
     def column(self) -> pa.Array:
         """Every row's text, as typed."""
-        return self.texts.take(self.codes)
+        return self.by_row(self.texts)
 
 
 @dataclass(frozen=True)
@@ -71,6 +95,11 @@ class Grid:
     skipped: list[int]  # the positions of rows between the data that are not among them
     separator: str | None = None  # None for a workbook
     usual_mark: str | None = None  # the decimal mark of a workbook's numeric cells
+
+
+def letters_of(texts: pa.Array) -> bytes:
+    """The texts end to end, perhaps with others: quick to search for what none of them holds."""
+    return bytes(texts.buffers()[2] or b"")
 
 
 def _whole(column: pa.ChunkedArray | pa.Array) -> pa.Array:
@@ -104,7 +133,7 @@ def make_grid(header: Header, body: Iterable[pa.Array], notes: Notes) -> Grid:
         {names[p]: text for p, text in enumerate(header.labels) if text and p in names},
         [{names[p]: text for p, text in each.items() if p in names} for each in header.questions],
         header.qualtrics,
-        np.flatnonzero(~keep[: np.flatnonzero(keep).max(initial=0)]).tolist(),
+        np.flatnonzero(~keep[: _last(keep)]).tolist(),
     )
 
 
@@ -138,7 +167,7 @@ def _data_rows(columns: list[TextColumn], names: Row, notes: Notes) -> np.ndarra
     keep = ~blank
     if not keep.any():
         return keep
-    end = np.flatnonzero(keep)[-1]
+    end = _last(keep)
     if any(names) and not all(name.isdigit() for name in filter(None, names)):
         repeats = _where_all(columns, names)
         # Under check boxes named after their options, this is someone who ticked them all.
@@ -149,23 +178,28 @@ def _data_rows(columns: list[TextColumn], names: Row, notes: Notes) -> np.ndarra
         notes.add("Skipped the closing line.")
         keep[end] = False
     if len(columns) > 2 and not bare.all():
-        below = np.flatnonzero(~bare)[-1] + 1
+        below = _last(~bare) + 1
         footnotes = [row for row in range(below, end + 1) if keep[row]]
         if footnotes and blank[below] and all(" " in first.at(row) for row in footnotes):
             notes.add("Skipped the notes under the table", *map(first.at, footnotes))
             keep[below:] = False
-    if keep.sum() > 1:
-        last = np.flatnonzero(keep)[-1]
+    if np.count_nonzero(keep) > 1:
+        last = _last(keep)
         word = first.at(last)
         if word.casefold().rstrip(":") in _TOTALS and _is_summary(columns, last):
             notes.add(f'Skipped the last row, "{word}".')
             keep[last] = False
-    stop = np.flatnonzero(keep).max(initial=0)
+    stop = _last(keep)
     # Blank rows at the end are a spreadsheet's padding, unless the data have such rows too.
     if blank[:stop].any() and stop == end and blank[end:].sum() <= blank[:stop].sum():
         stop = len(keep)
     keep[:stop] |= blank[:stop]
     return keep
+
+
+def _last(chosen: np.ndarray) -> int:
+    """The position of the last true value, or 0."""
+    return max(chosen.tobytes().rfind(True), 0)
 
 
 def _is_summary(columns: list[TextColumn], row: int) -> bool:

@@ -17,7 +17,7 @@ def read_key_file(path: FilePath) -> dict[str, list[str]]:
     """
     grid = read_grid(path, Notes(), None)
     table = {
-        name.strip().casefold(): cells.trimmed().take(cells.codes).to_pylist()
+        name.strip().casefold(): cells.by_row(cells.trimmed).to_pylist()
         for name, cells in grid.columns.items()
     }
     found = [next((table[n] for n in names if n in table), None) for names in (_COLUMN, _SCALE)]

@@ -19,7 +19,7 @@ def read_labels(path: FilePath, encoding: str | None = None) -> dict[str, str]:
         raise ValueError(
             f"{path} needs the columns 'column' and 'label'. It has {listing(list(grid.columns))}."
         )
-    pairs += zip(*(cells.trimmed().take(cells.codes).to_pylist() for cells in chosen), strict=True)
+    pairs += zip(*(cells.by_row(cells.trimmed).to_pylist() for cells in chosen), strict=True)
     labels: dict[str, str] = {}
     for name, label in pairs:
         if name and label and labels.setdefault(name, label) != label:

@@ -1,10 +1,12 @@
 """From a file, gzipped or not, to its bytes and its text."""
 
+import codecs
 import gzip
 import math
 import os
 import re
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import charset_normalizer
@@ -71,10 +73,42 @@ def arrow_buffer(data: bytes) -> pa.Buffer:
     return buffer
 
 
+def as_one_cell(text: pa.Buffer) -> pa.Array:
+    """A text in the form that Arrow's functions take, without a copy."""
+    offsets = pa.array([0, text.size], pa.int64()).buffers()[1]
+    return pa.Array.from_buffers(pa.large_string(), 1, [None, offsets, text])
+
+
 def read_text(path: FilePath, encoding: str | None, notes: Notes) -> str:
     """The file's text, without a byte-order mark."""
-    data = read_bytes(path)
-    require_memory(_BYTES_PER_BYTE * len(data), f"Reading {path}", IN_PARTS)
+    return str(read_utf8(path, encoding, notes), "utf-8")
+
+
+def read_utf8(path: FilePath, encoding: str | None, notes: Notes) -> pa.Buffer:
+    """The same in UTF-8. To decode and encode a whole table takes as long as to parse it."""
+    data = _read_buffer(path)
+    if encoding is None:
+        with suppress(pa.ArrowInvalid):
+            as_one_cell(data).validate(full=True)
+            return data[3:] if bytes(data[:3]) == codecs.BOM_UTF8 else data
+    return arrow_buffer(_decoded(bytes(data), path, encoding, notes).encode())
+
+
+def _read_buffer(path: FilePath) -> pa.Buffer:
+    """`read_bytes` into Arrow's memory, with no copy unless the file is packed or a pipe."""
+    place = Path(path).expanduser()
+    if place.suffix.lower() == ".gz" or not place.is_file():
+        content = read_bytes(path)
+        require_memory(_BYTES_PER_BYTE * len(content), f"Reading {path}", IN_PARTS)
+        return arrow_buffer(content)
+    size = place.stat().st_size
+    require_memory(_BYTES_PER_BYTE * size, f"Reading {path}", IN_PARTS)
+    with place.open("rb") as file:
+        data = pa.allocate_buffer(size)
+        return data[: file.readinto(data)]
+
+
+def _decoded(data: bytes, path: FilePath, encoding: str | None, notes: Notes) -> str:
     if encoding is not None:
         try:
             return data.decode(encoding).removeprefix("\ufeff")

@@ -25,6 +25,7 @@ MODULES = (
     "linear",
     "backends",
     "estimators",
+    "reading",
 )
 
 

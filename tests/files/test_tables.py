@@ -386,3 +386,24 @@ def test_long_columns_that_hardly_repeat_are_read_like_short_ones(tmp_path):
     assert frame["word"].fillna("gap").tolist()[-3:] == ["k2499", "k1", "gap"]
     assert frame["code"].tolist()[-3:] == ["2500", "007", "2"]
     assert "joined in: word" in " ".join(frame.attrs["notes"]).replace('"', "")
+
+
+@pytest.mark.parametrize(("n_answers", "is_joined"), [(3000, True), (5000, True), (5001, False)])
+def test_spellings_are_joined_up_to_the_same_point_in_a_long_column(read, n_answers, is_joined):
+    texts = [f"{'aA'[row // n_answers % 2]}nswer {row % n_answers}" for row in range(10_000)]
+    frame = read(lines("reply,n", *(f"{text},1" for text in texts)))
+    assert frame["reply"].nunique() == (n_answers if is_joined else len(set(texts)))
+
+
+@pytest.mark.parametrize("cell", ['"two\nlines"', ' "a, b"', '"say ""so"""', "5'11\""])
+def test_an_unusual_cell_far_down_is_read_as_it_is_at_the_top(read, cell):
+    rows = [f"{'word ' * 200},{number}" for number in range(5000)]  # more than Arrow's block
+    top, far = (read(lines("a,b", *rows[:row], f"{cell},0", *rows[row:])) for row in (5, 4900))
+    assert far["a"][4900] == top["a"][5] == next(csv.reader([cell], skipinitialspace=True))[0]
+    assert len(far) == len(top) == 5001
+
+
+def test_every_column_can_be_changed_in_place(read):
+    frame = read(lines("a,b,c", *(f"{row},{row / 8},{row % 3}" for row in range(3000))))
+    frame.iloc[0] = [7, 7.5, 7]
+    assert frame.iloc[0].tolist() == [7, 7.5, 7]
