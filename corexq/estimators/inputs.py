@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -30,12 +30,10 @@ def read_variables(inputs: Mapping[str, Any], rng: np.random.Generator) -> list[
     if len({len(frame) for frame in frames.values()}) > 1:
         found = ", ".join(f"{name} has {len(frame):,} rows" for name, frame in frames.items())
         raise ValueError(f"The inputs must have the same length, but {found}")
+    columns = {name: [series for _, series in frame.items()] for name, frame in frames.items()}
     # The inputs are read as one table, since one column can tell what NA means in another.
-    marks = map(marks_in([s for frame in frames.values() for _, s in frame.items()]).get, count())
-    return [
-        [_read_column(name, series, next(marks), rng) for _, series in frame.items()]
-        for name, frame in frames.items()
-    ]
+    marks = map(marks_in([*chain(*columns.values())]).get, count())
+    return [[_read_column(name, s, next(marks), rng) for s in own] for name, own in columns.items()]
 
 
 def _as_frame(name: str, data: Any) -> pd.DataFrame:
@@ -59,8 +57,9 @@ def _as_frame(name: str, data: Any) -> pd.DataFrame:
 def _read_column(name: str, series: pd.Series, marks: Any, rng: np.random.Generator) -> Column:
     where = f"column {series.name!r} of {name}"
     series = read_measurements(series, where, marks)
-    present = series.notna().to_numpy()
-    series = series[present].infer_objects()
+    present = np.logical_not(series.array.isna())
+    series = series if present.all() else series[present]
+    series = series.infer_objects() if series.dtype == object else series
     kind = pd.api.types.infer_dtype(series)
     nominal = False
     if kind == "complex":

@@ -18,6 +18,7 @@ POINT_MASS = 10
 _NEIGHBOURS = 16  # enough to judge a density to about a quarter
 # A row is isolated if a second one would land on it by chance less often than this.
 _RARELY = 0.2
+_SAMPLED = 4  # times the root of the number of cells: of single rows, and of several
 _MOST_EXPLAINED = 40  # rows in a cell; each size up to this costs a convolution
 
 
@@ -27,39 +28,41 @@ def original_rows(columns: Variable, rng: np.random.Generator) -> np.ndarray | N
         return None
     n_rows = len(columns[0].values)
     cells = joint_codes((column.codes for column in columns), n_rows)
-    _, first, cells, sizes = np.unique(
-        cells, return_index=True, return_inverse=True, return_counts=True
-    )
+    sizes = np.bincount(cells)
+    cells, sizes = (np.cumsum(sizes > 0) - 1).take(cells), sizes[sizes > 0]
     if not FEW_LEVELS < len(sizes) < n_rows:
         return None
+    examples = np.empty(len(sizes), dtype=np.intp)
+    examples[cells] = np.arange(n_rows)  # a row of each cell
     if (times := np.gcd.reduce(sizes)) > 1 and sizes.min() < sizes.max():
         kept = sizes // times  # the whole table was repeated
     else:
-        kept = _originals_per_cell(columns, first, sizes, rng)
+        kept = _originals_per_cell(columns, examples, sizes, rng)
     if kept.sum() == n_rows:
         return None
     return np.flatnonzero(rank_within(cells) < kept[cells])
 
 
 def _originals_per_cell(
-    columns: Variable, first: np.ndarray, sizes: np.ndarray, rng: np.random.Generator
+    columns: Variable, examples: np.ndarray, sizes: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """How many rows to keep of each distinct row, given its first row number and its count."""
+    """How many rows to keep of each distinct row, given one of its row numbers and its count."""
     fine = [c for c in columns if not c.nominal and len(c.levels) > FEW_LEVELS]
     if not fine:
         return sizes
     isolated = np.zeros(len(sizes), dtype=bool)
     if _ties_are_copies(max(fine, key=lambda c: len(c.levels)), columns, rng):
         for column in fine:
-            own_value = cell_sizes(column.codes)[first] == sizes
-            isolated |= own_value & (_level_occupancy(column)[column.codes[first]] < _RARELY)
-    unsure, crowd = ~isolated, None
-    if len(fine) > 1 and unsure.any():
-        chance, crowd = _cell_occupancy(fine, columns, first, sizes)
+            own_value = cell_sizes(column.codes)[examples] == sizes
+            isolated |= own_value & (_level_occupancy(column)[column.codes[examples]] < _RARELY)
+    unsure = ~isolated
+    occupancy = (
+        _Occupancy(fine, columns, examples, sizes) if len(fine) > 1 and unsure.any() else None
+    )
+    if occupancy and _may_hold_copies(occupancy, sizes):
+        chance = occupancy.around(np.arange(len(sizes)))[0]
         sparse = chance < _RARELY
-        expected = chance[sparse].sum() / 2
-        # Three standard deviations past chance, with room for error in the chance itself.
-        if np.sum(sizes[sparse] > 1) > 1.25 * expected + 3 * np.sqrt(expected) + 1:
+        if np.sum(sizes[sparse] > 1) > _most_by_chance(chance[sparse].sum() / 2):
             isolated |= sparse
     if isolated.sum() < FEW_LEVELS / 2:
         return sizes
@@ -71,13 +74,35 @@ def _originals_per_cell(
     copies = sizes[isolated]
     kept = np.maximum(1, np.floor(sizes / copies.mean() + rng.random(len(sizes))))
     kept[isolated] = 1
-    if crowd is not None:
+    if occupancy:
+        cells = np.flatnonzero(unsure & (sizes > 1) & (sizes <= _MOST_EXPLAINED))
         # Along a thin ridge most of a box is empty, and only the sizes show the crowding.
-        per_cell, per_neighbour = crowd / copies.mean()
+        per_cell, per_neighbour = occupancy.around(cells)[1] / copies.mean()
         rates = np.maximum(per_cell, 2 * (per_neighbour - 1.5))
-        unsure &= sizes <= _MOST_EXPLAINED
-        kept[unsure] = _likely_originals(sizes[unsure], rates[unsure], copies, rng)
+        kept[cells] = _likely_originals(sizes[cells], rates, copies, rng)
     return kept
+
+
+def _most_by_chance(expected: float) -> float:
+    """Three standard deviations past a count, with room for error in the chance itself."""
+    return 1.25 * expected + 3 * np.sqrt(expected) + 1
+
+
+def _may_hold_copies(occupancy: "_Occupancy", sizes: np.ndarray) -> bool:
+    """Whether a sample leaves it open that too many sparse cells hold several rows.
+
+    Most tables with ties have no copies, and to look around every cell costs several estimates.
+    """
+    totals, variance = np.zeros(2), 0.0
+    for is_shared in (False, True):
+        cells = np.flatnonzero((sizes > 1) == is_shared)
+        sample = cells[:: len(cells) // int(_SAMPLED * len(sizes) ** 0.5) + 1]
+        if len(sample):
+            chance = occupancy.around(sample)[0]
+            terms = (chance < _RARELY) * np.array([np.full(len(sample), is_shared), chance / 2])
+            totals += len(cells) * terms.mean(axis=1)
+            variance += len(cells) * (len(cells) / len(sample) - 1) * np.var(terms[0] - terms[1])
+    return bool(totals[0] + 2.5 * np.sqrt(variance) > _most_by_chance(totals[1]))
 
 
 def _likely_originals(
@@ -93,7 +118,7 @@ def _likely_originals(
     one[1:] += 1e-6  # so that every size has an explanation
     totals = list(accumulate(repeat(one, most), lambda a, b: np.convolve(a, b)[: most + 1]))
     drawn = np.ones(len(sizes), dtype=np.int64)
-    for size in np.unique(sizes[sizes > 1]):
+    for size in np.unique(sizes):
         cells, originals = np.flatnonzero(sizes == size), np.arange(1, size + 1)
         odds = np.log([total[size] for total in totals[:size]]) - gammaln(originals + 1)
         odds = odds + np.log(rates[cells, None]) * originals
@@ -124,21 +149,29 @@ def _level_occupancy(column: Column) -> np.ndarray:
     return _NEIGHBOURS * np.diff(column.levels).min() / span
 
 
-def _cell_occupancy(
-    fine: Variable, columns: Variable, first: np.ndarray, sizes: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Around each distinct row, the share of the combinations of levels that do occur.
+class _Occupancy:
+    """How crowded the combinations of levels are around each distinct row."""
 
-    Also returns the mean rows per combination, and per combination that occurs: (2, n_distinct).
-    """
-    n_rows = len(columns[0].values)
-    grid = np.column_stack([c.codes[first] * (1 if c in fine else n_rows) for c in columns])
-    distances, found = cKDTree(grid).query(grid, range(2, _NEIGHBOURS + 2), p=np.inf)
-    radius, per_box = distances[:, -1], np.ones(len(first))
-    for column in fine:
-        below, above = column.codes[first], len(column.levels) - 1 - column.codes[first]
-        per_box /= 1 + np.minimum(below, radius - 1) + np.minimum(above, radius - 1)
-    in_box = sizes + np.sum(sizes[found] * (distances < radius[:, None]), axis=1)
-    # A thin ridge is crowded, though its box is not.
-    share = np.where(distances[:, 1] > 1, _NEIGHBOURS * per_box, 1)
-    return share, np.array([np.maximum(in_box * per_box, 1e-12), sizes[found].mean(axis=1)])
+    def __init__(
+        self, fine: Variable, columns: Variable, examples: np.ndarray, sizes: np.ndarray
+    ) -> None:
+        n_rows, self.sizes = len(columns[0].values), sizes
+        self.levels = [(column.codes[examples], len(column.levels)) for column in fine]
+        grid = np.column_stack([c.codes[examples] * (1 if c in fine else n_rows) for c in columns])
+        self.tree = cKDTree(grid, balanced_tree=False, compact_nodes=False)
+
+    def around(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The share of the combinations that do occur, around each of these cells.
+
+        Also returns the mean rows per combination, and per combination that occurs: (2, n_cells).
+        """
+        ranks = range(2, _NEIGHBOURS + 2)
+        distances, found = self.tree.query(self.tree.data[cells], ranks, p=np.inf)
+        radius, per_box, sizes = distances[:, -1], np.ones(len(cells)), self.sizes[found]
+        for codes, n_levels in self.levels:
+            below, above = codes[cells], n_levels - 1 - codes[cells]
+            per_box /= 1 + np.minimum(below, radius - 1) + np.minimum(above, radius - 1)
+        in_box = self.sizes[cells] + np.sum(sizes * (distances < radius[:, None]), axis=1)
+        # A thin ridge is crowded, though its box is not.
+        share = np.where(distances[:, 1] > 1, _NEIGHBOURS * per_box, 1)
+        return share, np.array([np.maximum(in_box * per_box, 1e-12), sizes.mean(axis=1)])
