@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 from scipy.special import digamma
@@ -18,6 +19,7 @@ from corexq.estimators.neighbours import (
     digamma_of,
     grows_with_rows,
     nearest,
+    nearest_on_lines,
     neighbour_radius,
     require_neighbours,
     rounding_slack,
@@ -225,17 +227,21 @@ def _neighbourhoods(points: np.ndarray, strata: np.ndarray, k: int) -> _Neighbou
     if points.max() < _SAME_STRATUM:
         distances, rows = nearest(points, k)
         return _Neighbourhoods(rows, np.full(n_rows, k), distances[:, -1], np.full(n_rows, True))
-    size = cell_sizes(strata)
-    is_open = (size > 1) & (points.min(axis=1) < _SAME_STRATUM)
-    rows = np.repeat(np.arange(n_rows)[:, None], k, axis=1)
-    radius = np.full(n_rows, _SAME_STRATUM)
-    if len(searched := np.flatnonzero(is_open)):
-        distances, found = nearest(points[searched], k)
-        size[searched] = np.minimum(k, size[searched] - 1)
-        own = np.arange(len(searched))
-        radius[searched] = distances[own, size[searched] - 1]
-        rows[searched] = searched[np.where(distances < _SAME_STRATUM, found, own[:, None])]
-    return _Neighbourhoods(rows, size, radius, is_open)
+    size, own = cell_sizes(strata), np.arange(n_rows)
+    n_free = sum(points.T < _SAME_STRATUM) * (size > 1)  # columns in which a stratum's rows differ
+    rows = np.tile(own, (k, 1)).T
+    if len(searched := np.flatnonzero(n_free == 1)):
+        values = points.min(axis=1).take(searched)
+        rows[searched] = searched.take(nearest_on_lines(values, strata.take(searched), k))
+    if len(searched := np.flatnonzero(n_free > 1)):
+        distances, found = nearest(points[searched], min(k, len(searched) - 1))
+        inside = np.where(distances < _SAME_STRATUM, searched.take(found), searched[:, None])
+        rows[searched, : found.shape[1]] = inside
+    is_open = n_free > 0
+    size = np.where(is_open, np.minimum(k, size - 1), size)
+    last = rows[own, np.minimum(size, k) - 1]
+    radius = reduce(np.maximum, (np.abs(column.take(last) - column) for column in points.T))
+    return _Neighbourhoods(rows, size, np.where(is_open, radius, _SAME_STRATUM), is_open)
 
 
 def count_in_box(points: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

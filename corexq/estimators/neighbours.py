@@ -1,22 +1,23 @@
 """Batched, threaded neighbour searches in the maximum norm."""
 
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, reduce
-from typing import NamedTuple
+from functools import cache
 
 import numpy as np
 from scipy.spatial import cKDTree
 from scipy.special import digamma
 
 from corexq.estimators.base import TooFewRowsError
+from corexq.estimators.bitsets import Line, count_in_boxes
 from corexq.estimators.columns import Variable
 from corexq.estimators.strips import sure_neighbours
 from corexq.stream.threads import allowed_threads
 
 _ROWS_PER_THREAD = 2000  # fewer do not repay starting a thread
 _ROWS_TO_COMPARE = 200  # a quarter of fewer gives too noisy an estimate
-_FEWEST_FOR_STRIPS = 1500  # rows; with fewer, a tree alone is as fast
+_FEWEST_FOR_STRIPS = 600  # rows; with fewer, a tree alone is as fast
+_WIDEST_FOR_STRIPS = 5  # columns; each doubles the strips and the windows
+_LEAF = 24  # points; more would be quick to build and slow to search
 _FEWEST_FOR_TABLE = 1000  # numbers; fewer are searched faster one by one
 _BLOCK = 4096  # rows at a time, which stay in the processor's cache
 
@@ -24,21 +25,53 @@ _BLOCK = 4096  # rows at a time, which stay in the processor's cache
 def nearest(points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """Distances to, and row numbers of, the k nearest other points: both (n, k)."""
     n_rows, width = points.shape
-    distances, rows = np.empty((k, n_rows)), np.empty((k, n_rows), dtype=np.intp)
-    is_left, leaf_size = np.full(n_rows, True), 16
-    if width in (2, 3) and n_rows >= max(_FEWEST_FOR_STRIPS, 100 * k):
+    rows, is_left = np.empty((k, n_rows), dtype=np.intp), np.full(n_rows, True)
+    if 1 < width <= _WIDEST_FOR_STRIPS and n_rows >= max(_FEWEST_FOR_STRIPS, 100 * k):
         for found, others in sure_neighbours(points, k):
-            gaps = (np.abs(column.take(others) - column.take(found)) for column in points.T)
-            distances[:, found], rows[:, found] = reduce(np.maximum, gaps), others
+            for row, other in zip(rows, others, strict=True):
+                row[found] = other
             is_left[found] = False
-        if is_left.mean() < 0.25:
-            leaf_size = 64  # quick to build and slow to search, for a tree that is seldom asked
-    tree = cKDTree(points, leaf_size, balanced_tree=False, compact_nodes=False)
+    tree = cKDTree(points, _LEAF, balanced_tree=False, compact_nodes=False)
     # Asking in the tree's own order keeps the search in the processor's cache.
     left, ranks = tree.indices[is_left[tree.indices]], range(2, k + 2)
     asked = tree.query(tree.data.take(left, axis=0), ranks, p=np.inf, workers=_n_threads(len(left)))
-    distances[:, left], rows[:, left] = asked[0].T, asked[1].T
-    return distances.T, rows.T
+    rows[:, left] = asked[1].T
+    return _distances(points, rows).T, rows.T
+
+
+def nearest_on_lines(values: np.ndarray, lines: np.ndarray, k: int) -> np.ndarray:
+    """Row numbers (n, k) of the k nearest others on the same line, padded with the row's own.
+
+    `lines` gives each value's line, as a small whole number.
+    """
+    order = values.argsort()
+    order = order.take(
+        lines.take(order).astype(np.min_scalar_type(lines.max())).argsort(kind="stable")
+    )
+    ascending, lines = values.take(order), lines.take(order)
+    # Each line lies between two infinite values, at which the steps away from a row end.
+    own = np.arange(len(order)) + 2 * np.cumsum(np.diff(lines, prepend=-1) > 0) - 1
+    padded, numbers = np.full(own[-1] + 2, np.inf), np.zeros(own[-1] + 2, dtype=np.intp)
+    padded[own], numbers[own] = ascending, order
+    below, above, rows = own - 1, own + 1, np.empty((k, len(order)), dtype=np.intp)
+    for row in rows:
+        down, up = (np.abs(padded.take(side) - ascending) for side in (below, above))
+        goes_down, goes_up = down < up, (up <= down) & (up < np.inf)
+        row[order] = numbers.take(own + goes_down * (below - own) + goes_up * (above - own))
+        below -= goes_down
+        above += goes_up
+    return rows.T
+
+
+def _distances(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """From each point to the ones at `rows` (k, n)."""
+    distances = np.zeros(rows.shape)
+    for column in points.T:
+        for farthest, others in zip(distances, rows, strict=True):
+            gaps = column.take(others)
+            gaps -= column
+            np.maximum(farthest, np.abs(gaps, out=gaps), out=farthest)
+    return distances
 
 
 def neighbour_radius(points: np.ndarray, k: int) -> np.ndarray:
@@ -55,45 +88,23 @@ def counts_within(
     points: np.ndarray, radii: np.ndarray, spaces: Iterable[Sequence[int]]
 ) -> list[np.ndarray]:
     """`count_within` in each of several sets of the columns. A column is searched only once."""
-    line = cache(lambda column: _Line.of(points[:, column], radii))
+    line = cache(lambda column: _line(points[:, column], radii))
 
     def count(space: Sequence[int]) -> np.ndarray:
-        if len(space) > 2:
-            return _count_in_tree(points[:, space], radii)
-        if len(space) == 2:
-            return _count_in_plane(*map(line, space))
-        return line(space[0]).counts() if space else np.full(len(points), len(points))
+        lines = list(map(line, space))
+        if len(lines) > 1:
+            return count_in_boxes(lines) if len(lines) > 2 else _count_in_plane(*lines)
+        if not lines:
+            return np.full(len(points), len(points))
+        return (lines[0].runs[1] - lines[0].runs[0]).take(lines[0].places)
 
     return list(map(count, spaces))
 
 
-class _Line(NamedTuple):
-    """The row numbers by ascending value, each row's place there, and each place's `_runs`."""
-
-    order: np.ndarray
-    places: np.ndarray
-    runs: np.ndarray
-
-    @classmethod
-    def of(cls, values: np.ndarray, radii: np.ndarray) -> "_Line":
-        order, places = values.argsort(), np.empty(len(values), dtype=np.intp)
-        places[order] = np.arange(len(values))
-        return cls(order, places, _runs(values[order], radii.take(order)))
-
-    def counts(self) -> np.ndarray:
-        return (self.runs[1] - self.runs[0]).take(self.places)
-
-
-def _count_in_tree(points: np.ndarray, radii: np.ndarray) -> np.ndarray:
-    n_rows = len(points)
-    # Slow to import, but unlike scipy's tree it counts a whole node without visiting its points.
-    from sklearn.neighbors import KDTree
-
-    tree = KDTree(points, metric="chebyshev")
-    chunks = np.array_split(np.arange(n_rows), _n_threads(n_rows))
-    with ThreadPoolExecutor(len(chunks)) as pool:
-        parts = pool.map(lambda r: tree.query_radius(points[r], radii[r], count_only=True), chunks)
-        return np.concatenate(list(parts))
+def _line(values: np.ndarray, radii: np.ndarray) -> Line:
+    order, places = values.argsort(), np.empty(len(values), dtype=np.intp)
+    places[order] = np.arange(len(values))
+    return Line(order, places, _runs(values.take(order), radii.take(order)))
 
 
 def count_on_line(line: np.ndarray, radii: np.ndarray) -> np.ndarray:
@@ -106,29 +117,38 @@ def _runs(line: np.ndarray, radii: np.ndarray) -> np.ndarray:
     """Where the ascending numbers within each one's radius start and end: (2, n).
 
     This is `searchsorted`, several times as fast: a table of equal steps along the line leaves a
-    few halvings, which all the searches take together.
+    few halvings, which all the searches take together. It serves the numbers below any that are
+    equal, as KSG's frequent values are.
     """
-    lows, highs = line - radii, line + radii
-    if len(line) < _FEWEST_FOR_TABLE:
-        return np.array([line.searchsorted(lows), line.searchsorted(highs, "right")])
-    n_steps, span = 2 * len(line), line[-1] - line[0]
+    edges, runs = np.array([line - radii, line + radii]), np.empty((2, len(line)), dtype=np.intp)
+    n_spread = np.flatnonzero(line[1:] == line[:-1]).min(initial=len(line))
+    if (
+        n_spread < _FEWEST_FOR_TABLE
+        or line.searchsorted(edges[1, :n_spread].max(), "right") > n_spread
+    ):
+        n_spread = 0
+    lows, highs = edges[:, n_spread:]
+    runs[:, n_spread:] = line.searchsorted(lows), line.searchsorted(highs, "right")
+    if not n_spread:
+        return runs
+    line, edges = line[:n_spread], edges[:, :n_spread]
+    per_unit = 2 * n_spread / (line[-1] - line[0])
 
     def step_of(values: np.ndarray) -> np.ndarray:
-        return ((values.clip(line[0], line[-1]) - line[0]) / (span or 1) * n_steps).astype(np.intp)
+        return ((values.clip(line[0], line[-1]) - line[0]) * per_unit).astype(np.intp)
 
     sizes = np.bincount(step_of(line))
     firsts, n_halvings = sizes.cumsum() - sizes, int(sizes.max()).bit_length()
     padded = np.concatenate([line, np.full(1 << n_halvings, np.inf)])
-    runs = np.empty((2, len(line)), dtype=np.intp)
-    for run, edge, passes in zip(runs, (lows, highs), (np.less, np.less_equal), strict=True):
-        run[:] = firsts.take(step_of(edge))
-        for jump in 1 << np.arange(n_halvings)[::-1]:
-            run += passes(padded[jump - 1 :].take(run), edge) * jump
+    for run, edge, passes in zip(runs[:, :n_spread], edges, (np.less, np.less_equal), strict=True):
+        firsts.take(step_of(edge), out=run, mode="clip")
+        for power in reversed(range(n_halvings)):
+            run += passes(padded[2**power - 1 :].take(run), edge) << power
     return runs
 
 
-def _count_in_plane(across: _Line, up: _Line) -> np.ndarray:
-    """`count_within` for two columns, many times as fast as a tree.
+def _count_in_plane(across: Line, up: Line) -> np.ndarray:
+    """`count_within` for two columns, in a time that does not grow with the counts.
 
     A square is a run of places in one column's order and a run of ranks in the other's. A wavelet
     matrix (Claude and Navarro, 2012) counts the ranks under a bound in a run, a digit at a time.
@@ -136,42 +156,42 @@ def _count_in_plane(across: _Line, up: _Line) -> np.ndarray:
     n_rows, ranks = len(up.order), up.places.take(across.order)
     n_digits = -(-n_rows.bit_length() // 6)
     bits = -(-n_rows.bit_length() // n_digits)
-    bounds, last = up.runs.take(ranks, axis=1), 2**bits - 1
-    ends, counts = np.stack([across.runs] * 2, axis=1), np.zeros(n_rows, dtype=np.int64)
+    bounds, last = up.runs.take(ranks, axis=1).astype(np.int32), 2**bits - 1
+    ends, counts = np.stack([across.runs.astype(np.int32)] * 2, axis=1), np.zeros(n_rows, np.int32)
     for shift in range(bits * (n_digits - 1), -1, -bits):
-        digits = (ranks >> shift) & last
+        digits = (ranks >> shift).astype(np.uint8) & last
         table = _digit_table(digits, last + 1)
         for first in range(0, n_rows, _BLOCK):
             block = np.s_[..., first : first + _BLOCK]
             bound, end = (bounds[block] >> shift) & last, ends[block]
-            cells, earlier = (end >> 5) * table.shape[1] + bound, (1 << (end & 31)) - 1
-            lower = _read_digits(table.take(cells), earlier)
+            cells = ((end >> 5) + bound * table.shape[1]).astype(np.intp)
+            past = ((end & 31) + 32).astype(np.uint64)
+            lower = _read_digits(table.take(cells), past)
             inside = lower[1] - lower[0]
             counts[block] += inside[1] - inside[0]
             if shift:  # follow the ranks with the bound's digit to their places once sorted by it
-                equal = _read_digits(table.ravel()[1:].take(cells), earlier) - lower
-                np.add(equal, (table[-1] >> 32).take(bound), out=end)
+                equal = _read_digits(table[1:].take(cells), past) - lower
+                np.add(equal, table[:, -1].astype(np.int32).take(bound), out=end)
         if shift:
-            ranks = ranks.take(digits.astype(np.uint8).argsort(kind="stable"))
+            ranks = ranks.take(digits.argsort(kind="stable"))
     return counts.take(across.places)
 
 
 def _digit_table(digits: np.ndarray, base: int) -> np.ndarray:
-    """By group of 32 places and by bound: a bit for each digit under the bound.
+    """By bound and by group of 32 places: how many digits lie under the bound, to the group's end.
 
-    The upper half of each entry counts such digits in the earlier groups.
+    The upper half of each entry has a bit for each such digit in the group.
     """
-    places = np.arange(len(digits))
-    table = np.zeros((len(digits) // 32 + 2, base + 1), dtype=np.int64)
-    np.add.at(table.ravel(), (places >> 5) * (base + 1) + digits + 1, 1 << (places & 31))
-    table.cumsum(axis=1, out=table)
-    table[1:] += np.bitwise_count(table[:-1]).cumsum(axis=0, dtype=np.int64) << 32
-    return table
+    padded = np.full((len(digits) // 32 + 1) * 32, base, dtype=np.uint8)
+    padded[: len(digits)] = digits
+    is_under = padded < np.arange(base + 1, dtype=np.uint8)[:, None]
+    bits = np.packbits(is_under, axis=1, bitorder="little").view("<u4")
+    return bits.astype(np.uint64) << 32 | np.bitwise_count(bits).cumsum(axis=1, dtype=np.uint32)
 
 
-def _read_digits(entries: np.ndarray, earlier: np.ndarray) -> np.ndarray:
-    """The digits under the bound before a place. `earlier` marks those places of its group."""
-    return (entries >> 32) + np.bitwise_count(entries & earlier)
+def _read_digits(entries: np.ndarray, past: np.ndarray) -> np.ndarray:
+    """The digits under the bound before a place, whose bit is `past` bits into the entry."""
+    return entries.astype(np.int32) - np.bitwise_count(entries >> past)
 
 
 def digamma_of(counts: np.ndarray) -> np.ndarray:

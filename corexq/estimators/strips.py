@@ -1,4 +1,4 @@
-"""Nearest neighbours in two or three columns, for all rows at once.
+"""Nearest neighbours in a few columns, for all rows at once.
 
 The points are cut into strips along the last column, and each strip is sorted by that column. Most
 points then have their neighbours in a short window around their own place. Strips overlap by half,
@@ -13,13 +13,13 @@ import numpy as np
 
 from corexq.stream.threads import in_parallel
 
-_CELL = 2.7  # typical radii in half a strip's width
+_FILLED = 1.2  # windows' worth of points in a cube as wide as a strip, where they are dense
 _WIDER = 1.7  # a larger step would skip the points between those that two widths suit
 _LEFT_TO_TREE = 0.06  # of the points; for fewer, sorting them all again does not pay
-_FINEST = (
-    1000  # steps of rounding in a cell; with fewer, many distances are too close to tell apart
-)
+_FEW = 200  # more points, for which a tree takes as long as the fixed part of a pass
+_FINEST = 1000  # steps of rounding in a cell; with fewer, many distances are too close to tell
 _PROBES = 12  # points; a radius that is somewhat off costs only a little time
+_PROBED_AMONG = 1000  # points for each neighbour, of which the probes' own are a small share
 _BLOCK = 2**16  # distances at a time, which stay in the processor's cache
 
 
@@ -33,8 +33,9 @@ def sure_neighbours(points: np.ndarray, k: int) -> Iterator[tuple[np.ndarray, np
     # Rounded to multiples of `size`, distances sort fast and have low bits free for a place.
     columns *= (2**30 // size) / (columns.max() or 1)
     grid = columns.astype(np.int32).take(order, axis=1) * np.int32(size)
-    waiting, cell = np.arange(n_rows), _CELL * _typical_radius(grid, k)
-    while len(waiting) > _LEFT_TO_TREE * n_rows and _FINEST * size < cell < 2**30:
+    waiting = np.arange(n_rows)
+    cell = (_FILLED * size / k) ** (1 / width) * _typical_radius(grid, k)  # half a strip's width
+    while len(waiting) > _FEW + _LEFT_TO_TREE * n_rows and _FINEST * size < cell < 2**30:
         members, starts, reach = _windows(grid, waiting, int(cell), size)
         windows = [_overlapping(column.take(members), size) for column in grid]
         search = partial(_closest, windows, grid.take(waiting, axis=1), starts, k + 2)
@@ -52,10 +53,12 @@ def sure_neighbours(points: np.ndarray, k: int) -> Iterator[tuple[np.ndarray, np
 
 def _typical_radius(grid: np.ndarray, k: int) -> float:
     """Of k neighbours where points are dense. That of 8 times as many varies much less."""
-    probes = grid[:, np.linspace(0, grid.shape[1], _PROBES + 2, dtype=int)[1:-1]]
-    distances = (np.abs(grid - probe[:, None]).max(axis=0) for probe in probes.T)
-    radii = sorted(np.partition(each, 8 * k)[8 * k] for each in distances)
-    return float(radii[_PROBES // 4] / 8 ** (1 / len(grid)))
+    step = max(grid.shape[1] // (_PROBED_AMONG * k), 1)
+    sample = np.ascontiguousarray(grid[:, ::step])
+    probes = sample[:, np.arange(1, _PROBES + 1) * sample.shape[1] // (_PROBES + 1)]
+    distances = np.abs(sample[:, None] - probes[:, :, None]).max(axis=0)
+    radii = np.sort(np.partition(distances, 8 * k, axis=1)[:, 8 * k])
+    return float(radii[_PROBES // 4] / (8 * step) ** (1 / len(grid)))
 
 
 def _windows(
@@ -69,22 +72,23 @@ def _windows(
     strips = np.zeros((1, n_rows), dtype=np.uint16)  # a row for each way to pair up the cells
     pairing, reach = np.zeros(len(asked), dtype=np.intp), np.full(len(asked), cell, np.int32)
     for column in grid[:-1]:
-        # Strips whose numbers wrap around are searched as one, which loses no neighbour.
+        # Small numbers sort fastest. Strips whose numbers wrap around are searched as one.
         pairs = ((column // cell + np.array([[0], [1]], np.int32)) >> 1).astype(np.uint16)
-        strips = (strips[:, None] * np.uint16(251) + pairs).reshape(-1, n_rows)
-        own = column[asked]
-        lower = (own - cell // 2) // cell
+        strips = (strips[:, None] * (pairs.max() + 1 | 1) + pairs).reshape(-1, n_rows)
+        across = column.take(asked)
+        lower = (across - cell // 2) // cell
         pairing = 2 * pairing + (lower & 1)
-        reach = np.minimum(reach, cell - np.abs(own - (lower + 1) * cell))
+        reach = np.minimum(reach, cell - np.abs(across - (lower + 1) * cell))
     members = strips.argsort(axis=1, kind="stable")
     places, first = np.empty(members.shape, np.int32), pairing * n_rows
     for place, member in zip(places, members, strict=True):
         place[member] = np.arange(n_rows, dtype=np.int32)
-    starts = first + np.clip(places.take(first + asked) - size // 2, 0, n_rows - size)
-    strip, height = strips.take(first + asked), grid[-1].take(asked)
+    own = first + asked
+    starts = first + np.minimum(np.maximum(places.take(own) - size // 2, 0), n_rows - size)
+    strip, height = strips.take(own), grid[-1].take(asked)
     for end in (members.take(starts), members.take(starts + size - 1)):
         goes_on = strips.take(first + end) == strip
-        np.minimum(reach, np.abs(grid[-1].take(end) - height), out=reach, where=goes_on)
+        reach = np.minimum(reach, np.where(goes_on, np.abs(grid[-1].take(end) - height), cell))
     return members.ravel(), starts, reach
 
 

@@ -8,7 +8,7 @@ from scipy.special import digamma
 import corexq as cq
 from corexq.estimators import KSG, LNC, lnc_threshold
 from corexq.estimators.inputs import generator, read_variables
-from corexq.estimators.neighbours import count_within, nearest
+from corexq.estimators.neighbours import count_within, nearest, nearest_on_lines
 from corexq.estimators.samplers import correlated_gaussians, noisy_function
 from corexq.estimators.strips import sure_neighbours
 
@@ -60,7 +60,7 @@ def test_ksg_equals_brute_force(rng, algorithm, n_given, widths):
     assert value == pytest.approx(naive(groups, condition, 3, algorithm))
 
 
-@pytest.mark.parametrize("width", [1, 2, 3])
+@pytest.mark.parametrize("width", [1, 2, 3, 5])
 @pytest.mark.parametrize("n_rows", [1, 2, 32, 63, 64, 65, 300, 1100])
 def test_counts_equal_brute_force_with_ties_and_points_on_the_edge(rng, n_rows, width):
     points, radii = (
@@ -83,7 +83,7 @@ CLOUDS = {
 
 
 @pytest.mark.parametrize("cloud", CLOUDS)
-@pytest.mark.parametrize(("width", "k"), [(2, 1), (2, 4), (3, 4), (3, 9)])
+@pytest.mark.parametrize(("width", "k"), [(2, 1), (2, 4), (3, 4), (3, 9), (5, 4)])
 def test_strips_find_the_neighbours_that_a_tree_finds(rng, cloud, width, k):
     points = CLOUDS[cloud](rng.normal(size=(2500, width)))
     distances, rows = nearest(points, k)
@@ -93,10 +93,37 @@ def test_strips_find_the_neighbours_that_a_tree_finds(rng, cloud, width, k):
         assert sum(len(found) for found, _ in sure_neighbours(points, k)) > 0.8 * len(points)
 
 
-def test_counts_in_a_plane_equal_a_trees_over_several_blocks_and_digits(rng):
-    points, radii = rng.normal(size=(9000, 2)), rng.exponential(0.1, 9000)
+@pytest.mark.parametrize(("width", "radius"), [(2, 0.1), (3, 0.5)])
+def test_counts_equal_a_trees_over_several_blocks_and_digits(rng, width, radius):
+    points, radii = rng.normal(size=(9000, width)), rng.exponential(radius, 9000)
+    points[7000:, 0] = 64  # as KSG places a frequent value
     expected = cKDTree(points).query_ball_point(points, radii, p=np.inf, return_length=True)
     assert (count_within(points, radii) == expected).all()
+
+
+def test_neighbours_on_lines_equal_brute_force(rng):
+    values, lines = rng.normal(size=300), rng.geometric(0.3, 300) - 1  # some have under k rows
+    gaps = np.where(lines[:, None] == lines, abs(values[:, None] - values), np.inf)
+    own, closest = np.arange(300)[:, None], gaps.argsort()[:, 1:5]
+    expected = np.where(gaps[own, closest] < np.inf, closest, own)
+    assert (expected == own).any() and (nearest_on_lines(values, lines, 4) == expected).all()
+
+
+def test_fewer_rows_than_neighbours_outside_the_frequent_values(rng):
+    x, y = rng.integers(2, size=(2, 2000)) * 1.0
+    x[:3], y[:3] = rng.random((2, 3))
+    assert abs(KSG().estimate(x, y).value) < 0.02
+
+
+@pytest.mark.parametrize("n_copies", [0, 200, 2000])
+@pytest.mark.parametrize("decimals", [2, 3])
+def test_a_sample_of_cells_finds_the_copies_that_all_show(rng, monkeypatch, decimals, n_copies):
+    rows = rng.normal(size=(4000, 2)).round(decimals)
+    x, y = np.r_[rows, rows[:n_copies]].T
+    estimate = KSG().estimate(x, y)
+    monkeypatch.setattr("corexq.estimators.repeats._may_hold_copies", lambda *_: True)
+    assert KSG().estimate(x, y) == estimate
+    assert estimate.n_repeated == pytest.approx(n_copies, rel=0.2)
 
 
 def test_threads_change_nothing(monkeypatch):
@@ -104,6 +131,7 @@ def test_threads_change_nothing(monkeypatch):
     values = []
     for n_threads in (1, 2):
         monkeypatch.setattr("corexq.estimators.neighbours.allowed_threads", lambda n=n_threads: n)
+        monkeypatch.setattr("corexq.stream.threads._caller.n_threads", n_threads)
         values.append(cq.mutual_information(x, y).value)
     assert values[0] == values[1]
 
