@@ -136,6 +136,12 @@ class Estimator(ABC):
     ) -> Estimate:
         """The total correlation of two or more variables with clean rows and no constant column."""
 
+    def value(
+        self, variables: Sequence[Variable], given: Variable, rng: np.random.Generator
+    ) -> float:
+        """The value of `measure` alone, which is all that a shuffle needs."""
+        return self.measure(variables, given, rng).value
+
     def condition(self, variables: Sequence[Variable], given: Variable) -> Conditioned:
         """The question in the form in which this estimator can answer it."""
         return Conditioned(variables, given)
@@ -162,7 +168,7 @@ class Estimator(ABC):
         values = []
         for _ in range(n_shuffles):
             shuffled = [take(variable, shuffle_within(strata, rng)) for variable in others]
-            values.append(self.measure([first, *shuffled], question.given, rng).value)
+            values.append(self.value([first, *shuffled], question.given, rng))
         return np.array(values) + question.allowance
 
     def measure_entropy(self, x: Variable, given: Variable, rng: np.random.Generator) -> Estimate:

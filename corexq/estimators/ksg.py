@@ -85,20 +85,24 @@ class KSG(Estimator):
         self, variables: Sequence[Variable], given: Variable, rng: np.random.Generator
     ) -> Estimate:
         columns = flatten([*variables, given])
-        n_rows = len(columns[0].values)
-        require_neighbours(n_rows, self.k)
         points, strata = _coordinates_and_strata(columns, self.k)
         ends = np.cumsum([len(variable) for variable in variables])
         estimate = self._estimate_from(points, strata, ends)
 
         def on_rows(rows: np.ndarray) -> float:
-            return self._estimate_from(points[rows], strata[rows], ends).value
+            return self._value_from(points[rows], strata[rows], ends)
 
         if not estimate.at_ceiling and grows_with_rows(estimate.value, on_rows, columns, self.k):
             return replace(estimate, stderr=None, at_ceiling=True)
         if sum(not column.discrete for column in columns) > NEIGHBOUR_COLUMNS + bool(given):
             return replace(estimate, lower_bound=True)
         return estimate
+
+    def value(
+        self, variables: Sequence[Variable], given: Variable, rng: np.random.Generator
+    ) -> float:
+        points, strata = _coordinates_and_strata(flatten([*variables, given]), self.k)
+        return self._value_from(points, strata, np.cumsum([len(v) for v in variables]))
 
     def condition(self, variables: Sequence[Variable], given: Variable) -> Conditioned:
         return Conditioned(variables, given) if self.algorithm == 2 else adjust(variables, given)
@@ -115,9 +119,13 @@ class KSG(Estimator):
             value -= sizes[1:] @ digamma(np.arange(1, len(sizes))) / n_rows
         return float(value)
 
-    def _estimate_from(self, points: np.ndarray, strata: np.ndarray, ends: np.ndarray) -> Estimate:
-        """The estimate for variables whose columns end at `ends`, given the columns after them."""
-        neighbours = _neighbourhoods(points, strata, self.k)
+    def _terms(
+        self, points: np.ndarray, ends: np.ndarray, neighbours: "_Neighbourhoods"
+    ) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
+        """The counts per variable and in the condition, and each row's term of the estimate.
+
+        The variables' columns end at `ends`, and the columns after them are given.
+        """
         if self.algorithm == 1:
             *own, given = map(list, np.split(np.arange(points.shape[1]), ends))
             spaces = [*(columns + given for columns in own), given]
@@ -126,7 +134,15 @@ class KSG(Estimator):
         else:
             *parts, condition = np.split(points, ends, axis=1)
             margins, in_condition, pointwise = _rectangle_terms(parts, condition, neighbours)
-        pointwise += (len(ends) - 1) * digamma_of(in_condition)
+        return margins, in_condition, pointwise + (len(ends) - 1) * digamma_of(in_condition)
+
+    def _value_from(self, points: np.ndarray, strata: np.ndarray, ends: np.ndarray) -> float:
+        neighbours = _neighbourhoods(points, strata, self.k, last_only=self.algorithm == 1)
+        return float(self._terms(points, ends, neighbours)[-1].mean())
+
+    def _estimate_from(self, points: np.ndarray, strata: np.ndarray, ends: np.ndarray) -> Estimate:
+        neighbours = _neighbourhoods(points, strata, self.k)
+        margins, in_condition, pointwise = self._terms(points, ends, neighbours)
         ceiling = (len(ends) - 1) * np.mean(
             digamma_of(in_condition) - digamma_of(neighbours.size + neighbours.open)
         )
@@ -204,6 +220,7 @@ def _coordinates_and_strata(columns: Variable, k: int) -> tuple[np.ndarray, np.n
     Exact matching needs neighbours in every stratum, so "frequent" tightens until it leaves them.
     """
     n_rows = len(columns[0].values)
+    require_neighbours(n_rows, k)
     points = np.array([column.scores for column in columns]).T  # searched a column at a time
     strictness = 1
     while True:
@@ -222,10 +239,13 @@ def _coordinates_and_strata(columns: Variable, k: int) -> tuple[np.ndarray, np.n
     return points, strata
 
 
-def _neighbourhoods(points: np.ndarray, strata: np.ndarray, k: int) -> _Neighbourhoods:
+def _neighbourhoods(
+    points: np.ndarray, strata: np.ndarray, k: int, last_only: bool = False
+) -> _Neighbourhoods:
+    """With `last_only`, which is quicker, the rows may be those of the last neighbours alone."""
     n_rows = len(points)
     if points.max() < _SAME_STRATUM:
-        distances, rows = nearest(points, k)
+        distances, rows = nearest(points, k, first=k if last_only else 1)
         return _Neighbourhoods(rows, np.full(n_rows, k), distances[:, -1], np.full(n_rows, True))
     size, own = cell_sizes(strata), np.arange(n_rows)
     n_free = sum(points.T < _SAME_STRATUM) * (size > 1)  # columns in which a stratum's rows differ

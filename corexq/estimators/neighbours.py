@@ -22,18 +22,18 @@ _FEWEST_FOR_TABLE = 1000  # numbers; fewer are searched faster one by one
 _BLOCK = 4096  # rows at a time, which stay in the processor's cache
 
 
-def nearest(points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """Distances to, and row numbers of, the k nearest other points: both (n, k)."""
+def nearest(points: np.ndarray, k: int, first: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """Distances to, and row numbers of, the `first` to k-th nearest others: a column for each."""
     n_rows, width = points.shape
-    rows, is_left = np.empty((k, n_rows), dtype=np.intp), np.full(n_rows, True)
+    rows, is_left = np.empty((k + 1 - first, n_rows), dtype=np.intp), np.full(n_rows, True)
     if 1 < width <= _WIDEST_FOR_STRIPS and n_rows >= max(_FEWEST_FOR_STRIPS, 100 * k):
-        for found, others in sure_neighbours(points, k):
+        for found, others in sure_neighbours(points, k, first):
             for row, other in zip(rows, others, strict=True):
                 row[found] = other
             is_left[found] = False
     tree = cKDTree(points, _LEAF, balanced_tree=False, compact_nodes=False)
     # Asking in the tree's own order keeps the search in the processor's cache.
-    left, ranks = tree.indices[is_left[tree.indices]], range(2, k + 2)
+    left, ranks = tree.indices[is_left[tree.indices]], range(first + 1, k + 2)
     asked = tree.query(tree.data.take(left, axis=0), ranks, p=np.inf, workers=_n_threads(len(left)))
     rows[:, left] = asked[1].T
     return _distances(points, rows).T, rows.T
@@ -76,7 +76,7 @@ def _distances(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 def neighbour_radius(points: np.ndarray, k: int) -> np.ndarray:
     """The distance to the k-th nearest other point: (n,)."""
-    return nearest(points, k)[0][:, -1]
+    return nearest(points, k, first=k)[0][:, 0]
 
 
 def count_within(points: np.ndarray, radii: np.ndarray) -> np.ndarray:
@@ -102,9 +102,9 @@ def counts_within(
 
 
 def _line(values: np.ndarray, radii: np.ndarray) -> Line:
-    order, places = values.argsort(), np.empty(len(values), dtype=np.intp)
-    places[order] = np.arange(len(values))
-    return Line(order, places, _runs(values.take(order), radii.take(order)))
+    order, places = values.argsort(), np.empty(len(values), dtype=np.int32)
+    places[order] = np.arange(len(values), dtype=np.int32)
+    return Line(order, places, _runs(values.take(order), radii.take(order)).astype(np.int32))
 
 
 def count_on_line(line: np.ndarray, radii: np.ndarray) -> np.ndarray:
@@ -132,7 +132,7 @@ def _runs(line: np.ndarray, radii: np.ndarray) -> np.ndarray:
     if not n_spread:
         return runs
     line, edges = line[:n_spread], edges[:, :n_spread]
-    per_unit = 2 * n_spread / (line[-1] - line[0])
+    per_unit = 1.5 * n_spread / (line[-1] - line[0])
 
     def step_of(values: np.ndarray) -> np.ndarray:
         return ((values.clip(line[0], line[-1]) - line[0]) * per_unit).astype(np.intp)
@@ -156,11 +156,11 @@ def _count_in_plane(across: Line, up: Line) -> np.ndarray:
     n_rows, ranks = len(up.order), up.places.take(across.order)
     n_digits = -(-n_rows.bit_length() // 6)
     bits = -(-n_rows.bit_length() // n_digits)
-    bounds, last = up.runs.take(ranks, axis=1).astype(np.int32), 2**bits - 1
-    ends, counts = np.stack([across.runs.astype(np.int32)] * 2, axis=1), np.zeros(n_rows, np.int32)
+    bounds, last = up.runs.take(ranks, axis=1), 2**bits - 1
+    ends, counts = np.stack([across.runs] * 2, axis=1), np.zeros(n_rows, np.int32)
     for shift in range(bits * (n_digits - 1), -1, -bits):
         digits = (ranks >> shift).astype(np.uint8) & last
-        table = _digit_table(digits, last + 1)
+        table = _digit_table(digits, bits)
         for first in range(0, n_rows, _BLOCK):
             block = np.s_[..., first : first + _BLOCK]
             bound, end = (bounds[block] >> shift) & last, ends[block]
@@ -177,16 +177,20 @@ def _count_in_plane(across: Line, up: Line) -> np.ndarray:
     return counts.take(across.places)
 
 
-def _digit_table(digits: np.ndarray, base: int) -> np.ndarray:
+def _digit_table(digits: np.ndarray, bits: int) -> np.ndarray:
     """By bound and by group of 32 places: how many digits lie under the bound, to the group's end.
 
     The upper half of each entry has a bit for each such digit in the group.
     """
-    padded = np.full((len(digits) // 32 + 1) * 32, base, dtype=np.uint8)
+    padded = np.full((len(digits) // 32 + 1) * 32, 255, dtype=np.uint8)
     padded[: len(digits)] = digits
-    is_under = padded < np.arange(base + 1, dtype=np.uint8)[:, None]
-    bits = np.packbits(is_under, axis=1, bitorder="little").view("<u4")
-    return bits.astype(np.uint64) << 32 | np.bitwise_count(bits).cumsum(axis=1, dtype=np.uint32)
+    under = np.zeros((2**bits + 1, len(padded) // 32), dtype=np.uint32)
+    under[-1] = 2**32 - 1
+    for bit in 2 ** np.arange(bits, dtype=np.uint8):  # from the bounds below it to twice as many
+        is_clear = ~np.packbits(padded & bit, bitorder="little").view("<u4")
+        np.bitwise_or(under[:bit], is_clear, out=under[bit : 2 * bit])
+        under[:bit] &= is_clear
+    return under.astype(np.uint64) << 32 | np.bitwise_count(under).cumsum(axis=1, dtype=np.uint32)
 
 
 def _read_digits(entries: np.ndarray, past: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ be as near; the other points try wider strips, and what is left is for a tree.
 """
 
 from collections.abc import Iterator
-from functools import partial, reduce
+from functools import reduce
 
 import numpy as np
 
@@ -19,36 +19,42 @@ _LEFT_TO_TREE = 0.06  # of the points; for fewer, sorting them all again does no
 _FEW = 200  # more points, for which a tree takes as long as the fixed part of a pass
 _FINEST = 1000  # steps of rounding in a cell; with fewer, many distances are too close to tell
 _PROBES = 12  # points; a radius that is somewhat off costs only a little time
-_PROBED_AMONG = 1000  # points for each neighbour, of which the probes' own are a small share
+_PROBED_AMONG = 600  # points for each neighbour, of which the probes' own are a small share
 _BLOCK = 2**16  # distances at a time, which stay in the processor's cache
 
 
-def sure_neighbours(points: np.ndarray, k: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Some row numbers (m,) at a time, with those of their k nearest others in order (k, m)."""
+def sure_neighbours(
+    points: np.ndarray, k: int, first: int = 1
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Some row numbers (m,) at a time, with those of their `first` to k-th nearest others."""
     n_rows, width = points.shape
     size = 1 << (k << width).bit_length()  # of a window, most of which lies too far to the side
-    # The narrowest column goes last, as a wide one may only set groups of rows apart.
-    columns = np.array(sorted((c - c.min() for c in points.T), key=np.max, reverse=True))
-    order = columns[-1].argsort()
-    # Rounded to multiples of `size`, distances sort fast and have low bits free for a place.
-    columns *= (2**30 // size) / (columns.max() or 1)
-    grid = columns.astype(np.int32).take(order, axis=1) * np.int32(size)
+    order, grid = _rounded(points, size)
     waiting = np.arange(n_rows)
     cell = (_FILLED * size / k) ** (1 / width) * _typical_radius(grid, k)  # half a strip's width
     while len(waiting) > _FEW + _LEFT_TO_TREE * n_rows and _FINEST * size < cell < 2**30:
         members, starts, reach = _windows(grid, waiting, int(cell), size)
-        windows = [_overlapping(column.take(members), size) for column in grid]
-        search = partial(_closest, windows, grid.take(waiting, axis=1), starts, k + 2)
-        step = _BLOCK // size + 1
-        blocks = (slice(first, first + step) for first in range(0, len(waiting), step))
-        keys = np.hstack(list(in_parallel(search, blocks)))
+        keys = _closest(grid, waiting, members, starts, size, slice(first - 1, k + 2))
         np.minimum(keys[-1], reach, out=keys[-1])
         # Rounding and the place move a distance by under 2 * size, so these gaps keep their order.
-        is_sure = (np.diff(keys, axis=0) >= 3 * size).all(axis=0)
+        is_sure = (keys[1:] - keys[:-1] >= 3 * size).all(axis=0)
         places = (starts + (keys[1:-1] & (size - 1))).compress(is_sure, axis=1)
         yield order[waiting[is_sure]], order.take(members.take(places))
         # The rest have ties, or lie so close together that a wider strip would only crowd them.
-        waiting, cell = waiting[~is_sure & (keys[k] > cell / 2)], cell * _WIDER
+        waiting, cell = waiting[~is_sure & (keys[-2] > cell / 2)], cell * _WIDER
+
+
+def _rounded(points: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows in order of the narrowest column, and the points (d, n) with that column last.
+
+    A wide column may only set groups of rows apart. Rounded to multiples of `size`, distances
+    sort fast and have low bits free for a place.
+    """
+    spans = [np.ptp(column) for column in points.T]
+    columns = [points[:, position] for position in np.argsort(spans)[::-1]]
+    order, scale = columns[-1].argsort(), (2**30 // size) / (max(spans) or 1)
+    grid = np.array([((c - c.min()) * scale).astype(np.int32).take(order) for c in columns])
+    return order, grid * np.int32(size)
 
 
 def _typical_radius(grid: np.ndarray, k: int) -> float:
@@ -56,7 +62,9 @@ def _typical_radius(grid: np.ndarray, k: int) -> float:
     step = max(grid.shape[1] // (_PROBED_AMONG * k), 1)
     sample = np.ascontiguousarray(grid[:, ::step])
     probes = sample[:, np.arange(1, _PROBES + 1) * sample.shape[1] // (_PROBES + 1)]
-    distances = np.abs(sample[:, None] - probes[:, :, None]).max(axis=0)
+    distances = reduce(
+        np.maximum, (np.abs(c - p[:, None]) for c, p in zip(sample, probes, strict=True))
+    )
     radii = np.sort(np.partition(distances, 8 * k, axis=1)[:, 8 * k])
     return float(radii[_PROBES // 4] / (8 * step) ** (1 / len(grid)))
 
@@ -99,16 +107,30 @@ def _overlapping(values: np.ndarray, size: int) -> np.ndarray:
 
 
 def _closest(
-    windows: list[np.ndarray], centres: np.ndarray, starts: np.ndarray, count: int, block: slice
+    grid: np.ndarray,
+    asked: np.ndarray,
+    members: np.ndarray,
+    starts: np.ndarray,
+    size: int,
+    ranks: slice,
 ) -> np.ndarray:
-    """The least distances in each window (count, m), each plus its place in the window."""
+    """The distances of these ranks in each window (n_ranks, m), each plus its place there."""
+    windows = [_overlapping(column, size) for column in grid.take(members, axis=1)]
+    step = _BLOCK // size + 1
+    places = np.tile(np.arange(size, dtype=np.int32), (min(step, len(asked)), 1))
 
-    def gaps(window: np.ndarray, centre: np.ndarray) -> np.ndarray:
-        values = window[starts[block]][:, None].view(np.int32)
-        values -= centre[block, None]
-        return np.abs(values, out=values)
+    def search(first: int) -> np.ndarray:
+        own, centres = starts[first : first + step], grid.take(asked[first : first + step], axis=1)
+        values = (window[own][:, None].view(np.int32) for window in windows)
+        keys = reduce(lambda a, b: np.maximum(a, b, out=a), map(_distance, values, centres))
+        keys += places[: len(keys)]
+        keys.sort(axis=1)
+        return np.ascontiguousarray(keys[:, ranks].T)
 
-    keys = reduce(lambda a, b: np.maximum(a, b, out=a), map(gaps, windows, centres))
-    keys += np.arange(keys.shape[1], dtype=np.int32)
-    keys.sort(axis=1)
-    return np.ascontiguousarray(keys[:, :count].T)
+    return np.hstack(list(in_parallel(search, range(0, len(asked), step))))
+
+
+def _distance(values: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """In place, from each row of values to its centre."""
+    values -= centres[:, None]
+    return np.abs(values, out=values)

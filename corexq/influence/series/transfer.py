@@ -207,8 +207,7 @@ class Link:
         if not past:
             return 0.0
         future, given = self._question.variables[0], self._question.given
-        estimate = self.estimator.measure([future, past], given, self.rng)
-        return estimate.value + self._question.allowance
+        return self.estimator.value([future, past], given, self.rng) + self._question.allowance
 
     def _columns(self, delayed: Sequence[Delayed]) -> list[Column]:
         """Copies of one series need seeds of their own, or their ties would break alike."""
