@@ -3,7 +3,7 @@
 The points are cut into strips along the last column, and each strip is sorted by that column. Most
 points then have their neighbours in a short window around their own place. Strips overlap by half,
 so that every point lies well inside one. A result counts only if nothing outside the window can
-be as near; the other points try wider strips, and what is left is for a tree.
+be as near; the other points try wider strips and longer windows, and what is left is for a tree.
 """
 
 from collections.abc import Iterator
@@ -13,8 +13,7 @@ import numpy as np
 
 from corexq.stream.threads import in_parallel
 
-_FILLED = 1.2  # windows' worth of points in a cube as wide as a strip, where they are dense
-_WIDER = 1.7  # a larger step would skip the points between those that two widths suit
+_FILLED = 1.1  # windows' worth of points in a cube as wide as a strip, where they are dense
 _LEFT_TO_TREE = 0.06  # of the points; for fewer, sorting them all again does not pay
 _FEW = 200  # more points, for which a tree takes as long as the fixed part of a pass
 _FINEST = 1000  # steps of rounding in a cell; with fewer, many distances are too close to tell
@@ -32,7 +31,8 @@ def sure_neighbours(
     order, grid = _rounded(points, size)
     waiting = np.arange(n_rows)
     cell = (_FILLED * size / k) ** (1 / width) * _typical_radius(grid, k)  # half a strip's width
-    while len(waiting) > _FEW + _LEFT_TO_TREE * n_rows and _FINEST * size < cell < 2**30:
+    few = _FEW + _LEFT_TO_TREE * n_rows
+    while len(waiting) > few and size <= n_rows and _FINEST * size < cell < 2**30:
         members, starts, reach = _windows(grid, waiting, int(cell), size)
         keys = _closest(grid, waiting, members, starts, size, slice(first - 1, k + 2))
         np.minimum(keys[-1], reach, out=keys[-1])
@@ -41,7 +41,9 @@ def sure_neighbours(
         places = (starts + (keys[1:-1] & (size - 1))).compress(is_sure, axis=1)
         yield order[waiting[is_sure]], order.take(members.take(places))
         # The rest have ties, or lie so close together that a wider strip would only crowd them.
-        waiting, cell = waiting[~is_sure & (keys[-2] > cell / 2)], cell * _WIDER
+        waiting = waiting[~is_sure & (keys[-2] > cell / 2)]
+        cell, size = 2 * cell, 2 * size
+        grid &= -size
 
 
 def _rounded(points: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
