@@ -13,29 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from corexq.estimators.axes import Line
 from corexq.stream.threads import in_parallel
 
 _POINTS = 1024  # in a block; the sets of a column take its square, in bits
 _BOXES = 2048  # at a time, whose sets stay in the processor's cache
 _ONES = np.ones(_POINTS // 64, dtype=np.float32)  # a product adds short rows faster than `sum`
-
-
-class Line(NamedTuple):
-    """One column of the points, and of their boxes.
-
-    Attributes
-    ----------
-    order : ndarray
-        (n,) the row numbers by ascending value.
-    places : ndarray
-        (n,) each row's place in that order.
-    runs : ndarray
-        (2, n) for each place, the first place in its box and the first beyond it.
-    """
-
-    order: np.ndarray
-    places: np.ndarray
-    runs: np.ndarray
 
 
 def count_in_boxes(lines: Sequence[Line]) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from corexq.common.binning import mid_quantiles
+from corexq.estimators.axes import Axis
 from corexq.estimators.linear import standardise
 
 FEW_LEVELS = 20  # covers rating scales; also the rows per level that make counting safe
@@ -117,6 +118,11 @@ class Column:
     def order(self) -> np.ndarray:
         """The row numbers by ascending score."""
         return np.argsort(self.scores)
+
+    @cached_property
+    def axis(self) -> Axis:
+        """The scores, sorted once for all the pairs and surrogates that they are counted with."""
+        return Axis(self.scores)
 
     def tied_scores(self) -> np.ndarray:
         """Normal scores of the ranks, equal values sharing their middle rank."""

@@ -8,12 +8,12 @@ import numpy as np
 from scipy.special import digamma
 
 from corexq.common.options import whole_number
+from corexq.estimators.axes import Axis
 from corexq.estimators.base import Estimator, standard_error
 from corexq.estimators.columns import Column, Variable, cell_sizes, flatten, joint_codes
 from corexq.estimators.conditioning.adjustment import Conditioned, adjust
 from corexq.estimators.knn_entropy import differential_entropy
 from corexq.estimators.neighbours import (
-    count_on_line,
     count_within,
     counts_within,
     digamma_of,
@@ -84,13 +84,11 @@ class KSG(Estimator):
     def measure(
         self, variables: Sequence[Variable], given: Variable, rng: np.random.Generator
     ) -> Estimate:
-        columns = flatten([*variables, given])
-        points, strata = _coordinates_and_strata(columns, self.k)
-        ends = np.cumsum([len(variable) for variable in variables])
-        estimate = self._estimate_from(points, strata, ends)
+        columns, sample = flatten([*variables, given]), _Sample.of(variables, given, self.k)
+        estimate = self._estimate_from(sample)
 
         def on_rows(rows: np.ndarray) -> float:
-            return self._value_from(points[rows], strata[rows], ends)
+            return self._value_from(sample.take(rows))
 
         if not estimate.at_ceiling and grows_with_rows(estimate.value, on_rows, columns, self.k):
             return replace(estimate, stderr=None, at_ceiling=True)
@@ -101,8 +99,7 @@ class KSG(Estimator):
     def value(
         self, variables: Sequence[Variable], given: Variable, rng: np.random.Generator
     ) -> float:
-        points, strata = _coordinates_and_strata(flatten([*variables, given]), self.k)
-        return self._value_from(points, strata, np.cumsum([len(v) for v in variables]))
+        return self._value_from(_Sample.of(variables, given, self.k))
 
     def condition(self, variables: Sequence[Variable], given: Variable) -> Conditioned:
         return Conditioned(variables, given) if self.algorithm == 2 else adjust(variables, given)
@@ -111,39 +108,35 @@ class KSG(Estimator):
         n_rows = len(x.values)
         if self.algorithm == 2 or n_rows < max(self.min_rows, self.k + 2):
             return super().untied_pair(x, y, rng)
-        radius = neighbour_radius(np.array([x.scores, y.scores]).T, self.k)
-        value = digamma(self.k) + digamma(n_rows)
-        for column in (x, y):
-            line, reach = column.scores[column.order], radius[column.order]
-            sizes = np.bincount(count_on_line(line, reach - rounding_slack(line[:, None], reach)))
-            value -= sizes[1:] @ digamma(np.arange(1, len(sizes))) / n_rows
-        return float(value)
+        points = np.array([x.scores, y.scores]).T
+        radius = neighbour_radius(points, self.k)
+        radius -= rounding_slack(points, radius)
+        margins = (digamma_of(column.axis.within(radius).counts()).mean() for column in (x, y))
+        return float(digamma(self.k) + digamma(n_rows) - sum(margins))
 
     def _terms(
-        self, points: np.ndarray, ends: np.ndarray, neighbours: "_Neighbourhoods"
+        self, sample: "_Sample", neighbours: "_Neighbourhoods"
     ) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
-        """The counts per variable and in the condition, and each row's term of the estimate.
-
-        The variables' columns end at `ends`, and the columns after them are given.
-        """
+        """The counts per variable and in the condition, and each row's term of the estimate."""
+        points, ends = sample.points, sample.ends
         if self.algorithm == 1:
             *own, given = map(list, np.split(np.arange(points.shape[1]), ends))
             spaces = [*(columns + given for columns in own), given]
-            *margins, in_condition = counts_within(points, neighbours.inside(points), spaces)
+            *margins, in_condition = counts_within(sample.axes, neighbours.inside(points), spaces)
             pointwise = digamma_of(neighbours.size) - sum(map(digamma_of, margins))
         else:
             *parts, condition = np.split(points, ends, axis=1)
             margins, in_condition, pointwise = _rectangle_terms(parts, condition, neighbours)
         return margins, in_condition, pointwise + (len(ends) - 1) * digamma_of(in_condition)
 
-    def _value_from(self, points: np.ndarray, strata: np.ndarray, ends: np.ndarray) -> float:
-        neighbours = _neighbourhoods(points, strata, self.k, last_only=self.algorithm == 1)
-        return float(self._terms(points, ends, neighbours)[-1].mean())
+    def _value_from(self, sample: "_Sample") -> float:
+        neighbours = _neighbourhoods(sample, self.k, last_only=self.algorithm == 1)
+        return float(self._terms(sample, neighbours)[-1].mean())
 
-    def _estimate_from(self, points: np.ndarray, strata: np.ndarray, ends: np.ndarray) -> Estimate:
-        neighbours = _neighbourhoods(points, strata, self.k)
-        margins, in_condition, pointwise = self._terms(points, ends, neighbours)
-        ceiling = (len(ends) - 1) * np.mean(
+    def _estimate_from(self, sample: "_Sample") -> Estimate:
+        neighbours = _neighbourhoods(sample, self.k)
+        margins, in_condition, pointwise = self._terms(sample, neighbours)
+        ceiling = (len(sample.ends) - 1) * np.mean(
             digamma_of(in_condition) - digamma_of(neighbours.size + neighbours.open)
         )
         # Where two variables each have no more neighbours than the joint, closer dependence
@@ -177,6 +170,62 @@ class KSG(Estimator):
         shared = [self.measure(pair, [], rng) for pair in pairs]
         value -= sum(estimate.value for estimate in shared)
         return Estimate(value, self.name, stderr, at_ceiling=any(e.at_ceiling for e in shared))
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """Rows as points: frequent values match exactly, and others by rank.
+
+    Attributes
+    ----------
+    points : ndarray
+        (n, d) their coordinates.
+    axes : list of Axis
+        The same, a column at a time.
+    strata : ndarray
+        (n,) a number for each combination of frequent values.
+    ends : ndarray
+        Where each variable's columns end. Those after the last are given.
+    """
+
+    points: np.ndarray
+    axes: list[Axis]
+    strata: np.ndarray
+    ends: np.ndarray
+
+    @classmethod
+    def of(cls, variables: Sequence[Variable], given: Variable, k: int) -> "_Sample":
+        columns = flatten([*variables, given])
+        require_neighbours(len(columns[0].values), k)
+        labels, strata = _labels_and_strata(columns, k)
+        points = np.array([column.scores for column in columns]).T  # searched a column at a time
+        for index, label in labels.items():
+            points[:, index] = np.where(label > 0, label * _APART, points[:, index])
+        axes = [Axis(points[:, i]) if i in labels else c.axis for i, c in enumerate(columns)]
+        return cls(points, axes, strata, np.cumsum([len(variable) for variable in variables]))
+
+    def take(self, rows: np.ndarray) -> "_Sample":
+        points = self.points[rows]
+        return _Sample(points, list(map(Axis, points.T)), self.strata[rows], self.ends)
+
+
+def _labels_and_strata(columns: Variable, k: int) -> tuple[dict[int, np.ndarray], np.ndarray]:
+    """By column, a number above 0 for each frequent value. Strata (n,) combine those.
+
+    Exact matching needs neighbours in every stratum, so "frequent" tightens until it leaves them.
+    """
+    n_rows, strictness = len(columns[0].values), 1
+    while True:
+        labels = {}
+        for index, column in enumerate(columns):
+            least = 1 if column.nominal else max(2, min(_FREQUENT, n_rows // 10))
+            frequent = column.counts >= least * strictness
+            if frequent.any():
+                labels[index] = (np.cumsum(frequent) * frequent)[column.codes]
+        strata = joint_codes(labels.values(), n_rows)
+        if len(labels) <= 1 or np.mean(cell_sizes(strata) <= k) <= 0.01:
+            return labels, strata
+        strictness *= 2
 
 
 @dataclass(frozen=True)
@@ -214,36 +263,9 @@ def _standard_error(pointwise: np.ndarray, neighbours: np.ndarray) -> float:
     return float(np.sqrt(centred @ centred + max(covariance, 0) / np.sqrt(4 * k)) / n_rows)
 
 
-def _coordinates_and_strata(columns: Variable, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """Coordinates (n, d) and strata (n,): frequent values match exactly, others by rank.
-
-    Exact matching needs neighbours in every stratum, so "frequent" tightens until it leaves them.
-    """
-    n_rows = len(columns[0].values)
-    require_neighbours(n_rows, k)
-    points = np.array([column.scores for column in columns]).T  # searched a column at a time
-    strictness = 1
-    while True:
-        labels = {}
-        for index, column in enumerate(columns):
-            least = 1 if column.nominal else max(2, min(_FREQUENT, n_rows // 10))
-            frequent = column.counts >= least * strictness
-            if frequent.any():
-                labels[index] = (np.cumsum(frequent) * frequent)[column.codes]
-        strata = joint_codes(labels.values(), n_rows)
-        if len(labels) <= 1 or np.mean(cell_sizes(strata) <= k) <= 0.01:
-            break
-        strictness *= 2
-    for index, label in labels.items():
-        points[:, index] = np.where(label > 0, label * _APART, points[:, index])
-    return points, strata
-
-
-def _neighbourhoods(
-    points: np.ndarray, strata: np.ndarray, k: int, last_only: bool = False
-) -> _Neighbourhoods:
+def _neighbourhoods(sample: _Sample, k: int, last_only: bool = False) -> _Neighbourhoods:
     """With `last_only`, which is quicker, the rows may be those of the last neighbours alone."""
-    n_rows = len(points)
+    points, strata, n_rows = sample.points, sample.strata, len(sample.points)
     if points.max() < _SAME_STRATUM:
         distances, rows = nearest(points, k, first=k if last_only else 1)
         return _Neighbourhoods(rows, np.full(n_rows, k), distances[:, -1], np.full(n_rows, True))

@@ -1,14 +1,14 @@
 """Batched, threaded neighbour searches in the maximum norm."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
 
 import numpy as np
 from scipy.spatial import cKDTree
 from scipy.special import digamma
 
+from corexq.estimators.axes import Axis, Line
 from corexq.estimators.base import TooFewRowsError
-from corexq.estimators.bitsets import Line, count_in_boxes
+from corexq.estimators.bitsets import count_in_boxes
 from corexq.estimators.columns import Variable
 from corexq.estimators.strips import sure_neighbours
 from corexq.stream.threads import allowed_threads
@@ -18,7 +18,6 @@ _ROWS_TO_COMPARE = 200  # a quarter of fewer gives too noisy an estimate
 _FEWEST_FOR_STRIPS = 600  # rows; with fewer, a tree alone is as fast
 _WIDEST_FOR_STRIPS = 5  # columns; each doubles the strips and the windows
 _LEAF = 24  # points; more would be quick to build and slow to search
-_FEWEST_FOR_TABLE = 1000  # numbers; fewer are searched faster one by one
 _BLOCK = 4096  # rows at a time, which stay in the processor's cache
 
 
@@ -81,70 +80,21 @@ def neighbour_radius(points: np.ndarray, k: int) -> np.ndarray:
 
 def count_within(points: np.ndarray, radii: np.ndarray) -> np.ndarray:
     """How many points, itself included, lie no further from each point than its radius."""
-    return counts_within(points, radii, [range(points.shape[1])])[0]
+    return counts_within(list(map(Axis, points.T)), radii, [range(points.shape[1])])[0]
 
 
 def counts_within(
-    points: np.ndarray, radii: np.ndarray, spaces: Iterable[Sequence[int]]
+    axes: Sequence[Axis], radii: np.ndarray, spaces: Iterable[Sequence[int]]
 ) -> list[np.ndarray]:
     """`count_within` in each of several sets of the columns. A column is searched only once."""
-    line = cache(lambda column: _line(points[:, column], radii))
+    lines = [axis.within(radii) for axis in axes]
 
-    def count(space: Sequence[int]) -> np.ndarray:
-        lines = list(map(line, space))
-        if len(lines) > 1:
-            return count_in_boxes(lines) if len(lines) > 2 else _count_in_plane(*lines)
-        if not lines:
-            return np.full(len(points), len(points))
-        return (lines[0].runs[1] - lines[0].runs[0]).take(lines[0].places)
+    def count(own: list[Line]) -> np.ndarray:
+        if len(own) > 1:
+            return count_in_boxes(own) if len(own) > 2 else _count_in_plane(*own)
+        return own[0].counts() if own else np.full(len(radii), len(radii))
 
-    return list(map(count, spaces))
-
-
-def _line(values: np.ndarray, radii: np.ndarray) -> Line:
-    order, places = values.argsort(), np.empty(len(values), dtype=np.int32)
-    places[order] = np.arange(len(values), dtype=np.int32)
-    return Line(order, places, _runs(values.take(order), radii.take(order)).astype(np.int32))
-
-
-def count_on_line(line: np.ndarray, radii: np.ndarray) -> np.ndarray:
-    """`count_within` for ascending numbers."""
-    start, end = _runs(line, radii)
-    return end - start
-
-
-def _runs(line: np.ndarray, radii: np.ndarray) -> np.ndarray:
-    """Where the ascending numbers within each one's radius start and end: (2, n).
-
-    This is `searchsorted`, several times as fast: a table of equal steps along the line leaves a
-    few halvings, which all the searches take together. It serves the numbers below any that are
-    equal, as KSG's frequent values are.
-    """
-    edges, runs = np.array([line - radii, line + radii]), np.empty((2, len(line)), dtype=np.intp)
-    n_spread = np.flatnonzero(line[1:] == line[:-1]).min(initial=len(line))
-    if (
-        n_spread < _FEWEST_FOR_TABLE
-        or line.searchsorted(edges[1, :n_spread].max(), "right") > n_spread
-    ):
-        n_spread = 0
-    lows, highs = edges[:, n_spread:]
-    runs[:, n_spread:] = line.searchsorted(lows), line.searchsorted(highs, "right")
-    if not n_spread:
-        return runs
-    line, edges = line[:n_spread], edges[:, :n_spread]
-    per_unit = 1.5 * n_spread / (line[-1] - line[0])
-
-    def step_of(values: np.ndarray) -> np.ndarray:
-        return ((values.clip(line[0], line[-1]) - line[0]) * per_unit).astype(np.intp)
-
-    sizes = np.bincount(step_of(line))
-    firsts, n_halvings = sizes.cumsum() - sizes, int(sizes.max()).bit_length()
-    padded = np.concatenate([line, np.full(1 << n_halvings, np.inf)])
-    for run, edge, passes in zip(runs[:, :n_spread], edges, (np.less, np.less_equal), strict=True):
-        firsts.take(step_of(edge), out=run, mode="clip")
-        for power in reversed(range(n_halvings)):
-            run += passes(padded[2**power - 1 :].take(run), edge) << power
-    return runs
+    return [count([lines[column] for column in space]) for space in spaces]
 
 
 def _count_in_plane(across: Line, up: Line) -> np.ndarray:
