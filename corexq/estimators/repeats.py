@@ -18,7 +18,7 @@ POINT_MASS = 10
 _NEIGHBOURS = 16  # enough to judge a density to about a quarter
 # A row is isolated if a second one would land on it by chance less often than this.
 _RARELY = 0.2
-_SAMPLED = 4  # times the root of the number of cells: of single rows, and of several
+_SAMPLED = 3  # times the root of the number of cells: at first, of single rows and of several
 _MOST_EXPLAINED = 40  # rows in a cell; each size up to this costs a convolution
 
 
@@ -89,20 +89,27 @@ def _most_by_chance(expected: float) -> float:
 
 
 def _may_hold_copies(occupancy: "_Occupancy", sizes: np.ndarray) -> bool:
-    """Whether a sample leaves it open that too many sparse cells hold several rows.
+    """Whether samples leave it open that too many sparse cells hold several rows.
 
     Most tables with ties have no copies, and to look around every cell costs several estimates.
     """
-    totals, variance = np.zeros(2), 0.0
-    for is_shared in (False, True):
-        cells = np.flatnonzero((sizes > 1) == is_shared)
-        sample = cells[:: len(cells) // int(_SAMPLED * len(sizes) ** 0.5) + 1]
-        if len(sample):
-            chance = occupancy.around(sample)[0]
-            terms = (chance < _RARELY) * np.array([np.full(len(sample), is_shared), chance / 2])
-            totals += len(cells) * terms.mean(axis=1)
-            variance += len(cells) * (len(cells) / len(sample) - 1) * np.var(terms[0] - terms[1])
-    return bool(totals[0] + 2.5 * np.sqrt(variance) > _most_by_chance(totals[1]))
+    n_sampled = int(_SAMPLED * len(sizes) ** 0.5)
+    while 4 * n_sampled < len(sizes):
+        found, expected, variance = 0.0, 0.0, 0.0
+        for is_shared in (False, True):
+            cells = np.flatnonzero((sizes > 1) == is_shared)
+            if len(sample := cells[:: len(cells) // n_sampled + 1]):
+                chance, scale = occupancy.around(sample)[0], len(cells) / len(sample)
+                sparse = chance < _RARELY
+                found += scale * is_shared * sparse.sum()
+                expected += scale * chance[sparse].sum() / 2
+                variance += len(cells) * (scale - 1) * np.var(sparse * (is_shared - chance / 2))
+                variance += is_shared * scale * (scale - 1)  # a sample may hold no sparse cell
+        excess = found - _most_by_chance(expected)
+        if abs(excess) > 2.5 * np.sqrt(variance):
+            return bool(excess > 0)
+        n_sampled *= 3
+    return True
 
 
 def _likely_originals(
