@@ -21,25 +21,31 @@ _FEW_STRAYS = 5
 _CELL = re.compile(rb'<(?:\w+:)?c [^>]*?r="([A-Z]+)(\d+)"[^>]*(?<!/)>.*?</(?:\w+:)?c>', re.DOTALL)
 
 
-def without_stray_cells(data: bytes, path: FilePath, notes: Notes) -> io.BytesIO:
-    """The workbook without the few cells that lie far from the rest of their sheet."""
+def unzipped(data: bytes, path: FilePath) -> dict[str, bytes]:
+    """The parts of a workbook by name, or none if it is not zipped."""
     if not zipfile.is_zipfile(io.BytesIO(data)):
-        return io.BytesIO(data)
+        return {}
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             require_unpacked_size(path, sum(member.file_size for member in archive.infolist()))
-            parts = {name: archive.read(name) for name in archive.namelist()}
+            return {name: archive.read(name) for name in archive.namelist()}
     except (zipfile.BadZipFile, EOFError, NotImplementedError, RuntimeError) as error:
         raise ValueError(f"Cannot read {path} as a workbook: {error}.") from error
-    sheets = {name: _trimmed(parts[name], path, notes) for name in parts if "worksheets/" in name}
-    if all(sheet is parts[name] for name, sheet in sheets.items()):
-        return io.BytesIO(data)
-    trimmed = io.BytesIO()
-    with zipfile.ZipFile(trimmed, "w") as archive:
-        for name, part in (parts | sheets).items():
+
+
+def without_stray_cells(parts: dict[str, bytes], path: FilePath, notes: Notes) -> dict[str, bytes]:
+    """The parts without the few cells that lie far from the rest of their sheet."""
+    return parts | {n: _trimmed(parts[n], path, notes) for n in parts if "worksheets/" in n}
+
+
+def stored(parts: dict[str, bytes]) -> io.BytesIO:
+    """A workbook of these parts. They are not compressed, which spares its reader that work."""
+    book = io.BytesIO()
+    with zipfile.ZipFile(book, "w") as archive:
+        for name, part in parts.items():
             archive.writestr(name, part)
-    trimmed.seek(0)
-    return trimmed
+    book.seek(0)
+    return book
 
 
 def _trimmed(sheet: bytes, path: FilePath, notes: Notes) -> bytes:

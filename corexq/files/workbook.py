@@ -2,26 +2,32 @@
 
 import io
 import re
-import zipfile
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache, partial
 from typing import Any
 
+import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
-from corexq.files.grid import Grid, make_grid, transpose
+from corexq.common.numbers import as_texts
+from corexq.files.grid import Grid, make_grid
 from corexq.files.header import SAMPLE_ROWS, find_header, is_filled
 from corexq.files.notes import Notes, listing
-from corexq.files.sheet_bounds import without_stray_cells
+from corexq.files.sheet_bounds import stored, unzipped, without_stray_cells
 from corexq.files.text import FilePath, read_bytes
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 _WORKED_FORMULA = re.compile(rb'</f>\s*<v>[^<]| t="str"')
+_REMEMBERED = 4096  # values of a column, with their texts
 _DECIMAL_COMMA = re.compile(r"-?[\d.]+,(\d{1,2}|\d{4,})")
 
 
 def read_workbook(path: FilePath, sheet: str | None, decimal: str | None, notes: Notes) -> Grid:
     """Read the named sheet, or else the first visible one that is not far smaller than another."""
-    data = without_stray_cells(read_bytes(path), path, notes)
+    content = read_bytes(path)
+    parts = without_stray_cells(unzipped(content, path), path, notes)
+    data = stored(parts) if parts else io.BytesIO(content)
     try:
         book = CalamineWorkbook.from_filelike(data)
         if sheet is not None and sheet not in book.sheet_names:
@@ -33,7 +39,7 @@ def read_workbook(path: FilePath, sheet: str | None, decimal: str | None, notes:
         raise ValueError(f"Cannot read {path} as a workbook: {error}.") from error
     chosen = _main_sheet(sheets, notes)
     values: list[list[Any]] = chosen.to_python()
-    if _has_only_unworked_formulas(data):
+    if _has_only_unworked_formulas(parts):
         notes.add("The workbook's formulas have no saved values, so they were read as text.")
         values = _as_typed(data, chosen.name)
     sample = [list(map(cell_text, row)) for row in values[:SAMPLE_ROWS]]
@@ -46,8 +52,8 @@ def read_workbook(path: FilePath, sheet: str | None, decimal: str | None, notes:
     )
     commas = not header.qualtrics and any(map(_DECIMAL_COMMA.fullmatch, typed))
     mark = decimal or ("," if commas else ".")
-    rows = [[cell_text(cell, mark) for cell in row] for row in values[header.start :]]
-    return replace(make_grid(header, transpose(rows, len(sample[0])), notes), usual_mark=mark)
+    body = [_column_texts(cells[header.start :], mark) for cells in zip(*values, strict=True)]
+    return replace(make_grid(header, body, notes), usual_mark=mark)
 
 
 def cell_text(value: object, mark: str = ".") -> str:
@@ -56,13 +62,15 @@ def cell_text(value: object, mark: str = ".") -> str:
     return text.removesuffix(".0").replace(".", mark) if isinstance(value, float) else text
 
 
-def _has_only_unworked_formulas(data: io.BytesIO) -> bool:
+def _column_texts(cells: Iterable[Any], mark: str) -> pa.Array:
+    """`cell_text` of a column's cells, most of which recur."""
+    spell = lru_cache(_REMEMBERED, typed=True)(partial(cell_text, mark=mark))
+    return as_texts(map(spell, cells))
+
+
+def _has_only_unworked_formulas(parts: dict[str, bytes]) -> bool:
     """Programs such as pandas save any text that starts with = as a formula without a value."""
-    if not zipfile.is_zipfile(data):
-        return False
-    with zipfile.ZipFile(data) as archive:
-        parts = [archive.read(name) for name in archive.namelist() if "worksheets/" in name]
-    with_formulas = [part for part in parts if b"</f>" in part]
+    with_formulas = [part for n, part in parts.items() if "worksheets/" in n and b"</f>" in part]
     return bool(with_formulas) and not any(map(_WORKED_FORMULA.search, with_formulas))
 
 
