@@ -28,9 +28,8 @@ def tidy_answers(column: pd.Series, missing: Collection[str], notes: Notes) -> p
 
 def tidy_texts(name: str, cells: TextColumn, missing: Set[str], notes: Notes) -> TextColumn:
     """The same for a column that is still known by its texts. The missing ones become null."""
-    is_free_text = not cells.is_distinct and hardly_repeats(
-        int(cells.count_at_least()), len(cells.codes)
-    )
+    n_rows = len(cells.codes)
+    is_free_text = not cells.is_distinct and hardly_repeats(cells.count_at_least(), n_rows)
     if is_free_text and missing <= MARKS:  # `spellings` would count every text, only to join none
         tidy = cells.trimmed
         if missing:

@@ -83,7 +83,7 @@ def _numbers(cells: TextColumn, values: np.ndarray) -> np.ndarray:
 def _worded(name: str, cells: TextColumn, notes: Notes) -> pd.Series:
     """The column as booleans if it spells them, or else as text."""
     texts = cells.texts.drop_null()
-    if all(answer_key(text) in TRUTHS for text in texts):
+    if all(answer_key(text) in TRUTHS for text in map(str, texts)):
         truths = pa.array([text and answer_key(text) == "true" for text in cells.texts.to_pylist()])
         kinds = {pa.bool_(): pd.BooleanDtype()} if truths.null_count else {}
         return cells.by_row(truths.cast(pa.bool_())).to_pandas(types_mapper=kinds.get)
@@ -117,7 +117,8 @@ def _lists_ticks(texts: pa.Array, separator: str | None) -> bool:
 def _numerals(name: str, texts: pa.Array, gaps: Collection[str], decimal: str | None) -> Numerals:
     """The texts as numbers, with no reading if there is a word or a code among them."""
     is_gap = is_among(texts, gaps) if gaps else np.zeros(len(texts), dtype=bool)
-    cells, readings = texts.filter(~is_gap) if is_gap.any() else texts, {}
+    cells = texts.filter(~is_gap) if is_gap.any() else texts
+    readings: dict[str, np.ndarray] = {}
     for mark in decimal or ".,":
         # The first cells rule out most words and wrong marks, without a pass over the rest.
         values = read_numbers(cells[:50], mark)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -25,6 +26,7 @@ _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
 _NAMES = _SEPARATORS | {" ": "spaces"}
 _SAMPLE_BYTES = 500_000  # keeps the search for the separator quick in very wide files
 _BYTES_PER_CELL = 30  # its offset, its code and its value, and a copy of those
+_PART = 2**18  # bytes at a time, which stay in the processor's cache
 _LONGEST_HEADING = 3  # words
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
@@ -64,7 +66,8 @@ def read_delimited(path: FilePath, encoding: str | None, notes: Notes, as_docume
             notes.add(f"Columns are separated by {_NAMES.get(separator, separator)}.")
         header = find_header([record.cells for record in sample], notes)
         offset = sample[header.start - 1].end if header.start else 0
-        body = _parse_regular(text[offset:], separator, len(header.names))
+        spans_lines = any("\n" in "".join(record.cells) for record in sample[header.start :])
+        body = _parse_regular(text[offset:], separator, len(header.names), spans_lines)
         if body is None:
             records = _checked_records(text, separator, offset, path)
             if _has_row_names(records, header.names):
@@ -209,16 +212,19 @@ def _one_column(text: str, notes: Notes) -> Grid:
     return make_grid(header, [pa.array(texts[header.start :], pa.large_string())], notes)
 
 
-def _parse_regular(text: pa.Buffer, separator: str, width: int) -> list[pa.ChunkedArray] | None:
+def _parse_regular(
+    text: pa.Buffer, separator: str, width: int, spans_lines: bool
+) -> list[pa.ChunkedArray] | None:
     """Parse with Arrow if all rows have `width` cells and no quote misleads it, else return None.
 
     Arrow lets an open quote swallow the lines that follow it, and ignores one after a space.
+    `spans_lines` says that a cell of the first rows spans lines.
     """
     if width == 1 or separator == " " or not separator.isascii():
         return None
     # To allow for cells that span lines, and to check their quotes, each take another pass.
-    columns = _parse(text, separator, width, cells_span_lines=False)
-    if columns and not any(_is_in_doubt(cells) for each in columns for cells in each.chunks):
+    columns = None if spans_lines else _parse(text, separator, width, cells_span_lines=False)
+    if columns and not (_matches(text, '"') and _is_in_doubt(columns, text)):
         return columns
     ends = rf"\x{ord(separator):02x}\r\n"
     cell = rf'("([^"]|"")*"| *([^" {ends}][^{ends}]*)?)'
@@ -243,12 +249,22 @@ def _parse(
         return None
 
 
-def _is_in_doubt(cells: pa.Array) -> bool:
-    """Whether any cell spans lines, or starts with a space and a quote."""
-    letters = letters_of(cells)
-    if b"\n" in letters or b"\r" in letters:
+def _is_in_doubt(columns: list[pa.ChunkedArray], text: pa.Buffer) -> bool:
+    """Whether any cell may span lines, or starts with a space and a quote.
+
+    Arrow drops a row that spans two of its blocks without a word, so the lines are counted too.
+    """
+    body = np.frombuffer(text, np.uint8)[:-1]  # whether or not the last line has an end
+    parts = np.array_split(body, len(body) // _PART + 1)
+    if 1 + sum(np.count_nonzero(part == ord("\n")) for part in parts) != len(columns[0]):
         return True
-    return b'"' in letters and pc.any(pc.match_substring_regex(cells, '^ +"')).as_py()
+    for cells in (chunk for column in columns for chunk in column.chunks):
+        letters = letters_of(cells)
+        if b"\n" in letters or b"\r" in letters:
+            return True
+        if b'"' in letters and pc.match_substring_regex(cells, '^ +"').true_count:
+            return True
+    return False
 
 
 def _checked_records(text: pa.Buffer, separator: str, offset: int, path: FilePath) -> list[Record]:

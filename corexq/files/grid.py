@@ -45,7 +45,7 @@ class TextColumn:
         """The same column with each text once."""
         return self if self.is_distinct else self._encoded(self.texts)
 
-    def count_at_least(self) -> float:
+    def count_at_least(self) -> int:
         """A lower bound on how many texts differ in more than case and outer spaces.
 
         It is Chao and Lin's (2012), from the texts that a sample holds once and twice.
@@ -57,7 +57,7 @@ class TextColumn:
         counts = sample.value_counts().field("counts").to_numpy()
         once, twice = (np.count_nonzero(counts == times) for times in (1, 2))
         twice_at_most = (twice**0.5 + 2.5) ** 2  # five standard errors more
-        return len(counts) + once**2 / (2 * twice_at_most + once * size / (n_rows - size))
+        return len(counts) + int(once**2 / (2 * twice_at_most + once * size / (n_rows - size)))
 
     @cached_property
     def trimmed(self) -> pa.Array:

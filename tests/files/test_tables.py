@@ -403,6 +403,13 @@ def test_an_unusual_cell_far_down_is_read_as_it_is_at_the_top(read, cell):
     assert len(far) == len(top) == 5001
 
 
+def test_a_cell_of_two_lines_across_the_end_of_a_block_keeps_its_row(read):
+    rows = [f"{'w' * 97},1"] * (2**22 // 100 - 1)  # the block ends in the cell's second line
+    cell = f"{'x' * 90}\n{'y' * 40},2\nz"
+    frame = read(lines("a,b", *rows, f'"{cell}",3', *rows[:50]))
+    assert len(frame) == len(rows) + 51 and frame.iloc[len(rows)].tolist() == [cell, 3]
+
+
 def test_every_column_can_be_changed_in_place(read):
     frame = read(lines("a,b,c", *(f"{row},{row / 8},{row % 3}" for row in range(3000))))
     frame.iloc[0] = [7, 7.5, 7]
