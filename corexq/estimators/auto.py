@@ -70,7 +70,7 @@ class Auto(Estimator):
         if not x or all(c.whole and singleton_share([c.codes]) < UNSEEN_SHARE for c in unsure):
             return PlugIn().measure_entropy(x, given, rng)
         KSG().require_rows(len(x[0].values))
-        return KSG().measure_entropy(x, given, rng)
+        return KSG().measure_entropy(x, given, rng, by=self)
 
 
 def _suits_counts(columns: Variable) -> bool:

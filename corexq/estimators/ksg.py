@@ -156,7 +156,10 @@ class KSG(Estimator):
             at_ceiling=at_ceiling,
         )
 
-    def measure_entropy(self, x: Variable, given: Variable, rng: np.random.Generator) -> Estimate:
+    def measure_entropy(
+        self, x: Variable, given: Variable, rng: np.random.Generator, by: Estimator | None = None
+    ) -> Estimate:
+        """The parts' own entropies, less what they share as measured `by` this or another."""
         discrete = [column for column in x if column.discrete]
         continuous = [column for column in x if not column.discrete]
         if not x or (not continuous and not given):
@@ -167,7 +170,7 @@ class KSG(Estimator):
             value += float(pointwise.mean())
             stderr = None if discrete or given else standard_error(pointwise)
         pairs = [pair for pair in ([discrete, continuous], [x, given]) if all(pair)]
-        shared = [self.measure(pair, [], rng) for pair in pairs]
+        shared = [(by or self).measure(pair, [], rng) for pair in pairs]
         value -= sum(estimate.value for estimate in shared)
         return Estimate(value, self.name, stderr, at_ceiling=any(e.at_ceiling for e in shared))
 

@@ -298,6 +298,12 @@ def test_entropy_of_gaussians(name):
         assert cq.entropy(values, given, name).value == pytest.approx(truth, abs=0.04)
 
 
+def test_entropy_given_many_columns_is_that_of_the_noise(rng):
+    given = rng.normal(size=(400, 6))
+    found = cq.entropy(given.sum(1) + rng.normal(size=400), given)
+    assert found.value == pytest.approx(NORMAL_ENTROPY, abs=0.15)
+
+
 def test_entropy_of_mixed_columns(rng):
     x = rng.normal(size=4000)
     assert cq.entropy(np.c_[x, x > 0]).value == pytest.approx(NORMAL_ENTROPY, abs=0.04)
