@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
+from timeit import timeit
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,14 @@ def measured(fit: Callable[[], Any], repeats: int = 1) -> tuple[Any, Cost]:
         seconds.append(time.process_time() - start)
         peaks.append(_peak_gb())
     return result, Cost(float(np.median(seconds)), peaks[0], peaks[0] - before)
+
+
+def least_seconds(*calls: Callable[[], Any], repeats: int = 3) -> list[float]:
+    """Each call's best time. They run in turn, so that a busy spell of the machine hits all."""
+    runs = [
+        [timeit(call, number=1, timer=time.process_time) for call in calls] for _ in range(repeats)
+    ]
+    return np.min(runs, axis=0).tolist()
 
 
 def apart(function: Callable[..., Any], *args: Any) -> Any:

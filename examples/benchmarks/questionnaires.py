@@ -3,12 +3,13 @@
 import os
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import networkx
 import numpy as np
 import pandas as pd
-from measuring import Row
+from measuring import Row, least_seconds
 from recovery import read_survey
 from sklearn.covariance import graphical_lasso
 from sklearn.decomposition import FactorAnalysis
@@ -85,6 +86,23 @@ def questionnaires() -> Iterator[Row]:
     return ({"name": name, **row} for name, row in rows.items())
 
 
+def questionnaire_times() -> Iterator[Row]:
+    """The least of seven runs in turn. Factor analysis is told the size, and gets gaps filled."""
+    warnings.simplefilter("ignore")  # of codes for no answer
+    for name, (items, key) in read_all().items():
+        values = ((items - items.mean()) / items.std()).fillna(0).to_numpy()
+        peer, told, tree = least_seconds(
+            partial(FactorAnalysis(key.nunique(), rotation="varimax").fit, values),
+            partial(cq.CorEx(key.nunique()).fit, items),
+            partial(cq.CorExTree().fit, items),
+            repeats=7,
+        )
+        yield {"name": name, "factors": peer, "told": told, "tree": tree} | {
+            "x told": told / peer,
+            "x tree": tree / peer,
+        }
+
+
 def price() -> Iterator[Row]:
     """The size rule's one constant: mean ARI at each value, and when chosen on the other ten."""
     data, default, scores = read_all(), size.PRICE, {}
@@ -98,4 +116,4 @@ def price() -> Iterator[Row]:
     yield {"price": "chosen on the others", "ARI": np.mean(left_out)}
 
 
-SECTIONS = (questionnaires, price)
+SECTIONS = (questionnaires, questionnaire_times, price)

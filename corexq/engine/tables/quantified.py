@@ -41,9 +41,11 @@ class Matrix(NamedTuple):
     def gram(self, other: "Matrix", weights: np.ndarray) -> np.ndarray:
         """Each column's weighted inner product with each of `other`."""
         if self.base is None and other is self:  # which is symmetric, and so half the work
-            scaled = (
-                self.stored if (weights == 1).all() else self.stored * np.sqrt(weights)[:, None]
-            )
+            odd = np.flatnonzero(weights != 1)
+            if 4 * len(odd) < len(weights):  # a few repeated rows are not worth a copy of all
+                rows = self.stored[odd]
+                return self.stored.T @ self.stored + rows.T * (weights[odd] - 1) @ rows
+            scaled = self.stored * np.sqrt(weights)[:, None]
             return scaled.T @ scaled
         if self.base is None:
             return other.totals(self.stored * weights[:, None]).T

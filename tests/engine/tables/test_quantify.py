@@ -43,6 +43,16 @@ def test_a_sparse_matrix_multiplies_as_its_dense_form_does():
         np.testing.assert_allclose(left.gram(right, weights), full.gram(full, weights), atol=1e-5)
 
 
+@pytest.mark.parametrize("n_weighted", [0, 3, 40])
+def test_a_gram_matrix_weighs_its_rows_however_few_are_weighted(n_weighted):
+    rng = np.random.default_rng(0)
+    matrix, weights = Matrix(rng.normal(size=(40, 6))), np.ones(40)
+    weights[:n_weighted] = 3 * rng.random(n_weighted)
+    np.testing.assert_allclose(
+        matrix.gram(matrix, weights), matrix.stored.T * weights @ matrix.stored
+    )
+
+
 def test_sparse_and_dense_cells_give_the_same_fit(plant, monkeypatch):
     table = plant(LOADINGS, 0.4, 600)[0]
     table = table.mask(np.random.default_rng(0).random(table.shape) < 0.1)
