@@ -80,7 +80,8 @@ def run_accelerated_em(
             heading = None
             continue
         history = run.history + later.history
-        converged = _has_converged(history, tolerance * (1 if is_plain else _STEP_REACH))
+        # One step may gain little only because it turns, so two are judged together.
+        converged = _has_converged(history[-3::2], 2 * tolerance * _STEP_REACH)
         run = later._replace(history=history, converged=converged)
         if run.converged:
             break

@@ -174,23 +174,26 @@ def _without_difficulty(matrix: np.ndarray, hermite: np.ndarray) -> np.ndarray:
 def _completed(matrix: np.ndarray, trust: np.ndarray, n_rows: float) -> np.ndarray:
     """The matrix, with a low-rank fit to the pairs that are known in place of the others.
 
-    The rank rises a step at a time. Started all at once, the fit would follow the gaps.
+    The rank rises by a third at a time. Started all at once, the fit would follow the gaps.
     """
     size, weights = len(matrix), trust.copy()
     np.fill_diagonal(weights, 0)
     known, loadings = weights * matrix, np.zeros((size, 0))
-    edge = noise_edge(weights.sum(1).max(), n_rows)
-    while loadings.shape[1] < min(_MOST_RANK, size // 2):
+    edge, most = noise_edge(weights.sum(1).max(), n_rows), min(_MOST_RANK, size // 2)
+    while (rank := loadings.shape[1]) < most:
         residuals = known - weights * (loadings @ loadings.T)
-        [value], vector = leading_eigenvectors(residuals.dot, size, 1, 0)
-        if value < edge:
+        count = min(1 + rank // 3, most - rank)
+        values, vectors = leading_eigenvectors(residuals.dot, size, count, 0)
+        if not (is_real := values >= edge).any():
             break
-        loadings = np.hstack([loadings, vector * np.sqrt(value)])
+        loadings = np.hstack([loadings, vectors[:, is_real] * np.sqrt(values[is_real])])
         penalty = np.eye(loadings.shape[1]) / np.sqrt(n_rows)
+        left, right = np.triu_indices(len(penalty))
+        scatters = np.empty((size, *penalty.shape))
         for _ in range(_COMPLETION_STEPS):
-            squares = (loadings[:, :, None] * loadings[:, None]).reshape(size, -1)
-            scatters = (weights @ squares).reshape(size, *penalty.shape) + penalty
-            best = np.linalg.solve(scatters, (known @ loadings)[:, :, None])[:, :, 0]
+            halves = weights @ (loadings[:, left] * loadings[:, right])
+            scatters[:, left, right] = scatters[:, right, left] = halves
+            best = np.linalg.solve(scatters + penalty, (known @ loadings)[:, :, None])[:, :, 0]
             loadings = (loadings + best) / 2
     # Between parts that no chain of pairs links, there is nothing to infer from.
     parts = connected_components(weights > 0, directed=False)[1]

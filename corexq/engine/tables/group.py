@@ -6,7 +6,6 @@ import numpy as np
 from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import squareform
 
-from corexq.engine.significance import FACTOR_MARGIN
 from corexq.engine.spectral import above_noise, leading_eigenvectors, noise_edge
 from corexq.engine.tables.correlate import Correlations
 from corexq.engine.tables.factor_model import ObliqueFit, renumbered, rough_loadings
@@ -40,7 +39,7 @@ class Groupings:
     def offer(self, rival: ObliqueFit) -> bool:
         """Whether a fit that was reached another way takes the place of the one of its size."""
         present = self.fits.get(rival.n_factors)
-        if present and rival.gain <= present.gain + FACTOR_MARGIN / self.correlations.n_rows:
+        if present and rival.gain <= present.gain:
             return False
         self.fits[rival.n_factors] = reassigned(rival)
         return True

@@ -109,7 +109,10 @@ class _SizeSearch:
             if not could_win and (misses >= _PATIENCE or size > 2 * best):
                 break
             size = min(size + max(size // (_RISING_STEP if size == best else _STEP), 1), most)
-            misses = 0 if self._is_plausible(size) else misses + 1
+            # Later sizes mend a miss in passing, but the first is the likeliest to matter.
+            if not self._is_plausible(size) and not misses and self.groupings.retry(size):
+                self._judge(self.groupings[size])
+            misses = 0 if size in self.merits else misses + 1
 
     def _is_plausible(self, size: int) -> bool:
         if size not in self.tried:
@@ -121,7 +124,7 @@ class _SizeSearch:
         self.merits.pop(fit.n_factors, None)
         if uncut := _without_chance_cuts(fit):
             # It may still part two groups that the fit of its own size has joined.
-            if uncut.n_factors > 1 and self.groupings.offer(uncut):
+            if uncut.n_factors not in self.merits and self.groupings.offer(uncut):
                 self._judge(self.groupings[uncut.n_factors])
         elif fit.closest < MOST_RELATED:
             gain = _unbiased(fit) - self.single
