@@ -1,6 +1,6 @@
 """The answers of new rows on their own scale, with the rows' weights."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,14 +20,21 @@ def answers_of(layer: TableLayer, X: Any, raw: bool = False) -> np.ndarray:
 
 def some_answers(layer: TableLayer, X: Any, step: int) -> tuple[np.ndarray, np.ndarray]:
     """The positions of about one row in `step`, and their answers as given."""
-    read, chunks = _reader(layer), layer.open_raw(layer.by_name(X)).chunks
+    rows, parts = some_of(layer, X, step, _reader(layer))
+    return rows, np.concatenate(parts)
 
-    def some(chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
+
+def some_of(
+    layer: TableLayer, X: Any, step: float, read: Callable[[Chunk], Any]
+) -> tuple[np.ndarray, Sequence[Any]]:
+    """The same positions, and what `read` makes of those rows in each chunk."""
+
+    def some(chunk: Chunk) -> tuple[np.ndarray, Any]:
         is_taken = np.random.default_rng(0).random(len(chunk.weights)) * step < 1
         return is_taken, read(chunk.take(is_taken))
 
-    taken, answers = zip(*chunks.map(some), strict=True)
-    return np.flatnonzero(np.concatenate(taken)), np.concatenate(answers)
+    taken, parts = zip(*layer.open_raw(layer.by_name(X)).chunks.map(some), strict=True)
+    return np.flatnonzero(np.concatenate(taken)), parts
 
 
 def _reader(layer: TableLayer) -> Callable[[Chunk], np.ndarray]:

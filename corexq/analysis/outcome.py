@@ -7,6 +7,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype, is_numeric_dtype
 
 from corexq.analysis.codebook import codebook_table
+from corexq.analysis.outside_codes import without_codes
 from corexq.common.cells import answer_key
 from corexq.common.numbers import read_numbers
 from corexq.common.options import listed
@@ -25,13 +26,14 @@ class Outcome(NamedTuple):
 
 
 def read_outcome(layer: TableLayer, X: Any, outcome: Any, n_rows: int) -> Outcome:
-    """Missing codes are those of the fit, and worded answers count from 1."""
+    """Codes for no answer are missing, as in a fit, and worded answers count from 1."""
     source, missing = open_source(as_table(X)), layer.columns.cells.missing_under
     table = groups_of(outcome, None, X, source, n_rows, missing, "outcome")
     if table.shape[1] != 1:
         raise ValueError("outcome must be one column's name, or a value per row.")
     column = table.iloc[:, 0].infer_objects()
     name, highest = "outcome" if column.name is None else column.name, None
+    column = without_codes(layer, X, column.rename(name), isinstance(outcome, str | int))
     if is_numeric_dtype(column) or infer_dtype(column) in ("boolean", "empty", "integer-na"):
         values = column.to_numpy(np.float64, na_value=np.nan)
     else:
@@ -62,7 +64,7 @@ def _points(column: pd.Series, name: Any, layer: TableLayer) -> tuple[dict[Any, 
     if odd := [text for text in np.array(texts)[~is_ranked].tolist() if not is_non_answer(text)]:
         raise ValueError(
             f"The outcome {name!r} has answers with no known order: {listed(odd, 4)}. Give it as "
-            "numbers or as an ordered Categorical, or list its answers in column_types."
+            "numbers or as an ordered Categorical, or list its answers in column_types (--type)."
         )
     points = np.unique(ranks, return_inverse=True)[1] + np.where(is_ranked, 1, np.nan)
     return dict(zip(answers, points, strict=True)), texts[np.nan_to_num(points).argmax()]

@@ -124,12 +124,63 @@ def test_words_ticks_and_counts_give_what_numbers_and_repeats_do(survey, tree):
     pd.testing.assert_frame_equal(tree.drivers(survey, "recommend", sample_weight=counts), repeated)
 
 
+@pytest.fixture(scope="module")
+def items_alone(survey):
+    return cq.CorEx(3).fit(survey.drop(columns="recommend"))
+
+
+@pytest.mark.parametrize(("stretch", "code"), [(1, 99), (1, -1), (1, 9), (37.5, -99), (37.5, 9999)])
+def test_an_outcome_that_the_fit_never_read_loses_its_codes(survey, items_alone, stretch, code):
+    rng = np.random.default_rng(0)
+    honest = stretch * (survey["recommend"] + (stretch > 1) * rng.random(800))
+    honest = honest.mask(rng.random(800) < 0.04)
+    expected, coded = items_alone.drivers(survey, honest), honest.fillna(code)
+    for outcome in ("y", coded.to_numpy(), coded.astype(str)):
+        with pytest.warns(UserWarning, match=f"{code} is taken for no answer"):
+            found = items_alone.drivers(survey.assign(y=coded), outcome)
+        pd.testing.assert_frame_equal(found, expected)
+
+
+def test_the_items_and_a_files_labels_tell_an_outcomes_codes(survey, items_alone):
+    is_skipped = np.random.default_rng(0).random(survey.shape) < 0.04
+    beside = survey.mask(is_skipped, 6)
+    labelled = survey.assign(recommend=beside["recommend"].replace(6, 0))
+    labelled.attrs["codes"] = {"recommend": {"Refused": 0}}
+    with pytest.warns(UserWarning, match="In 'recommend', . is taken for no answer"):
+        fitted = cq.CorEx(3).fit(beside.drop(columns="recommend"))
+        for found in (
+            fitted.drivers(beside, "recommend"),
+            items_alone.drivers(labelled, "recommend"),
+        ):
+            assert found.attrs["n"] == (~is_skipped[:, -1]).sum()
+
+
+def test_a_passive_outcome_loses_a_code_that_only_new_rows_have(survey, tree):
+    with pytest.warns(UserWarning, match="99 in 'recommend'"):
+        found = tree.drivers(survey.replace({"recommend": {3: 99}}), "recommend")
+    assert found.attrs["n"] == (survey["recommend"] != 3).sum()
+
+
+def test_an_outcome_keeps_numbers_that_only_look_like_codes(survey, items_alone):
+    rating, rng = survey["recommend"], np.random.default_rng(0)
+    longer = rating + ((rating == 5) & (survey["q0"] > 3))
+    percent = (rating * 20 - rng.integers(20, size=800)).clip(upper=99)
+    with warnings.catch_warnings(action="error"):
+        for outcome in longer, percent, rating - 2, rng.poisson(rating), 33 * (rating - 2).clip(0):
+            assert items_alone.drivers(survey, outcome).attrs["n"] == 800
+        for options in {"infer": False}, {"missing": []}:
+            told = cq.CorEx(3, **options).fit(survey.drop(columns="recommend"))
+            assert told.drivers(survey, rating.replace(3, 99)).attrs["n"] == 800
+
+
 @pytest.mark.parametrize(
     ("outcome", "message"),
     [
         ("nope", "outcome='nope' is not a column"),
         (np.resize(["fig", "yam", "pear"], 800), "no known order: 'fig'"),
         (np.ones(800), "only one value"),
+        (np.full(800, np.nan), "needs 13 rows"),
+        (np.resize([1, 2, np.inf], 800), "infinite value"),
         (np.r_[1:6, [np.nan] * 795], "needs 13 rows"),
         ([1, 2, 3], "outcome has 3 values"),
         (["q0", "recommend"], "one column"),
