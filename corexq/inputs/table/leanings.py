@@ -14,6 +14,7 @@ RARE = 0.25  # of the cells; an answer that is commoner may be a floor
 _SKIPPING = 0.12  # a habit this strong means that some people skip whole pages
 _SURE = 4.0  # standard errors; wrongly dropping a scale's end would do much harm
 _MILD = 0.6  # standard deviations from the mean, within which a scale's middle lies
+_MIXED = 0.85  # of the way from one kind of people to a mixture of two
 _ALL = slice(None)
 
 
@@ -56,7 +57,10 @@ class Leanings:
         least = max(_SKIPPING, *(1.5 * habit(self.cells == each, self.weights) for each in ends))
         if share < RARE and habit(given, self.weights) > least:
             return True
-        if may_be_middle:
+        if may_be_middle and ends[1] - ends[0] == 1:  # neither yes nor no is the more extreme
+            if abs(own) > 2 * error or not self._are_of_both_minds(given, ends):
+                return False
+        elif may_be_middle:
             is_mild = (abs(self._scores) < _MILD) & ~np.isnan(self.cells)
             extreme, error = self._mean(self._extremes, given)
             mild, mild_error = self._mean(self._extremes, is_mild)
@@ -67,6 +71,29 @@ class Leanings:
                 return False
         filled = Leanings(np.where(given, end, self.cells), self.weights)
         return filled._mean(filled._leans, given)[0] / filled._mean(filled._leans, at_end)[0] < 0.7
+
+    def _are_of_both_minds(self, given: np.ndarray, ends: tuple[float, float]) -> bool:
+        """Whether their leanings differ as widely as those of the yeses and the noes together.
+
+        So they do among those who skip. A middle comes about halfway there from the yeses alone.
+        """
+        leans, weights = self._leans / self._sizes.clip(min=1e-9), self.weights[:, None]
+
+        def spread(*groups: np.ndarray) -> tuple[float, float]:
+            squares = np.zeros_like(leans)
+            for own in groups:
+                sizes = weights * self._sizes * own
+                means = (sizes * leans).sum(0) / sizes.sum(0).clip(min=1e-9)
+                squares += own * (leans - means) ** 2
+            return self._mean(squares * self._sizes, np.any(groups, axis=0))
+
+        apart, together = (
+            spread(*(self.cells == end for end in ends))[0],
+            spread(self._known > 0)[0],
+        )
+        theirs, error = spread(given)
+        gap = together - apart
+        return theirs - apart > max(gap / 2 + 2.5 * error, _MIXED * gap)
 
     def _beside_end(self, given: np.ndarray, side: int, places: slice) -> tuple[float, ...]:
         """How those who give the answer lean, and those at the nearest end; and that end."""

@@ -80,6 +80,20 @@ def test_a_code_in_a_few_of_very_many_items():
     assert screened(table)[0] == {"7"}
 
 
+@pytest.mark.parametrize("code", [2, -1])
+def test_a_code_right_beside_yes_and_no_is_found(code):
+    ticks = (related(20) > 0) * 1
+    assert screened(ticks.mask(skipped(ticks.shape, "scattered"), code))[0] == {str(code)}
+
+
+@pytest.mark.parametrize("cut", [0, 1, np.linspace(-1.5, 1.5, 20)])
+def test_a_rare_third_answer_beside_yes_and_no_stays(cut):
+    above = related(20) - cut
+    ticks = (above > 0) * 1
+    for table in ticks + (above > 1.7), ticks - (above < -2.2), ticks.mask(abs(above) < 0.1, 2):
+        assert not screened(table)[0]
+
+
 def test_two_codes_that_carry_on_from_the_scale(ratings):
     codes = np.random.default_rng(0).integers(6, 8, ratings[0].shape)
     assert screened(ratings[0].mask(skipped(codes.shape, "by some people"), codes))[0] == {"6", "7"}
