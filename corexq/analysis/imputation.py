@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from corexq.analysis.answers import answers_of, in_parts
 from corexq.analysis.distribution import latent_tree
 from corexq.analysis.items import loadings_of
+from corexq.common.cells import answer_key
 from corexq.common.numbers import read_numbers
 from corexq.engine.tables.pattern import FactorModel
 from corexq.engine.tables.states.rows import USUAL_STATES
@@ -19,12 +21,14 @@ from corexq.fitted.norms import Norms, nearest
 from corexq.fitted.table import TableLayer
 from corexq.inputs.sources import Chunk, is_out_of_core
 from corexq.inputs.table.checks import as_table
+from corexq.inputs.table.densities import Density
 from corexq.inputs.table.encoding import OTHER
 from corexq.inputs.table.multiple_choice import with_options
 from corexq.stream.threads import sparing_threads
 
 _MIN_EIGENVALUE = 0.02  # pairs from different rows need not fit together
 _SOLVED_AT_ONCE = 4_000_000  # entries
+_QUANTILES = 2_000  # of a column, so that each of its bins holds dozens
 
 
 @sparing_threads()
@@ -41,6 +45,9 @@ def impute(hierarchy: Hierarchy, X: Any, expected: bool = False) -> Any:
     raw = Chunk(fitted, np.ones(len(fitted)), 0)
     values, answers = answers_of(layer, fitted), layer.factors.answer_values()
     means = _expected_cells(layer, norms, values)
+    if curved := _curved_places(layer, values):
+        along = layer.open(fitted).gather(partial(_along_curves, hierarchy, curved))
+        means[:, curved] = np.where(np.isnan(values[:, curved]), along, values[:, curved])
     numbers = values
     if layer.adjustment:  # covariates have shifted `values`, so the cells that stay are read again
         answers, means = layer.adjustment.answers, layer.adjustment.restored(raw, means)
@@ -86,6 +93,38 @@ def _expected_cells(layer: TableLayer, norms: Norms, values: np.ndarray) -> np.n
         gaps = np.isnan(own)
         np.copyto(own, items.means + spreads * expected((own - items.means) / spreads), where=gaps)
     return filled
+
+
+def _curved_places(layer: TableLayer, values: np.ndarray) -> list[int]:
+    """The columns with gaps whose factor is a curve. Before format 3, bins have no means."""
+    if not isinstance(layer.factors, DiscreteFactors) or not layer.densities:
+        return []
+    places = (c for own in layer.factors.curves.factors.values() for c in own.columns.tolist())
+    return [place for place in places if np.isnan(values[:, place]).any()]
+
+
+def _along_curves(hierarchy: Hierarchy, places: list[int], chunk: Chunk) -> np.ndarray:
+    """(n_rows, n_places) conditional means under the tree, for the cells that are gaps."""
+    layer, tree, found = hierarchy.table, latent_tree(hierarchy), []
+    assert isinstance(layer.factors, DiscreteFactors) and layer.densities
+    words, curves = layer.factors.answer_values().words, layer.factors.curves.factors.values()
+    codings = {c: own for f in curves for c, own in zip(f.columns, f.encoder.codings, strict=True)}
+    for place, chances in zip(places, tree.conditionals(chunk, places), strict=True):
+        numbers, coding = tree.leaves.answers(place), codings[place]
+        if density := layer.densities.by_place.get(place):
+            numbers = _bin_means(density, np.array(coding.values[1:]))
+        elif own := words.get(coding.position):
+            by_key = {answer_key(word): number for word, number in own.items()}
+            numbers = [by_key.get(answer_key(answer), np.nan) for answer in numbers]
+        found.append(chances @ np.nan_to_num(numbers) / (chances @ np.isfinite(numbers)))
+    return np.column_stack(found)
+
+
+def _bin_means(density: Density, cuts: np.ndarray) -> list[float]:
+    """NaN for a bin that next to no value falls in."""
+    cells = pd.Series(density.value_at(ndtri((np.arange(_QUANTILES) + 0.5) / _QUANTILES)))
+    means = cells.groupby(cuts.searchsorted(cells, "right")).mean()
+    return means.reindex(range(len(cuts) + 1)).tolist()
 
 
 def _from_factors(model: FactorModel, standard: np.ndarray) -> np.ndarray:

@@ -51,6 +51,25 @@ def mixed():
     return tree, frame[:N_ROWS], frame[N_ROWS:], 2 * ndtr(z[N_ROWS:]) - 1
 
 
+def test_gaps_are_filled_along_a_curve_and_straight_columns_no_worse(mixed):
+    tree, _, new, _ = mixed
+    gaps = np.random.default_rng(0).random(new.shape) < 0.1
+    filled = tree.impute(new.mask(gaps))
+    errors = (((filled - new) / new.std()).where(gaps) ** 2).mean().to_numpy() ** 0.5
+    on_curves, on_lines = errors.reshape(2, 2, 5).mean((0, 2))
+    assert on_curves < 0.35 and on_lines < 0.85  # the noise alone gives 0.16 and 0.71
+    pd.testing.assert_frame_equal(filled.mask(gaps), new.mask(gaps))
+
+
+def test_ratings_and_words_on_a_curve_are_filled_with_their_own_answers():
+    rng, words = np.random.default_rng(0), ["Never", "Rarely", "Sometimes", "Often", "Always"]
+    frame = pd.DataFrame(bent(rng.normal(size=N_ROWS), rng)).add_prefix("x")
+    frame["x1"], frame["x3"] = pd.qcut(frame["x1"], 5, False), pd.qcut(frame["x3"], 5, words)
+    holed = frame.assign(x1=frame["x1"][100:], x3=frame["x3"][:-100])
+    is_right = cq.CorEx(mi_estimator="plugin").fit(holed).impute(holed) == frame
+    assert is_right["x1"][:100].mean() > 0.6 and is_right["x3"][-100:].mean() > 0.6
+
+
 def test_the_score_is_the_hidden_variable_on_new_rows():
     layer = cq.CorEx(mi_estimator="ksg").fit(curves(1000)[0])
     new, truth, z = curves(1000, random_state=1, return_hidden=True)
