@@ -18,6 +18,7 @@ from corexq.fitted.hierarchy import Hierarchy
 from corexq.fitted.table import TableLayer
 from corexq.inputs.sources import Chunk
 from corexq.inputs.table.cells import HIDDEN
+from corexq.inputs.table.codebook import PASSIVE
 from corexq.stream.limits import require_memory
 from corexq.stream.threads import sparing_threads
 
@@ -119,6 +120,8 @@ def _place(first: TableLayer, name: Any) -> int:
     if str(name) not in names:
         raise ValueError(f"There is no column {name!r}; the model has {listed(own.usable_names)}.")
     if why := own.set_aside.get(position := names.index(str(name))):
+        if why.startswith(PASSIVE):
+            raise ValueError(f"Column {name!r} is not in the model, since it is passive.")
         raise ValueError(f"Column {name!r} is not in the model, since it was set aside: {why}.")
     return int(own.usable.searchsorted(position))
 

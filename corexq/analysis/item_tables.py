@@ -117,7 +117,10 @@ def plain_means(layer: TableLayer, X: Any) -> pd.DataFrame:
     found, norms, names = layer.description, layer.norms, layer.columns.usable_names
     assert norms is not None
     if odd := list(names[are_unordered(layer) & (found.groups >= 0)]):
-        raise ValueError(f"Plain means need ordered answers, which {listed(odd)} lack.")
+        raise ValueError(
+            f"Plain means need ordered answers, and there is no order in {listed(odd)}. "
+            "Make such columns passive, or give their order in column_types (--type)."
+        )
     values, scales, means = answers_of(layer, X, raw=True), _Scales.of(layer, norms), {}
     for j, name in enumerate(layer.names):
         own = found.members(j)
