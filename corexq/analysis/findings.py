@@ -126,6 +126,7 @@ def study_of(
     by: Any = None,
     with_segments: bool = False,
     outcome: Any = None,
+    with_fit: bool = True,
     **options: Any,
 ) -> Study:
     """What `data` say as a whole, of the groups in `by` and of an `outcome`.
@@ -166,23 +167,26 @@ def study_of(
         study = replace(study, bias=item_bias(layer, data, by, **options))
     if with_segments:
         study = replace(study, segments=segments(layer, data))
-    return study if is_out_of_core(data) else _with_rows(study, layer, data, weights)
+    return study if is_out_of_core(data) else _with_rows(study, layer, data, weights, with_fit)
 
 
-def _with_rows(study: Study, layer: TableLayer, data: Any, weights: dict[str, Any]) -> Study:
+def _with_rows(
+    study: Study, layer: TableLayer, data: Any, weights: dict[str, Any], with_fit: bool
+) -> Study:
     """With what the rows answered and scored, their fit, and how many are nearly empty or odd."""
     alone, (row_weights, are_counts) = Hierarchy((layer,)), weights_of(layer, data, **weights)
     outline, scores = outline_of(alone), score_table(alone, data).to_numpy()
     telling = {leaf.name for j in range(layer.n_factors) for leaf in outline.telling(j)}
     values = answers_of(layer, data, raw=True)
     counts, is_sparse = sparse_rows(values)
-    if (layer.groups >= 0).sum() <= _MOST_CONFIRMED and not layer.factors.part_scorers:
+    if with_fit and (layer.groups >= 0).sum() <= _MOST_CONFIRMED and not layer.factors.part_scorers:
         adjusted = answers_of(layer, data) if layer.adjustment else values
         with suppress(NoFitIndices):
             study = replace(study, fit=fit_to(layer, adjusted, row_weights, are_counts))
     if _was_answered(layer):
-        flagged = quality(layer, data, values)["flagged"]
-        study = replace(study, n_flagged=int(flagged[~is_sparse].sum()))
+        signs = quality(layer, data, values)
+        n_flagged = int(signs["flagged"][~is_sparse].sum())
+        study = replace(study, n_flagged=n_flagged, surprise=signs["surprise"].to_numpy())
     return replace(
         study,
         sparse=Sparse(int(is_sparse.sum()), int(counts[is_sparse].max(initial=0))),

@@ -14,7 +14,7 @@ from corexq.analysis.contrasts import may_be_sparse, sparse_rows
 from corexq.analysis.scores import transform
 from corexq.analysis.states import has_states, profiles
 from corexq.analysis.topic_passages import examples
-from corexq.analysis.unusual_rows import anomalies
+from corexq.analysis.unusual_rows import anomalies, surprise
 from corexq.common.cells import answer_key
 from corexq.common.numbers import read_numbers
 from corexq.fitted.hierarchy import Hierarchy
@@ -40,10 +40,11 @@ def row_examples(
     ids: str | pd.Series | None = None,
     others: Sequence[Any] = (),
     embeddings: Any = None,
+    surprises: np.ndarray | None = None,
 ) -> RowExamples:
     """What a report shows of the rows or documents in `data`. With no factor, that is nothing.
 
-    `others` may name columns beside the documents.
+    `others` may name columns beside the documents, and `surprises` are those of a table's rows.
     """
     layer, (data, ids) = hierarchy.first, _with_ids(data, ids)
     id_name = None if ids is None or ids.name is None else str(ids.name)
@@ -63,7 +64,7 @@ def row_examples(
     if not layer.n_factors:
         return RowExamples(documents=documents, id_name=id_name)
     data = layer.by_name(data)
-    found = _anomalies_of_fuller_rows(layer, data)
+    found = _anomalies_of_fuller_rows(layer, data, surprises)
     unusual = found[["surprise", "factor"]].assign(
         answers=[_worded(answers, outline) for answers in found["answers"]]
     )
@@ -83,18 +84,17 @@ def _examples(
     return [list(zip(own["document"], own["text"], strict=True)) for own in groups]
 
 
-def _anomalies_of_fuller_rows(layer: TableLayer, data: Any) -> pd.DataFrame:
+def _anomalies_of_fuller_rows(
+    layer: TableLayer, data: Any, surprises: np.ndarray | None
+) -> pd.DataFrame:
     """Two or three answers that seldom go together say nothing of a row."""
-    found = anomalies(layer, data, _ANOMALIES)
     if is_out_of_core(table := as_table(data)):
-        return found
-    is_frame = isinstance(table, pd.DataFrame)
-    shown = table[table.index.isin(found.index) if is_frame else found.index]
-    if not may_be_sparse(answers_of(layer, shown, raw=True)):
-        return found
-    fuller = ~sparse_rows(answers_of(layer, data, raw=True))[1]
-    found = anomalies(layer, table[fuller], _ANOMALIES)
-    return found if is_frame else found.set_axis(np.flatnonzero(fuller)[found.index])
+        return anomalies(layer, data, _ANOMALIES)
+    order = np.argsort(-(surprise(layer, data) if surprises is None else surprises), kind="stable")
+    if may_be_sparse(answers_of(layer, table.take(order[:_ANOMALIES], axis=0), raw=True)):
+        order = order[~sparse_rows(answers_of(layer, data, raw=True))[1][order]]
+    found = anomalies(layer, table.take(order[:_ANOMALIES], axis=0), _ANOMALIES)
+    return found if isinstance(table, pd.DataFrame) else found.set_axis(order[found.index])
 
 
 def _holds(data: Any, column: Any) -> bool:

@@ -6,7 +6,7 @@ from argparse import Namespace
 from corexq.cli.console import say_read
 from corexq.cli.results import refuse_foreign_results, results_folder
 from corexq.cli.tree_options import Roles
-from corexq.cli.tree_results import add_support, write_results
+from corexq.cli.tree_results import write_results
 from corexq.files.notes import counted
 from corexq.models.tree import CorExTree
 from corexq.views.findings import Study
@@ -31,7 +31,5 @@ def run(options: Namespace) -> None:
         say_read(f"{counted(len(frame), 'row')} and {frame.shape[1]} items", _SOURCE, [])
         model = CorExTree().fit(frame)
         table = frame.assign(id=survey["rownames"])
-        written = write_results(
-            model, table, Roles(list(frame.columns), "id", {}), paths, Study(_SOURCE, len(frame))
-        )
-    add_support(model, written, options.out)
+        roles, about = Roles(list(frame.columns), "id", {}), Study(_SOURCE, len(frame))
+        write_results(model, table, roles, paths, about, with_support=True)

@@ -237,11 +237,12 @@ def say_factors(model: CorExTree) -> None:
     if len(factors) > _MOST_FACTORS_PRINTED:
         say(f"and {len(factors) - _MOST_FACTORS_PRINTED} more", indent=2)
     if tree.leaves == "columns" and (others := list(model.solutions(3))[1:]):
-        say(f"The next best sizes are {' and '.join(map(str, others))}, for --layers.")
+        sizes = "sizes are" if len(others) > 1 else "size is"
+        say(f"The next best {sizes} {' and '.join(map(str, others))}, for --layers.")
     for level, layer in enumerate(model.layers_[1:], start=2):
-        size = counted(layer.n_factors_, "factor")
-        explained = f", explaining {layer.tc_:.2f} nats" if layer.tc_ else ""
-        say(f"Layer {level} has {size}{explained}.")
+        if layer.n_factors_:
+            explained = f", explaining {layer.tc_:.2f} nats" if layer.tc_ else ""
+            say(f"Layer {level} has {counted(layer.n_factors_, 'factor')}{explained}.")
 
 
 def say_passive(correlations: pd.DataFrame, ordered: pd.Series) -> None:

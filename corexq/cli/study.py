@@ -149,7 +149,7 @@ def scorer(model: Any, options: Namespace) -> Callable[[pd.DataFrame], pd.DataFr
         parts = [model.scores(rows, errors=options.errors)]
         if options.means:
             parts.append(first.scores(rows, means=True).add_suffix("_mean"))
-        if has_segments(first):
+        if has_segments(model):
             names = [f"{name}_segment" for name in first.factor_names_]
             states = pd.DataFrame(first.predict(first.fitted_.by_name(rows)), parts[0].index, names)
             parts.append(states.astype("Int64").mask(states < 0))

@@ -1,5 +1,6 @@
 """`corexq tree`: from a table's file to a folder of results."""
 
+import time
 from argparse import Namespace
 from dataclasses import replace
 
@@ -18,6 +19,8 @@ from corexq.files.streams import Table, first_rows
 from corexq.fitted.table import TableLayer
 from corexq.views.findings import Study
 
+_QUICK_FIT = 0.5  # seconds; support then takes a few at most, so the report is drawn only once
+
 
 def run(options: Namespace) -> None:
     """Read the table, fit a tree and write the results."""
@@ -32,8 +35,10 @@ def run(options: Namespace) -> None:
         first = first_rows(table)
         labels = labels | given_labels(first, options)
         model, roles, not_answers = plan(table, options, labels)
+        start = time.perf_counter()
         with step("Fitting"):
             model.fit(_worded(table[roles.columns], labels), **roles.weights)
+        with_support = options.stability is not False and time.perf_counter() - start < _QUICK_FIT
         model.first_layer_.fitted_ = layer = _annotated(model.first_layer_.fitted_, not_answers)
         notes = [*notes, *row_sentences(layer), *study.comment_hints(model, first)]
         about = Study(file_name(options.file), len(table), notes)
@@ -44,7 +49,7 @@ def run(options: Namespace) -> None:
         score = study.scorer(model, options)
         reshaping = {"one_row_per": options.one_row_per, "names_from": options.names_from}
         written = write_results(
-            model, table, roles, paths, about, not options.no_rows, score, reshaping
+            model, table, roles, paths, about, not options.no_rows, score, reshaping, with_support
         )
     add_support(model, written, options.out, options.stability)
 

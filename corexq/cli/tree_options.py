@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 import corexq
@@ -22,6 +23,7 @@ from corexq.files.notes import counted, listing
 from corexq.files.shapes import shape_fault
 from corexq.files.streams import Table, first_rows
 from corexq.inputs.table.identifiers import AN_ID
+from corexq.inputs.table.multiple_choice import find_question
 from corexq.models.tree import CorExTree
 
 
@@ -115,15 +117,21 @@ def _answers(
         not_answers[id_column] = "the ID column"
     if platform:
         say(f"The survey platform's own columns are set aside: {listing(platform)}.", indent=2)
-    if len(chosen) - len(not_answers) < 2:
+    items = [name for name in chosen if name not in not_answers]
+    if len(items) < 2 and not any(_is_multiple_choice(table[name], options) for name in items):
         if fault := shape_fault(table):
             raise ValueError(fault)
         hint = " Columns must be separated by commas, semicolons or tabs." * (len(names) == 1)
         raise ValueError(
-            f"There is {counted(len(chosen) - len(not_answers), 'column')} to fit, but a factor "
+            f"There is {counted(len(items), 'column')} to fit, but a factor "
             f"needs at least two.{hint}"
         )
     return chosen + drawn, not_answers
+
+
+def _is_multiple_choice(cells: pd.Series, options: Namespace) -> bool:
+    is_asked = any(kind == "multiple" for _, kind in options.types)
+    return find_question(cells, np.ones(len(cells)), {""}, is_asked) is not None
 
 
 def given_labels(table: pd.DataFrame, options: Namespace) -> dict[str, str]:

@@ -30,8 +30,10 @@ from corexq.cli.steps import step
 from corexq.cli.tree_options import Roles
 from corexq.files.notes import counted, listing
 from corexq.files.output import write_csv
-from corexq.files.streams import Table, spread_rows
-from corexq.models.display import has_segments
+from corexq.files.streams import Table
+from corexq.inputs.sources import open_source
+from corexq.inputs.table.pilot import PILOT_CELLS, PILOT_ROWS, some_rows
+from corexq.models.display import has_segments, is_deep
 from corexq.models.tree import CorExTree
 from corexq.models.validation import stability
 from corexq.views.findings import Study
@@ -52,6 +54,7 @@ class Written(NamedTuple):
     rows: Table | None
     ids: pd.Series | None
     study: Study
+    support: pd.DataFrame | None = None
 
 
 @step("Writing the results")
@@ -64,8 +67,9 @@ def write_results(
     with_rows: bool = False,
     score: Callable[[pd.DataFrame], pd.DataFrame] | None = None,
     reshaping: dict[str, Any] | None = None,
+    with_support: bool = False,
 ) -> Written:
-    """Summarise a fitted tree and write every result, as yet without support.
+    """Summarise a fitted tree and write every result. Support is worth a wait only if it is quick.
 
     `about` says where the table is from and how it was read.
     """
@@ -81,7 +85,13 @@ def write_results(
     groups = groups.join(training_items(first.fitted_))
     key = study.key_verdicts(model, frame, weights) if model.groups else None
     found = study_of(
-        model.fitted_, frame, list(by) or None, has_segments(model), outcome, **weights
+        model.fitted_,
+        frame,
+        list(by) or None,
+        has_segments(model),
+        outcome,
+        not is_deep(model),
+        **weights,
     )
     found = replace(
         found, source=about.source, n_rows=about.n_rows, notes=about.notes, by=by, key=key
@@ -116,6 +126,8 @@ def write_results(
         write_imputed(model, scored, names, paths["imputed.csv"])
     rows, ids = (frame, ids_of(table, id_column)) if with_rows else (None, None)
     written = Written(frame, weights, groups, rows, ids, found)
+    if with_support and first.n_factors_ and _is_cheap(frame):
+        written = _with_support(model, written)
     _write_views(model, written, paths)
     reading = text_reading(frame) | (reshaping or {})
     save_model(model, paths["model.corexq"], id_column=id_column, **reading)
@@ -126,34 +138,45 @@ def add_support(
     model: CorExTree, written: Written, folder: Path, asked: bool | None = None
 ) -> None:
     """Measure support, which may take longer than all the rest, and add it to the results."""
-    frame, groups = written.frame, written.groups
-    if not model.layers_[0].n_factors_ or asked is False:
+    if not model.layers_[0].n_factors_ or asked is False or written.support is not None:
         return
-    if asked is None and not _is_cheap(frame):
-        if len(frame) >= _STABILITY_LEAST_ROWS:
+    if asked is None and not _is_cheap(written.frame):
+        if len(written.frame) >= _STABILITY_LEAST_ROWS:
             say("The table is large, so support was not measured. Add --stability to measure it.")
         return
     try:
-        with step("Measuring support"), replacing_together(folder, _WITH_SUPPORT) as paths:
-            sample = spread_rows(frame, model.random_state)
-            if len(sample) < len(frame):
-                say(f"Support is measured on a random {counted(len(sample), 'row')}.")
-            support = stability(model, sample, random_state=model.random_state, **written.weights)
-            is_fitted = ~groups.index.isin(list(model.set_aside_))
-            own = support.loc[is_fitted, ["support", "distinct"]]
-            leading = groups.columns[: len(model.layers_[0].loadings().columns) + 1]
-            groups = groups[leading].join([own, groups.drop(columns=leading)])
-            _write_views(model, written._replace(groups=groups), paths, support)
+        with replacing_together(folder, _WITH_SUPPORT) as paths:
+            _write_views(model, _with_support(model, written), paths)
     except KeyboardInterrupt:
         raise KeyboardInterrupt("the results were written without support") from None
-    say_support(groups.loc[groups["factor"] >= 0, "support"])
     say(f"Added it to {', '.join(_WITH_SUPPORT)}.")
 
 
+@step("Measuring support")
+def _with_support(model: CorExTree, written: Written) -> Written:
+    groups, rows = written.groups, _in_memory(written.frame, model.random_state)
+    if len(rows) < len(written.frame):
+        say(f"Support is measured on a random {counted(len(rows), 'row')}.")
+    support = stability(model, rows, random_state=model.random_state, **written.weights)
+    own = support.loc[~groups.index.isin(list(model.set_aside_)), ["support", "distinct"]]
+    leading = groups.columns[: len(model.layers_[0].loadings().columns) + 1]
+    groups = groups[leading].join([own, groups.drop(columns=leading)])
+    say_support(groups.loc[groups["factor"] >= 0, "support"])
+    return written._replace(groups=groups, support=support)
+
+
+def _in_memory(table: Table, seed: int) -> pd.DataFrame:
+    """All rows, or so many that each half is as large as the pilot that decided the groups."""
+    if isinstance(table, pd.DataFrame):
+        return table
+    return some_rows(
+        open_source(table), 2 * min(PILOT_ROWS, PILOT_CELLS // len(table.columns)), seed
+    ).data
+
+
 @step("Writing the report")
-def _write_views(
-    model: CorExTree, written: Written, paths: dict[str, Path], support: pd.DataFrame | None = None
-) -> None:
+def _write_views(model: CorExTree, written: Written, paths: dict[str, Path]) -> None:
+    support = written.support
     write_csv(written.groups.reset_index(), paths["groups.csv"])
     model.draw(stability=support).save(paths["tree.svg"])
     model.report(

@@ -128,7 +128,9 @@ def report(
             and ids in getattr(data, "columns", ())
         )
         whole = data.drop(columns=ids) if is_beside else data
-        study = study_of(hierarchy, whole, by, has_segments(self), outcome, **options)
+        study = study_of(
+            hierarchy, whole, by, has_segments(self), outcome, not is_deep(self), **options
+        )
     study = study or Study()
     if key is not None:
         if not isinstance(key, pd.DataFrame) or not {"keyed", "found", "agrees"} <= set(key):
@@ -138,7 +140,9 @@ def report(
     if data is not None and rows:
         others = [*study.by, options.get("sample_weight"), options.get("survey_weight")]
         others += options["design"].columns if options.get("design") else []
-        sample = row_examples(hierarchy, outline, data, ids, others, options.get("embeddings"))
+        sample = row_examples(
+            hierarchy, outline, data, ids, others, options.get("embeddings"), study.surprise
+        )
     return write_report(path, findings_of(hierarchy.first, outline, study), sample, title)
 
 
@@ -190,9 +194,14 @@ def summary_html(model: Any) -> str:
     return report.summary_html(type(model).__name__, findings)
 
 
+def is_deep(model: Any) -> bool:
+    """Whether its groups and states serve the likelihood, and so are no scales or segments."""
+    return bool(model.get_params(deep=False).get("layers") == "deep")
+
+
 def has_segments(model: Any) -> bool:
     """Whether the first layer's states were asked for as segments of the rows."""
-    if model.get_params(deep=False).get("layers") == "deep":  # its states serve the likelihood
+    if is_deep(model):
         return False
     n_states = model.first_layer_.get_params().get("n_states", USUAL_STATES)
     return n_states == "auto" or (model.n_factors_ == 1 and n_states != USUAL_STATES)

@@ -53,7 +53,7 @@ class Sparse(NamedTuple):
 
 @dataclass(frozen=True)
 class Study:
-    """What is known of the data as a whole and of its groups. None of it is about one row."""
+    """What is known of the data as a whole and of its groups. It shows no single row."""
 
     source: str | None = None  # such as a file's name
     n_rows: int | None = None
@@ -66,6 +66,7 @@ class Study:
     fit: pd.Series | None = None  # from `fit_indices`
     segments: pd.DataFrame | None = None  # from `segments`
     n_flagged: int | None = None  # by `quality`, of the rows that are not sparse
+    surprise: np.ndarray | None = None  # of each row, from which `RowExamples` are picked
     sparse: Sparse = Sparse()  # noqa: RUF009
     contrasts: Mapping[str, Contrast] = field(default_factory=dict)  # by column
     correlations: np.ndarray | None = None  # between the rows' scores

@@ -212,11 +212,44 @@ def test_stopping_while_support_is_measured_loses_only_the_support(
     def stop(*arguments, **options):
         raise KeyboardInterrupt
 
+    monkeypatch.setattr("corexq.cli.tree._QUICK_FIT", 0)
     monkeypatch.setattr("corexq.cli.tree_results.stability", stop)
     assert run("tree", survey_file, "--missing", 0, "--out", tmp_path) == 130
     assert set(contents(tmp_path)) == {*RESULTS, "codebook.csv", survey_file.name}
     assert "support" not in pd.read_csv(tmp_path / "groups.csv")
     assert "written without support" in capsys.readouterr().err
+
+
+def test_support_gives_the_same_results_before_them_as_after(
+    survey_file, tmp_path, monkeypatch, capsys
+):
+    for name, seconds in ("before", np.inf), ("after", 0):
+        monkeypatch.setattr("corexq.cli.tree._QUICK_FIT", seconds)
+        assert run("tree", survey_file, "--missing", 0, "--rows", "--out", tmp_path / name) == 0
+        assert ("Added it to" in capsys.readouterr().out) == (name == "after")
+    for name in "groups.csv", "tree.svg", "report.html":
+        assert contents(tmp_path / "before")[name] == contents(tmp_path / "after")[name]
+
+
+def test_nothing_is_said_of_empty_layers_or_of_a_deep_trees_scales(survey_file, tmp_path, capsys):
+    for layers in "auto", "deep":
+        options = "--layers", layers, "--states", "auto", "--no-stability"
+        assert run("tree", survey_file, *options, "--out", tmp_path) == 0
+        said, names = capsys.readouterr().out, pd.read_csv(tmp_path / "scores.csv").columns
+        assert "has 0 factors" not in said
+        assert ("CFI" in said) == names.str.endswith("_segment").any() == (layers == "auto")
+
+
+def test_one_multiple_choice_is_enough_to_fit_and_one_choice_is_not(survey, tmp_path, capsys):
+    ticks, options = survey.iloc[:, [0, 1, 3]].to_numpy() > 2, np.array(["Bus", "Tram", "Train"])
+    table = survey[["b1"]].assign(travel=[";".join([*options[row], "Foot"]) for row in ticks])
+    table["travel"] = table["travel"].where(table.index % 2 == 0, table["travel"].str[:-5])
+    table.to_csv(file := tmp_path / "a.csv", index=False)
+    assert run("tree", file, "--columns", "travel", "--out", tmp_path / "out") == 0
+    factors = pd.read_csv(tmp_path / "out" / "groups.csv", index_col="column")["factor"]
+    assert factors[[f"travel - {option}" for option in options]].tolist() == [0, 0, 0]
+    assert run("tree", file, "--columns", "b1", "--out", tmp_path / "out") == 1
+    assert "1 column to fit" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("is_terminal", [True, False])

@@ -82,7 +82,23 @@ def test_parquet_gives_what_the_csv_gives(survey, tmp_path, leave_on_disk):
     assert (tmp_path / "again.csv").read_bytes() == (disk / "scores.csv").read_bytes()
 
 
-def test_options_hold_for_rows_on_disk(survey, tmp_path, leave_on_disk, capsys):
+def test_neither_support_nor_unicode_forms_depend_on_where_the_rows_are(
+    survey, tmp_path, leave_on_disk
+):
+    rng = np.random.default_rng(0)
+    frame = survey.assign(weak=(survey["a2"] + 7 * rng.normal(size=600) > 1.5) * 1)
+    frame.loc[::3, "b1"] = frame["b1"].replace({"Always": "Ａlways"})
+    frame.to_parquet(file := tmp_path / "a.parquet")
+    assert run("tree", file, "--stability", "--out", tmp_path / "held") == 0
+    leave_on_disk()
+    assert run("tree", file, "--stability", "--out", tmp_path / "disk") == 0
+    for name in "groups.csv", "codebook.csv":
+        held, disk = (pd.read_csv(tmp_path / folder / name) for folder in ("held", "disk"))
+        pd.testing.assert_frame_equal(held, disk, atol=1e-3)
+
+
+def test_options_hold_for_rows_on_disk(survey, tmp_path, leave_on_disk, monkeypatch, capsys):
+    monkeypatch.setattr("corexq.cli.tree_results.PILOT_ROWS", 200)
     order = pd.CategoricalDtype(["Never", "Rarely", "Often", "Always"], ordered=True)
     frame = survey.astype({"b1": order}).assign(n=np.arange(600) % 3).drop(columns="id")
     frame.set_axis(pd.RangeIndex(7, 607, name="case")).to_parquet(tmp_path / "a.parquet")

@@ -50,8 +50,10 @@ def as_table(X: Any) -> Any:
 
 def column_names(head: Any) -> list[Any]:
     """A DataFrame's own names, or x0, x1, ... as scikit-learn has them."""
-    if head.ndim != 2 or head.shape[1] < 2:
-        count = head.shape[1] if head.ndim == 2 else 1
+    count = head.shape[1] if head.ndim == 2 else 1
+    # One column of text may be a multiple choice, whose options are related.
+    is_text = count == 1 and isinstance(head, pd.DataFrame) and head.dtypes.iloc[0].kind == "O"
+    if count < 2 and not is_text:
         raise ValueError(
             f"The table has {count} feature(s), but a factor needs at least two columns to relate."
         )
