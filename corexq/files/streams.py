@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
-import numpy as np
 import pandas as pd
 
 from corexq.files.file_rows import FileRows
@@ -61,11 +60,3 @@ def parts_of(table: Table) -> Iterator[pd.DataFrame]:
 def first_rows(table: Table) -> pd.DataFrame:
     """The rows from which to tell the columns' roles: all of them, if they are in memory."""
     return next(iter(table)) if isinstance(table, FileRows) else table
-
-
-def spread_rows(table: Table, seed: int) -> pd.DataFrame:
-    """A random sample that fits in memory, or the table itself if it is there already."""
-    if isinstance(table, pd.DataFrame):
-        return table
-    share, rng = _MOST_CELLS_HELD / (len(table) * len(table.columns)), np.random.default_rng(seed)
-    return pd.concat(part[rng.random(len(part)) < share] for part in table)

@@ -9,6 +9,7 @@ import torch
 from scipy.optimize import isotonic_regression
 from scipy.special import chdtrc, ndtri
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 from corexq.engine.spectral import above_noise, noise_edge
 from corexq.engine.tables.level_table import LevelTable
@@ -205,10 +206,13 @@ def _best_direction(table: LevelTable, profiles: Tensor, present: Tensor, n_step
     blocks = profiles * unit
     heaviest = layout.per_column(blocks.square()).argmax(1)
     direction = blocks.gather(1, heaviest[layout.column, None])
+    levels = torch.arange(layout.n_levels)
     for _ in range(n_steps):
-        pull = layout.per_column(blocks * direction)
+        pull = embedding_bag(
+            levels, blocks, layout.starts, mode="sum", per_sample_weights=direction[:, 0]
+        )
         pull /= pull.norm(dim=1, keepdim=True).clamp(min=1e-300)
-        direction = (blocks * pull[layout.column]).sum(1, keepdim=True)
+        direction = layout.per_level(pull).mul_(blocks).sum(1, keepdim=True)
     length = layout.per_column(direction.square()).sqrt()[layout.column]
     scores = table.standardised(torch.where(length > 1e-100, direction * unit / length, present))
     return scores * torch.where(table.mean(scores * present) < 0, -1, 1)[layout.column]
@@ -266,5 +270,7 @@ def _correspondence(
     values, vectors = above_noise(times, size, edge, seed)
     # The edge is cautious, and the first vectors under it are still the best guess.
     strengths = (values - min(edge, max(values[:_GUESSES][-1], values[0] / 2))).clip(min=0)
-    loadings = on_levels(torch.from_numpy(vectors * strengths / np.sqrt(1 + values.clip(min=0))))
+    count = max(np.count_nonzero(strengths), 1)
+    scales = strengths / np.sqrt(1 + values.clip(min=0))
+    loadings = on_levels(torch.from_numpy(vectors[:, :count] * scales[:count]))
     return _best_direction(table, loadings * (table.counts + _RARE).sqrt(), scores, _POWER_STEPS)
