@@ -51,8 +51,11 @@ class ObliqueFit:
             -np.inf,
             max(_TOLERANCE, _ROUGHLY * n_columns / n_factors / correlations.n_rows),
         )
+        # No column has less noise than the ridge adds. Correlations from different rows need not
+        # fit together, and columns without noise would then gain without limit.
+        most = _MAX_LOADING / np.sqrt(1 + correlations.ridge)
         for step in range(max_iter):
-            loadings = np.copysign(np.abs(loadings).clip(_MIN_LOADING, _MAX_LOADING), loadings)
+            loadings = np.copysign(np.abs(loadings).clip(_MIN_LOADING, most), loadings)
             noise = 1 - loadings**2
             weights[own] = loadings / noise
             roots = np.sqrt(loadings @ weights)

@@ -44,3 +44,12 @@ def test_the_closest_groups_merge_at_about_the_loss_foreseen():
     assert smaller.groups.tolist() == [0] * 8 + [1] * 4
     foreseen = fit.merge_losses()[0, 1]
     assert 0.5 < foreseen / (fit.gain - smaller.gain) < 1.1
+
+
+def test_correlations_that_no_rows_could_have_give_no_runaway_gain():
+    between = np.array([[1, 0.8, 0.8], [0.8, 1, -0.8], [0.8, -0.8, 1]])
+    loadings = np.tile([1, 0.5, 0.5], 3)
+    matrix = np.kron(between, np.ones((3, 3))) * np.outer(loadings, loadings)
+    correlations = Correlations.of_pairs(matrix, np.full((1, 9), 1000.0))
+    fit = ObliqueFit.of(correlations, np.arange(9) // 3, loadings, max_iter=50)
+    assert fit.gain < 9
