@@ -82,7 +82,7 @@ def word_loadings(topics: Topics) -> pd.DataFrame:
 
 
 def boilerplate(topics: Topics, X: Any) -> list[str]:
-    counts = open_documents(X).chunks.sum(skipped_lines, set(topics.vectoriser.boilerplate))
+    counts = open_documents(X).chunks.sum(skipped_lines, topics.vectoriser.skipped)
     return [line for line, _ in counts.most_common()]
 
 

@@ -6,30 +6,30 @@ Their words always occur together, so they would outweigh any real topic.
 import hashlib
 from collections import Counter
 from collections.abc import Iterator, Set
+from dataclasses import dataclass, field
+from itertools import chain
 
 from corexq.inputs.sources import Chunk
-from corexq.inputs.text.documents import sampled_texts, texts_of
-from corexq.stream.rows import Rows
+from corexq.inputs.text.documents import has_lines, texts_of
 
-_SAMPLE = 4_000
 _FEWEST_DOCUMENTS = 5
 _SHORTEST_LINE = 25
 _OWN_CHARACTERS = 80
 _HASHER = hashlib.blake2s(digest_size=8)
 
 
-def boilerplate(texts: Rows[Chunk]) -> list[str]:
+def boilerplate(sample: list[str]) -> list[str]:
     """The repeated lines whose documents mostly have text of their own besides.
 
     Where they have none, as in form letters and stock answers, the line is the content.
     """
-    documents = [set(_lines(text)) for text in sampled_texts(texts, _SAMPLE, _has_lines)]
-    counts = Counter(line for lines in documents for line in lines)
+    documents = [set(_lines(text)) for text in filter(has_lines, sample)]
+    counts = Counter(chain.from_iterable(documents))
     repeated = {line for line, count in counts.items() if count >= _FEWEST_DOCUMENTS}
     beside_own = Counter(
         line
         for lines in documents
-        if sum(map(len, lines - repeated)) >= _OWN_CHARACTERS
+        if not repeated.isdisjoint(lines) and sum(map(len, lines - repeated)) >= _OWN_CHARACTERS
         for line in lines & repeated
     )
     return sorted(
@@ -39,24 +39,34 @@ def boilerplate(texts: Rows[Chunk]) -> list[str]:
     )
 
 
-def without_lines(text: str, skipped: Set[str]) -> str:
-    """The text with spaces for the lines whose digests are `skipped`."""
-    if not skipped:
-        return text
-    return "".join(
-        [
-            "\n".rjust(len(line))
-            if len(line) >= _SHORTEST_LINE and digest(line.strip()) in skipped
-            else line
-            for line in text.splitlines(keepends=True)
-        ]
-    )
+@dataclass(frozen=True)
+class SkippedLines:
+    """The digests of lines. A fit has the `lines` themselves, and so need not hash any other."""
+
+    digests: frozenset[str] = frozenset()
+    lines: frozenset[str] | None = field(default=None, compare=False)
+
+    @classmethod
+    def of(cls, lines: list[str]) -> "SkippedLines":
+        return cls(frozenset(map(digest, lines)), frozenset(lines))
+
+    def found_in(self, text: str) -> Set[str]:
+        if self.lines is not None:
+            return self.lines.intersection(_lines(text))
+        return {s for s in _lines(text) if len(s) >= _SHORTEST_LINE and digest(s) in self.digests}
+
+    def removed(self, text: str) -> str:
+        """The text with spaces for these lines."""
+        if not (found := self.digests and self.found_in(text)):
+            return text
+        lines = text.splitlines(keepends=True)
+        return "".join(["\n".rjust(len(line)) if line.strip() in found else line for line in lines])
 
 
-def skipped_lines(chunk: Chunk, skipped: Set[str]) -> Counter[str]:
-    """How many of the documents have each line whose digest is `skipped`."""
-    lines = (line for text in texts_of(chunk) for line in dict.fromkeys(_lines(text)))
-    return Counter(line for line in lines if digest(line) in skipped)
+def skipped_lines(chunk: Chunk, skipped: SkippedLines) -> Counter[str]:
+    """How many of the documents have each skipped line."""
+    found = (sorted(skipped.found_in(text), key=text.index) for text in texts_of(chunk))
+    return Counter(chain.from_iterable(found))
 
 
 def digest(line: str) -> str:
@@ -68,7 +78,3 @@ def digest(line: str) -> str:
 
 def _lines(text: str) -> Iterator[str]:
     return map(str.strip, text.splitlines())
-
-
-def _has_lines(text: str) -> bool:
-    return "\n" in text or "\r" in text

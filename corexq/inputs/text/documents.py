@@ -1,9 +1,9 @@
 """Documents as users pass them: texts, or counts of words."""
 
-import heapq
 import os
 import zlib
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Set
+from itertools import count
 from numbers import Number
 from typing import Any
 
@@ -19,6 +19,8 @@ from corexq.common.wording import gives_no_answer
 from corexq.inputs.per_row import attached
 from corexq.inputs.sources import Chunk, Source, is_out_of_core, open_source
 from corexq.stream.rows import Rows
+
+_SAMPLE = 4_000
 
 
 def open_documents(
@@ -49,14 +51,22 @@ def are_answered(texts: list[str]) -> np.ndarray:
     return ~np.fromiter(map(gives_no_answer, texts), bool, len(texts))
 
 
-def sampled_texts(texts: Rows[Chunk], size: int, keep: Callable[[str], bool] = bool) -> list[str]:
-    """The distinct texts with the lowest hashes, so that their order and chunks have no say."""
+def sampled_texts(texts: Rows[Chunk]) -> list[str]:
+    """The distinct texts with the lowest hashes, so that their order and chunks have no say.
 
-    def lowest(chunk: Chunk) -> list[tuple[int, str]]:
-        own = set(filter(keep, texts_of(chunk)))
-        return heapq.nsmallest(size, zip(map(text_hash, own), own, strict=True))
+    Those of several lines, which may be few, have a sample of their own within it.
+    """
 
-    return [text for _, text in texts.fold(lambda a, b: sorted({*a, *b})[:size], lowest)]
+    def lowest(own: Iterable[str]) -> list[str]:
+        ranked = sorted(sorted({*own} - {""}), key=text_hash)
+        has_room = {True: count(-_SAMPLE), False: count(-_SAMPLE)}
+        return [text for text in ranked if next(has_room[has_lines(text)]) < 0]
+
+    return texts.fold(lambda a, b: lowest(a + b), lambda chunk: lowest(texts_of(chunk)))
+
+
+def has_lines(text: str) -> bool:
+    return "\n" in text or "\r" in text
 
 
 def text_hash(text: str) -> int:
@@ -78,6 +88,8 @@ def holds_texts(data: Any) -> bool:
 def texts_of(chunk: Chunk) -> list[str]:
     """The documents, with "" for a missing one. A number is an answer like any other."""
     texts = chunk.data.tolist()
+    if {*map(type, texts)} <= {str}:
+        return texts
     for position, text in enumerate(texts):
         if isinstance(text, str):
             continue

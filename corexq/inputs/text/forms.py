@@ -28,9 +28,9 @@ class Forms(NamedTuple):
 
     def keys(self, terms: Iterable[str]) -> list[str]:
         """What the forms of each word or phrase have in common."""
-        parts = [spelling(term).split() for term in terms]
-        stems = iter(self.stems([word for words in parts for word in words]))
-        return [" ".join([next(stems) for _ in words]) for words in parts]
+        spelled = list(map(spelling, terms))
+        stems = self.stems(" \n ".join(spelled).split(" "))
+        return " ".join(stems).split(" \n ")[: len(spelled)]
 
     def content(self, tokens: Sequence[str], stems: Sequence[str]) -> list[bool]:
         """Whether each token could be a word of a topic. A searched phrase is only an anchor."""

@@ -1,7 +1,9 @@
-"""Links, addresses, handles and tags: parts of a text that are not what it says."""
+"""Links, addresses, handles, tags and encoded data: parts of a text that are not what it says."""
 
 import html
 import re
+from collections.abc import Callable
+from string import ascii_letters, digits
 
 # Every repeat is bounded or possessive, so that no text takes quadratic time.
 _TAGS = re.compile(
@@ -22,10 +24,15 @@ _BARE_LINKS = re.compile(
     rf"{_REST_OF_LINK}",
     re.IGNORECASE,
 )
-_ENDINGS = re.compile(r"\.(?:com|org|edu|gov|[a-z]{2,3}/)")
+_SCHEME, _AT = re.compile("://"), re.compile(r"@\w")
+_DOMAIN = re.compile(r"\.(?:com|org|edu|gov|[a-z]{2,3}/|(?<=www\.|WWW\.))")
 _ADDRESSES_AND_HANDLES = re.compile(r"(?:\bRT )?(?<![\w.+-])[\w.+-]*+@\w++(?:[.-]\w++)*+", re.ASCII)
 _ENTITY = re.compile(r"&(?:amp;)?(#\d{1,7}|#x[\da-f]{1,6}|[a-z]\w{1,10});", re.IGNORECASE)
 _WORD_WITH_ENTITY = re.compile(r"(?<![\w#;/&])[\w#;/]*+&[\w#;/&]++")
+# Some encodings use the space as a digit, so only one beside a small letter ends a run.
+_LONG_RUN = re.compile(r"(?<![!-~])(?:[!-~]|(?<![a-z]) (?![a-z])){40,}+")
+_NO_SYMBOLS = f"{ascii_letters}{digits}_ ".encode()
+_LEGIBLE = re.compile(r"[A-Za-z]{4,}")
 
 
 def without_markup(text: str) -> str:
@@ -34,22 +41,47 @@ def without_markup(text: str) -> str:
     It keeps its length, so that a place in it is the same place in the user's own string.
     """
     # Most texts have none of these, and looking for a character is far quicker than a search.
-    if "&" in text and _ENTITY.search(text):
-        text = _WORD_WITH_ENTITY.sub(_read, text)
+    if "&" in text:
+        text = _in_lines_with(_ENTITY, text, _WORD_WITH_ENTITY, _read)
     if "<" in text:
         text = _TAGS.sub(_blank_tag, text)
-    if "[/" in text:
-        text = _FORUM_TAGS.sub(blank, text)
-    if "://" in text or "www." in text or "WWW." in text:
-        text = _LINKS.sub(blank, text)
+    if "[" in text and "[/" in text:
+        text = _FORUM_TAGS.sub(_blank, text)
+    if ":" in text:
+        text = _in_lines_with(_SCHEME, text, _LINKS, _blank)
+    if has_domain := _DOMAIN.search(text):
+        text = _in_lines_with(_DOMAIN, text, _LINKS, _blank)
     if "@" in text:
-        text = "\n".join(
-            [_ADDRESSES_AND_HANDLES.sub(blank, s) if "@" in s else s for s in text.split("\n")]
-        )
-    return _BARE_LINKS.sub(blank, text) if _ENDINGS.search(text) else text
+        text = _in_lines_with(_AT, text, _ADDRESSES_AND_HANDLES, _blank)
+    return _in_lines_with(_DOMAIN, text, _BARE_LINKS, _blank) if has_domain else text
 
 
-def blank(found: re.Match[str]) -> str:
+def without_encoded_data(text: str) -> str:
+    """Drop long runs of mixed symbols, which would be cut into the same scraps in any file."""
+    # Prose has a space every six or seven characters, and needs no search.
+    return _LONG_RUN.sub(_if_legible, text) if len(text) > 9 * text.count(" ") else text
+
+
+def _if_legible(run: re.Match[str]) -> str:
+    is_mixed = len(set(run[0].encode().translate(None, _NO_SYMBOLS))) >= 5
+    is_encoded = is_mixed and 2 * len("".join(_LEGIBLE.findall(run[0]))) < len(run[0])
+    return _blank(run) if is_encoded else run[0]
+
+
+def _in_lines_with(
+    sign: re.Pattern[str], text: str, pattern: re.Pattern[str], new: Callable[[re.Match[str]], str]
+) -> str:
+    """`pattern.sub`, for a slow pattern and a sign of it that is quick to find."""
+    parts, done = [], 0
+    while found := sign.search(text, done):
+        start = text.rfind("\n", 0, found.start()) + 1
+        end = text.find("\n", found.end()) + 1 or len(text)
+        parts += text[done:start], pattern.sub(new, text[start:end])
+        done = end
+    return "".join(parts) + text[done:]
+
+
+def _blank(found: re.Match[str]) -> str:
     return " " * len(found[0])
 
 

@@ -1,43 +1,93 @@
 """Where a text's passages begin: its clauses or, in a long text, its sentences."""
 
 import re
-from functools import cache
-from itertools import pairwise
+from array import array
+from collections.abc import Iterator, Sequence
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
 
 # Characters. A short answer lists its subjects a clause each, while prose keeps to one a sentence.
 SHORT_TEXT = 500
 # Words. A transcript without punctuation still changes its subject, so it is cut by length.
 _LONGEST, _WINDOW = 500, 30
 
-# Each kind of break follows a mark, since a search that begins with a set of characters is fast.
 _SPACED, _UNSPACED = ".!?…؟۔।॥։።။។", "。！？"
 _AFTER = r"[\"'”’»)」』]*+"
-_SENTENCE = (
+# Each rule has its marks, and what must follow one of them.
+_Rules = Sequence[tuple[str, str]]
+_SENTENCE: _Rules = (
     # Not after an initial or a title: "J. Smith", "U.S. troops", "Dr. No".
-    rf"(?<=[{_SPACED}])(?<!\b[^\W\d]\.)(?<!\b(?:[DMS]r|Ms|St|vs)\.)(?<!\bMrs\.){_AFTER}[\s\0]"
-    rf"|(?<=[{_UNSPACED}])[{_UNSPACED}]*+{_AFTER}"
-    r"|(?<=\n)\s*?(?:\n|[-*•] )"
+    (_SPACED, rf"(?<!\b[^\W\d]\.)(?<!\b(?:[DMS]r|Ms|St|vs)\.)(?<!\bMrs\.){_AFTER}[\s\0]"),
+    (_UNSPACED, rf"[{_UNSPACED}]*+{_AFTER}"),
+    ("\n", r"\s*?(?:\n|[-*•] )"),
 )
-_CLAUSE = (
-    r"(?<=[;|•—\n，；、،؛])|(?<=[,:])(?!\d)|(?<=[/\\.-][/\\.-])[/\\.-]*+|(?<=\s[-–/])\s"
-    r"|(?<=[a-z]{2}[.!?])(?=[A-Z][a-z])"
+_CLAUSE: _Rules = (
+    (";|•—\n，；、،؛", ""),
+    (",:", r"(?!\d)"),
+    ("/\\.-", r"[/\\.-]++"),
+    ("-–/", r"(?<=\s.)\s"),
+    (".!?", r"(?<=[a-z]{2}.)(?=[A-Z][a-z])"),
 )
-_WORDS = re.compile(rf"(?:\s*+\S++){{{_WINDOW}}}")
+_Places = tuple[np.ndarray, np.ndarray]  # a text, and a character in it
+_NEXT_TEXT = "\x01"  # no rule reads past it
+_WORDS = re.compile(rf"(?:\s*+\S++){{{_WINDOW}}}\s")
 _BEFORE, _BEHIND = " \t\r\n\xa0,;:|/\\-–—•*，；、", " \t\r\n\xa0,;:|/\\-–—•，；、،؛"
 
 
-def passage_starts(text: str, conjunctions: tuple[str, ...]) -> list[int]:
-    """Each passage runs to the start of the next. Some may have no words."""
-    if len(text) <= SHORT_TEXT:
-        return [0, *[found.end() for found in _clauses(conjunctions).finditer(text)]]
-    starts = [0, *[found.end() for found in _sentences().finditer(text)]]
-    if len(text) < 2 * _LONGEST:
-        return starts
-    for start, end in list(pairwise([*starts, len(text)])):
-        if end - start > 2 * _LONGEST and len(text[start:end].split()) > _LONGEST:
-            while found := _WORDS.match(text, start, end):
-                starts.append(start := found.end())
-    return sorted(starts)
+class Spans(NamedTuple):
+    """The passages of some texts, in order. Every text has at least one."""
+
+    owners: np.ndarray  # (n_passages,) each one's text
+    bounds: np.ndarray  # (n_passages, 2) where it starts and ends there
+
+    @property
+    def starts(self) -> np.ndarray:
+        return self.bounds[:, 0]
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.bounds[:, 1] - self.starts
+
+    def texts(self, texts: list[str], which: np.ndarray | slice = slice(None)) -> Iterator[str]:
+        places = zip(self.owners[which].tolist(), *self.bounds[which].T.tolist(), strict=True)
+        return (texts[owner][start:end] for owner, start, end in places)
+
+
+def passage_spans(texts: list[str], conjunctions: tuple[str, ...] | None) -> Spans:
+    """Each ends with a mark, a space or its text. Without `conjunctions`, texts stay whole."""
+    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+    starts = [(np.arange(len(texts)), np.zeros_like(lengths))]
+    if conjunctions is None:
+        return _spans(starts, lengths)
+    joining = "|".join(map(re.escape, conjunctions)) or "(?!)"
+    clause = *_SENTENCE, *_CLAUSE, (" ", f"(?=(?i:{joining}) )")
+    starts.append(rule_ends(texts, lengths <= SHORT_TEXT, clause))
+    starts.append(rule_ends(texts, lengths > SHORT_TEXT, _SENTENCE))
+    spans = _spans(starts, lengths)
+    for place in np.flatnonzero(spans.lengths > 2 * _LONGEST):
+        owner = spans.owners[place]
+        if windows := list(_windows(texts[owner], *spans.bounds[place])):
+            starts.append((np.full(len(windows), owner, np.int64), np.array(windows)))
+    return _spans(starts, lengths) if len(starts) > 3 else spans
+
+
+def rule_ends(texts: list[str], chosen: np.ndarray, rules: _Rules) -> _Places:
+    """Where the rules' matches end in the chosen texts."""
+    is_narrow = np.fromiter(map(str.isascii, texts), bool, len(texts))
+    owners, places = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+    for kind in filter(np.any, (chosen & is_narrow, chosen & ~is_narrow)):
+        own, ends = list(compress(texts, kind.tolist())), array("q")
+        text, firsts = _NEXT_TEXT.join(own), np.cumsum([0, *(len(each) + 1 for each in own)])
+        # A search that begins with one fixed character is ten times as fast as one for a set.
+        for marks, rule in rules:
+            for mark in filter(text.__contains__, marks):
+                ends.extend(map(re.Match.end, re.finditer(re.escape(mark) + rule, text)))
+        rows = firsts.searchsorted(ends, "right") - 1
+        owners.append(np.flatnonzero(kind)[rows])
+        places.append(ends - firsts[rows])
+    return np.concatenate(owners), np.concatenate(places)
 
 
 def trimmed(text: str, start: int, end: int) -> tuple[int, int]:
@@ -50,13 +100,16 @@ def single_spaced(cleaned: str) -> str:
     return " ".join(cleaned.replace("\0", "").split())
 
 
-@cache
-def _sentences() -> re.Pattern[str]:
-    return re.compile(rf"[{_SPACED}{_UNSPACED}\n](?:{_SENTENCE})")
+def _spans(starts: list[_Places], lengths: np.ndarray) -> Spans:
+    codes = np.sort(np.concatenate([owners << 32 | places for owners, places in starts]))
+    codes = codes[np.diff(codes, prepend=-1) > 0]
+    owners, places = (codes >> 32).astype(np.int32), codes.astype(np.int32)
+    ends = np.roll(places, -1)
+    ends[ends == 0] = lengths
+    return Spans(owners, np.column_stack([places, ends]))
 
 
-@cache
-def _clauses(conjunctions: tuple[str, ...]) -> re.Pattern[str]:
-    joining = "|".join(map(re.escape, conjunctions)) or "(?!)"
-    marks = rf"[{_SPACED}{_UNSPACED}\n;|•—，；、،؛,:/\\–-]"
-    return re.compile(rf"{marks}(?:{_SENTENCE}|{_CLAUSE})| (?=(?i:{joining}) )")
+def _windows(text: str, start: int, end: int) -> Iterator[int]:
+    if len(text[start:end].split()) > _LONGEST:
+        while found := _WORDS.match(text, start, end):
+            yield (start := found.end())

@@ -3,27 +3,25 @@
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from itertools import count, groupby, pairwise
+from itertools import compress, count, groupby
+from string import punctuation, whitespace
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from scipy import sparse
 
 from corexq.common.wording import gives_no_answer
 from corexq.engine.topics.documents import Documents
 from corexq.inputs.sources import Chunk
 from corexq.inputs.text.documents import are_answered, texts_of
+from corexq.inputs.text.finding import Numbered, WordFinder
 from corexq.inputs.text.memory import remembered
-from corexq.inputs.text.passages import SHORT_TEXT, passage_starts, single_spaced, trimmed
-from corexq.inputs.text.tokens import NEXT_PASSAGE, WordFinder, restored
+from corexq.inputs.text.passages import SHORT_TEXT, Spans, passage_spans, single_spaced, trimmed
 
 _LONG_DOCUMENT = 200  # distinct words, without function words
 
 _ASIDE = 20  # characters, of a clause such as "Not sure," before the answer itself
-
-_Numbered = tuple[np.ndarray, np.ndarray, list[str]]  # the first fields of `Tokens`
+_AROUND = punctuation + whitespace
 
 
 class Reader(NamedTuple):
@@ -35,17 +33,21 @@ class Reader(NamedTuple):
     def cleaned(self, text: str) -> str:
         return self.find.cleaned(text) if isinstance(self.find, WordFinder) else text
 
-    def passages(self, text: str, is_answer: bool) -> tuple[list[int], list[str]]:
-        """Where each starts and the last ends, and what is to be read of each."""
-        if not is_answer and getattr(self.find, "edition", 3) > 2:
-            return [0, len(text)], [""]
-        text = self.cleaned(text)
-        starts = [0] if self.conjunctions is None else passage_starts(text, self.conjunctions)
-        starts.append(len(text))
-        passages = [text[start:end] for start, end in pairwise(starts)]
-        if len(passages) > 1 and len(text) <= SHORT_TEXT:
-            passages = ["" if len(p) <= _ASIDE and gives_no_answer(p) else p for p in passages]
-        return starts, passages
+    def passages(self, texts: list[str], answered: np.ndarray) -> tuple[list[str], Spans]:
+        """The texts with spaces for all that is not to be read, and their passages."""
+        is_read = (answered | (getattr(self.find, "edition", 3) < 3)).tolist()
+        pairs = zip(texts, is_read, strict=True)
+        texts = [self.cleaned(text) if read else " " * len(text) for text, read in pairs]
+        passages = passage_spans(texts, self.conjunctions)
+        owners, lengths = passages.owners, passages.lengths
+        has_clauses = (np.bincount(owners) > 1) & (np.bincount(owners, lengths) <= SHORT_TEXT)
+        short = np.flatnonzero(has_clauses[owners] & (lengths <= _ASIDE))
+        clauses = [clause.strip(_AROUND) for clause in passages.texts(texts, short)]
+        asides = set(filter(gives_no_answer, set(clauses) - {""}))
+        for place in compress(short, map(asides.__contains__, clauses)):
+            text, (start, end) = texts[owners[place]], passages.bounds[place]
+            texts[owners[place]] = text[:start].ljust(end) + text[end:]
+        return texts, passages
 
     def spans(self, texts: list[str], batch: Documents) -> Iterator[tuple[str, int, int]]:
         """For each passage of the texts' batch: its cleaned text, and where it lies in that."""
@@ -117,37 +119,20 @@ def presence(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> s
 
 
 def _cut(texts: list[str], reader: Reader) -> Tokens:
-    find, bounds, counts, read = reader.find, array("i"), array("i"), []
     answered = are_answered(texts)
-    for starts, passages in map(reader.passages, texts, answered.tolist()):
-        bounds.extend(starts)
-        counts.append(len(passages))
-        read += [find.spaced(passages)] if isinstance(find, WordFinder) else passages
-    numbered = (
-        _numbered_at_once(read) if isinstance(find, WordFinder) else _numbered(map(find, read))
-    )
-    owners = np.arange(len(texts), dtype=np.int32).repeat(counts)
-    spans = np.array(bounds)[(np.arange(len(owners)) + owners)[:, None] + [0, 1]]
-    return Tokens(*numbered, spans, owners, Chunk(None, np.empty(0), None, {"answered": answered}))
+    texts, passages = reader.passages(texts, answered)
+    if isinstance(reader.find, WordFinder):
+        numbered = reader.find.numbered(texts, passages)
+    else:
+        numbered = _numbered(map(reader.find, passages.texts(texts)))
+    chunk = Chunk(None, np.empty(0), None, {"answered": answered})
+    return Tokens(*numbered, passages.bounds, passages.owners, chunk)
 
 
-def _numbered(documents: Iterable[list[str]]) -> _Numbered:
+def _numbered(documents: Iterable[list[str]]) -> Numbered:
     known: dict[str, int] = defaultdict(count().__next__)
     numbers, offsets = array("i"), array("i", [0])
     for words in documents:
         numbers.extend(map(known.__getitem__, words))
         offsets.append(len(numbers))
-    return np.array(numbers), np.array(offsets), list(known)
-
-
-def _numbered_at_once(spaced: list[str]) -> _Numbered:
-    """`_numbered`, without making a Python string of each token."""
-    tokens = pc.ascii_split_whitespace(
-        pa.array([f"{NEXT_PASSAGE} {words}" for words in spaced], pa.large_string())
-    ).flatten()
-    encoded = tokens.filter(pc.not_equal(tokens, "")).dictionary_encode()
-    # The very first token begins a passage, so number 0 is the mark between passages.
-    numbers = np.asarray(encoded.indices) - 1
-    marks = np.append(np.flatnonzero(numbers < 0), len(numbers))
-    words = list(map(restored, encoded.dictionary[1:].to_pylist()))
-    return numbers[numbers >= 0], marks - np.arange(len(marks)), words
+    return Numbered(np.array(numbers), np.array(offsets), list(known))

@@ -11,11 +11,13 @@ from torch import Tensor
 
 from corexq.engine.topics.documents import Cut, Documents
 from corexq.inputs.sources import Chunk
+from corexq.inputs.text.boilerplate import SkippedLines
 from corexq.inputs.text.documents import holds_texts, presence_of
+from corexq.inputs.text.finding import WordFinder
 from corexq.inputs.text.forms import Forms
 from corexq.inputs.text.languages import PARTICLES
 from corexq.inputs.text.token_rows import Reader, Tokens, presence
-from corexq.inputs.text.tokens import WordFinder, spelling, words_of
+from corexq.inputs.text.tokens import spelling, words_of
 
 _MAX_PHRASES = 1_000  # each is one more search of every text
 SKIPPED, _UNKNOWN = -1, -2
@@ -96,6 +98,10 @@ class Vectoriser:
     def __reduce__(self) -> tuple[Any, ...]:
         return Vectoriser, tuple(getattr(self, field.name) for field in fields(self))
 
+    @property
+    def skipped(self) -> SkippedLines:
+        return SkippedLines(frozenset(self.boilerplate))
+
     @cached_property
     def reader(self) -> Reader:
         if self.own is not None:
@@ -108,7 +114,7 @@ class Vectoriser:
                     f"The vocabulary has {len(phrases):,} phrases or other special terms, such as "
                     f"{phrases[0]!r}. To score raw text, fit with the `vectorizer` that made them."
                 )
-        find = WordFinder(tuple(phrases), self.edition, frozenset(self.boilerplate))
+        find = WordFinder(tuple(phrases), self.edition, self.skipped)
         return Reader(find, self.conjunctions)
 
     def places_of(self, words: list[str]) -> np.ndarray:

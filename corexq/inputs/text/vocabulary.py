@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,14 +11,15 @@ import pandas as pd
 from sklearn.base import clone
 
 from corexq.inputs.sources import Chunk
-from corexq.inputs.text.boilerplate import boilerplate, digest
+from corexq.inputs.text.boilerplate import SkippedLines, boilerplate, digest
 from corexq.inputs.text.documents import sampled_texts, texts_of
+from corexq.inputs.text.finding import WordFinder
 from corexq.inputs.text.forms import Forms
 from corexq.inputs.text.languages import conjunctions, function_words, languages_of, stemmer_of
 from corexq.inputs.text.passages import SHORT_TEXT
 from corexq.inputs.text.phrases import found_phrases
 from corexq.inputs.text.token_rows import Reader, Tokens
-from corexq.inputs.text.tokens import WordFinder, is_unspaced, spelling
+from corexq.inputs.text.tokens import is_unspaced, spelling
 from corexq.inputs.text.vectorising import Vectoriser, own_vocabulary, special_terms
 from corexq.stream.rows import Rows
 
@@ -39,9 +40,9 @@ def vectorised(
     are_cut: bool,
 ) -> tuple[Vectoriser, Rows[Tokens]]:
     """The vectoriser for `texts`, and their tokens. A vocabulary that it learns has the anchors."""
-    sample = sampled_texts(texts, _SAMPLE)
-    openings = (text[: 2 * SHORT_TEXT] for text in sample)
-    languages = languages_of(Counter(chain.from_iterable(map(WordFinder(), openings))))
+    sample = sampled_texts(texts)
+    openings = (text[: 2 * SHORT_TEXT] for text in sample[:_SAMPLE])
+    languages = languages_of(Counter(WordFinder()(*openings)))
     joining = conjunctions(languages) if are_cut else None
     if given is None and own is not None:
         stream = (text for chunk in texts for text in texts_of(chunk))
@@ -55,15 +56,16 @@ def vectorised(
     # Where words are not spaced, an anchor may be cut differently beside other words.
     searched = sorted({*special_terms(anchors), *filter(is_unspaced, wanted)})
     find = WordFinder(tuple(searched))
-    lines = [digest(line) for line in boilerplate(texts) if wanted.isdisjoint(find(line))]
-    tokens = texts.map(Tokens.of, Reader(replace(find, skipped=frozenset(lines)), joining)).kept()
-    stopped = frozenset(word for term in stop_words for word in find(term))
+    lines = [line for line in boilerplate(sample) if not wanted or wanted.isdisjoint(find(line))]
+    tokens = texts.map(Tokens.of, Reader(replace(find, skipped=SkippedLines.of(lines)), joining))
+    tokens = tokens.kept()
+    stopped = frozenset(find(*stop_words) if stop_words else ())
     are_short = _are_short(sample)
     forms = Forms(
         stemmer_of(languages) if are_short else None, function_words(languages) - wanted, stopped
     )
     counted = tokens.sum(_WordCounts.of, forms)
-    vocabulary = _with_anchors(counted.common(), wanted, counted.spellings, forms)
+    vocabulary = _with_anchors(counted.common(forms), wanted, counted.spellings, forms)
     if not vocabulary:
         fewest = _fewest_documents(counted.n_documents)
         if counted.n_documents == 1:
@@ -71,7 +73,8 @@ def vectorised(
         cause = f"are only numbers, function words or words in under {fewest} documents"
         cause = cause if counted.spellings else "are all blank"
         raise ValueError(f"The vocabulary is empty: the documents {cause}.")
-    vectoriser = Vectoriser(vocabulary, None, searched, lines, forms, conjunctions=joining)
+    digests = list(map(digest, lines))
+    vectoriser = Vectoriser(vocabulary, None, searched, digests, forms, conjunctions=joining)
     if are_short:
         phrases = found_phrases(tokens, vectoriser, counted.most // _WORDS_PER_PHRASE)
         vectoriser = replace(vectoriser, vocabulary=sorted(_with_new(vectoriser, phrases)))
@@ -84,8 +87,10 @@ def extended(vectoriser: Vectoriser, texts: Rows[Chunk]) -> Vectoriser:
         return vectoriser
     tokens = texts.map(Tokens.of, vectoriser.reader).kept()
     counted = tokens.sum(_WordCounts.of, vectoriser.forms)
-    vectoriser = replace(vectoriser, vocabulary=_with_new(vectoriser, counted.common()))
-    if not _are_short(sampled_texts(texts, _SAMPLE)):
+    vectoriser = replace(
+        vectoriser, vocabulary=_with_new(vectoriser, counted.common(vectoriser.forms))
+    )
+    if not _are_short(sampled_texts(texts)):
         return vectoriser
     phrases = found_phrases(tokens, vectoriser, counted.most // _WORDS_PER_PHRASE)
     return replace(vectoriser, vocabulary=_with_new(vectoriser, phrases))
@@ -96,23 +101,20 @@ class _WordCounts(NamedTuple):
 
     spellings: Counter[str]  # the occurrences of every token
     votes: Counter[str]  # by stem, for those that could be words of a topic
-    forms: Counter[tuple[str, str]]  # the occurrences of each of those stems, in each spelling
     n_votes: float
     n_documents: float
 
     @classmethod
     def of(cls, tokens: Tokens, forms: Forms) -> "_WordCounts":
-        words, weights = np.array(tokens.words, object), tokens.chunk.weights[tokens.rows]
-        counts = np.bincount(tokens.numbers, weights, len(words))
-        stems = np.array(forms.stems(tokens.words), object)
-        kept = np.array(forms.content(tokens.words, stems.tolist()), bool)
-        kinds, distinct = pd.factorize(pd.Series(stems, dtype=object).where(kept))
-        votes, *totals = tokens.votes(kinds, len(distinct))
-        pairs = zip(stems[kept], words[kept], strict=True)
+        words, rows, stems = tokens.words, tokens.rows, forms.stems(tokens.words)
+        counts = np.bincount(tokens.numbers, tokens.chunk.weights[rows], len(words))
+        kinds, distinct = pd.factorize(
+            np.where(forms.content(words, stems), np.array(stems, object), None)
+        )
+        votes, *totals = tokens.votes(kinds.astype(np.int32), len(distinct))
         return cls(
-            Counter(dict(zip(tokens.words, counts.tolist(), strict=True))),
+            Counter(dict(zip(words, counts.tolist(), strict=True))),
             Counter(dict(zip(distinct.tolist(), votes.tolist(), strict=True))),
-            Counter(dict(zip(pairs, counts[kept].tolist(), strict=True))),
             *totals,
         )
 
@@ -120,15 +122,18 @@ class _WordCounts(NamedTuple):
     def most(self) -> int:
         return int(np.clip(self.n_documents / 10, *_MAX_WORDS))
 
-    def common(self) -> list[str]:
+    def common(self, forms: Forms) -> list[str]:
         """The words that have enough votes, each in its commonest form."""
         needed = _fewest_documents(self.n_documents) * self.n_votes / max(self.n_documents, 1e-9)
-        stems = [stem for stem, n in self.votes.items() if n >= needed]
-        kept = set(sorted(stems, key=lambda stem: (-self.votes[stem], stem))[: self.most])
-        ranked = sorted(
-            (n, -len(w), w, stem) for (stem, w), n in self.forms.items() if stem in kept
-        )
-        return list({stem: word for *_, word, stem in ranked}.values())
+        stems = sorted(stem for stem, n in self.votes.items() if n >= needed)
+        kept = set(sorted(stems, key=self.votes.__getitem__, reverse=True)[: self.most])
+        words = list(self.spellings)
+        words = sorted(compress(words, map(kept.__contains__, forms.stems(words))))
+        words.sort(key=len, reverse=True)
+        words.sort(key=self.spellings.__getitem__)
+        stems = forms.stems(words)
+        pairs = compress(zip(stems, words, strict=True), forms.content(words, stems))
+        return list(dict(pairs).values())
 
 
 def _are_short(sample: list[str]) -> bool:
@@ -137,7 +142,7 @@ def _are_short(sample: list[str]) -> bool:
     Longer ones get no phrases, since their words tell topics apart and their pairs are many. Nor
     are they stemmed: they use several forms of their key words, which is evidence.
     """
-    return sum(len(text) > SHORT_TEXT for text in sample) <= len(sample) / 4
+    return sum(len(text) > SHORT_TEXT for text in sample[:_SAMPLE]) <= len(sample[:_SAMPLE]) / 4
 
 
 def _fewest_documents(n_documents: float) -> int:

@@ -1,0 +1,127 @@
+"""The words of many texts at once, as numbers, without a Python string for each."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from corexq.inputs.text.boilerplate import SkippedLines
+from corexq.inputs.text.markup import without_encoded_data, without_markup
+from corexq.inputs.text.passages import SHORT_TEXT, Spans, passage_spans, rule_ends
+from corexq.inputs.text.tokens import normalised, term_pattern, words_and_names
+
+_BREAK = "0"  # no word, so no phrase runs across it
+_ENDS_OF_PHRASES = (",.?!;:", " "), ("\n", "")
+# A table for bytes.translate: 1 for all that may be part of a word, or of a name such as "c#".
+_IS_IN_RUN = bytes(bool(re.match(rb"[\w#+\x80-\xff]", bytes([byte]))) for byte in range(256))
+_LEADING_DOT = re.compile(rb"\.net")
+
+
+class Numbered(NamedTuple):
+    numbers: np.ndarray  # (n_tokens,) positions in `words`, passage after passage
+    offsets: np.ndarray  # (n_passages + 1,)
+    words: list[str]
+
+
+@dataclass(frozen=True)
+class WordFinder:
+    """From raw text to its candidate words in order, then those of `terms` that it has."""
+
+    # Normalised, and may be what `words_of` would cut up: "space shuttle", "3.5".
+    terms: tuple[str, ...] = ()
+    # The format of the model that it reads for. The first read markup as text and "c++" as "c".
+    edition: int = 3
+    skipped: SkippedLines = SkippedLines()  # noqa: RUF009
+
+    def __call__(self, *texts: str) -> list[str]:
+        cleaned = list(map(self.cleaned, texts))
+        numbers, _, words = self.numbered(cleaned, passage_spans(cleaned, None))
+        return [words[number] for number in numbers.tolist()]
+
+    def cleaned(self, text: str) -> str:
+        """With spaces for all that is not to be read, so that the rest stays in its place."""
+        text = self.skipped.removed(text)
+        return without_encoded_data(text if self.edition == 1 else without_markup(text))
+
+    def numbered(self, texts: list[str], passages: Spans) -> Numbered:
+        """Texts are cut at ASCII marks, and then each distinct run is cut into its words."""
+        lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+        # Long texts are seldom given phrases.
+        has_phrases = (lengths <= 2 * SHORT_TEXT) & (self.edition > 1) | (self.edition == 2)
+        marked, marks = rule_ends(texts, has_phrases, _ENDS_OF_PHRASES)
+        firsts = np.append(0, (lengths + 1).cumsum())
+        starts = np.append(firsts[passages.owners] + passages.starts, firsts[-1])
+        runs, offsets, breaks = _runs(texts, starts, np.sort(firsts[marked] + marks))
+
+        parts, words = self._words(runs.dictionary)
+        numbers = np.array(runs.indices.fill_null(0))[::2]
+        # The extra tokens follow the runs' own: the break, and then the terms.
+        places, terms = np.array([*self._found(texts, passages)], np.int64).reshape(-1, 2).T
+        extra = np.append(np.zeros_like(breaks), np.column_stack([0 * terms, 1 + terms]))
+        before = np.append(breaks, offsets[places + 1].repeat(2))
+        numbers = np.insert(numbers, before, len(runs.dictionary) + extra)
+        offsets[1:] += np.sort(before).searchsorted(offsets[1:], "right")
+        tokens = parts[numbers]
+        return Numbered(tokens.indices, tokens.indptr[offsets], words)
+
+    def _words(self, runs: pa.Array) -> tuple[sparse.csr_array, list[str]]:
+        """A row with the words of each run in order, then one for the break and for each term."""
+        is_plain = np.append(pc.ascii_is_alnum(runs), [True] * (1 + len(self.terms)))
+        whole = np.array([*runs.to_pylist(), _BREAK, *self.terms], object)
+        counts, cut = np.ones(len(whole), np.int32), []
+        for row in np.flatnonzero(~is_plain).tolist():
+            cut += (own := words_and_names(normalised(whole[row]), self.edition))
+            counts[row] = len(own)
+        flat = whole.repeat(counts)
+        flat[~is_plain.repeat(counts)] = cut
+        columns, words = pd.factorize(flat)
+        ends = np.append(0, counts.cumsum()).astype(np.int32)
+        entries = np.ones(len(flat), bool), columns.astype(np.int32), ends
+        return sparse.csr_array(entries, (len(whole), len(words))), words.tolist()
+
+    def _found(self, texts: list[str], passages: Spans) -> Iterator[tuple[int, int]]:
+        """The passage where each match begins, and its term. "Law and order" lies in two."""
+        firsts = passages.owners.searchsorted(np.arange(len(texts)))
+        for row, text in enumerate(texts if self.terms else ()):
+            text = normalised(text)
+            for term, (head, pattern) in enumerate(self._searches):
+                if head in text and (starts := [m.start() for m in pattern.finditer(text)]):
+                    last = passages.owners.searchsorted(row, "right")
+                    own = (texts[row][a:b] for a, b in passages.bounds[firsts[row] : last].tolist())
+                    ends = np.cumsum([len(normalised(passage)) for passage in own])[:-1]
+                    yield from ((firsts[row] + n, term) for n in ends.searchsorted(starts, "right"))
+
+    @cached_property
+    def _searches(self) -> list[tuple[str, re.Pattern[str]]]:
+        return [(term.split()[0], term_pattern(term)) for term in self.terms]
+
+
+def _runs(
+    texts: list[str], starts: np.ndarray, marks: np.ndarray
+) -> tuple[pa.DictionaryArray, np.ndarray, np.ndarray]:
+    """The runs in lower case, each followed by a null, and how many lie before each given place.
+
+    Places count characters, with one after each text. The last before any of `starts` is no word.
+    """
+    data = b" ".join([*(text.encode(errors="replace").lower() for text in texts), b""])
+    inner = np.flatnonzero(np.frombuffer(data, np.int8) < -64)  # a character's later bytes
+    inner -= np.arange(len(inner))
+    lasts, starts, marks = (
+        places + inner.searchsorted(places, "right") for places in (starts - 1, starts, marks)
+    )
+    is_in_run = np.append(False, np.frombuffer(data.translate(_IS_IN_RUN), bool))
+    is_in_run[1:][[dot.start() for dot in _LEADING_DOT.finditer(data)]] = True
+    for back in (0, 1, 2):
+        is_in_run[np.maximum(starts - back, lasts + 1)] = False
+    edges = np.append(np.flatnonzero(is_in_run[1:] != is_in_run[:-1]), len(data))
+    every_other = np.full(len(edges) // 8 + 1, 0b01010101, np.uint8)
+    buffers = [pa.py_buffer(part) for part in (every_other, edges, data)]
+    runs = pa.Array.from_buffers(pa.large_string(), len(edges) - 1, buffers).dictionary_encode()
+    return runs, edges.searchsorted(starts) // 2, edges.searchsorted(marks) // 2
