@@ -81,7 +81,7 @@ def _offers(topics: Topics, topic: int, words: np.ndarray, passages: list[str]) 
     typed = [
         normalised(text[a:b]) for text, own in zip(passages, spans, strict=True) for a, b in own
     ]
-    columns = iter(topics.vectoriser.places_of(typed).tolist())
+    columns = iter(topics.vectoriser.places_of(typed).tolist() if typed else ())
     spellings: dict[tuple[int, ...], Counter[str]] = defaultdict(Counter)
     for text, own in zip(passages, spans, strict=True):
         for key, phrase in dict(_phrases(text, own, [next(columns) for _ in own], mis)).items():

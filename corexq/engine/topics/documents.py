@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import embedding_bag, normalize
 
 from corexq.stream.batch import Batch
 from corexq.stream.hashing import hash_dense_rows, scramble
@@ -196,6 +196,14 @@ class Documents(Batch):
         """The documents without their cut."""
         return self if self.cut is None else self.joined(self.owners)
 
+    @cached_property
+    def by_section(self) -> "Documents":
+        return self.joined(self.sections)
+
+    @property
+    def filled(self) -> "Documents":
+        return self if self.is_filled.all() else self.take(self.is_filled.cpu().numpy())
+
     @property
     def unembedded(self) -> "Documents":
         return self.with_vectors(self.vectors[:, :0]) if self.vectors.shape[1] else self
@@ -225,11 +233,15 @@ class Documents(Batch):
 
 def totals_by(values: Tensor, groups: np.ndarray) -> Tensor:
     """The totals of each run of rows, which `groups` numbers from 0."""
-    n_groups = int(groups[-1]) + 1 if len(groups) else 0
-    if n_groups == len(groups):
-        return values
-    totals = values.new_zeros(n_groups, values.shape[1])
-    return totals.index_add_(0, torch.as_tensor(groups, device=values.device).long(), values)
+    starts = np.flatnonzero(np.diff(groups, prepend=-1, append=-1))
+    return values if len(starts) > len(groups) else totals_at(values, starts)
+
+
+def totals_at(values: Tensor, starts: np.ndarray) -> Tensor:
+    """The totals of the rows from each of `starts` to the next."""
+    offsets = torch.as_tensor(starts, device=values.device).long()
+    rows = torch.arange(len(values), device=values.device)
+    return embedding_bag(rows, values, offsets, mode="sum", include_last_offset=True)
 
 
 def _joined(matrix: sparse.csr_array, groups: np.ndarray) -> sparse.csr_array:

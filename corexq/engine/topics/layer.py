@@ -89,7 +89,7 @@ class TopicLayer:
             owners[own[groups != groups[0]]] = self.n_topics
             return TopicLayer(self.parts, owners, self.n_topics + 1)
         free = Guidance.none(len(phrases))
-        halves, _ = search_mixture(members, free, phrases, 2, lambda: None)
+        halves = search_mixture(members.filled, free, phrases, 2, lambda: None)[0]
         sides = chances(halves.scores(members))
         if sides.shape[1] < 2 or not one_hot(sides.argmax(1), 2).any(0).all():
             return None

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise, starmap
 from typing import ClassVar
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from corexq.engine.topics.anchoring import SHARED
-from corexq.engine.topics.documents import Documents, totals_by
+from corexq.engine.topics.documents import Documents, totals_at, totals_by
 from corexq.engine.topics.family import (
     Guidance,
     TopicFamily,
@@ -110,7 +111,8 @@ class MainTopics:
     def terms(self, document: Documents) -> Terms:
         """Of the document as a whole."""
         whole = self.space.projected(document).whole
-        words, points, bias = self._explained_away(whole, *self._points_and_priors(whole))
+        _, words, points, bias = self._explained_away(whole, *self._reached(whole), np.arange(1))
+        words = words * self.evidence.weighing.tempering(lengths(whole))
         strangeness = self._strangeness(document).amin(0).repeat(words.shape[1])
         terms = [part.cpu().clone() for part in (words, points[0], strangeness, bias[0])]
         if self.coder is not None:
@@ -120,13 +122,18 @@ class MainTopics:
         return Terms(terms[0], terms[1] if len(self.evidence.directions) else None, *terms[2:])
 
     def pointwise_tc(self, batch: Documents) -> Tensor:
+        units = self.grain.units(batch.unembedded)
+        return self.grain.by_document(self.unit_tcs(units), units, len(batch))
+
+    def unit_tcs(self, units: Documents) -> Tensor:
         """log Z of the one factor, divided among its states by their chances."""
-        priors, units = self.sums.documents / self.sums.weight, self.grain.units(batch.unembedded)
+        priors = self.sums.documents / self.sums.weight
         # Documents of no topic are a further state, whose words are those of the whole corpus.
         log_priors = pad(priors, (0, 1), value=1 - float(priors.sum())).clamp(min=1e-9).log()
-        joint = pad(units.times(self._word_lifts), (0, 1)) + log_priors.to(units.weight)
-        log_z = joint.logsumexp(1) * (lengths(units) > 0)
-        return self.grain.by_document(chances(joint)[:, :-1] * log_z[:, None], units, len(batch))
+        joint = pad(units.times(self._word_lifts), (0, 1)).add_(log_priors.to(units.weight))
+        shares = chances(joint)
+        log_z = (joint.amax(1) - shares.amax(1).log()) * (lengths(units) > 0)
+        return shares[:, :-1] * log_z[:, None]
 
     def units(self, batch: Documents) -> Documents:
         """The rows that `family` takes."""
@@ -216,50 +223,49 @@ class MainTopics:
 
     def _explained(self, points: Documents) -> Tensor:
         """(n_passages, n_parts) the totals of `_explained_away`."""
-        n_parts, passages = len(self.evidence.bias), points.passages
-        scores = torch.zeros(len(passages), n_parts, device=points.device)
+        n_parts, passages, sections = len(self.evidence.bias), points.passages, points.sections
+        scores = torch.empty(len(passages), n_parts, device=points.device)
+        if not scores.numel():
+            return scores
         step = max(_BLOCK_CELLS * len(passages) // max(passages.matrix.nnz * n_parts, 1), 1)
-        rest = self._points_and_priors(points) if scores.numel() else ()
-        for start in range(0, len(passages) * (n_parts > 0), step):
-            rows = slice(start, start + step)
+        starts, along = np.unique(sections.searchsorted(sections[::step])), self._reached(points)
+        for rows in starmap(slice, pairwise([*starts.tolist(), len(passages)])):
             block = Batch(passages.matrix[rows], passages.weights[rows], points.device)
-            words, along, bias = self._explained_away(block, *(part[rows] for part in rest))
-            scores[rows] = (along + bias).index_add_(0, _rows(block), words)
+            own = sections[rows] - sections[rows.start]
+            scores[rows] = self._explained_away(block, *(part[rows] for part in along), own)[0]
         return scores
 
-    def _points_and_priors(self, points: Documents) -> tuple[Tensor, Tensor, Tensor]:
-        """For each passage: how far its point reaches towards each topic, the level that it must
-        reach, and the log-priors that the rest of its section gives.
-        """
-        evidence, passages, sections = self.evidence, points.passages, points.sections
-        bias = evidence.bias.to(points.device).expand(len(passages), -1)
-        reached, level = torch.zeros_like(bias[:, :1]), torch.zeros_like(bias[:, :1])
-        if len(evidence.directions):
-            vectors = points.vectors if points.passage_vectors is None else points.passage_vectors
-            reached, level = vectors @ evidence.directions.to(bias), level + evidence.level
-            if len(reached) < len(passages):  # they share their document's vector
-                shares = torch.tensor(1 / np.bincount(points.owners)).to(bias)[:, None]
-                reached, level = (reached * shares)[points.owners], level * shares[points.owners]
-        if len(passages) == len(points):
-            return reached, level, bias
+    def _reached(self, points: Documents) -> tuple[Tensor, Tensor]:
+        """How far each passage's point reaches towards each topic, and the level that it must."""
+        evidence, level = self.evidence, torch.zeros(len(points.passages), 1, device=points.device)
+        if not len(evidence.directions):
+            return level, level
+        vectors = points.vectors if points.passage_vectors is None else points.passage_vectors
+        reached, level = vectors @ evidence.directions.to(level), level + evidence.level
+        if len(reached) < len(level):  # they share their document's vector
+            shares = torch.tensor(1 / np.bincount(points.owners)).to(level)[:, None]
+            reached, level = (reached * shares)[points.owners], level * shares[points.owners]
+        return reached, level
+
+    def _priors(
+        self, words: Tensor, n_words: Tensor, points: Tensor, sections: np.ndarray
+    ) -> Tensor:
+        """For each passage, the log-priors that the evidence of the rest of its section gives."""
+        bias, places = self.evidence.bias.to(words), torch.as_tensor(sections, device=words.device)
+        if sections[-1] + 1 == len(sections):
+            return bias.expand_as(words)
 
         def others(values: Tensor) -> Tensor:
-            return totals_by(values, sections)[sections] - values
+            return totals_by(values, sections).index_select(0, places).sub_(values)
 
-        n_words = lengths(passages)[:, None]
-        main = others(passages.times(evidence.weights))
-        main.mul_(evidence.weighing.tempering(others(n_words))).add_(bias)
-        if len(evidence.directions):
-            main += others(reached - level)
+        main = others(words).mul_(self.evidence.weighing.tempering(others(n_words))).add_(bias)
+        if len(self.evidence.directions):
+            main += others(points)
         # A passage takes its section's main topic, if that has one, or else draws its own.
         free = _DIGRESSIONS / (_DIGRESSIONS + others(torch.ones_like(n_words)))
         free = free.clamp_(min=self.grain.apart)
         main = chances(pad(main, (0, 1)))[:, :-1]
-        return (
-            reached,
-            level,
-            (main * (1 - free)).addcmul_(free, evidence.bias.exp().to(free)).log_(),
-        )
+        return (main * (1 - free)).addcmul_(free, bias.exp()).log_()
 
     @cached_property
     def _claims(self) -> Tensor:
@@ -271,30 +277,39 @@ class MainTopics:
         return self.family.lifts(self.sums) * ~self.family.phrases[:, None]
 
     def _explained_away(
-        self, rows: Batch, reached: Tensor, level: Tensor, bias: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """The evidence of each entry of the matrix, of each point, and of the priors.
+        self, rows: Batch, reached: Tensor, level: Tensor, sections: np.ndarray
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The scores, and their terms: each entry's before tempering, the points' and the priors'.
 
         A further topic must explain what the main one does not. In turn, the main topic is not
         blamed for the words of the runner-up.
         """
         evidence, weighing, owners = self.evidence, self.evidence.weighing, _rows(rows)
-        columns = torch.as_tensor(rows.matrix.indices, device=rows.device)
-        words = evidence.weights.to(rows.device).index_select(0, columns)
-        words *= weighing.tempering(lengths(rows))[owners]
-        points = (reached - level).expand_as(bias)
-        main = (points + bias).index_add_(0, owners, words).argmax(1, keepdim=True)
+        weights, n_words = evidence.weights.to(rows.device), lengths(rows)[:, None]
+        columns = torch.as_tensor(rows.matrix.indices, device=rows.device).long()
+        words, points, tempering = rows.times(weights), reached - level, weighing.tempering(n_words)
+        bias = self._priors(words, n_words, points, sections)
+        main = words.mul_(tempering).add_(points + bias).max(1, keepdim=True).indices
 
-        own = words.gather(1, main[owners])
-        left = (words - own.clamp(min=0)).clamp_(min=torch.where(own > 0, 0, -torch.inf))
+        left, mains = weights.index_select(0, columns), main.index_select(0, owners)
+        own = left.gather(1, mains)
+        left.sub_(own.clamp(min=0)).clamp_(min=torch.where(own > 0, 0, -torch.inf))
         if len(evidence.directions):
             overlaps = evidence.overlaps.to(points)[main[:, 0]].clamp(min=0).scatter_(1, main, 0.0)
             points = points - reached.gather(1, main).clamp(min=0) * overlaps
         bias = bias - torch.full_like(bias, weighing.second_topic).scatter_(1, main, 0.0)
-        rivals = (points + bias).index_add_(0, owners, left).scatter_(1, main, -torch.inf)
-        is_runner_ups = words.gather(1, rivals.argmax(1, keepdim=True)[owners]) > 0
-        left.scatter_(1, main[owners], torch.where(is_runner_ups, own.clamp(min=0), own))
-        return left, points, bias
+        rest = points + bias
+        scores = totals_at(left, rows.matrix.indptr).mul_(tempering).add_(rest)
+        rivals = scores.scatter_(1, main, -torch.inf).max(1).indices.index_select(0, owners)
+        is_runner_ups = weights.take(columns * weights.shape[1] + rivals)[:, None] > 0
+        own = torch.where(is_runner_ups, own.clamp(min=0), own)
+        best = totals_at(own, rows.matrix.indptr).mul_(tempering).add_(rest.gather(1, main))
+        return (
+            scores.scatter_(1, main, best),
+            left.scatter_(1, mains, own),
+            points.expand_as(bias),
+            bias,
+        )
 
     def _strangeness(self, batch: Documents) -> Tensor:
         """(n_passages, 1) the log-odds, if above 0, that a passage is on another subject."""

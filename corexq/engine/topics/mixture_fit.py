@@ -11,16 +11,17 @@ from corexq.engine.topics.family import Guidance, filled_weight
 from corexq.engine.topics.fit import CorpusCounts, TopicFit, search_sample, search_size
 from corexq.engine.topics.known import Coder, have_one_each, with_codes, with_hints
 from corexq.engine.topics.main_topics import MainTopics
-from corexq.engine.topics.mixture import Evidence, MixtureFamily, MixtureStats
+from corexq.engine.topics.mixture import Evidence, MixtureFamily, MixtureStats, Weighing
 from corexq.engine.topics.redundancy import blends, copies
 from corexq.engine.topics.space import Space, n_landmarks, neighbours, small_clusters, smoothed
 from corexq.engine.topics.units import Grain
 from corexq.stream.batch import summable
 from corexq.stream.rows import Rows
-from corexq.stream.sampling import merged
 
 # A fixed number of passes keeps the fit a smooth function of the corpus. Few documents move later.
-_PASSES = 14
+_PASSES = 12
+# Until the last passes, long units count as fewer words, or each would stay where it started.
+_SOFT, _SOFT_PASSES = Weighing(saturation=4.0), 9
 _TRACED = (1, 4)  # the passes whose TC is recorded before the last, since it costs as much as one
 # Spare axes find the small topics, but in a small corpus the later ones are noise.
 _AXES_PER_TOPIC, _DOCUMENTS_PER_AXIS = 3, 20
@@ -42,19 +43,15 @@ def fit_mixture(
     progress: Progress,
 ) -> TopicFit:
     """The parts of up to `n_topics` topics, of which a document mainly has one."""
-    drawn = search_sample(rows, counted, n_topics, seed)
     is_sample = search_size(counted, n_topics) < counted.documents
-    if is_sample and "known" in drawn.beside:  # a sample would leave out most of the few known
-        known = Documents.stack(rows.sum(_known))
-        drawn = Documents.stack([drawn.take(drawn.beside["known"][:, 0] < 0), known])
-    parts, history = search_mixture(
-        drawn, guidance, phrases, _n_parts(drawn, guidance, n_topics), progress
-    )
-    parts = pruned(drawn, parts)
+    drawn = _drawn(rows, counted, n_topics, seed, is_sample)
+    size = _n_parts(drawn, guidance, n_topics)
+    parts, history, units = search_mixture(drawn, guidance, phrases, size, progress)
+    parts = pruned(units, parts)
+    units = (rows if is_sample else Rows.of(*drawn.pieces())).map(parts.units)
     if is_sample:
-        stats = rows.map(parts.units).sum(parts.family.e_step, parts.evidence)
-        parts = parts.with_stats(stats)
-    tcs = mean_tcs(rows if is_sample else Rows.of(*drawn.pieces()), parts)
+        parts = parts.with_stats(units.sum(parts.family.e_step, parts.evidence))
+    tcs = units.sum(total_tcs, parts) / counted.filled
     noise = parts.sums.documents < _FEWEST_DOCUMENTS
     return TopicFit(parts, noise, [*history, float(tcs.sum())], True, tcs).ordered()
 
@@ -66,17 +63,19 @@ def search_mixture(
     n_topics: int,
     progress: Progress,
     shared: start.SharedAxes | None = None,
-) -> tuple[MainTopics, list[float]]:
-    """The topics of documents in the order of their hashes, and the TC along the way."""
-    drawn = drawn.take(drawn.is_filled.cpu().numpy())
+) -> tuple[MainTopics, list[float], Rows[Documents]]:
+    """The topics, the TC along the way, and the units. See `_drawn` for the documents' order."""
     grain, coder = Grain.of(drawn), None
-    space, first, centres = _placed(grain.first_units(drawn), n_topics)
-    units = space.projected(merged(grain.units(drawn), 0))
+    first, units = grain.searched_units(drawn)
+    space, first, centres = _placed(first, n_topics)
+    units = space.projected(units)
+    plain = rows = Rows.of(*units.pieces())
+    weight = float(filled_weight(drawn).double().sum())
     family = MixtureFamily(guidance, phrases, space.variances)
-    rate, shared = _unknown_rate(drawn.passages, phrases), shared or start.SharedAxes()
+    rate, shared = _unknown_rate(drawn, phrases), shared or start.SharedAxes()
 
     def searched(family: MixtureFamily, size: int) -> tuple[MainTopics, list[float]]:
-        rows, first_rows = Rows.of(*units.pieces()), Rows.of(*first.pieces())
+        first_rows = Rows.of(*first.pieces())
         if family.guidance.n_anchored == size:
             clusters = None
         elif centres is not None:
@@ -88,11 +87,12 @@ def search_mixture(
             clusters = start.from_words(first_rows, family.unguided, size, axes)
         evidence, history = _start(first_rows, family, clusters), []
         for done in range(1, _PASSES + 1):
-            stats = rows.sum(family.e_step, evidence)
+            weighing = _SOFT if done <= _SOFT_PASSES else family.weighing
+            stats = rows.sum(family.e_step, evidence._replace(weighing=weighing))
             evidence = family.m_step(stats)
             parts = MainTopics(family, space, stats, evidence, rate, grain, coder)
             if done in _TRACED:
-                history.append(float(mean_tcs(rows, parts).sum()))
+                history.append(float(rows.sum(total_tcs, parts).sum()) / weight)
             progress()
         return parts, history
 
@@ -105,12 +105,13 @@ def search_mixture(
             first = with_hints(first, found, n_topics)
         else:
             coder, (units, first) = found, (with_codes(u, points, found) for u in (units, first))
-    return searched(family, n_topics)
+        rows = Rows.of(*units.pieces())
+    return *searched(family, n_topics), plain
 
 
-def pruned(drawn: Documents, parts: MainTopics, of_blends: bool = False) -> MainTopics:
+def pruned(units: Rows[Documents], parts: MainTopics, of_blends: bool = False) -> MainTopics:
     """The topics without copies and, if asked, without blends of others."""
-    family, rows = parts.family, Rows.of(*drawn.pieces()).map(parts.units).kept()
+    family = parts.family
     while True:
         if (groups := copies(family, parts.stats)) is not None:
             stats = parts.stats.merged(groups)
@@ -118,19 +119,35 @@ def pruned(drawn: Documents, parts: MainTopics, of_blends: bool = False) -> Main
             stats = parts.stats.take(~is_blend)
         else:
             return parts
-        parts = parts.with_stats(rows.sum(family.e_step, family.m_step(stats)))
+        parts = parts.with_stats(units.sum(family.e_step, family.m_step(stats)))
 
 
-def mean_tcs(rows: Rows[Documents], parts: MainTopics) -> Tensor:
-    """(n_parts,) the TC of each, per document that is not blank."""
-    totals, weight = rows.sum(_total_tcs, parts)
-    return totals / weight
+def total_tcs(units: Documents, parts: MainTopics) -> Tensor:
+    """(n_parts,) the nats that each explains in all."""
+    return summable(units.weight @ parts.unit_tcs(units))
+
+
+def _drawn(
+    rows: Rows[Documents], counted: CorpusCounts, n_topics: int, seed: int, is_sample: bool
+) -> Documents:
+    """The documents to search. With vectors or codes, they are in the order of their hashes."""
+    if not is_sample and not rows.sum(_has_more_than_words):  # only their units need an order
+        return Documents.stack(rows.sum(lambda batch: [batch]))
+    drawn = search_sample(rows, counted, n_topics, seed).filled
+    if is_sample and "known" in drawn.beside:  # a sample would leave out most of the few known
+        known = Documents.stack(rows.sum(_known)).filled
+        drawn = Documents.stack([drawn.take(drawn.beside["known"][:, 0] < 0), known])
+    return drawn
+
+
+def _has_more_than_words(batch: Documents) -> bool:
+    return "known" in batch.beside or "vectors" in batch.beside
 
 
 def _n_parts(drawn: Documents, guidance: Guidance, n_topics: int) -> int:
     """Narrow anchored topics need rivals of their own size, or they swallow their neighbours."""
     is_reached = drawn.times(guidance.strengths).sum(1) >= 1
-    reached = float(drawn.weight @ is_reached.float() / drawn.weight.sum())
+    reached = float(filled_weight(drawn)[is_reached].double().sum() / filled_weight(drawn).sum())
     if not 0 < reached < _NARROW_ANCHORS or "known" in drawn.beside:
         return n_topics
     return max(n_topics, min(round(guidance.n_anchored / reached), _MOST_RIVALS))
@@ -162,14 +179,14 @@ def _start(rows: Rows[Documents], family: MixtureFamily, clusters: MixtureStats 
 
 
 def _unknown_rate(drawn: Documents, phrases: Tensor) -> float:
-    known = float(drawn.weight @ drawn.times(~phrases[:, None])[:, 0])
-    unknown = float(drawn.weights @ drawn.beside["unknown"]) if "unknown" in drawn.beside else 0
+    passages, weights = (
+        drawn.passages,
+        (drawn.weights * drawn.is_filled.cpu().numpy())[drawn.owners],
+    )
+    known = float(weights @ passages.times(~phrases[:, None])[:, 0].cpu().numpy())
+    unknown = float(weights @ passages.beside["unknown"]) if "unknown" in passages.beside else 0
     return max(unknown / max(known + unknown, 1e-9), _LEAST_UNKNOWN)
 
 
 def _known(batch: Documents) -> list[Documents]:
     return [batch.take(batch.beside["known"][:, 0] >= 0)]
-
-
-def _total_tcs(batch: Documents, parts: MainTopics) -> tuple[Tensor, float]:
-    return summable(batch.weight @ parts.pointwise_tc(batch)), float(filled_weight(batch).sum())

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
 import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
@@ -24,9 +23,6 @@ _PASSES = 5
 # A word's meetings with itself count half. Without them a subject that is often named in one word
 # has no axis, and with all of them every common word has one.
 _OWN = 0.5
-# Axes that have not converged depend on the order of the words. Many axes need fewer steps, since
-# the solver's basis grows by all of them each time.
-_SOLVER_STEPS, _SOLVER_BASIS = (4, 8), 1_000
 
 
 class SharedAxes:
@@ -39,10 +35,7 @@ class SharedAxes:
         """(n_words, count at most), with zeros for phrases."""
         words = (~phrases).nonzero()[:, 0]
         if count > self._count:
-            steps = int(np.clip(_SOLVER_BASIS // count, *_SOLVER_STEPS))
-            self._components = WordComponents.of(
-                rows.map(only_words, words).kept(), count, steps, _OWN
-            )
+            self._components = WordComponents.of(rows.map(only_words, words).kept(), count, _OWN)
             self._count = count
         axes = self._components.axes(count)
         return torch.zeros(len(phrases), axes.shape[1]).index_copy_(0, words, axes)

@@ -115,7 +115,8 @@ def _room(parts: MainTopics, units: Documents, are_new: np.ndarray) -> int:
 def _seeded(parts: MainTopics, units: Documents, is_seed: np.ndarray, count: int) -> Tensor:
     """(n_units, count at most) the seeds, sorted into groups by a fit of their own."""
     seeds, phrases = units.take(is_seed), parts.family.phrases
-    found = search_mixture(seeds, Guidance.none(len(phrases)), phrases, count, lambda: None)[0]
+    free = Guidance.none(len(phrases))
+    found = search_mixture(seeds.filled, free, phrases, count, lambda: None)[0]
     own = chances(found.evidence.of(found.space.projected(seeds)))
     sides = own.new_zeros(len(units), own.shape[1])
     sides[is_seed] = own

@@ -10,7 +10,7 @@ from corexq.engine.em import Progress
 from corexq.engine.topics.documents import SHORT_DOCUMENT, Documents
 from corexq.engine.topics.family import Guidance, TopicFamily
 from corexq.engine.topics.fit import CorpusCounts, TopicFit, fit_word_groups
-from corexq.engine.topics.mixture_fit import fit_mixture, mean_tcs, pruned, search_mixture
+from corexq.engine.topics.mixture_fit import fit_mixture, pruned, search_mixture, total_tcs
 from corexq.engine.topics.mixture_start import SharedAxes
 from corexq.engine.topics.search import search
 from corexq.stream.rows import Rows
@@ -56,12 +56,14 @@ class MixtureSolver(NamedTuple):
 
     def trials(self, training: Any, progress: Progress) -> Callable[[int], Trial]:
         """On the words alone, which is what TC measures."""
-        words, axes = training.unembedded, SharedAxes()
+        words, axes = training.unembedded.filled, SharedAxes()
 
         def trial(size: int) -> Trial:
-            parts, _ = search_mixture(words, self.guidance, self.phrases, size, progress, axes)
-            parts = pruned(words, parts, of_blends=True)
-            return mean_tcs(Rows.of(*words.pieces()), parts), parts.pointwise_tc
+            parts, _, units = search_mixture(
+                words, self.guidance, self.phrases, size, progress, axes
+            )
+            parts = pruned(units, parts, of_blends=True)
+            return units.sum(total_tcs, parts) / words.weights.sum(), parts.pointwise_tc
 
         return trial
 

@@ -18,7 +18,6 @@ _CENTRE_PASSES = 3  # the rotated axes start near the centres
 _CLAIMED_SHARE = 0.3
 _COMPANION_LIFT = 3.0  # a word this much commoner beside the anchors is always their companion
 _EXTRA_SHARE = 0.1  # of spare clusters, so that TC and not the merging has the last word
-_SOLVER_STEPS = 4  # the axes only have to start the clusters
 
 
 class Start(NamedTuple):
@@ -38,7 +37,7 @@ class Start(NamedTuple):
         if guidance.n_anchored == n_topics:
             return cls(rows, anchored, unrelated, anchored.take(slice(0)), anchors[:, :0])
         n_axes = 2 * n_topics + 1
-        embedding = WordComponents.of(rows, n_axes, _SOLVER_STEPS).axes(n_axes)
+        embedding = WordComponents.of(rows, n_axes).axes(n_axes)
         clusters = _clusters(rows, embedding)
         axes = (embedding * _one_hot(embedding)).clamp_(min=0)
         if guidance.n_anchored:

@@ -18,6 +18,7 @@ _ITEM = 3  # words on average, in the passages of a list such as "jobs, health c
 # The start takes lists apart, so that each item finds a topic. After that, what people name
 # together is mostly evidence of what their rarer words mean.
 _LISTS_AFTER_START = 0.15
+_FEW_LISTS = 0.1  # of the words. Then their items would only be many more rows to search.
 _NEGLIGIBLE = 0.2  # a share that is not worth the time that its passages would take
 
 
@@ -45,8 +46,9 @@ class Grain(NamedTuple):
         chance = pairs * (shares**1.5).sum()
         made_up = 3 * shares.max() ** -0.5
         apart = min(chance / (repeats @ shares**-0.5 + made_up), 1) ** 2
+        voters = documents.weights * documents.is_filled.cpu().numpy()
         usual = np.quantile(
-            np.bincount(_firsts(documents)), 0.5, weights=documents.weights, method="inverted_cdf"
+            np.bincount(_firsts(documents)), 0.5, weights=voters, method="inverted_cdf"
         )
         return cls(float(apart) * (apart > _NEGLIGIBLE), float(usual))
 
@@ -54,15 +56,19 @@ class Grain(NamedTuple):
         """Weighted rows without a cut. "document" and "share" say what each is part of."""
         return self._units(batch, _LISTS_AFTER_START)
 
-    def first_units(self, batch: Documents) -> Documents:
-        """Those of the start, in the order of their hashes."""
+    def searched_units(self, batch: Documents) -> tuple[Documents, Documents]:
+        """Those of the start and those of EM, in the order of their hashes."""
+        n_words, is_list = _lists(batch)
+        n_words *= batch.by_section.weights
+        has_lists = n_words @ is_list > _FEW_LISTS * n_words.sum()
+        later = merged(self._units(batch, _LISTS_AFTER_START * has_lists), 0).filled
         if not batch.vectors.shape[1]:
-            return merged(self._units(batch, 1.0), 0)
+            return merged(self._units(batch, 1.0), 0).filled if has_lists else later, later
         # Vectors need no help to tell subjects apart, and are the better for more words. Copies
         # of a document's own would only be each other's neighbours.
         if batch.passage_vectors is None:
-            return batch.with_beside(document=np.arange(len(batch))).whole
-        return merged(self._units(batch, 0.0), 0)
+            return batch.with_beside(document=np.arange(len(batch))).whole, later
+        return merged(self._units(batch, 0.0), 0).filled, later
 
     def by_document(self, values: Tensor, units: Documents, n_documents: int) -> Tensor:
         """The totals of (n_units, width) values."""
@@ -72,20 +78,24 @@ class Grain(NamedTuple):
 
     def _units(self, batch: Documents, lists: float) -> Documents:
         sections, owners = batch.sections, _firsts(batch)
-        n_passages, n_words = np.bincount(sections), np.diff(batch.passages.matrix.indptr)
-        n_words = np.bincount(sections, n_words)
-        is_list = n_words <= np.minimum(_ITEM * n_passages, SHORT_DOCUMENT)
-        cut = np.where(is_list, min(max(self.apart, lists), _MOST_CUT), self.apart)
-        cut = cut * (n_passages > 1)
+        cut = np.where(_lists(batch)[1], min(max(self.apart, lists), _MOST_CUT), self.apart)
+        cut = cut * (np.bincount(sections) > 1)
         # A few very long documents, such as manuals and dumps, must not outvote the rest.
         votes = np.minimum(self.sections / np.bincount(owners), 1)[owners]
-        batch = batch.with_beside(document=np.arange(len(batch)))
-        kinds = [_weighted(batch.joined(sections), votes * (1 - cut))]
+        kinds = [_weighted(batch.by_section.with_beside(document=owners), votes * (1 - cut))]
         if cut.any():
             is_cut = np.bincount(owners, cut) > 0
-            some, shares = batch.take(is_cut), (votes * cut)[sections][is_cut[batch.owners]]
+            some = batch.take(is_cut).with_beside(document=np.flatnonzero(is_cut))
+            shares = (votes * cut)[sections][is_cut[batch.owners]]
             kinds.append(_weighted(some.joined(np.arange(len(shares))), shares))
         return Documents.stack(kinds)
+
+
+def _lists(batch: Documents) -> tuple[np.ndarray, np.ndarray]:
+    """(n_sections,) each one's number of words, and whether it is a list of short items."""
+    n_items = np.bincount(batch.sections)
+    n_words = np.bincount(batch.sections, np.diff(batch.passages.matrix.indptr))
+    return n_words, (n_items > 1) & (n_words <= np.minimum(_ITEM * n_items, SHORT_DOCUMENT))
 
 
 def _firsts(batch: Documents) -> np.ndarray:

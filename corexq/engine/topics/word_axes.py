@@ -7,6 +7,7 @@ always gives the same topics.
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -22,7 +23,10 @@ _WORD_DAMPING = 0.15
 _DOCUMENT_DAMPING = 0.1
 # The embedding needs only the commonest words; the clusters' profiles bring in the others.
 _FEWEST_WORDS = 8_000
-_WORDS_PER_AXIS = 200
+_WORDS_PER_AXIS = 100
+# Axes that have not converged depend on the order of the words. The solver's cost grows with the
+# square of its steps, so a basis of many numbers gets fewer.
+_SOLVER_STEPS, _SOLVER_BASIS = (3, 8), 1_000_000
 _POWER = 3  # a sparse product costs less than the solver's own step; an odd power keeps signs
 
 
@@ -35,7 +39,7 @@ class WordComponents(NamedTuple):
     n_words: int
 
     @classmethod
-    def of(cls, rows: Rows[Any], count: int, steps: int, own: float = 0) -> "WordComponents":
+    def of(cls, rows: Rows[Any], count: int, own: float = 0) -> "WordComponents":
         """`own` is how much a word's meetings with itself count."""
         all_counts, weight = rows.sum(_word_counts)
         order = all_counts[:, 0].argsort(descending=True, stable=True)
@@ -52,6 +56,7 @@ class WordComponents(NamedTuple):
                 scaled = together.addcmul_(diagonal, scaled, value=-1).mul_(squares)
             return scaled.div_(scale)
 
+        steps = int(np.clip(_SOLVER_BASIS // (count * len(scale)), *_SOLVER_STEPS))
         values, vectors = top_eigenvectors(
             power, len(scale), count, seed=0, tolerance=0, max_passes=steps
         )

@@ -57,12 +57,14 @@ def sampled_texts(texts: Rows[Chunk]) -> list[str]:
     Those of several lines, which may be few, have a sample of their own within it.
     """
 
-    def lowest(own: Iterable[str]) -> list[str]:
-        ranked = sorted(sorted({*own} - {""}), key=text_hash)
-        has_room = {True: count(-_SAMPLE), False: count(-_SAMPLE)}
-        return [text for text in ranked if next(has_room[has_lines(text)]) < 0]
+    def lowest(pairs: Iterable[tuple[int, str]]) -> list[tuple[int, str]]:
+        room = {True: count(-_SAMPLE), False: count(-_SAMPLE)}
+        return [pair for pair in sorted(pairs) if next(room[has_lines(pair[1])]) < 0]
 
-    return texts.fold(lambda a, b: lowest(a + b), lambda chunk: lowest(texts_of(chunk)))
+    def of_chunk(chunk: Chunk) -> list[tuple[int, str]]:
+        return lowest((text_hash(text), text) for text in {*texts_of(chunk)} - {""})
+
+    return [text for _, text in texts.fold(lambda a, b: lowest({*a, *b}), of_chunk)]
 
 
 def has_lines(text: str) -> bool:
@@ -70,8 +72,10 @@ def has_lines(text: str) -> bool:
 
 
 def text_hash(text: str) -> int:
-    """Line ends are left out, so that they change no sample."""
-    return zlib.crc32(text.encode(errors="replace").translate(None, b"\r\n"))
+    """The kind of line end changes no sample."""
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return zlib.crc32(text.encode(errors="replace"))
 
 
 def answered_of(chunk: Chunk) -> np.ndarray:

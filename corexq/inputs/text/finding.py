@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +15,10 @@ from scipy import sparse
 
 from corexq.inputs.text.boilerplate import SkippedLines
 from corexq.inputs.text.markup import without_encoded_data, without_markup
-from corexq.inputs.text.passages import SHORT_TEXT, Spans, passage_spans, rule_ends
+from corexq.inputs.text.passages import Spans, passage_spans, rule_ends
 from corexq.inputs.text.tokens import normalised, term_pattern, words_and_names
 
+_BLOCK = 500_000  # characters, whose arrays stay in the cache
 _BREAK = "0"  # no word, so no phrase runs across it
 _ENDS_OF_PHRASES = (",.?!;:", " "), ("\n", "")
 # A table for bytes.translate: 1 for all that may be part of a word, or of a name such as "c#".
@@ -39,6 +41,7 @@ class WordFinder:
     # The format of the model that it reads for. The first read markup as text and "c++" as "c".
     edition: int = 3
     skipped: SkippedLines = SkippedLines()  # noqa: RUF009
+    has_breaks: bool = False  # whether a token marks where a phrase must end
 
     def __call__(self, *texts: str) -> list[str]:
         cleaned = list(map(self.cleaned, texts))
@@ -53,20 +56,17 @@ class WordFinder:
     def numbered(self, texts: list[str], passages: Spans) -> Numbered:
         """Texts are cut at ASCII marks, and then each distinct run is cut into its words."""
         lengths = np.fromiter(map(len, texts), np.int64, len(texts))
-        # Long texts are seldom given phrases.
-        has_phrases = (lengths <= 2 * SHORT_TEXT) & (self.edition > 1) | (self.edition == 2)
-        marked, marks = rule_ends(texts, has_phrases, _ENDS_OF_PHRASES)
+        marked, marks = rule_ends(texts, np.full(len(texts), self.has_breaks), _ENDS_OF_PHRASES)
         firsts = np.append(0, (lengths + 1).cumsum())
-        starts = np.append(firsts[passages.owners] + passages.starts, firsts[-1])
-        runs, offsets, breaks = _runs(texts, starts, np.sort(firsts[marked] + marks))
-
-        parts, words = self._words(runs.dictionary)
-        numbers = np.array(runs.indices.fill_null(0))[::2]
+        starts = firsts[passages.owners] + passages.starts
+        marks = np.sort(firsts[marked] + marks)
+        numbers, runs, offsets, breaks = _numbered_runs(texts, firsts, starts, marks)
+        parts, words = self._words(runs)
         # The extra tokens follow the runs' own: the break, and then the terms.
         places, terms = np.array([*self._found(texts, passages)], np.int64).reshape(-1, 2).T
         extra = np.append(np.zeros_like(breaks), np.column_stack([0 * terms, 1 + terms]))
         before = np.append(breaks, offsets[places + 1].repeat(2))
-        numbers = np.insert(numbers, before, len(runs.dictionary) + extra)
+        numbers = np.insert(numbers, before, len(runs) + extra) if len(extra) else numbers
         offsets[1:] += np.sort(before).searchsorted(offsets[1:], "right")
         tokens = parts[numbers]
         return Numbered(tokens.indices, tokens.indptr[offsets], words)
@@ -103,25 +103,48 @@ class WordFinder:
         return [(term.split()[0], term_pattern(term)) for term in self.terms]
 
 
+def _numbered_runs(
+    texts: list[str], firsts: np.ndarray, starts: np.ndarray, marks: np.ndarray
+) -> tuple[np.ndarray, pa.Array, np.ndarray, np.ndarray]:
+    """`_runs` by blocks: their numbers, the distinct ones, and how many lie before each place."""
+    rows = np.unique(np.append(firsts.searchsorted(range(0, firsts[-1], _BLOCK)), len(texts)))
+    blocks, offsets, breaks, n_runs = [], [], [marks[:0]], 0
+    for row, end in pairwise(rows.tolist()):
+        bounds = firsts[[row, end]]
+        own = (each[slice(*each.searchsorted(bounds))] - bounds[0] for each in (starts, marks))
+        runs, before_starts, before_marks = _runs(texts[row:end], *own)
+        blocks.append(runs)
+        offsets.append(n_runs + before_starts)
+        breaks.append(n_runs + before_marks)
+        n_runs += len(runs)
+    kind = pa.dictionary(pa.int32(), pa.large_string())
+    runs = pa.chunked_array(blocks, kind).combine_chunks()
+    offsets.append(np.array([n_runs]))
+    return np.asarray(runs.indices), runs.dictionary, *map(np.concatenate, (offsets, breaks))
+
+
 def _runs(
     texts: list[str], starts: np.ndarray, marks: np.ndarray
 ) -> tuple[pa.DictionaryArray, np.ndarray, np.ndarray]:
-    """The runs in lower case, each followed by a null, and how many lie before each given place.
+    """The runs in lower case, and how many lie before each of the given places.
 
     Places count characters, with one after each text. The last before any of `starts` is no word.
     """
-    data = b" ".join([*(text.encode(errors="replace").lower() for text in texts), b""])
+    data = " ".join(["", *texts, ""]).encode(errors="replace").lower()
     inner = np.flatnonzero(np.frombuffer(data, np.int8) < -64)  # a character's later bytes
     inner -= np.arange(len(inner))
     lasts, starts, marks = (
-        places + inner.searchsorted(places, "right") for places in (starts - 1, starts, marks)
+        places + inner.searchsorted(places, "right") for places in (starts, starts + 1, marks + 1)
     )
-    is_in_run = np.append(False, np.frombuffer(data.translate(_IS_IN_RUN), bool))
-    is_in_run[1:][[dot.start() for dot in _LEADING_DOT.finditer(data)]] = True
-    for back in (0, 1, 2):
-        is_in_run[np.maximum(starts - back, lasts + 1)] = False
-    edges = np.append(np.flatnonzero(is_in_run[1:] != is_in_run[:-1]), len(data))
+    is_in_run = np.frombuffer(bytearray(data).translate(_IS_IN_RUN), bool)
+    is_in_run[[dot.start() for dot in _LEADING_DOT.finditer(data)]] = True
+    for byte in range(3):
+        is_in_run[np.minimum(lasts + byte, starts - 1)] = False
+    # Arrow reads the runs where they lie, with a null for what is between each two.
+    edges = np.append(np.flatnonzero(is_in_run[1:] != is_in_run[:-1]) + 1, len(data))
     every_other = np.full(len(edges) // 8 + 1, 0b01010101, np.uint8)
     buffers = [pa.py_buffer(part) for part in (every_other, edges, data)]
     runs = pa.Array.from_buffers(pa.large_string(), len(edges) - 1, buffers).dictionary_encode()
+    numbers = np.frombuffer(runs.indices.buffers()[1], np.int32, len(runs))[::2]
+    runs = pa.DictionaryArray.from_arrays(numbers, runs.dictionary, safe=False)
     return runs, edges.searchsorted(starts) // 2, edges.searchsorted(marks) // 2

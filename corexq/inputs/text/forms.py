@@ -35,10 +35,8 @@ class Forms(NamedTuple):
     def content(self, tokens: Sequence[str], stems: Sequence[str]) -> list[bool]:
         """Whether each token could be a word of a topic. A searched phrase is only an anchor."""
         stopped = set(self.stems(list(self.stop_words)))
+        skipped = self.function_words
         return [
-            token not in self.function_words
-            and stem not in stopped
-            and is_word(token)
-            and " " not in token
+            token not in skipped and stem not in stopped and is_word(token) and " " not in token
             for token, stem in zip(tokens, stems, strict=True)
         ]

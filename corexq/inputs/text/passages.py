@@ -13,15 +13,16 @@ SHORT_TEXT = 500
 # Words. A transcript without punctuation still changes its subject, so it is cut by length.
 _LONGEST, _WINDOW = 500, 30
 
-_SPACED, _UNSPACED = ".!?…؟۔।॥։።။។", "。！？"
+_UNSPACED = "。！？"
 _AFTER = r"[\"'”’»)」』]*+"
 # Each rule has its marks, and what must follow one of them.
 _Rules = Sequence[tuple[str, str]]
 _SENTENCE: _Rules = (
     # Not after an initial or a title: "J. Smith", "U.S. troops", "Dr. No".
-    (_SPACED, rf"(?<!\b[^\W\d]\.)(?<!\b(?:[DMS]r|Ms|St|vs)\.)(?<!\bMrs\.){_AFTER}[\s\0]"),
+    (".", rf"(?<!\b[^\W\d].)(?<!\b(?:[DMS]r|Ms|St|vs).)(?<!\bMrs.){_AFTER}[\s\0]"),
+    ("!?…؟۔।॥։።။។", rf"{_AFTER}[\s\0]"),
     (_UNSPACED, rf"[{_UNSPACED}]*+{_AFTER}"),
-    ("\n", r"\s*?(?:\n|[-*•] )"),
+    ("\n", r"[^\S\n]*+(?:\n|[-*•] )"),
 )
 _CLAUSE: _Rules = (
     (";|•—\n，；、،؛", ""),

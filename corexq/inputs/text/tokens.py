@@ -102,7 +102,7 @@ def _other_breaks() -> re.Pattern[str]:
 
 @cache
 def _typed_word() -> re.Pattern[str]:
-    return re.compile(rf"(?:(?<!\S)\.)?\w(?:[\w{_marks()}]|['’.-]\w)*+(?:#|\+\+)?")
+    return re.compile(rf"(?:(?<!\S)\.)?\w++(?:(?:['’.-]\w|(?![ -~])[{_marks()}])\w*+)*+(?:#|\+\+)?")
 
 
 @cache

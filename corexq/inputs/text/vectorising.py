@@ -114,7 +114,9 @@ class Vectoriser:
                     f"The vocabulary has {len(phrases):,} phrases or other special terms, such as "
                     f"{phrases[0]!r}. To score raw text, fit with the `vectorizer` that made them."
                 )
-        find = WordFinder(tuple(phrases), self.edition, self.skipped)
+        find = WordFinder(
+            tuple(phrases), self.edition, self.skipped, len(self.two_word_phrases) > 0
+        )
         return Reader(find, self.conjunctions)
 
     def places_of(self, words: list[str]) -> np.ndarray:

@@ -57,10 +57,10 @@ def vectorised(
     searched = sorted({*special_terms(anchors), *filter(is_unspaced, wanted)})
     find = WordFinder(tuple(searched))
     lines = [line for line in boilerplate(sample) if not wanted or wanted.isdisjoint(find(line))]
-    tokens = texts.map(Tokens.of, Reader(replace(find, skipped=SkippedLines.of(lines)), joining))
-    tokens = tokens.kept()
-    stopped = frozenset(find(*stop_words) if stop_words else ())
     are_short = _are_short(sample)
+    reader = Reader(replace(find, skipped=SkippedLines.of(lines), has_breaks=are_short), joining)
+    tokens = texts.map(Tokens.of, reader).kept()
+    stopped = frozenset(find(*stop_words) if stop_words else ())
     forms = Forms(
         stemmer_of(languages) if are_short else None, function_words(languages) - wanted, stopped
     )
@@ -71,7 +71,7 @@ def vectorised(
         if counted.n_documents == 1:
             raise ValueError("Topics need at least 2 documents with words, but there is 1 sample.")
         cause = f"are only numbers, function words or words in under {fewest} documents"
-        cause = cause if counted.spellings else "are all blank"
+        cause = cause if counted.spellings.total() else "are all blank"
         raise ValueError(f"The vocabulary is empty: the documents {cause}.")
     digests = list(map(digest, lines))
     vectoriser = Vectoriser(vocabulary, None, searched, digests, forms, conjunctions=joining)
@@ -85,12 +85,13 @@ def extended(vectoriser: Vectoriser, texts: Rows[Chunk]) -> Vectoriser:
     """A learned vocabulary, then the words and phrases that `texts` add to it."""
     if vectoriser.forms is None:
         return vectoriser
-    tokens = texts.map(Tokens.of, vectoriser.reader).kept()
-    counted = tokens.sum(_WordCounts.of, vectoriser.forms)
-    vectoriser = replace(
-        vectoriser, vocabulary=_with_new(vectoriser, counted.common(vectoriser.forms))
-    )
-    if not _are_short(sampled_texts(texts)):
+    forms, reader, are_short = vectoriser.forms, vectoriser.reader, _are_short(sampled_texts(texts))
+    assert isinstance(reader.find, WordFinder)
+    reader = reader._replace(find=replace(reader.find, has_breaks=are_short))
+    tokens = texts.map(Tokens.of, reader).kept()
+    counted = tokens.sum(_WordCounts.of, forms)
+    vectoriser = replace(vectoriser, vocabulary=_with_new(vectoriser, counted.common(forms)))
+    if not are_short:
         return vectoriser
     phrases = found_phrases(tokens, vectoriser, counted.most // _WORDS_PER_PHRASE)
     return replace(vectoriser, vocabulary=_with_new(vectoriser, phrases))

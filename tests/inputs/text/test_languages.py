@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 import corexq as cq
+from corexq.inputs.text.finding import WordFinder
 from corexq.inputs.text.languages import function_words, languages_of, stemmer_of
-from corexq.inputs.text.tokens import WordFinder
 
 ENGLISH = "The war made us die in a hat, and the men are at the bank with a bill. "
 SPANISH = "El trabajo de los gatos es malo, pero la casa del perro es para mi vecino. "

@@ -1,13 +1,11 @@
-from itertools import pairwise
-
 import pytest
 
 from corexq.common.wording import gives_no_answer
-from corexq.inputs.text.passages import passage_starts, trimmed
+from corexq.inputs.text.passages import passage_spans, trimmed
 
 
 def passages(text, conjunctions=("and", "but")):
-    bounds = pairwise([*passage_starts(text, conjunctions), len(text)])
+    bounds = passage_spans([text], conjunctions).bounds
     return list(filter(None, (text[slice(*trimmed(text, *pair))] for pair in bounds)))
 
 

@@ -6,9 +6,9 @@ import pytest
 
 import corexq as cq
 from corexq.inputs.sources import Chunk
+from corexq.inputs.text.finding import WordFinder
 from corexq.inputs.text.memory import cutting_texts_once
 from corexq.inputs.text.token_rows import Reader, Tokens
-from corexq.inputs.text.tokens import WordFinder
 
 TEXTS = [
     "",
@@ -34,9 +34,11 @@ def test_texts_cut_at_once_have_the_words_that_each_passage_has_alone(texts):
 
 
 def test_a_job_cuts_its_texts_once_and_then_forgets_them(monkeypatch):
-    texts, cut, spaced = ["rocket orbit moon", "goal puck team"] * 10, [], WordFinder.spaced
+    texts, cut, numbered = ["rocket orbit moon", "goal puck team"] * 10, [], WordFinder.numbered
     plain = cq.TopicModel(2).fit(texts).transform(texts)
-    monkeypatch.setattr(WordFinder, "spaced", lambda *args: cut.append(1) or spaced(*args))
+    monkeypatch.setattr(
+        WordFinder, "numbered", lambda *args: cut.extend(args[1]) or numbered(*args)
+    )
     with cutting_texts_once():
         model = cq.TopicModel(2).fit(texts)
         n_cut = len(cut)

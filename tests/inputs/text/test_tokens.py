@@ -3,7 +3,8 @@ from itertools import product
 
 import pytest
 
-from corexq.inputs.text.tokens import WordFinder, is_word, words_of
+from corexq.inputs.text.finding import WordFinder
+from corexq.inputs.text.tokens import is_word, words_of
 
 
 def words(text, terms=()):

@@ -6,7 +6,7 @@ import pytest
 
 import corexq as cq
 from corexq.engine.topics import fit as topic_fit
-from corexq.inputs.text import boilerplate
+from corexq.inputs.text import documents
 
 FOOTER = "Sent from the office of the regional manager"
 
@@ -39,7 +39,7 @@ def assert_same(tree, expected):
 
 
 def test_parquet_in_small_chunks_that_are_never_cached(texts, tmp_path, monkeypatch):
-    monkeypatch.setattr(boilerplate, "_SAMPLE", 50)
+    monkeypatch.setattr(documents, "_SAMPLE", 50)
     expected, path = fit_tree(texts), tmp_path / "posts.parquet"
     texts.to_frame().to_parquet(path, row_group_size=500)
     monkeypatch.setattr("corexq.inputs.sources.MAX_BATCH_ROWS", 300)
