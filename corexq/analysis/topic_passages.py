@@ -10,6 +10,7 @@ from corexq.common.options import whole_number
 from corexq.fitted.topics import Topics
 from corexq.inputs.sources import Chunk
 from corexq.inputs.text.documents import holds_texts, text_hash, texts_of
+from corexq.inputs.text.memory import cutting_texts_once
 from corexq.inputs.text.passages import single_spaced
 from corexq.stream.hashing import hash_sparse_rows
 from corexq.stream.rows import Rows
@@ -65,6 +66,7 @@ def _lowest(*tables: pd.DataFrame) -> pd.DataFrame:
     return table.drop_duplicates(["topic", "hash"]).groupby("topic").head(SAMPLED)
 
 
+@cutting_texts_once()
 def _table(chunk: Chunk, topics: Topics, labelled: bool, for_sample: bool = False) -> pd.DataFrame:
     """A sample takes a passage only for a topic on which it scores about its best."""
     batch = topics.batch(chunk)
@@ -86,13 +88,11 @@ def _table(chunk: Chunk, topics: Topics, labelled: bool, for_sample: bool = Fals
     if not holds_texts(chunk.data):
         return table.assign(start=None, end=None, text=None)[batch.beside["answered"][rows]]
     texts = texts_of(chunk)
-    spans = list(topics.vectoriser.reader.spans(texts, batch))
-    spans = [spans[place] for place in places.tolist()]
-    table[["start", "end"]] = np.array([span[1:] for span in spans], np.int64).reshape(-1, 2)
-    own = [texts[row][a:b] for row, (_, a, b) in zip(rows.tolist(), spans, strict=True)]
-    table["text"] = pd.Series(own, dtype=object)
+    spans, read = topics.vectoriser.reader.read(texts, batch, places)
+    table[["start", "end"]] = spans.bounds
+    table["text"] = pd.Series(list(spans.texts(texts)), dtype=object)
     if for_sample:
-        read = [single_spaced(text[start:end]) for text, start, end in spans]
+        read = list(map(single_spaced, read))
         table["read"] = pd.Series(read, dtype=object)
         table["hash"] = np.array([text_hash(text.casefold()) for text in read], np.int64)
         table["words"] = hash_sparse_rows(batch.passages.matrix, 0)[places]

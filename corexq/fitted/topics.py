@@ -101,11 +101,12 @@ class Runtime(NamedTuple):
         if not holds_texts(chunk.data):
             raise ValueError("An embedder needs texts. With counts, pass embeddings= too.")
         reader, texts = vectoriser.reader, texts_of(chunk)
-        passages, n_passages = reader.cleaned_passages(texts, batch), np.bincount(batch.owners)
+        n_passages, cleaned = np.bincount(batch.owners), reader.cleaned(texts)
+        passages = reader.read(texts, batch, np.arange(len(batch.owners)))[1]
         # A text says more as a whole than its passages add up to.
         several = np.flatnonzero(n_passages > 1)
         vectors = self.embedder.vectors(
-            passages + [single_spaced(reader.cleaned(texts[row])) for row in several],
+            list(map(single_spaced, passages + [cleaned[row] for row in several])),
             lambda n: progress_bar(self.verbose, "Embedding", "passages", n, delay=0),
         )
         whole = vectors[n_passages.cumsum() - n_passages]

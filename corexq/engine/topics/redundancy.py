@@ -28,14 +28,14 @@ def copies(family: MixtureFamily, stats: MixtureStats) -> Tensor | None:
         counts = stats.words.word_counts.float()
         subjects = normalize(subjects - (counts / counts.sum()).sqrt())
     likeness, nearest = (subjects @ subjects.T).fill_diagonal_(-1).max(1)
-    cost = _split_entropy(documents, documents[nearest])
-    is_copy = _told(stats.words.counts[~family.phrases], nearest, has_points) < _DISTINCT * cost
-    is_copy &= likeness > _LEAST_LIKENESS
+    # Only pairs that choose each other merge, into the earlier of the two.
+    is_copy = (likeness > _LEAST_LIKENESS) & (nearest[nearest] == topics) & (nearest < topics)
+    is_copy[: family.guidance.n_anchored] = False
     if has_points:
         is_copy &= cosine_similarity(stats.points, stats.points[:, nearest], 0) > _SAME_DIRECTION
-    # Only pairs that choose each other merge, into the earlier of the two.
-    is_copy &= (nearest[nearest] == topics) & (nearest < topics)
-    is_copy[: family.guidance.n_anchored] = False
+    own = topics[is_copy]
+    told = _told(stats.words.counts[~family.phrases], own, nearest[own], has_points)
+    is_copy[own] = told < _DISTINCT * _split_entropy(documents[own], documents[nearest[own]])
     return nearest.where(is_copy, topics).unique(return_inverse=True)[1] if is_copy.any() else None
 
 
@@ -55,15 +55,16 @@ def blends(family: MixtureFamily, stats: MixtureStats) -> Tensor:
     return is_blend
 
 
-def _told(counts: Tensor, others: Tensor, has_points: bool) -> Tensor:
-    """(n_topics,) the nats that the words gain from telling each topic from its other."""
-    totals, both = counts.sum(0), counts + counts[:, others]
+def _told(table: Tensor, topics: Tensor, others: Tensor, has_points: bool) -> Tensor:
+    """The nats that the words gain from telling each of `topics` from its other."""
+    counts, rivals = table[:, topics], table[:, others]
+    totals, both = counts.sum(0), counts + rivals
     pooled = both.sum(0)
     share = (totals / pooled.clamp(min=1e-9)).clamp(1e-9, 1 - 1e-9)
-    gains = -counts * share.log() - counts[:, others] * (-share).log1p()
-    gains -= _split_entropy(counts, counts[:, others])
+    gains = -counts * share.log() - rivals * (-share).log1p()
+    gains -= _split_entropy(counts, rivals)
     # Halves of one subject differ by chance in the words that are not typical of it.
-    is_typical = _is_typical(both, pooled, counts.sum(1))
+    is_typical = _is_typical(both, pooled, table.sum(1))
     n_others = (both.clamp(max=1) * ~is_typical).sum(0)
     chance = (gains * ~is_typical).sum(0).minimum(_CHANCE_PER_WORD * n_others)
     # So do the weak topics of a small corpus. Only typical words, or points, can show one subject.

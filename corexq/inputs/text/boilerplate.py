@@ -29,8 +29,9 @@ def boilerplate(sample: list[str]) -> list[str]:
     beside_own = Counter(
         line
         for lines in documents
-        if not repeated.isdisjoint(lines) and sum(map(len, lines - repeated)) >= _OWN_CHARACTERS
-        for line in lines & repeated
+        if (shared := lines & repeated)
+        and len("".join(lines)) - len("".join(shared)) >= _OWN_CHARACTERS
+        for line in shared
     )
     return sorted(
         line

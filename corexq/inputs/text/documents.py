@@ -57,14 +57,14 @@ def sampled_texts(texts: Rows[Chunk]) -> list[str]:
     Those of several lines, which may be few, have a sample of their own within it.
     """
 
-    def lowest(pairs: Iterable[tuple[int, str]]) -> list[tuple[int, str]]:
+    def lowest(by_hash: dict[int, str]) -> dict[int, str]:
         room = {True: count(-_SAMPLE), False: count(-_SAMPLE)}
-        return [pair for pair in sorted(pairs) if next(room[has_lines(pair[1])]) < 0]
+        return {n: by_hash[n] for n in sorted(by_hash) if next(room[has_lines(by_hash[n])]) < 0}
 
-    def of_chunk(chunk: Chunk) -> list[tuple[int, str]]:
-        return lowest((text_hash(text), text) for text in {*texts_of(chunk)} - {""})
+    def of_chunk(chunk: Chunk) -> dict[int, str]:
+        return lowest({text_hash(text) << 32 | len(text): text for text in texts_of(chunk) if text})
 
-    return [text for _, text in texts.fold(lambda a, b: lowest({*a, *b}), of_chunk)]
+    return list(texts.fold(lambda a, b: lowest(a | b), of_chunk).values())
 
 
 def has_lines(text: str) -> bool:

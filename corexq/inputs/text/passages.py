@@ -55,10 +55,17 @@ class Spans(NamedTuple):
         places = zip(self.owners[which].tolist(), *self.bounds[which].T.tolist(), strict=True)
         return (texts[owner][start:end] for owner, start, end in places)
 
+    def trimmed(self, texts: list[str]) -> tuple["Spans", list[str]]:
+        """Without the spaces and marks that only part them from their neighbours."""
+        rests = [passage.lstrip(_BEFORE) for passage in self.texts(texts)]
+        starts = self.bounds[:, 1] - _lengths(rests)
+        rests = [rest.rstrip(_BEHIND) for rest in rests]
+        return Spans(self.owners, np.column_stack([starts, starts + _lengths(rests)])), rests
+
 
 def passage_spans(texts: list[str], conjunctions: tuple[str, ...] | None) -> Spans:
     """Each ends with a mark, a space or its text. Without `conjunctions`, texts stay whole."""
-    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+    lengths = _lengths(texts)
     starts = [(np.arange(len(texts)), np.zeros_like(lengths))]
     if conjunctions is None:
         return _spans(starts, lengths)
@@ -80,7 +87,7 @@ def rule_ends(texts: list[str], chosen: np.ndarray, rules: _Rules) -> _Places:
     owners, places = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
     for kind in filter(np.any, (chosen & is_narrow, chosen & ~is_narrow)):
         own, ends = list(compress(texts, kind.tolist())), array("q")
-        text, firsts = _NEXT_TEXT.join(own), np.cumsum([0, *(len(each) + 1 for each in own)])
+        text, firsts = _NEXT_TEXT.join(own), np.append(0, (_lengths(own) + 1).cumsum())
         # A search that begins with one fixed character is ten times as fast as one for a set.
         for marks, rule in rules:
             for mark in filter(text.__contains__, marks):
@@ -91,14 +98,12 @@ def rule_ends(texts: list[str], chosen: np.ndarray, rules: _Rules) -> _Places:
     return np.concatenate(owners), np.concatenate(places)
 
 
-def trimmed(text: str, start: int, end: int) -> tuple[int, int]:
-    """A passage without the spaces and marks that only part it from its neighbours."""
-    rest = text[start:end].lstrip(_BEFORE)
-    return end - len(rest), end - len(rest) + len(rest.rstrip(_BEHIND))
-
-
 def single_spaced(cleaned: str) -> str:
     return " ".join(cleaned.replace("\0", "").split())
+
+
+def _lengths(texts: list[str]) -> np.ndarray:
+    return np.fromiter(map(len, texts), np.int64, len(texts))
 
 
 def _spans(starts: list[_Places], lengths: np.ndarray) -> Spans:

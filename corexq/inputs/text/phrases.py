@@ -35,33 +35,32 @@ def found_phrases(tokens: Rows[Tokens], words: Vectoriser, most: int) -> list[st
 
 def _side_by_side(tokens: Tokens, words: Vectoriser) -> tuple[Counter[int], np.ndarray, float]:
     """The documents that have each pair, each word's occurrences, and all tokens."""
-    places, rows, weights = words.places(tokens), tokens.rows, tokens.chunk.weights
-    starts, codes = words.pairs(tokens, places)
-    distinct, columns = np.unique(codes, return_inverse=True)
-    documents = tokens.presence(rows[starts], columns, len(distinct)).T @ weights
-    alone = np.bincount(places[places >= 0], weights[rows[places >= 0]], words.n_places)
+    places, weights = words.places(tokens), tokens.weights
+    codes = words.pairs(tokens, places)
+    distinct, codes[codes >= 0] = np.unique(codes[codes >= 0], return_inverse=True)
+    documents = tokens.presence(codes, len(distinct)).T @ tokens.chunk.weights
+    alone = np.bincount(places[places >= 0], weights[places >= 0], words.n_places)
     pairs = Counter(dict(zip(distinct.tolist(), documents.tolist(), strict=True)))
-    return pairs, alone, float(weights[rows].sum())
+    return pairs, alone, float(weights.sum())
 
 
 def _meetings(
     tokens: Tokens, words: Vectoriser, wanted: np.ndarray
 ) -> tuple[np.ndarray, Counter[tuple[int, str]]]:
     """The documents that have both words of each pair, and the count of each spelling of it."""
-    places, rows, weights = words.places(tokens), tokens.rows, tokens.chunk.weights
-    matrix = tokens.presence(rows, places, words.n_places).tocsc()
+    places, weights = words.places(tokens), tokens.chunk.weights
+    matrix = tokens.presence(places, words.n_places)
     first, second = np.divmod(wanted, words.n_places)
     both = (matrix.T.astype(float).multiply(weights).tocsr() @ matrix)[first, second]
 
-    starts, codes = words.pairs(tokens, places)
-    chosen = np.isin(codes, wanted)
-    codes, starts = codes[chosen], starts[chosen]
+    codes = words.pairs(tokens, places)
+    starts = np.flatnonzero(np.isin(codes, wanted))
     spelled = (
         tokens.numbers[starts].astype(np.int64) * len(tokens.words) + tokens.numbers[starts + 1]
     )
     _, examples, kinds = np.unique(spelled, return_index=True, return_inverse=True)
-    counts, starts = np.bincount(kinds, weights[rows[starts]]), starts[examples]
-    parts = codes[examples], tokens.numbers[starts], tokens.numbers[starts + 1], counts
+    counts, starts = np.bincount(kinds, tokens.weights[starts]), starts[examples]
+    parts = codes[starts], tokens.numbers[starts], tokens.numbers[starts + 1], counts
     found = zip(*(part.tolist() for part in parts), strict=True)
     return both, Counter(
         {(code, f"{tokens.words[a]} {tokens.words[b]}"): n for code, a, b, n in found}

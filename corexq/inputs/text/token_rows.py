@@ -1,9 +1,11 @@
 """Documents as passages of numbered tokens, so that each text is cut up only once."""
 
+import sys
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from itertools import compress, count, groupby
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from itertools import compress, count
 from string import punctuation, whitespace
 from typing import NamedTuple
 
@@ -16,7 +18,7 @@ from corexq.inputs.sources import Chunk
 from corexq.inputs.text.documents import are_answered, texts_of
 from corexq.inputs.text.finding import Numbered, WordFinder
 from corexq.inputs.text.memory import remembered
-from corexq.inputs.text.passages import SHORT_TEXT, Spans, passage_spans, single_spaced, trimmed
+from corexq.inputs.text.passages import SHORT_TEXT, Spans, passage_spans
 
 _LONG_DOCUMENT = 200  # distinct words, without function words
 
@@ -30,14 +32,16 @@ class Reader(NamedTuple):
     find: Callable[[str], list[str]]  # a `WordFinder`, or the analyzer of the user's vectoriser
     conjunctions: tuple[str, ...] | None  # None leaves each text one passage
 
-    def cleaned(self, text: str) -> str:
-        return self.find.cleaned(text) if isinstance(self.find, WordFinder) else text
+    def cleaned(self, texts: list[str]) -> list[str]:
+        if not isinstance(self.find, WordFinder):
+            return texts
+        return remembered(_cleaned, texts, self.find)
 
     def passages(self, texts: list[str], answered: np.ndarray) -> tuple[list[str], Spans]:
         """The texts with spaces for all that is not to be read, and their passages."""
         is_read = (answered | (getattr(self.find, "edition", 3) < 3)).tolist()
-        pairs = zip(texts, is_read, strict=True)
-        texts = [self.cleaned(text) if read else " " * len(text) for text, read in pairs]
+        pairs = zip(self.cleaned(texts), is_read, strict=True)
+        texts = [text if read else " " * len(text) for text, read in pairs]
         passages = passage_spans(texts, self.conjunctions)
         owners, lengths = passages.owners, passages.lengths
         has_clauses = (np.bincount(owners) > 1) & (np.bincount(owners, lengths) <= SHORT_TEXT)
@@ -49,16 +53,18 @@ class Reader(NamedTuple):
             texts[owners[place]] = text[:start].ljust(end) + text[end:]
         return texts, passages
 
-    def spans(self, texts: list[str], batch: Documents) -> Iterator[tuple[str, int, int]]:
-        """For each passage of the texts' batch: its cleaned text, and where it lies in that."""
-        spans = batch.passages.beside["spans"].tolist()
-        for row, places in groupby(range(len(spans)), batch.owners.__getitem__):
-            text = self.cleaned(texts[row])
-            yield from ((text, *trimmed(text, *spans[place])) for place in places)
+    def read(
+        self, texts: list[str], batch: Documents, which: np.ndarray
+    ) -> tuple[Spans, list[str]]:
+        """Some passages of the texts' batch, trimmed, and without markup or boilerplate."""
+        texts, bounds = self.cleaned(texts), batch.passages.beside["spans"]
+        return Spans(batch.owners[which], bounds[which]).trimmed(texts)
 
-    def cleaned_passages(self, texts: list[str], batch: Documents) -> list[str]:
-        """Without markup or boilerplate, and with single spaces."""
-        return [single_spaced(text[start:end]) for text, start, end in self.spans(texts, batch)]
+
+class _Cleaned(list[str]):
+    @cached_property
+    def nbytes(self) -> int:
+        return sum(map(sys.getsizeof, self))
 
 
 class Tokens(NamedTuple):
@@ -83,18 +89,25 @@ class Tokens(NamedTuple):
         return self.numbers.nbytes + 70 * len(self.words) + 20 * len(self.spans) + beside
 
     @property
-    def passages(self) -> np.ndarray:
-        """(n_tokens,) each token's passage."""
-        return np.arange(len(self.owners), dtype=np.int32).repeat(np.diff(self.offsets))
+    def document_offsets(self) -> np.ndarray:
+        """(n_documents + 1,)"""
+        return self.offsets[self.owners.searchsorted(np.arange(len(self.chunk.weights) + 1))]
 
     @property
-    def rows(self) -> np.ndarray:
-        """(n_tokens,) each token's document."""
-        return self.owners.repeat(np.diff(self.offsets))
+    def weights(self) -> np.ndarray:
+        """(n_tokens,) that of each token's document."""
+        return self.chunk.weights.repeat(np.diff(self.document_offsets))
 
-    def presence(self, rows: np.ndarray, columns: np.ndarray, width: int) -> sparse.csr_array:
-        """Which columns each document has."""
-        return presence(rows, columns, (len(self.chunk.weights), width))
+    @property
+    def occurrences(self) -> np.ndarray:
+        """(n_words,) the weight of each one's tokens."""
+        weights, entries = self.chunk.weights, (np.ones(len(self.numbers), bool), self.numbers)
+        shape = len(weights), len(self.words)
+        return weights @ sparse.csr_array((*entries, self.document_offsets), shape)
+
+    def presence(self, columns: np.ndarray, width: int) -> sparse.csc_array:
+        """Which of the tokens' columns each document has."""
+        return presence(columns, self.document_offsets, width)
 
     def votes(self, kinds: np.ndarray, n_kinds: int) -> tuple[np.ndarray, float, float]:
         """The votes of the documents that have each kind of word, all votes, and their number.
@@ -102,20 +115,26 @@ class Tokens(NamedTuple):
         A long document has only part of a vote. Otherwise a handful of dumps or lists would put
         thousands of words into the vocabulary, and then be its strongest topic.
         """
-        matrix = self.presence(self.rows, kinds[self.numbers], n_kinds)
-        lengths = np.diff(matrix.indptr)
+        matrix = self.presence(kinds.take(self.numbers), n_kinds)
+        lengths = np.bincount(matrix.indices, minlength=matrix.shape[0])
         voters = self.chunk.weights * (lengths > 0)
         # Binary fractions add up exactly, however the documents are cut into chunks.
         votes = voters * np.ceil(256 * _LONG_DOCUMENT / lengths.clip(min=_LONG_DOCUMENT)) / 256
         return matrix.T @ votes, float(votes.sum()), float(voters.sum())
 
 
-def presence(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
-    """Which columns each row has. A negative column is none."""
+def presence(columns: np.ndarray, offsets: np.ndarray, width: int) -> sparse.csc_array:
+    """Which columns each run of tokens has. A negative column is none."""
     kept = np.flatnonzero(columns >= 0)
-    entries = np.ones(len(kept), bool), (rows[kept], columns[kept].astype(np.int32))
-    # Going by way of columns sorts each row in linear time.
-    return sparse.csc_array(entries, shape=shape).tocsr()
+    indices, indptr = columns.take(kept), kept.searchsorted(offsets)
+    entries = np.ones(len(kept), bool), np.asarray(indices, np.int32), indptr.astype(np.int32)
+    matrix = sparse.csr_array(entries, (len(offsets) - 1, width)).tocsc()  # sorts in linear time
+    matrix.sum_duplicates()
+    return matrix
+
+
+def _cleaned(texts: list[str], find: WordFinder) -> _Cleaned:
+    return _Cleaned(map(find.cleaned, texts))
 
 
 def _cut(texts: list[str], reader: Reader) -> Tokens:

@@ -44,17 +44,26 @@ class Vectoriser:
         return Documents(matrix, chunk.weights, device, beside)
 
     def encoded(self, tokens: Tokens, device: str) -> Documents:
-        places, rows, width = self.places(tokens), tokens.passages, len(self.vocabulary)
-        unknown = np.where(places == _UNKNOWN, tokens.numbers, -1)
-        unknown = np.diff(presence(rows, unknown, (len(tokens.owners), len(tokens.words))).indptr)
-        columns = np.where(places < width, places, -1)
+        of_words, offsets, width = (
+            self.places_of(tokens.words),
+            tokens.offsets,
+            len(self.vocabulary),
+        )
+        # An unknown word has a column of its own, after those of the vocabulary.
+        columns = np.where(of_words < width, of_words, SKIPPED)
+        is_unknown = of_words == _UNKNOWN
+        columns[is_unknown] = width + np.arange(is_unknown.sum())
+        found = presence(columns.take(tokens.numbers), offsets, width + int(is_unknown.sum()))
+        unknown = np.bincount(found.indices[found.indptr[width] :], minlength=found.shape[0])
+        found.resize(found.shape[0], width)
         codes, phrases = self._pairs
         if len(codes):
-            starts, found = self.pairs(tokens, places)
-            nearest = np.searchsorted(codes, found).clip(max=len(codes) - 1)
-            columns = np.append(columns, np.where(codes[nearest] == found, phrases[nearest], -1))
-            rows = np.append(rows, rows[starts])
-        matrix = presence(rows, columns, (len(tokens.owners), width))
+            pairs = self.pairs(tokens, of_words.take(tokens.numbers))
+            nearest = np.searchsorted(codes, pairs).clip(max=len(codes) - 1)
+            found += presence(
+                np.where(codes[nearest] == pairs, phrases[nearest], -1), offsets, width
+            )
+        matrix = found.tocsr()
         beside = {"spans": tokens.spans} | ({} if self.forms is None else {"unknown": unknown})
         cut = Cut(matrix, tokens.owners, beside).without(np.diff(matrix.indptr) + unknown == 0)
         return Documents.of(cut, tokens.chunk.weights, device, tokens.chunk.beside)
@@ -67,12 +76,13 @@ class Vectoriser:
         """(n_tokens,) each token's column. Particles come after the last, and others are < 0."""
         return self.places_of(tokens.words)[tokens.numbers]
 
-    def pairs(self, tokens: Tokens, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Where a word is followed by another or by a particle, and a code for those two."""
-        first, second, rows = places[:-1], places[1:], tokens.passages
+    def pairs(self, tokens: Tokens, places: np.ndarray) -> np.ndarray:
+        """(n_tokens,) a code for a word and the next, if that is another or a particle, or -1."""
+        following = np.append(places, -1)
+        following[tokens.offsets] = -1
+        first, second = places.astype(np.int64), following[1:]
         are_words = (first >= 0) & (first < len(self.vocabulary)) & (second >= 0)
-        starts = np.flatnonzero(are_words & (first != second) & (rows[:-1] == rows[1:]))
-        return starts, first[starts].astype(np.int64) * self.n_places + second[starts]
+        return np.where(are_words & (first != second), first * self.n_places + second, -1)
 
     @cached_property
     def two_word_phrases(self) -> np.ndarray:

@@ -107,8 +107,8 @@ class _WordCounts(NamedTuple):
 
     @classmethod
     def of(cls, tokens: Tokens, forms: Forms) -> "_WordCounts":
-        words, rows, stems = tokens.words, tokens.rows, forms.stems(tokens.words)
-        counts = np.bincount(tokens.numbers, tokens.chunk.weights[rows], len(words))
+        words, stems = tokens.words, forms.stems(tokens.words)
+        counts = tokens.occurrences
         kinds, distinct = pd.factorize(
             np.where(forms.content(words, stems), np.array(stems, object), None)
         )

@@ -1,12 +1,11 @@
 import pytest
 
 from corexq.common.wording import gives_no_answer
-from corexq.inputs.text.passages import passage_spans, trimmed
+from corexq.inputs.text.passages import passage_spans
 
 
 def passages(text, conjunctions=("and", "but")):
-    bounds = passage_spans([text], conjunctions).bounds
-    return list(filter(None, (text[slice(*trimmed(text, *pair))] for pair in bounds)))
+    return list(filter(None, passage_spans([text], conjunctions).trimmed([text])[1]))
 
 
 @pytest.mark.parametrize(
