@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import chain, count
+from itertools import chain, count, islice
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from corexq.fitted.topics import Topics
 from corexq.inputs.sources import Chunk, Source
 from corexq.inputs.text.documents import holds_texts, text_hash, texts_of
 from corexq.inputs.text.tokens import normalised, word_spans
-from corexq.inputs.text.vectorising import SKIPPED
+from corexq.inputs.text.vectorising import SKIPPED, Vectoriser
 
 _EXCERPTS = 5
 _LONGEST = 4  # words in a name
@@ -26,6 +26,7 @@ _COVERAGE = 0.1
 # Characters that a fit reads again: for each topic about `SAMPLED` passages, within a bound.
 _READ_PER_TOPIC, _MOST_READ = 80 * SAMPLED, 300_000
 
+_Typed = tuple[str, list[tuple[int, int]], list[int]]  # a passage, its words' spans and columns
 Namer = Callable[[list[str], list[str]], str]
 
 
@@ -33,14 +34,16 @@ def labelled(topics: Topics, source: Source, which: Iterable[int]) -> Topics:
     """With a label and excerpts for the live ones of these topics, from their documents."""
     ranked = ranked_words(topics.layer)
     which = [j for j in which if not topics.dead[j] and len(ranked[j])]
-    read: dict[Any, list[str]] = {}
+    read: dict[Any, list[_Typed]] = {}
     excerpts: dict[Any, list[str]] = {}
     if which and holds_texts(source.head):
         wanted = min(_READ_PER_TOPIC * topics.n_factors, _MOST_READ)
         share = wanted / source.chunks.sum(_n_characters)
         sample = sampled(topics, source.chunks.map(_some, share))
         # A word outside the vocabulary may be one writer's alone, and a model must not keep that.
-        read, excerpts = _texts(sample), _texts(typical(sample[sample["unknown"] == 0], _EXCERPTS))
+        excerpts = _texts(typical(sample[sample["unknown"] == 0], _EXCERPTS))
+        typed = _typed(topics.vectoriser, sample["read"].tolist())
+        read = {j: [typed[text] for text in texts] for j, texts in _texts(sample).items()}
     labels, reserved = dict(topics.labels), [*topics.ids, *topics.shown_names]
     taken = {frozenset(key.split()) for key in topics.vectoriser.keys(reserved)}
     for j in which:
@@ -74,17 +77,21 @@ def named_by(topics: Topics, namer: Namer, X: Any = None, embeddings: Any = None
     return replace(topics, labels=labels)
 
 
-def _offers(topics: Topics, topic: int, words: np.ndarray, passages: list[str]) -> Iterator[str]:
+def _typed(vectoriser: Vectoriser, texts: list[str]) -> dict[str, _Typed]:
+    spans = {text: word_spans(text) for text in set(texts)}
+    words = [text[start:end] for text, own in spans.items() for start, end in own]
+    distinct = list(set(words))
+    places = vectoriser.places_of(list(map(normalised, distinct))).tolist()
+    columns = map(dict(zip(distinct, places, strict=True)).__getitem__, words)
+    return {text: (text, own, list(islice(columns, len(own)))) for text, own in spans.items()}
+
+
+def _offers(topics: Topics, topic: int, words: np.ndarray, passages: list[_Typed]) -> Iterator[str]:
     """Its words, and the phrases of them that several passages have, by what they say of it."""
     mis = dict(zip(words.tolist(), topics.mis[topic, words].tolist(), strict=True))
-    spans = list(map(word_spans, passages))
-    typed = [
-        normalised(text[a:b]) for text, own in zip(passages, spans, strict=True) for a, b in own
-    ]
-    columns = iter(topics.vectoriser.places_of(typed).tolist() if typed else ())
     spellings: dict[tuple[int, ...], Counter[str]] = defaultdict(Counter)
-    for text, own in zip(passages, spans, strict=True):
-        for key, phrase in dict(_phrases(text, own, [next(columns) for _ in own], mis)).items():
+    for passage in passages:
+        for key, phrase in dict(_phrases(*passage, mis)).items():
             spellings[key][phrase] += 1
     counts = {key: found.total() for key, found in spellings.items()}
     scores = {
@@ -119,7 +126,8 @@ def _phrases(
 
 
 def _texts(table: pd.DataFrame, column: str = "read") -> dict[Any, list[str]]:
-    return {topic: texts.tolist() for topic, texts in table.groupby("topic")[column]}
+    texts = table[column].to_numpy()
+    return {topic: texts[rows].tolist() for topic, rows in table.groupby("topic").indices.items()}
 
 
 def _n_characters(chunk: Chunk) -> int:

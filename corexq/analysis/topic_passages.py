@@ -56,7 +56,8 @@ def sampled(topics: Topics, chunks: Rows[Chunk], labelled: bool = False) -> pd.D
 def typical(sample: pd.DataFrame, n: int) -> pd.DataFrame:
     """Up to `n` of each topic's sampled passages, with different words, the most typical first."""
     sample = sample.drop_duplicates(["topic", "words"])
-    ranks = sample.groupby("topic")["score"].transform(lambda s: (s.rank() - 0.5) / len(s))
+    scores = sample.groupby("topic")["score"]
+    ranks = (scores.rank() - 0.5) / scores.transform("size")
     ranked = sample.assign(off=(ranks - _TYPICAL).abs()).sort_values(["topic", "off", "hash"])
     return ranked.groupby("topic").head(n).reset_index(drop=True)
 

@@ -23,6 +23,7 @@ _PASSES = 5
 # A word's meetings with itself count half. Without them a subject that is often named in one word
 # has no axis, and with all of them every common word has one.
 _OWN = 0.5
+_WORDS_PER_AXIS = 130
 
 
 class SharedAxes:
@@ -35,7 +36,8 @@ class SharedAxes:
         """(n_words, count at most), with zeros for phrases."""
         words = (~phrases).nonzero()[:, 0]
         if count > self._count:
-            self._components = WordComponents.of(rows.map(only_words, words).kept(), count, _OWN)
+            rows = rows.map(only_words, words).kept()
+            self._components = WordComponents.of(rows, count, _WORDS_PER_AXIS * count, _OWN)
             self._count = count
         axes = self._components.axes(count)
         return torch.zeros(len(phrases), axes.shape[1]).index_copy_(0, words, axes)

@@ -24,7 +24,7 @@ from corexq.stream.rows import Rows
 # Words in one document are not independent, so the longest counts as this many.
 _EFFECTIVE_WORDS = 40.0
 _PSEUDO_COUNT = 0.1  # so that no word rules a topic out
-_PASSES = 3  # few documents move after that
+_PASSES = 2  # few documents move after that
 
 
 def final_profiles(

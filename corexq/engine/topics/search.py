@@ -1,8 +1,8 @@
 """Finding topics: a start, EM, and moves that are kept only when they raise TC."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -18,8 +18,12 @@ from corexq.stream.rows import Rows
 # Words stop changing topic long before TC stops rising, so EM can end early.
 TOLERANCE = 0.012
 _MAX_ITER = 12
+_TRIAL_PASSES = 3
 # Each round costs a run of EM and offers the best spares left, so later ones seldom gain.
+_MAX_SWAPS = 3
 _MAX_REFILLS = 3
+_WEAK = 1 / 3  # of the mean topic's TC; a spare seldom beats a topic that has more
+_SWAP_GAIN = 2e-3  # of TC, since the old topics would have gained a little from the same passes
 # Topics fitted to independent words gain up to about this many nats for each word that they hold.
 _CHANCE_PER_WORD = 3.0
 _NEGLIGIBLE_SHARE = 0.2  # of the leading topics' TC: see `is_noise`
@@ -28,6 +32,20 @@ _NEGLIGIBLE_SHARE = 0.2  # of the leading topics' TC: see `is_noise`
 # elsewhere, and fewer topics must gain this much more TC.
 _COPY_SHARE = 0.25
 _COARSER_GAIN = 0.15
+
+
+class _Spares(NamedTuple):
+    """Topics that could take the place of weak ones."""
+
+    sums: TopicStats
+    claims: Tensor  # (n_words, n_spares)
+    unused: Tensor  # (n_spares,) boolean
+
+    @classmethod
+    def of(cls, family: TopicFamily, topics: TopicStats, spares: TopicStats) -> "_Spares":
+        n_anchored = family.guidance.n_anchored
+        claims = family.claims(topics.take(slice(n_anchored)).joined(spares))[:, n_anchored:]
+        return cls(spares, claims, torch.ones(claims.shape[1], dtype=torch.bool))
 
 
 def search(
@@ -51,11 +69,11 @@ def _searched(
 ) -> EMRun[TopicParams]:
     rows, n_anchored = start.rows, family.guidance.n_anchored
 
-    def converged(sums: TopicStats) -> EMRun[TopicParams]:
-        run = run_em(rows, family, family.m_step(sums), _MAX_ITER, TOLERANCE, progress)
+    def converged(sums: TopicStats, max_iter: int = _MAX_ITER) -> EMRun[TopicParams]:
+        run = run_em(rows, family, family.m_step(sums), max_iter, TOLERANCE, progress)
         while not (kept := _worth_keeping(family, run, n_topics)).all():
             params = family.m_step(run.sums.take(kept))
-            run = run_em(rows, family, params, _MAX_ITER, TOLERANCE, progress)
+            run = run_em(rows, family, params, max_iter, TOLERANCE, progress)
         return run
 
     size = n_topics - n_anchored
@@ -68,39 +86,35 @@ def _searched(
         latest = converged(start.from_clusters(size))
         run = _better(run, latest)
 
-    return run if len(run.tcs) == n_topics else _refilled(run, start, family, n_topics, converged)
-
-
-def _refilled(
-    run: EMRun[TopicParams],
-    start: Start,
-    family: TopicFamily,
-    n_topics: int,
-    converged: Callable[[TopicStats], EMRun[TopicParams]],
-) -> EMRun[TopicParams]:
-    """With the most promising of the start's clusters in the vacant places, where TC gains."""
+    n_weak = min(
+        math.ceil(n_topics / 10), int((run.tcs[n_anchored:] < _WEAK * run.tcs.mean()).sum())
+    )
+    if len(run.tcs) == n_topics and not n_weak:
+        return run
     # A cluster leaves out documents that it shares with other topics. One step alone takes them in.
-    spares = start.rows.sum(_scored_sums, family.lone_odds(start.clusters))
-    n_anchored = family.guidance.n_anchored
-    offered = family.claims(run.sums.take(slice(n_anchored)).joined(spares))[:, n_anchored:]
-    unused = torch.ones(offered.shape[1], dtype=torch.bool)
-    for _ in range(_MAX_REFILLS):
-        if not (count := min(n_topics - len(run.tcs), int(unused.sum()))):
+    spares = _Spares.of(family, run.sums, rows.sum(_scored_sums, family.lone_odds(start.clusters)))
+    swaps, refills = _MAX_SWAPS, _MAX_REFILLS
+    while spares.unused.any():
+        n_vacant = n_topics - len(run.tcs)
+        if n_vacant and refills:
+            sums, spares = _reseeded(family, run.sums, spares, 0, n_vacant)
+            trial, margin, refills = converged(sums), 0.0, refills - 1
+        elif not n_vacant and swaps and n_weak:
+            sums, spares = _reseeded(family, run.sums, spares, n_weak, n_weak)
+            trial, margin, swaps = converged(sums, _TRIAL_PASSES), _SWAP_GAIN, swaps - 1
+        else:
             break
-        best, before = family.claims(run.sums).amax(1, keepdim=True), unused.clone()
-        for _ in range(count):
-            # A spare that takes part of a topic also sharpens the rest, so it pays half its cost.
-            gains = (offered - best).clamp_(min=0).sum(0) - spares.information / 2
-            spare = gains.masked_fill_(~unused, -torch.inf).argmax()
-            unused[spare], best = False, best.maximum(offered[:, spare, None])
-        trial = converged(run.sums.joined(spares.take(before & ~unused)))
-        if _better(run, trial) is trial:
+        if _better(run, trial, margin) is trial:
             run = trial._replace(history=[*run.history, trial.history[-1]])
+        else:
+            n_weak //= 3
     return run
 
 
-def _better(run: EMRun[TopicParams], rival: EMRun[TopicParams]) -> EMRun[TopicParams]:
-    needed = _COARSER_GAIN * (len(rival.tcs) < len(run.tcs))
+def _better(
+    run: EMRun[TopicParams], rival: EMRun[TopicParams], margin: float = 0.0
+) -> EMRun[TopicParams]:
+    needed = _COARSER_GAIN if len(rival.tcs) < len(run.tcs) else margin
     return rival if rival.history[-1] > (1 + needed) * run.history[-1] else run
 
 
@@ -143,3 +157,26 @@ def _weakest(claims: Tensor, information: Tensor, removable: Tensor) -> tuple[in
     worth = (claims - runners_up(claims)[:, None]).clamp_(min=0).sum(0) - information
     loss, topic = worth.masked_fill_(~removable, torch.inf).min(0)
     return int(topic), float(loss)
+
+
+def _reseeded(
+    family: TopicFamily, sums: TopicStats, spares: _Spares, n_dropped: int, n_added: int
+) -> tuple[TopicStats, _Spares]:
+    """The topics less the weakest and with the most promising spares, and the other spares."""
+    n_topics = len(sums.documents)
+    present, offered = family.claims(sums), spares.claims
+    best = present.amax(1, keepdim=True)
+
+    unused = spares.unused.clone()
+    for _ in range(min(n_added, int(unused.sum()))):
+        # A spare that takes part of a topic also sharpens the rest, so it pays half its cost.
+        gains = (offered - best).clamp_(min=0).sum(0) - spares.sums.information / 2
+        spare = gains.masked_fill_(~unused, -torch.inf).argmax()
+        unused[spare] = False
+        best = best.maximum(offered[:, spare, None])
+
+    chosen, kept = spares.unused & ~unused, torch.ones(n_topics, dtype=torch.bool)
+    free = torch.arange(n_topics) >= family.guidance.n_anchored
+    for _ in range(min(n_dropped, int(chosen.sum()))):
+        kept[_weakest(present.mul_(kept), sums.information, kept & free)[0]] = False
+    return sums.take(kept).joined(spares.sums.take(chosen)), spares._replace(unused=unused)

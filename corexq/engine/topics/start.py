@@ -8,12 +8,11 @@ from torch import Tensor
 
 from corexq.engine.topics.family import Guidance, TopicStats, lengths
 from corexq.engine.topics.profiles import profile_weights, refined, tempering
-from corexq.engine.topics.reductions import by_topic, row_maxima
 from corexq.engine.topics.word_axes import WordComponents
 from corexq.stream.batch import Batch, summable
 from corexq.stream.rows import Rows
 
-_CENTRE_PASSES = 3  # the rotated axes start near the centres
+_WORDS_PER_AXIS = 200
 # An anchored topic replaces a cluster when its anchors reach this share of the cluster's text.
 _CLAIMED_SHARE = 0.3
 _COMPANION_LIFT = 3.0  # a word this much commoner beside the anchors is always their companion
@@ -37,7 +36,7 @@ class Start(NamedTuple):
         if guidance.n_anchored == n_topics:
             return cls(rows, anchored, unrelated, anchored.take(slice(0)), anchors[:, :0])
         n_axes = 2 * n_topics + 1
-        embedding = WordComponents.of(rows, n_axes).axes(n_axes)
+        embedding = WordComponents.of(rows, n_axes, _WORDS_PER_AXIS * n_axes).axes(n_axes)
         clusters = _clusters(rows, embedding)
         axes = (embedding * _one_hot(embedding)).clamp_(min=0)
         if guidance.n_anchored:
@@ -94,10 +93,8 @@ def _expected(row_totals: Tensor, column_totals: Tensor) -> Tensor:
 
 
 def _clusters(rows: Rows[Batch], embedding: Tensor) -> TopicStats:
-    """A cluster per axis at most: spherical k-means in the embedding, then word profiles."""
-    centres, points = torch.eye(embedding.shape[1]), rows.map(_points, embedding).kept()
-    for _ in range(_CENTRE_PASSES):
-        centres = _unit(points.sum(_cluster_totals, centres)).float()
+    """A cluster per axis at most: a step of spherical k-means from them, then word profiles."""
+    centres = _unit(rows.sum(_cluster_totals, embedding)).float()
     return refined(rows, rows.sum(_nearest_sums, embedding @ centres.T))
 
 
@@ -129,21 +126,13 @@ def _unit(vectors: Tensor) -> Tensor:
 
 
 def _one_hot(scores: Tensor) -> Tensor:
-    return _marked(row_maxima(by_topic(scores))[1], scores)
+    return torch.zeros_like(scores).scatter_(1, scores.max(1, keepdim=True).indices, 1.0)
 
 
-def _marked(columns: Tensor, like: Tensor) -> Tensor:
-    return torch.zeros_like(like).scatter_(1, columns[:, None], 1.0)
-
-
-def _points(batch: Batch, embedding: Tensor) -> Tensor:
-    """Each document's direction, at the length of its weight."""
-    return _unit(batch.times(embedding)).mul_(batch.weight[:, None])
-
-
-def _cluster_totals(points: Tensor, centres: Tensor) -> Tensor:
-    nearest = row_maxima((centres.to(points) @ points.T).T)[1]
-    return summable(_marked(nearest, points).T @ points)
+def _cluster_totals(batch: Batch, embedding: Tensor) -> Tensor:
+    """Of the directions of the documents that are nearest to each axis."""
+    points = _unit(batch.times(embedding)).mul_(batch.weight[:, None])
+    return summable(_one_hot(points).T @ points)
 
 
 def _nearest_sums(batch: Batch, weights: Tensor) -> TopicStats:

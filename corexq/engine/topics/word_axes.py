@@ -23,11 +23,10 @@ _WORD_DAMPING = 0.15
 _DOCUMENT_DAMPING = 0.1
 # The embedding needs only the commonest words; the clusters' profiles bring in the others.
 _FEWEST_WORDS = 8_000
-_WORDS_PER_AXIS = 100
-# Axes that have not converged depend on the order of the words. The solver's cost grows with the
-# square of its steps, so a basis of many numbers gets fewer.
-_SOLVER_STEPS, _SOLVER_BASIS = (3, 8), 1_000_000
 _POWER = 3  # a sparse product costs less than the solver's own step; an odd power keeps signs
+# Axes that have not converged depend on the order of the words. The solver's cost grows with the
+# square of its steps, so it takes as many as keep its basis to so many numbers.
+_SOLVER_STEPS, _SOLVER_BASIS = (3, 6), 1_500_000
 
 
 class WordComponents(NamedTuple):
@@ -39,11 +38,11 @@ class WordComponents(NamedTuple):
     n_words: int
 
     @classmethod
-    def of(cls, rows: Rows[Any], count: int, own: float = 0) -> "WordComponents":
-        """`own` is how much a word's meetings with itself count."""
+    def of(cls, rows: Rows[Any], count: int, n_words: int, own: float = 0) -> "WordComponents":
+        """Of at least `n_words` words. `own` is how much a word's meetings with itself count."""
         all_counts, weight = rows.sum(_word_counts)
         order = all_counts[:, 0].argsort(descending=True, stable=True)
-        common = order[: max(_FEWEST_WORDS, _WORDS_PER_AXIS * count)].sort().values
+        common = order[: max(_FEWEST_WORDS, n_words)].sort().values
         rows, word_counts = rows.map(only_words, common).kept(), all_counts[common]
         damping = _DOCUMENT_DAMPING * float(word_counts.sum()) / weight
         scale = (word_counts + _WORD_DAMPING * all_counts[all_counts > 0].mean()).rsqrt().float()

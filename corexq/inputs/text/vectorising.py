@@ -44,11 +44,8 @@ class Vectoriser:
         return Documents(matrix, chunk.weights, device, beside)
 
     def encoded(self, tokens: Tokens, device: str) -> Documents:
-        of_words, offsets, width = (
-            self.places_of(tokens.words),
-            tokens.offsets,
-            len(self.vocabulary),
-        )
+        of_words, offsets = self.places_of(tokens.words), tokens.offsets
+        width = len(self.vocabulary)
         # An unknown word has a column of its own, after those of the vocabulary.
         columns = np.where(of_words < width, of_words, SKIPPED)
         is_unknown = of_words == _UNKNOWN
