@@ -11,13 +11,21 @@ import pandas as pd
 from measuring import Cost, Row, apart, measured
 from scipy import sparse
 from sklearn.decomposition import NMF, LatentDirichletAllocation
-from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 from sklearn.metrics import adjusted_rand_score, mutual_info_score, normalized_mutual_info_score
+from sklearn.pipeline import Pipeline, make_pipeline
+from tenfold import Calls, grown
 
 import corexq as cq
 from corexq.analysis.coherence import co_occurrence, npmi
 
 N_TRAIN = 11_314
+WORDS = {
+    "stop_words": "english",
+    "max_features": 20_000,
+    "min_df": 5,
+    "token_pattern": r"(?u)\b[a-zA-Z]{2,}\b",
+}
 
 
 class Posts(NamedTuple):
@@ -33,12 +41,14 @@ class Result(NamedTuple):
     n_present: np.ndarray | None = None
 
 
-def newsgroups() -> Posts:
+def raw_posts() -> pd.DataFrame:
     folder = Path(os.environ["COREXQ_DATA"]) / "20newsgroups"
-    posts = pd.concat(pd.read_json(folder / f"{s}.jsonl.gz", lines=True) for s in ("train", "test"))
-    vectorizer = CountVectorizer(
-        stop_words="english", max_features=20_000, min_df=5, token_pattern=r"(?u)\b[a-zA-Z]{2,}\b"
-    )
+    splits = (pd.read_json(folder / f"{s}.jsonl.gz", lines=True) for s in ("train", "test"))
+    return pd.concat(splits, ignore_index=True)
+
+
+def newsgroups() -> Posts:
+    posts, vectorizer = raw_posts(), CountVectorizer(**WORDS)
     counts = vectorizer.fit_transform(posts["text"])
     return Posts(counts, list(vectorizer.get_feature_names_out()), pd.factorize(posts["group"])[0])
 
@@ -109,6 +119,40 @@ def peers() -> Iterator[Row]:
         }
 
 
+def tf_idf_nmf(n_topics: int) -> Pipeline:
+    return make_pipeline(TfidfVectorizer(**WORDS), NMF(n_topics, init="nndsvda", random_state=0))
+
+
+def raw_text() -> Iterator[Row]:
+    """20 Newsgroups from raw text, beside NMF with its tf-idf. Medians of five turns each."""
+    posts = raw_posts()
+    for name, rows, n_topics in [
+        ("all", posts, 20),
+        ("all", posts, 50),
+        ("test", posts[N_TRAIN:], 20),
+    ]:
+        texts, models = rows["text"], (cq.TopicModel(n_topics), tf_idf_nmf(n_topics))
+        turns = [[measured(partial(m.fit, texts))[1].seconds for m in models] for _ in range(5)]
+        own, peer = np.median(turns, axis=0)
+        found = (model.transform(texts).argmax(1) for model in models)
+        nmis = [normalized_mutual_info_score(rows["group"], main) for main in found]
+        sizes = {"posts": name, "topics": n_topics, "NMI": nmis[0], "NMF's": nmis[1]}
+        yield sizes | {"seconds": own, "peer": peer, "times as fast": peer / own}
+
+
+def passages() -> Iterator[Row]:
+    """`passages` of newsgroup posts, beside NMF's `transform` of the same passages, ready cut."""
+    posts = raw_posts()["text"].sample(frac=1, random_state=0)
+
+    def case(posts_read: int, topics: int) -> Calls:
+        model = cq.TopicModel(topics).fit(posts[:5_000])
+        peer, texts = tf_idf_nmf(topics).fit(posts[:5_000]), posts[-posts_read:]
+        cut = model.passages(texts).drop_duplicates(["document", "start"])["text"]
+        return lambda: model.passages(texts), lambda: peer.transform(cut)
+
+    return grown(case, posts_read=1_800, topics=10)
+
+
 def telling_words(present: sparse.csr_matrix, member: np.ndarray) -> list[int]:
     """The three words with the most MI with a group, among those that it makes more frequent."""
     inside, outside = (np.asarray(present[rows].sum(0))[0] for rows in (member, ~member))
@@ -175,4 +219,4 @@ def million() -> Iterator[Row]:
     yield apart(on_planted, 1_000_000, 100_000, 100)
 
 
-SECTIONS = (peers, anchors, documents, million)
+SECTIONS = (peers, raw_text, passages, anchors, documents, million)

@@ -228,11 +228,12 @@ class MainTopics:
         if not scores.numel():
             return scores
         step = max(_BLOCK_CELLS * len(passages) // max(passages.matrix.nnz * n_parts, 1), 1)
-        starts, along = np.unique(sections.searchsorted(sections[::step])), self._reached(points)
+        starts = np.unique(sections.searchsorted(sections[::step]))
+        reached, level = self._reached(points)
         for rows in starmap(slice, pairwise([*starts.tolist(), len(passages)])):
             block = Batch(passages.matrix[rows], passages.weights[rows], points.device)
             own = sections[rows] - sections[rows.start]
-            scores[rows] = self._explained_away(block, *(part[rows] for part in along), own)[0]
+            scores[rows] = self._explained_away(block, reached[rows], level[rows], own)[0]
         return scores
 
     def _reached(self, points: Documents) -> tuple[Tensor, Tensor]:

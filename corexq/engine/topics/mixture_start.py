@@ -36,8 +36,8 @@ class SharedAxes:
         """(n_words, count at most), with zeros for phrases."""
         words = (~phrases).nonzero()[:, 0]
         if count > self._count:
-            rows = rows.map(only_words, words).kept()
-            self._components = WordComponents.of(rows, count, _WORDS_PER_AXIS * count, _OWN)
+            single = rows.map(only_words, words).kept()
+            self._components = WordComponents.of(single, count, _WORDS_PER_AXIS * count, _OWN)
             self._count = count
         axes = self._components.axes(count)
         return torch.zeros(len(phrases), axes.shape[1]).index_copy_(0, words, axes)

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from corexq.engine.em import Progress
-from corexq.engine.size import MAX_AUTOMATIC_SIZE, HeldOut, choose_size, size_curve
+from corexq.engine.size import MAX_AUTOMATIC_SIZE, error_of_mean, size_curve
 from corexq.engine.topics.family import filled_weight
 from corexq.engine.topics.fit import CorpusCounts, TopicFit, search_size
+from corexq.engine.topics.held_out import HeldOut, choose_size
 from corexq.engine.topics.solvers import MixtureSolver, Solver
 from corexq.stream.batch import Batch
 from corexq.stream.rows import Rows
@@ -89,5 +90,4 @@ def _middle_of_equals(curve: pd.DataFrame) -> int:
 def _mean_and_error(trials: list[HeldOut]) -> tuple[float, float]:
     tcs = np.concatenate([trial.pointwise for trial in trials])
     weights = np.concatenate([trial.weights for trial in trials])
-    mean = np.average(tcs, weights=weights)
-    return mean, math.sqrt(np.average((tcs - mean) ** 2, weights=weights) / weights.sum())
+    return np.average(tcs, weights=weights), error_of_mean(tcs, weights)

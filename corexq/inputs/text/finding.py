@@ -120,7 +120,12 @@ def _numbered_runs(
     kind = pa.dictionary(pa.int32(), pa.large_string())
     runs = pa.chunked_array(blocks, kind).combine_chunks()
     offsets.append(np.array([n_runs]))
-    return np.asarray(runs.indices), runs.dictionary, *map(np.concatenate, (offsets, breaks))
+    return (
+        np.asarray(runs.indices),
+        runs.dictionary,
+        np.concatenate(offsets),
+        np.concatenate(breaks),
+    )
 
 
 def _runs(

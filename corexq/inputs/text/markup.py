@@ -72,7 +72,8 @@ def _in_lines_with(
     sign: re.Pattern[str], text: str, pattern: re.Pattern[str], new: Callable[[re.Match[str]], str]
 ) -> str:
     """`pattern.sub`, for a slow pattern and a sign of it that is quick to find."""
-    parts, done = [], 0
+    parts: list[str] = []
+    done = 0
     while found := sign.search(text, done):
         start = text.rfind("\n", 0, found.start()) + 1
         end = text.find("\n", found.end()) + 1 or len(text)

@@ -109,9 +109,8 @@ class _WordCounts(NamedTuple):
     def of(cls, tokens: Tokens, forms: Forms) -> "_WordCounts":
         words, stems = tokens.words, forms.stems(tokens.words)
         counts = tokens.occurrences
-        kinds, distinct = pd.factorize(
-            np.where(forms.content(words, stems), np.array(stems, object), None)
-        )
+        is_content = np.array(forms.content(words, stems), bool)
+        kinds, distinct = pd.factorize(pd.Series(stems, dtype=object).where(is_content))
         votes, *totals = tokens.votes(kinds.astype(np.int32), len(distinct))
         return cls(
             Counter(dict(zip(words, counts.tolist(), strict=True))),

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from corexq.engine.size import HeldOut, choose_size
+from corexq.engine.topics.held_out import HeldOut, choose_size
 
 
 @pytest.mark.parametrize("peak", [1, 3, 8, 13])
