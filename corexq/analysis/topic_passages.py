@@ -71,7 +71,7 @@ def _lowest(*tables: pd.DataFrame) -> pd.DataFrame:
 def _table(chunk: Chunk, topics: Topics, labelled: bool, for_sample: bool = False) -> pd.DataFrame:
     """A sample takes a passage only for a topic on which it scores about its best."""
     batch = topics.batch(chunk)
-    scores = topics.layer.passage_scores(batch).double().cpu().numpy()
+    scores = topics.layer.passage_scores(batch).cpu().numpy()
     best = scores.max(1, initial=-np.inf, keepdims=True)
     has = (scores > 0) & (scores > best - 1 if for_sample else True)
     places, found = np.nonzero(np.hstack([(best <= 0) & (not for_sample), has]))
@@ -83,7 +83,7 @@ def _table(chunk: Chunk, topics: Topics, labelled: bool, for_sample: bool = Fals
             "document": chunk.data.index[rows].to_flat_index() if labelled else positions,
             "topic": found,
             "name": topics.names_at(found),
-            "score": np.hstack([scores, best])[places, found],
+            "score": np.where(found < 0, best[places, 0], scores[places, found]).astype(float),
         }
     )
     if not holds_texts(chunk.data):

@@ -144,13 +144,14 @@ def passages() -> Iterator[Row]:
     """`passages` of newsgroup posts, beside NMF's `transform` of the same passages, ready cut."""
     posts = raw_posts()["text"].sample(frac=1, random_state=0)
 
-    def case(posts_read: int, topics: int) -> Calls:
+    def case(characters: int, topics: int) -> Calls:
         model = cq.TopicModel(topics).fit(posts[:5_000])
-        peer, texts = tf_idf_nmf(topics).fit(posts[:5_000]), posts[-posts_read:]
+        peer = tf_idf_nmf(topics).fit(posts[:5_000])
+        texts = posts[posts.str.len().cumsum() <= characters]
         cut = model.passages(texts).drop_duplicates(["document", "start"])["text"]
         return lambda: model.passages(texts), lambda: peer.transform(cut)
 
-    return grown(case, posts_read=1_800, topics=10)
+    return grown(case, characters=2_000_000, topics=10)
 
 
 def telling_words(present: sparse.csr_matrix, member: np.ndarray) -> list[int]:

@@ -55,19 +55,18 @@ class WordFinder:
 
     def numbered(self, texts: list[str], passages: Spans) -> Numbered:
         """Texts are cut at ASCII marks, and then each distinct run is cut into its words."""
-        lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+        firsts = np.cumsum([0, *(len(text) + 1 for text in texts)])
         marked, marks = rule_ends(texts, np.full(len(texts), self.has_breaks), _ENDS_OF_PHRASES)
-        firsts = np.append(0, (lengths + 1).cumsum())
-        starts = firsts[passages.owners] + passages.starts
-        marks = np.sort(firsts[marked] + marks)
+        starts, marks = firsts[passages.owners] + passages.starts, np.sort(firsts[marked] + marks)
         numbers, runs, offsets, breaks = _numbered_runs(texts, firsts, starts, marks)
+        # A term comes last in its passage, after a break. Both are numbered after the runs.
+        places, terms = np.array(sorted(self._found(texts, passages)), int).reshape(-1, 2).T
+        places, terms = places.repeat(2), np.column_stack([0 * terms, 1 + terms])
+        if len(extra := len(runs) + np.append(0 * breaks, terms)):
+            numbers = np.insert(numbers, np.append(breaks, offsets[places + 1]), extra)
+            offsets[1:] += breaks.searchsorted(offsets[1:], "right")
+            offsets += places.searchsorted(np.arange(len(offsets)))
         parts, words = self._words(runs)
-        # The extra tokens follow the runs' own: the break, and then the terms.
-        places, terms = np.array([*self._found(texts, passages)], np.int64).reshape(-1, 2).T
-        extra = np.append(np.zeros_like(breaks), np.column_stack([0 * terms, 1 + terms]))
-        before = np.append(breaks, offsets[places + 1].repeat(2))
-        numbers = np.insert(numbers, before, len(runs) + extra) if len(extra) else numbers
-        offsets[1:] += np.sort(before).searchsorted(offsets[1:], "right")
         tokens = parts[numbers]
         return Numbered(tokens.indices, tokens.indptr[offsets], words)
 
@@ -119,13 +118,8 @@ def _numbered_runs(
         n_runs += len(runs)
     kind = pa.dictionary(pa.int32(), pa.large_string())
     runs = pa.chunked_array(blocks, kind).combine_chunks()
-    offsets.append(np.array([n_runs]))
-    return (
-        np.asarray(runs.indices),
-        runs.dictionary,
-        np.concatenate(offsets),
-        np.concatenate(breaks),
-    )
+    ends = np.concatenate([*offsets, np.array([n_runs])])
+    return np.asarray(runs.indices), runs.dictionary, ends, np.concatenate(breaks)
 
 
 def _runs(
@@ -143,7 +137,7 @@ def _runs(
     )
     is_in_run = np.frombuffer(bytearray(data).translate(_IS_IN_RUN), bool)
     is_in_run[[dot.start() for dot in _LEADING_DOT.finditer(data)]] = True
-    for byte in range(3):
+    for byte in range(3):  # the longest mark
         is_in_run[np.minimum(lasts + byte, starts - 1)] = False
     # Arrow reads the runs where they lie, with a null for what is between each two.
     edges = np.append(np.flatnonzero(is_in_run[1:] != is_in_run[:-1]) + 1, len(data))

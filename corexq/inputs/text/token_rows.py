@@ -35,7 +35,8 @@ class Reader(NamedTuple):
     def cleaned(self, texts: list[str]) -> list[str]:
         if not isinstance(self.find, WordFinder):
             return texts
-        return remembered(_cleaned, texts, self.find)
+        changed = remembered(_Changed.of, texts, self.find)
+        return list(map(changed.get, count(), texts))
 
     def passages(self, texts: list[str], answered: np.ndarray) -> tuple[list[str], Spans]:
         """The texts with spaces for all that is not to be read, and their passages."""
@@ -61,10 +62,17 @@ class Reader(NamedTuple):
         return Spans(batch.owners[which], bounds[which]).trimmed(texts)
 
 
-class _Cleaned(list[str]):
+class _Changed(dict[int, str]):
+    """The cleaned texts that differ from their originals, by row."""
+
+    @classmethod
+    def of(cls, texts: list[str], find: WordFinder) -> "_Changed":
+        cleaned = enumerate(map(find.cleaned, texts))
+        return cls((row, text) for row, text in cleaned if text != texts[row])
+
     @cached_property
     def nbytes(self) -> int:
-        return sum(map(sys.getsizeof, self))
+        return sum(map(sys.getsizeof, self.values()))
 
 
 class Tokens(NamedTuple):
@@ -131,10 +139,6 @@ def presence(columns: np.ndarray, offsets: np.ndarray, width: int) -> sparse.csc
     matrix = sparse.csr_array(entries, (len(offsets) - 1, width)).tocsc()  # sorts in linear time
     matrix.sum_duplicates()
     return matrix
-
-
-def _cleaned(texts: list[str], find: WordFinder) -> _Cleaned:
-    return _Cleaned(map(find.cleaned, texts))
 
 
 def _cut(texts: list[str], reader: Reader) -> Tokens:

@@ -38,11 +38,12 @@ def test_texts_cut_at_once_have_the_words_that_each_passage_has_alone(texts, blo
 
 
 def test_a_term_lies_in_the_passage_where_it_begins_and_a_mark_ends_a_phrase():
-    texts = ["ﬁne ﬁle, law and order", "Dr. No ran"]
-    reader = Reader(WordFinder(("law and order",), has_breaks=True), ("and",))
-    tokens = Tokens.of(Chunk(pd.Series(texts), np.ones(2), 0), reader)
+    texts = ["ﬁne ﬁle, law and order", "Dr. No ran", "fine; $"]
+    reader = Reader(WordFinder(("law and order", "$"), has_breaks=True), ("and",))
+    tokens = Tokens.of(Chunk(pd.Series(texts), np.ones(3), 0), reader)
     found = [[tokens.words[n] for n in tokens.numbers[a:b]] for a, b in pairwise(tokens.offsets)]
-    assert found[1:] == [["law", "0", "law and order"], ["and", "order"], ["dr", "0", "no", "ran"]]
+    assert found[1:4] == [["law", "0", "law and order"], ["and", "order"], ["dr", "0", "no", "ran"]]
+    assert found[-1] == ["0", "$"]
 
 
 def test_a_job_cuts_its_texts_once_and_then_forgets_them(monkeypatch):
