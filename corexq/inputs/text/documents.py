@@ -174,6 +174,8 @@ def as_documents(X: Any) -> Any:
         X = pd.Series(X, dtype=object)
     elif not isinstance(X, pd.Series | pd.DataFrame) and not sparse.issparse(X):
         X = _as_array(X)
+    elif isinstance(X, pd.Series) and isinstance(X.dtype, pd.StringDtype):
+        X = X.astype(object)  # or each pass would make its strings anew
     if sparse.issparse(X) and X.ndim == 1:
         X = X.reshape(1, -1)
     if X.shape[0] == 0:
