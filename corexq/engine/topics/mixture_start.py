@@ -19,6 +19,7 @@ from corexq.stream.rows import Rows
 
 # Every step is soft, so that a small change to the corpus is a small change to the topics.
 _AXIS_SHARPNESS = 10.0
+_ROUNDING = 1e-3  # of the largest loading; a text whose words are on no axis has no direction
 _PASSES = 5
 # A word's meetings with itself count half. Without them a subject that is often named in one word
 # has no axis, and with all of them every common word has one.
@@ -80,7 +81,8 @@ def beside_guided(
 
 
 def _along(batch: Documents, axes: Tensor) -> MixtureStats:
-    return MixtureStats.of(batch, chances(_AXIS_SHARPNESS * normalize(batch.times(axes))))
+    points = normalize(batch.times(axes), eps=_ROUNDING * float(axes.abs().max()) + 1e-12)
+    return MixtureStats.of(batch, chances(_AXIS_SHARPNESS * points))
 
 
 def _around(batch: Documents, centres: Tensor) -> MixtureStats:

@@ -23,6 +23,8 @@ _WORD_DAMPING = 0.15
 _DOCUMENT_DAMPING = 0.1
 # The embedding needs only the commonest words; the clusters' profiles bring in the others.
 _FEWEST_WORDS = 8_000
+# Words that are used alike have equal eigenvalues, between which rounding would otherwise choose.
+_TIE_BREAK = 1e-3
 _POWER = 3  # a sparse product costs less than the solver's own step; an odd power keeps signs
 # Axes that have not converged depend on the order of the words. The solver's cost grows with the
 # square of its steps, so it takes as many as keep its basis to so many numbers.
@@ -47,6 +49,7 @@ class WordComponents(NamedTuple):
         damping = _DOCUMENT_DAMPING * float(word_counts.sum()) / weight
         scale = (word_counts + _WORD_DAMPING * all_counts[all_counts > 0].mean()).rsqrt().float()
         squares, diagonal = scale**2, (1 - own) * rows.sum(_diagonal, damping).float()
+        diagonal *= 1 + _TIE_BREAK * torch.linspace(0, 1, len(common))[:, None]
 
         def power(vectors: Tensor) -> Tensor:
             scaled = vectors.float() * scale

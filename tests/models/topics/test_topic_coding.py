@@ -6,6 +6,7 @@ import importlib.util
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from sklearn.metrics import adjusted_rand_score
 
 import corexq as cq
@@ -173,3 +174,15 @@ def test_a_few_hundred_real_answers(agreement, data_dir):
     assert model.predict(texts[texts.str.contains("health care")])[:, 0].all()
     found = (cq.TopicModel(5).fit(texts[:n]).document_info(texts[:99])["topic"] for n in (99, 100))
     assert adjusted_rand_score(*found) > 0.8
+
+
+def test_rounding_does_not_choose_the_topics_of_a_few_answers(agreement, data_dir, monkeypatch):
+    answers = agreement.read(data_dir / "coded_answers/problems.jsonl.gz")[0]
+    samples = [answers.sample(100, random_state=seed) for seed in range(4)]
+    found, eigh = (
+        [cq.TopicModel(5).fit(texts).predict(texts) for texts in samples],
+        torch.linalg.eigh,
+    )
+    monkeypatch.setattr(torch.linalg, "eigh", lambda matrix: eigh(matrix.double()))
+    for texts, topics in zip(samples, found, strict=True):
+        assert np.array_equal(cq.TopicModel(5).fit(texts).predict(texts), topics)
