@@ -1,6 +1,7 @@
 """TopicModel beside corextopic, NMF and LDA on 20 Newsgroups, and on large planted corpora."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -125,6 +126,7 @@ def tf_idf_nmf(n_topics: int) -> Pipeline:
 
 def raw_text() -> Iterator[Row]:
     """20 Newsgroups from raw text, beside NMF with its tf-idf. Medians of five turns each."""
+    warnings.simplefilter("ignore")  # NMF may stop at its 200 iterations
     posts = raw_posts()
     for name, rows, n_topics in [
         ("all", posts, 20),

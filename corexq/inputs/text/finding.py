@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -29,7 +29,7 @@ _LEADING_DOT = re.compile(rb"\.net")
 class Numbered(NamedTuple):
     numbers: np.ndarray  # (n_tokens,) positions in `words`, passage after passage
     offsets: np.ndarray  # (n_passages + 1,)
-    words: list[str]
+    words: Any  # a list or, for runs, an Arrow array
 
 
 @dataclass(frozen=True)
@@ -55,20 +55,35 @@ class WordFinder:
 
     def numbered(self, texts: list[str], passages: Spans) -> Numbered:
         """Texts are cut at ASCII marks, and then each distinct run is cut into its words."""
+        blocks = [self._runs(*block) for block in _blocks(texts, passages)]
+        distinct = pa.concat_arrays([block.words for block in blocks]).dictionary_encode()
+        parts, words = self._words(distinct.dictionary)
+        extra = np.arange(len(distinct.dictionary), parts.shape[0])
+        rows = np.split(np.asarray(distinct.indices), np.cumsum([len(b.words) for b in blocks]))
+        numbers, counts = [], [np.zeros(1, np.int32)]
+        for block, own in zip(blocks, rows, strict=False):
+            tokens = parts[np.append(own, extra)[block.numbers]]
+            numbers.append(tokens.indices)
+            counts.append(np.diff(tokens.indptr[block.offsets]))
+        return Numbered(
+            np.concatenate(numbers), np.concatenate(counts).cumsum(dtype=np.int32), words
+        )
+
+    def _runs(self, texts: list[str], passages: Spans) -> Numbered:
+        """The break and the terms are numbered after the distinct runs."""
         firsts = np.cumsum([0, *(len(text) + 1 for text in texts)])
         marked, marks = rule_ends(texts, np.full(len(texts), self.has_breaks), _ENDS_OF_PHRASES)
-        starts, marks = firsts[passages.owners] + passages.starts, np.sort(firsts[marked] + marks)
-        numbers, runs, offsets, breaks = _numbered_runs(texts, firsts, starts, marks)
-        # A term comes last in its passage, after a break. Both are numbered after the runs.
+        starts = np.append(firsts[passages.owners] + passages.starts, firsts[-1])
+        (numbers, offsets, runs), breaks = _cut_at_marks(
+            texts, starts, np.sort(firsts[marked] + marks)
+        )
+        # A term comes last in its passage, after a break.
         places, terms = np.array(sorted(self._found(texts, passages)), int).reshape(-1, 2).T
         places, terms = places.repeat(2), np.column_stack([0 * terms, 1 + terms])
-        if len(extra := len(runs) + np.append(0 * breaks, terms)):
-            numbers = np.insert(numbers, np.append(breaks, offsets[places + 1]), extra)
-            offsets[1:] += breaks.searchsorted(offsets[1:], "right")
-            offsets += places.searchsorted(np.arange(len(offsets)))
-        parts, words = self._words(runs)
-        tokens = parts[numbers]
-        return Numbered(tokens.indices, tokens.indptr[offsets], words)
+        extra = len(runs) + np.append(0 * breaks, terms)
+        numbers = np.insert(numbers, np.append(breaks, offsets[places + 1]), extra)
+        offsets[1:] += breaks.searchsorted(offsets[1:], "right")
+        return Numbered(numbers, offsets + places.searchsorted(np.arange(len(offsets))), runs)
 
     def _words(self, runs: pa.Array) -> tuple[sparse.csr_array, list[str]]:
         """A row with the words of each run in order, then one for the break and for each term."""
@@ -102,30 +117,18 @@ class WordFinder:
         return [(term.split()[0], term_pattern(term)) for term in self.terms]
 
 
-def _numbered_runs(
-    texts: list[str], firsts: np.ndarray, starts: np.ndarray, marks: np.ndarray
-) -> tuple[np.ndarray, pa.Array, np.ndarray, np.ndarray]:
-    """`_runs` by blocks: their numbers, the distinct ones, and how many lie before each place."""
-    rows = np.unique(np.append(firsts.searchsorted(range(0, firsts[-1], _BLOCK)), len(texts)))
-    blocks, offsets, breaks, n_runs = [], [], [marks[:0]], 0
-    for row, end in pairwise(rows.tolist()):
-        bounds = firsts[[row, end]]
-        own = (each[slice(*each.searchsorted(bounds))] - bounds[0] for each in (starts, marks))
-        runs, before_starts, before_marks = _runs(texts[row:end], *own)
-        blocks.append(runs)
-        offsets.append(n_runs + before_starts)
-        breaks.append(n_runs + before_marks)
-        n_runs += len(runs)
-    kind = pa.dictionary(pa.int32(), pa.large_string())
-    runs = pa.chunked_array(blocks, kind).combine_chunks()
-    ends = np.concatenate([*offsets, np.array([n_runs])])
-    return np.asarray(runs.indices), runs.dictionary, ends, np.concatenate(breaks)
+def _blocks(texts: list[str], passages: Spans) -> Iterator[tuple[list[str], Spans]]:
+    """At least one."""
+    ends = np.flatnonzero(np.diff(np.cumsum([0, *map(len, texts)]) // _BLOCK)[:-1]) + 1
+    for first, end in pairwise([0, *ends.tolist(), len(texts)]):
+        own = slice(*passages.owners.searchsorted(np.array([first, end], np.int32)))
+        yield texts[first:end], Spans(passages.owners[own] - first, passages.bounds[own])
 
 
-def _runs(
+def _cut_at_marks(
     texts: list[str], starts: np.ndarray, marks: np.ndarray
-) -> tuple[pa.DictionaryArray, np.ndarray, np.ndarray]:
-    """The runs in lower case, and how many lie before each of the given places.
+) -> tuple[Numbered, np.ndarray]:
+    """The runs in lower case from each of `starts` on, and how many lie before each of `marks`.
 
     Places count characters, with one after each text. The last before any of `starts` is no word.
     """
@@ -145,5 +148,5 @@ def _runs(
     buffers = [pa.py_buffer(part) for part in (every_other, edges, data)]
     runs = pa.Array.from_buffers(pa.large_string(), len(edges) - 1, buffers).dictionary_encode()
     numbers = np.frombuffer(runs.indices.buffers()[1], np.int32, len(runs))[::2]
-    runs = pa.DictionaryArray.from_arrays(numbers, runs.dictionary, safe=False)
-    return runs, edges.searchsorted(starts) // 2, edges.searchsorted(marks) // 2
+    offsets, breaks = (edges.searchsorted(places) // 2 for places in (starts, marks))
+    return Numbered(numbers, offsets, runs.dictionary), breaks

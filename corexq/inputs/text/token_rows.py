@@ -109,9 +109,9 @@ class Tokens(NamedTuple):
     @property
     def occurrences(self) -> np.ndarray:
         """(n_words,) the weight of each one's tokens."""
-        weights, entries = self.chunk.weights, (np.ones(len(self.numbers), bool), self.numbers)
-        shape = len(weights), len(self.words)
-        return weights @ sparse.csr_array((*entries, self.document_offsets), shape)
+        counts, weights = np.zeros(len(self.words)), self.chunk.weights
+        np.add.at(counts, self.numbers, 1.0 if (weights == 1).all() else self.weights)
+        return counts
 
     def presence(self, columns: np.ndarray, width: int) -> sparse.csc_array:
         """Which of the tokens' columns each document has."""
@@ -123,7 +123,7 @@ class Tokens(NamedTuple):
         A long document has only part of a vote. Otherwise a handful of dumps or lists would put
         thousands of words into the vocabulary, and then be its strongest topic.
         """
-        matrix = self.presence(kinds.take(self.numbers), n_kinds)
+        matrix = self.presence(kinds[self.numbers], n_kinds)
         lengths = np.bincount(matrix.indices, minlength=matrix.shape[0])
         voters = self.chunk.weights * (lengths > 0)
         # Binary fractions add up exactly, however the documents are cut into chunks.

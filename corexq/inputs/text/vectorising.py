@@ -50,12 +50,12 @@ class Vectoriser:
         columns = np.where(of_words < width, of_words, SKIPPED)
         is_unknown = of_words == _UNKNOWN
         columns[is_unknown] = width + np.arange(is_unknown.sum())
-        found = presence(columns.take(tokens.numbers), offsets, width + int(is_unknown.sum()))
+        found = presence(columns[tokens.numbers], offsets, width + int(is_unknown.sum()))
         unknown = np.bincount(found.indices[found.indptr[width] :], minlength=found.shape[0])
         found.resize(found.shape[0], width)
         codes, phrases = self._pairs
         if len(codes):
-            pairs = self.pairs(tokens, of_words.take(tokens.numbers))
+            pairs = self.pairs(tokens, of_words[tokens.numbers])
             nearest = np.searchsorted(codes, pairs).clip(max=len(codes) - 1)
             found += presence(
                 np.where(codes[nearest] == pairs, phrases[nearest], -1), offsets, width
