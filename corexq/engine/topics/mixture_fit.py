@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
+import numpy as np
 from torch import Tensor
 
 from corexq.engine.em import Progress
 from corexq.engine.topics import mixture_start as start
-from corexq.engine.topics.documents import Documents
+from corexq.engine.topics.documents import SHORT_DOCUMENT, Documents
 from corexq.engine.topics.family import Guidance, filled_weight
 from corexq.engine.topics.fit import CorpusCounts, TopicFit, search_sample, search_size
 from corexq.engine.topics.known import Coder, have_one_each, with_codes, with_hints
@@ -25,6 +26,7 @@ _SOFT, _SOFT_PASSES = Weighing(saturation=4.0), 9
 _TRACED = (1, 4)  # the passes whose TC is recorded before the last, since it costs as much as one
 # Spare axes find the small topics, but in a small corpus the later ones are noise.
 _AXES_PER_TOPIC, _DOCUMENTS_PER_AXIS = 3, 20
+_AXES_FOR_LONG_UNITS = 2  # which show their topics more clearly
 _FEWEST_DOCUMENTS = 1.5  # one document is no topic
 # However closed the corpus's vocabulary, a new text may have a name or a slip of the pen.
 _LEAST_UNKNOWN = 0.05
@@ -81,9 +83,7 @@ def search_mixture(
         elif centres is not None:
             clusters = start.from_points(first_rows, centres, space, size)
         else:
-            supported = int(units.weights.sum() / _DOCUMENTS_PER_AXIS)
-            n_axes = min(max(supported, size + 1), _AXES_PER_TOPIC * size)
-            axes = shared.of(first_rows, phrases, n_axes)
+            axes = shared.of(first_rows, phrases, _n_axes(units, size))
             clusters = start.from_words(first_rows, family.unguided, size, axes)
         evidence, history = _start(first_rows, family, clusters), []
         for done in range(1, _PASSES + 1):
@@ -151,6 +151,13 @@ def _n_parts(drawn: Documents, guidance: Guidance, n_topics: int) -> int:
     if not 0 < reached < _NARROW_ANCHORS or "known" in drawn.beside:
         return n_topics
     return max(n_topics, min(round(guidance.n_anchored / reached), _MOST_RIVALS))
+
+
+def _n_axes(units: Documents, n_topics: int) -> int:
+    weight = units.weights.sum()
+    are_long = units.weights @ np.diff(units.matrix.indptr) > SHORT_DOCUMENT * weight
+    most = n_topics * (_AXES_FOR_LONG_UNITS if are_long else _AXES_PER_TOPIC)
+    return min(max(int(weight / _DOCUMENTS_PER_AXIS), n_topics + 1), most)
 
 
 def _placed(units: Documents, n_topics: int) -> tuple[Space, Documents, Tensor | None]:

@@ -24,7 +24,6 @@ _PASSES = 5
 # A word's meetings with itself count half. Without them a subject that is often named in one word
 # has no axis, and with all of them every common word has one.
 _OWN = 0.5
-_WORDS_PER_AXIS = 130
 
 
 class SharedAxes:
@@ -38,7 +37,7 @@ class SharedAxes:
         words = (~phrases).nonzero()[:, 0]
         if count > self._count:
             single = rows.map(only_words, words).kept()
-            self._components = WordComponents.of(single, count, _WORDS_PER_AXIS * count, _OWN)
+            self._components = WordComponents.of(single, count, _OWN)
             self._count = count
         axes = self._components.axes(count)
         return torch.zeros(len(phrases), axes.shape[1]).index_copy_(0, words, axes)

@@ -12,7 +12,6 @@ from corexq.engine.topics.word_axes import WordComponents
 from corexq.stream.batch import Batch, summable
 from corexq.stream.rows import Rows
 
-_WORDS_PER_AXIS = 200
 # An anchored topic replaces a cluster when its anchors reach this share of the cluster's text.
 _CLAIMED_SHARE = 0.3
 _COMPANION_LIFT = 3.0  # a word this much commoner beside the anchors is always their companion
@@ -36,7 +35,7 @@ class Start(NamedTuple):
         if guidance.n_anchored == n_topics:
             return cls(rows, anchored, unrelated, anchored.take(slice(0)), anchors[:, :0])
         n_axes = 2 * n_topics + 1
-        embedding = WordComponents.of(rows, n_axes, _WORDS_PER_AXIS * n_axes).axes(n_axes)
+        embedding = WordComponents.of(rows, n_axes).axes(n_axes)
         clusters = _clusters(rows, embedding)
         axes = (embedding * _one_hot(embedding)).clamp_(min=0)
         if guidance.n_anchored:

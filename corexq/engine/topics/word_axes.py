@@ -23,8 +23,10 @@ _WORD_DAMPING = 0.15
 _DOCUMENT_DAMPING = 0.1
 # The embedding needs only the commonest words; the clusters' profiles bring in the others.
 _FEWEST_WORDS = 8_000
+_WORDS_PER_AXIS = 200
 # Words that are used alike have equal eigenvalues, between which rounding would otherwise choose.
 _TIE_BREAK = 1e-3
+_ROTATED_WORDS = 30  # per axis; words that load on none have no say in the rotation
 _POWER = 3  # a sparse product costs less than the solver's own step; an odd power keeps signs
 # Axes that have not converged depend on the order of the words. The solver's cost grows with the
 # square of its steps, so it takes as many as keep its basis to so many numbers.
@@ -40,11 +42,11 @@ class WordComponents(NamedTuple):
     n_words: int
 
     @classmethod
-    def of(cls, rows: Rows[Any], count: int, n_words: int, own: float = 0) -> "WordComponents":
-        """Of at least `n_words` words. `own` is how much a word's meetings with itself count."""
+    def of(cls, rows: Rows[Any], count: int, own: float = 0) -> "WordComponents":
+        """`own` is how much a word's meetings with itself count."""
         all_counts, weight = rows.sum(_word_counts)
         order = all_counts[:, 0].argsort(descending=True, stable=True)
-        common = order[: max(_FEWEST_WORDS, n_words)].sort().values
+        common = order[: max(_FEWEST_WORDS, _WORDS_PER_AXIS * count)].sort().values
         rows, word_counts = rows.map(only_words, common).kept(), all_counts[common]
         damping = _DOCUMENT_DAMPING * float(word_counts.sum()) / weight
         scale = (word_counts + _WORD_DAMPING * all_counts[all_counts > 0].mean()).rsqrt().float()
@@ -69,7 +71,10 @@ class WordComponents(NamedTuple):
 
     def axes(self, count: int) -> Tensor:
         """(n_words, count at most) the first components, rotated."""
-        axes = varimax(self.vectors[:, :count], 15)
+        vectors = self.vectors[:, :count]
+        strong = vectors.norm(dim=1).topk(min(_ROTATED_WORDS * count, len(vectors))).indices
+        left, _, right = torch.linalg.svd(vectors[strong].T @ varimax(vectors[strong], 15))
+        axes = vectors @ (left @ right)
         axes = axes * self.scale * torch.where((axes**3).sum(0) < 0, -1, 1)
         return axes.new_zeros(self.n_words, axes.shape[1]).index_copy_(0, self.common, axes)
 
