@@ -290,7 +290,7 @@ class MainTopics:
         columns = torch.as_tensor(rows.matrix.indices, device=rows.device).long()
         words, points, tempering = rows.times(weights), reached - level, weighing.tempering(n_words)
         bias = self._priors(words, n_words, points, sections)
-        main = words.mul_(tempering).add_(points + bias).max(1, keepdim=True).indices
+        main = torch.addcmul(points + bias, words, tempering).max(1, keepdim=True).indices
 
         left, mains = weights.index_select(0, columns), main.index_select(0, owners)
         own = left.gather(1, mains)
@@ -298,9 +298,9 @@ class MainTopics:
         if len(evidence.directions):
             overlaps = evidence.overlaps.to(points)[main[:, 0]].clamp(min=0).scatter_(1, main, 0.0)
             points = points - reached.gather(1, main).clamp(min=0) * overlaps
-        bias = bias - torch.full_like(bias, weighing.second_topic).scatter_(1, main, 0.0)
+        bias = (bias - weighing.second_topic).scatter_(1, main, bias.gather(1, main))
         rest = points + bias
-        scores = totals_at(left, rows.matrix.indptr).mul_(tempering).add_(rest)
+        scores = torch.addcmul(rest, totals_at(left, rows.matrix.indptr), tempering)
         rivals = scores.scatter_(1, main, -torch.inf).max(1).indices.index_select(0, owners)
         is_runner_ups = weights.take(columns * weights.shape[1] + rivals)[:, None] > 0
         own = torch.where(is_runner_ups, own.clamp(min=0), own)

@@ -18,7 +18,7 @@ from corexq.inputs.text.markup import without_encoded_data, without_markup
 from corexq.inputs.text.passages import Spans, passage_spans, rule_ends
 from corexq.inputs.text.tokens import normalised, term_pattern, words_and_names
 
-_BLOCK = 500_000  # characters, whose arrays stay in the cache
+_BLOCK = 1_000_000  # characters, whose arrays stay in the cache
 _BREAK = "0"  # no word, so no phrase runs across it
 _ENDS_OF_PHRASES = (",.?!;:", " "), ("\n", "")
 # A table for bytes.translate: 1 for all that may be part of a word, or of a name such as "c#".

@@ -62,10 +62,11 @@ def without_encoded_data(text: str) -> str:
     return _LONG_RUN.sub(_if_legible, text) if len(text) > 9 * text.count(" ") else text
 
 
-def _if_legible(run: re.Match[str]) -> str:
-    is_mixed = len(set(run[0].encode().translate(None, _NO_SYMBOLS))) >= 5
-    is_encoded = is_mixed and 2 * len("".join(_LEGIBLE.findall(run[0]))) < len(run[0])
-    return _blank(run) if is_encoded else run[0]
+def _if_legible(found: re.Match[str]) -> str:
+    run = found[0]
+    is_mixed = len(set(run.encode().translate(None, _NO_SYMBOLS))) >= 5
+    is_encoded = is_mixed and 2 * len("".join(_LEGIBLE.findall(run))) < len(run)
+    return " " * len(run) if is_encoded else run
 
 
 def _in_lines_with(
