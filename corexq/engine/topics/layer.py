@@ -94,9 +94,13 @@ class TopicLayer:
         if sides.shape[1] < 2 or not one_hot(sides.argmax(1), 2).any(0).all():
             return None
         # The topic stays with its anchors, and otherwise with most of its documents.
-        anchors = self.parts.guidance.strengths[:, int(own) : int(own) + 1]
-        claims = members.weight * (1 + 1e3 * members.times(anchors).sum(1))
-        parts = self.parts.divided(int(own), members, sides[:, (-claims @ sides).argsort()])
+        part, claims = int(own), members.weight
+        if (anchors := self.parts.guidance.strengths[:, part : part + 1]).any():
+            claims = claims * (1 + 1e3 * members.times(anchors).sum(1)) @ sides
+        else:
+            scores = self.parts.divided(part, members, sides).scores(members)[:, [part, -1]]
+            claims = claims @ (scores > 0).float()
+        parts = self.parts.divided(part, members, sides[:, (-claims).argsort(stable=True)])
         return TopicLayer(parts, pad(self.owners, (0, 1), value=self.n_topics), self.n_topics + 1)
 
     def _by_topic(self, scores: Tensor) -> Tensor:

@@ -22,7 +22,7 @@ from corexq.stream.rows import Rows
 # A fixed number of passes keeps the fit a smooth function of the corpus. Few documents move later.
 _PASSES = 12
 # Until the last passes, long units count as fewer words, or each would stay where it started.
-_SOFT, _SOFT_PASSES = Weighing(saturation=4.0), 9
+_SOFT, _SOFT_PASSES = Weighing(saturation=5.0), 9
 _TRACED = (1, 4)  # the passes whose TC is recorded before the last, since it costs as much as one
 # Spare axes find the small topics, but in a small corpus the later ones are noise.
 _AXES_PER_TOPIC, _DOCUMENTS_PER_AXIS = 3, 20

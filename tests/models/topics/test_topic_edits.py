@@ -58,6 +58,12 @@ def test_splitting_a_family_of_queries(queries, with_vectors):
     assert "stolen" in model.topic_words(5)[3]
 
 
+@pytest.mark.parametrize("topic", range(6))
+def test_the_larger_half_keeps_the_name(queries, topic):
+    shares = cq.TopicModel(6).fit(queries.texts).split(topic, queries.texts).topic_info()["share"]
+    assert shares[topic] >= shares[6]
+
+
 def test_splitting_a_topic_of_long_documents(plant):
     corpus = plant(np.eye(4, dtype=bool)[np.arange(600) % 4])
     model = cq.TopicModel(3, {"odd": ["nasa", "orbit", "oven", "flour"]}).fit(corpus.texts)
