@@ -9,6 +9,7 @@ from corexq.analysis import items
 from corexq.analysis.answers import answers_of, are_unordered, in_parts, weights_of
 from corexq.analysis.scores import score_table
 from corexq.common.options import listed
+from corexq.common.warning import warn
 from corexq.fitted.hierarchy import Hierarchy
 from corexq.fitted.moments import ItemMoments, Moments
 from corexq.fitted.norms import Norms
@@ -17,9 +18,8 @@ from corexq.stream.rows import Rows
 from corexq.stream.sampling import DenseRows
 from corexq.stream.threads import sparing_threads
 
-# Times the width of another item's scale. From the first, the sum of the answers is mostly that of
-# the wide items, and its alpha says little of the score. From the second, so does their mean.
-_UNLIKE, _FAR_APART = 2, 5
+# Times the width of another item's scale. Beyond it, a sum is mostly that of the wide items.
+_UNLIKE = 2
 
 
 class _Scales(NamedTuple):
@@ -41,14 +41,14 @@ class _Scales(NamedTuple):
         lows, highs = np.array([(min(own), max(own)) for own in points]).T
         return cls(lows, highs, norms.items.spreads, norms.is_range)
 
-    def unlike_pair(self, places: np.ndarray, ratio: float) -> np.ndarray:
+    def unlike_pair(self, places: np.ndarray) -> np.ndarray:
         """Two of these columns that are not on one scale, or none."""
         lows, highs = self.lows[places], self.highs[places]
         if lows.max() > highs.min():
             return places[[lows.argmax(), highs.argmin()]]
         # A measurement's ends are outliers, and a rare tick has a common one's scale.
         widths = self.spreads[places] if self.is_range[places].any() else highs - lows
-        are_unlike = widths.max() > ratio * widths.min()
+        are_unlike = widths.max() > _UNLIKE * widths.min()
         return places[[widths.argmax(), widths.argmin()] if are_unlike else []]
 
 
@@ -114,38 +114,45 @@ def _correlations(sums: Any, of_values: np.ndarray, of_scores: np.ndarray) -> np
 @sparing_threads()
 def plain_means(layer: TableLayer, X: Any) -> pd.DataFrame:
     """Each row's mean answer on each factor, with reversed ones turned. The layer needs norms."""
-    found, norms, names = layer.description, layer.norms, layer.columns.usable_names
-    assert norms is not None
-    if odd := list(names[are_unordered(layer) & (found.groups >= 0)]):
-        raise ValueError(
-            f"Plain means need ordered answers, and there is no order in {listed(odd)}. "
-            "Make such columns passive, or give their order in column_types (--type)."
+    assert layer.norms is not None
+    found, scales = layer.description, _Scales.of(layer, layer.norms)
+    if reasons := _unsummable(layer):
+        warn(
+            " ".join(f"{layer.names[j]!r} has no plain mean: {why}." for j, why in reasons.items())
         )
-    values, scales, means = answers_of(layer, X, raw=True), _Scales.of(layer, norms), {}
-    for j, name in enumerate(layer.names):
+    values = answers_of(layer, X, raw=True)
+    means = np.full((len(values), layer.n_factors), np.nan)
+    for j in _summable(layer):
         own = found.members(j)
-        if pair := list(names[scales.unlike_pair(own, _FAR_APART)]):
-            raise ValueError(f"Plain means need one scale, which {listed(pair)} do not share.")
         # An end counts if a third of the items reach it, so that one slip moves nothing.
         lows, highs = np.sort(scales.lows[own]), np.sort(scales.highs[own])
         both_ends = lows[(len(own) - 1) // 3] + highs[-1 - (len(own) - 1) // 3]
         keyed = np.where(found.keying[own] < 0, both_ends - values[:, own], values[:, own])
-        means[name] = pd.DataFrame(keyed).mean(axis=1).to_numpy()
-    return pd.DataFrame(means, X.index if isinstance(X, pd.DataFrame) else range(len(values)))
+        means[:, j] = pd.DataFrame(keyed).mean(axis=1)
+    return pd.DataFrame(means, X.index if isinstance(X, pd.DataFrame) else None, layer.names)
 
 
 def _summable(layer: TableLayer) -> list[int]:
-    """The factors whose items are ordered, on one scale, and follow no curve."""
-    if layer.norms is None:
-        return []
+    """The factors that have an alpha and a plain mean."""
+    return sorted({*range(layer.n_factors)} - {*_unsummable(layer)}) if layer.norms else []
+
+
+def _unsummable(layer: TableLayer) -> dict[int, str]:
+    """By factor, why its answers cannot be added up."""
+    assert layer.norms is not None
     scales, unordered = _Scales.of(layer, layer.norms), are_unordered(layer)
-    return [
-        j
-        for j, own in enumerate(map(layer.description.members, range(layer.n_factors)))
-        if j not in layer.factors.part_scorers
-        and not unordered[own].any()
-        and not len(scales.unlike_pair(own, _UNLIKE))
-    ]
+    names, reasons = layer.columns.usable_names, {}
+    for j, own in enumerate(map(layer.description.members, range(layer.n_factors))):
+        if j in layer.factors.part_scorers:
+            reasons[j] = "its columns follow a curve"
+        elif odd := list(names[own[unordered[own]]]):
+            reasons[j] = (
+                f"there is no order in {listed(odd)}. "
+                "Make such columns passive, or give their order in column_types (--type)"
+            )
+        elif pair := list(names[scales.unlike_pair(own)]):
+            reasons[j] = f"{listed(pair)} do not share one scale"
+    return reasons
 
 
 def _statistics(layer: TableLayer, moments: ItemMoments) -> dict[str, np.ndarray]:

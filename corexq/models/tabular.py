@@ -240,6 +240,7 @@ class TableModel(Model):
             Whether to add each score's standard error, as the factor's name and `_se`.
         means : bool
             Whether to give plain means of the answers instead, with reversed ones turned round.
+            A factor whose answers cannot be added up, and so has no alpha, gets NaN and a warning.
         level : int or "all", optional
             In a tree, 1 is the first layer. By default, the tree's own `level`.
 

@@ -122,3 +122,13 @@ def test_a_deep_tree_gives_synthetic_rows(survey, tmp_path, capsys):
 def test_columns_may_have_several_parents(survey, tmp_path):
     assert tree(survey, tmp_path, "--max-parents", "any") == 0
     assert (cq.load(tmp_path / "model.corexq").pattern_ != 0).all(axis=None)
+
+
+def test_an_unordered_item_costs_only_its_own_factor_its_mean(survey, tmp_path, capsys):
+    table = pd.read_csv(survey)
+    table["q0"] = table["q0"].map({1: "fig", 2: "fig", 3: "yam", 4: "pear", 5: "pear"})
+    table.drop(columns="wave").to_csv(tmp_path / "mixed.csv", index=False)
+    assert tree(tmp_path / "mixed.csv", tmp_path / "a", "--means", "--type", "q0=categorical") == 0
+    assert capsys.readouterr().err.count("no plain mean: there is no order in 'q0'") == 1
+    means = pd.read_csv(tmp_path / "a/scores.csv").filter(like="_mean").dropna(axis=1, how="all")
+    np.testing.assert_allclose(means.squeeze(), table.loc[:, "q5":"q9"].mean(axis=1), atol=1e-5)

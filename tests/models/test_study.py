@@ -244,8 +244,9 @@ def test_answers_with_no_order_have_no_mean_and_survive_a_covariate(table):
         "hand",
     ]
     assert list(map(str, layer.compare(mixed, "site")["group"][:2])) == ["1", "2"]
-    with pytest.raises(ValueError, match="'q0'"):
-        layer.scores(mixed, means=True)
+    with pytest.warns(UserWarning, match="no plain mean: there is no order in 'q0'"):
+        means = layer.scores(mixed, means=True)
+    assert means.columns[means.isna().all()].tolist() == [layer.factor_names_[layer.groups_[0]]]
     assert cq.CorEx(passive=[], given="site").fit(mixed).n_factors_ == layer.n_factors_
 
 
@@ -284,9 +285,12 @@ def test_plain_means_are_moved_by_no_slip_and_refused_across_scales(table):
     slipped = turned.assign(q2=turned["q2"].mask(table.index == 0, 7))
     plain, found = (cq.CorEx(missing=[]).fit(X).scores(X, means=True) for X in (turned, slipped))
     np.testing.assert_allclose(found[1:], plain[1:])
-    wide = table.assign(q0=table["q0"] * 20 + np.arange(len(table)) % 20)
-    with pytest.raises(ValueError, match="'q0'"):
-        cq.CorEx(passive=[]).fit(wide).scores(wide, means=True)
+    for times in (2, 20):
+        wide = table.assign(q0=table["q0"] * times + np.arange(len(table)) % times)
+        layer = cq.CorEx(passive=[]).fit(wide)
+        with pytest.warns(UserWarning, match="'q0'.* do not share one scale"):
+            lacking = layer.scores(wide, means=True).isna().all().tolist()
+        assert lacking == layer.summary()["alpha"].isna().tolist() and sum(lacking) == 1
 
 
 @pytest.mark.parametrize("is_ordered", [False, True])
