@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from corexq.analysis.answers import answers_of, weights_of
+from corexq.analysis.answers import answers_of, are_unordered, weights_of
 from corexq.fitted.table import TableLayer
 from corexq.stream.threads import sparing_threads
 
@@ -36,7 +36,7 @@ class _Model(NamedTuple):
 def fit_indices(
     layer: TableLayer, X: Any, sample_weight: Any = None, survey_weight: Any = None
 ) -> pd.Series:
-    """Of the layer's groups, on the rows that answer every column that has a factor."""
+    """Of the layer's groups, on the rows that answer every ordered column that has a factor."""
     return fit_to(layer, answers_of(layer, X), *weights_of(layer, X, sample_weight, survey_weight))
 
 
@@ -44,16 +44,19 @@ def fit_to(
     layer: TableLayer, answers: np.ndarray, weights: np.ndarray, are_counts: bool
 ) -> pd.Series:
     """The same, of rows that have been read."""
-    groups = layer.description.groups
-    pattern = groups[groups >= 0, None] == np.arange(layer.n_factors)
     if not layer.n_factors:
         raise NoFitIndices("The model has no factor, so there is no fit to measure.")
+    groups, names = layer.description.groups, layer.columns.usable_names
+    is_used = (groups >= 0) & _have_covariances(layer)
+    if not is_used.any():
+        raise NoFitIndices("fit_indices needs ordered answers, and the factors' columns have none.")
+    pattern = groups[is_used, None] == np.unique(groups[is_used])
     if (count := n_parameters(pattern)) > MOST_PARAMETERS:
         raise NoFitIndices(
             f"fit_indices takes up to {MOST_PARAMETERS:,} parameters, and this model has {count:,}."
         )
-    rows = ~np.isnan(answers)[:, groups >= 0].any(1) & (weights > 0)
-    values = answers[rows][:, groups >= 0]
+    rows = ~np.isnan(answers)[:, is_used].any(1) & (weights > 0)
+    values = answers[rows][:, is_used]
     n = weights[rows].sum() if are_counts else rows.sum()
     if rows.sum() <= len(pattern):
         raise NoFitIndices(
@@ -67,12 +70,18 @@ def fit_to(
     if least[0] < 1e-10 or np.ptp(values, axis=0).min() == 0:
         worst = abs(axes[:, 0]).argmax() if least[0] < 1e-10 else spreads.argmin()
         raise NoFitIndices(
-            f"In the complete rows, {layer.columns.usable_names[groups >= 0][worst]!r} is constant "
+            f"In the complete rows, {names[is_used][worst]!r} is constant "
             "or follows exactly from other columns, so no fit can be measured."
         )
     found = indices_of(correlations, pattern, n)
-    found.attrs["n"] = round(n)
+    found.attrs = {"n": round(n), "left_out": names[(groups >= 0) & ~is_used].tolist()}
     return found
+
+
+def _have_covariances(layer: TableLayer) -> np.ndarray:
+    """Which usable columns are ordered, or have two answers, whose order changes nothing."""
+    words = layer.factors.answer_values().words
+    return ~are_unordered(layer) | [len(words.get(c, ())) <= 2 for c in layer.columns.usable]
 
 
 def n_parameters(pattern: np.ndarray) -> int:

@@ -166,7 +166,7 @@ def study_of(
     if by is not None and comparison["group"].nunique() > 1:
         study = replace(study, bias=item_bias(layer, data, by, **options))
     if with_segments:
-        study = replace(study, segments=segments(layer, data))
+        study, with_fit = replace(study, segments=segments(layer, data)), False
     return study if is_out_of_core(data) else _with_rows(study, layer, data, weights, with_fit)
 
 

@@ -559,7 +559,8 @@ class TableModel(Model):
         Returns
         -------
         Series
-            `chi2`, `df`, `cfi`, `tli`, `rmsea` and `srmr`. `attrs["n"]` counts the rows.
+            `chi2`, `df`, `cfi`, `tli`, `rmsea` and `srmr`. `attrs["n"]` counts the rows, and
+            `attrs["left_out"]` names any columns whose answers have no order.
         """
         return fit_indices(self._table, X, sample_weight, survey_weight)
 

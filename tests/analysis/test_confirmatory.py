@@ -45,3 +45,15 @@ def test_counts_are_repeats_and_too_few_rows_are_refused(ratings):
     with pytest.raises(ValueError, match="'g0_2' is constant"):
         layer.fit_indices(table.assign(g0_2=3))
     assert cq.CorEx().fit(table.iloc[:, :2]).fit_indices(table).dropna().to_dict() == {"df": -1}
+
+
+def test_unordered_columns_are_left_out_and_segments_get_no_indices(ratings, tmp_path):
+    table = ratings[0]
+    mixed = table.assign(g0_0=np.array(["fig", "fig", "yam", "pear", "pear"])[table["g0_0"] - 1])
+    layer, rest = cq.CorEx(passive=[]).fit(mixed), table.drop(columns="g0_0")
+    found = layer.fit_indices(mixed)
+    np.testing.assert_allclose(found, cq.CorEx().fit(rest).fit_indices(rest), rtol=1e-4)
+    assert found.attrs["left_out"] == ["g0_0"]
+    assert "leaves out 1 unordered column." in layer.report(tmp_path / "a.html", mixed).read_text()
+    page = cq.CorEx(1, n_states=4).fit(table).report(tmp_path / "b.html", table).read_text()
+    assert "4 segments" in page and "CFI" not in page

@@ -108,10 +108,11 @@ def fit_sentence(fit: pd.Series) -> str:
     if fit["df"] <= 0:
         return "The factors have too few columns for their fit to be tested."
     indices = [f"{name.upper()} {fit[name]:.3f}" for name in ("cfi", "tli", "rmsea", "srmr")]
+    unordered = len(fit.attrs["left_out"])
     return (
         f"As a confirmatory model of {count(fit.attrs['n'], 'complete row')}, the factors have "
         f"{series(indices, 4)} (chi-square {fit['chi2']:,.1f} on {fit['df']:,.0f} df)."
-    )
+    ) + f" That leaves out {count(unordered, 'unordered column')}." * bool(unordered)
 
 
 def _segment_sentence(segments: pd.DataFrame) -> str:
