@@ -12,6 +12,7 @@ import pandas as pd
 
 from corexq.analysis.findings import brief_findings, findings_of, outline_of, study_of
 from corexq.analysis.row_examples import row_examples
+from corexq.common.warning import each_warning_once
 from corexq.fitted.topics import Topics
 from corexq.models.fitting.options import USUAL_STATES
 from corexq.stream.threads import sparing_threads
@@ -59,6 +60,7 @@ def draw(
 
 
 @sparing_threads()
+@each_warning_once()
 def report(
     self: Any,
     path: str | os.PathLike[str],

@@ -248,3 +248,13 @@ def test_bands_sort_by_their_numbers_and_rows_with_no_group_are_counted(survey, 
     with pytest.warns(UserWarning, match="no group: 7 rows of 800"):
         found = tree.compare(survey, by.mask(survey.index < 7))
     assert found["group"].unique().tolist() == list(labels) and found.attrs["no_group"] == 7
+
+
+def test_each_report_gives_each_warning_once(ratings, tmp_path):
+    layer = cq.CorEx().fit(table := ratings[0])
+    rows = table.assign(g0_0=table["g0_0"].mask(table.index < 9), g1_0=table["g1_0"].replace(5, 99))
+    for _ in range(2):
+        with pytest.warns(UserWarning) as said:
+            layer.report(tmp_path / "report.html", rows, by="g0_0")
+        for words in ("circular", "no group", "not seen"):
+            assert sum(words in str(own.message) for own in said) == 1
