@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pyarrow.dataset import Dataset
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from corexq.common.options import listed
-from corexq.files.file_rows import FileRows
 from corexq.files.parquet import ParquetRows
 from corexq.inputs.design import Design, Sample, read_sample, with_weights
 from corexq.inputs.sources import Source, open_source
@@ -126,11 +126,11 @@ class Columns:
         frame = X.to_pandas() if hasattr(X, "to_pandas") else X
         if not self.are_named:
             return frame
-        if isinstance(frame, str | os.PathLike | FileRows):
-            rows = frame if isinstance(frame, FileRows) else ParquetRows(frame)
-            return rows[self.inputs] if {*self.inputs} <= {*rows.columns} else rows
-        if not isinstance(frame, pd.DataFrame):
-            return frame
+        if isinstance(frame, str | os.PathLike | Dataset):
+            frame = ParquetRows(frame)
+        if not isinstance(frame, pd.DataFrame):  # rows on disk or in Dask, or an array
+            has_all = {*self.inputs} <= {*getattr(frame, "columns", ())}
+            return frame[self.inputs] if has_all else frame
         known = set(self.names)
         names = [name if name in known else str(name) for name in frame.columns]
         frame = frame.set_axis(pd.Index(names, tupleize_cols=False), axis=1)

@@ -3,8 +3,10 @@
 import warnings
 from itertools import permutations
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow.dataset
 import pytest
 from matplotlib.figure import Figure
 
@@ -258,3 +260,13 @@ def test_each_report_gives_each_warning_once(ratings, tmp_path):
             layer.report(tmp_path / "report.html", rows, by="g0_0")
         for words in ("circular", "no group", "not seen"):
             assert sum(words in str(own.message) for own in said) == 1
+
+
+def test_an_outcome_beside_the_fitted_columns_is_read_out_of_core(ratings, tmp_path):
+    layer = cq.CorEx().fit(table := ratings[0])
+    rows = table.assign(y=(table["g0_0"] + np.arange(len(table)) % 5).mask(table.index < 30, 99))
+    rows.to_parquet(path := tmp_path / "rows.parquet")
+    with pytest.warns(UserWarning, match="99 is taken for no answer"):
+        expected = layer.drivers(rows, "y")
+        for other in (dd.from_pandas(rows, 3), path, pyarrow.dataset.dataset(path)):
+            pd.testing.assert_frame_equal(layer.drivers(other, "y"), expected, rtol=1e-5)
