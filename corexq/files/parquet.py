@@ -14,6 +14,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset as arrow_dataset
+from pyarrow.fs import LocalFileSystem
 
 from corexq.files.file_rows import FileRows
 from corexq.files.partitions import common_order, common_schema, folder_keys
@@ -195,7 +196,10 @@ def _opened(path: FilePath) -> arrow_dataset.Dataset:
     if place.suffix.lower() != ".gz":
         return arrow_dataset.dataset(str(place), format="parquet")
     file = arrow_dataset.ParquetFileFormat().make_fragment(arrow_buffer(read_bytes(place)))
-    return arrow_dataset.FileSystemDataset([file], file.physical_schema, file.format)
+    # It needs no file system, but without one Arrow crashes when it is pickled or copied.
+    return arrow_dataset.FileSystemDataset(
+        [file], file.physical_schema, file.format, LocalFileSystem()
+    )
 
 
 def _opened_folder(folder: Path) -> arrow_dataset.Dataset:

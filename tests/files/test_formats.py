@@ -1,4 +1,5 @@
 import gzip
+import pickle
 import re
 from decimal import Decimal
 from pathlib import Path
@@ -124,6 +125,8 @@ def test_gzipped_parquet_with_decimals_and_wording(tmp_path):
     read = read_table(tmp_path / "a.parquet.gz")
     assert read.to_dict("list") == {"id": [2**60 + 1], "price": [0.07]}
     assert read.attrs["labels"] == {"price": "Paid"}
+    copied = pickle.loads(pickle.dumps(ParquetRows(tmp_path / "a.parquet.gz")))
+    assert copied.whole()["id"].tolist() == [2**60 + 1]
 
 
 def test_numpy_files(tmp_path):
