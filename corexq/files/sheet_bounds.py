@@ -23,7 +23,8 @@ _CELL = re.compile(rb'<(?:\w+:)?c [^>]*?r="([A-Z]+)(\d+)"[^>]*(?<!/)>.*?</(?:\w+
 
 def unzipped(data: bytes, path: FilePath) -> dict[str, bytes]:
     """The parts of a workbook by name, or none if it is not zipped."""
-    if not zipfile.is_zipfile(io.BytesIO(data)):
+    # An .xls may hold its theme as a zip file, which `is_zipfile` would take for the whole.
+    if not data.startswith(b"PK"):
         return {}
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:

@@ -152,6 +152,15 @@ def test_other_workbooks(name):
     pd.testing.assert_frame_equal(read, pd.DataFrame(expected))
 
 
+def test_an_xls_that_holds_a_zipped_theme_is_read_as_an_xls(tmp_path):
+    plain, path = Path(__file__).parent / "samples/survey.xls", tmp_path / "themed.xls"
+    path.write_bytes(plain.read_bytes())
+    with ZipFile(path, "a") as archive:
+        archive.writestr("theme/theme/theme1.xml", "<theme/>")
+    path.write_bytes(path.read_bytes().ljust(plain.stat().st_size + 512, b"\0"))  # a whole sector
+    pd.testing.assert_frame_equal(read_table(path), read_table(plain))
+
+
 def test_compressed_spss(tmp_path):
     frame = pd.DataFrame({"n": [1.0, 2.5], "word": ["Café", "b"]})
     pyreadstat.write_sav(frame, tmp_path / "a.zsav", column_labels={"n": "Size"}, compress=True)
