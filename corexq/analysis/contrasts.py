@@ -94,10 +94,10 @@ def _named_answers(layer: TableLayer, place: int) -> list[str]:
 
 def sparse_rows(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """From the answers, how many each row gives, and whether it is nearly empty."""
-    counts = (values == values).sum(1)
+    counts = (~np.isnan(values)).sum(1)
     return counts, counts < _SPARSE * np.quantile(counts, _FULLER)
 
 
 def may_be_sparse(values: np.ndarray) -> bool:
     """Whether any of these rows would be nearly empty among complete ones."""
-    return bool(((values == values).mean(1) < _SPARSE).any())
+    return bool(((~np.isnan(values)).mean(1) < _SPARSE).any())

@@ -76,13 +76,14 @@ class _Members:
         """(n_estimates, n_replicates, n_groups, n_values) from one pass over the replicates."""
         if (replicates := self.sample.replicates) is None:
             return np.empty((len(values), 0))
-        terms = np.concatenate([known[:, None], values], axis=1)
+        terms = np.concatenate([known[:, None], values], axis=1)  # the first sums to the weight
         flat = terms.reshape(-1, len(self.groups))
         sums = np.zeros((self.n_groups, len(flat), replicates.shape[1]))
         for group, rows in pd.Series(self.groups).groupby(self.groups).indices.items():
             sums[group] = flat.take(rows, 1) @ replicates.T.take(rows, 1).T
-        apart = sums.reshape(self.n_groups, *terms.shape[:2], sums.shape[2]).transpose(1, 3, 0, 2)
-        return apart[..., 1:] / np.where(apart[..., :1] > 0, apart[..., :1], np.nan)
+        sums = sums.reshape(self.n_groups, *terms.shape[:2], sums.shape[2])
+        sizes, totals = np.split(np.einsum("gevr->ergv", sums), [1], axis=-1)
+        return totals / np.where(sizes > 0, sizes, np.nan)
 
     @cached_property
     def _meetings(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -43,19 +43,18 @@ def compare_groups(
     values = np.where(groups.codes >= 0, scores.to_numpy().T, np.nan)
     people = sample.weights if sample.are_counts else 1
     for own in values if fewest else ():
-        own[np.bincount(codes, people * ~np.isnan(own), n_groups)[codes] < fewest] = np.nan
+        sizes = np.bincount(codes, people * ~np.isnan(own), n_groups)
+        own[sizes[codes] < fewest] = np.nan
     errors = GroupErrors.each(sample, values[:, None], codes, n_groups)
     found = [_means(*own, codes) for own in zip(errors, values, strict=True)]
-    figures = np.array([np.broadcast_arrays(*own) for own in found]).reshape(
-        -1, len(GroupMeans._fields), n_groups
-    )
-    figures[list(circular), -1] = np.nan
-    factors = np.arange(len(found)).repeat(n_groups)
-    labels = groups.labels[np.tile(np.arange(n_groups), len(found))]
-    about = {"factor": factors, "name": scores.columns[factors], "group": labels}
-    table = pd.DataFrame(
-        about | {name: figures[:, at].ravel() for at, name in enumerate(GroupMeans._fields)}
-    )
+    found = [own._replace(p_value=np.nan) if j in circular else own for j, own in enumerate(found)]
+    factors, places = np.divmod(np.arange(len(found) * n_groups), n_groups)
+    about = {"factor": factors, "name": scores.columns[factors], "group": groups.labels[places]}
+    figures = {
+        name: np.ravel([np.broadcast_to(getattr(own, name), n_groups) for own in found])
+        for name in GroupMeans._fields
+    }
+    table = pd.DataFrame(about | figures)
     table.attrs = {"design": sample.description, "no_group": groups.n_without, "circular": circular}
     return table
 

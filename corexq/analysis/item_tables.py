@@ -98,7 +98,7 @@ def item_table(
 def _joint_sums(values: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The products of (1, value) and (1, score), over the rows that have both."""
     left, right = (
-        np.hstack([own == own, np.where(own == own, own, 0)]) for own in (values, scores)
+        np.hstack([known := ~np.isnan(own), np.where(known, own, 0)]) for own in (values, scores)
     )
     return left.T @ (right * weights[:, None])
 

@@ -61,7 +61,7 @@ def _runs(values: np.ndarray, floors: np.ndarray | None) -> np.ndarray:
     """(3, n_rows) the answers, the longest run, and the longest that is not on the `floors`."""
     runs = longest_runs(values)
     odd = runs if floors is None else longest_runs(np.where(values == floors, np.nan, values))
-    return np.array([(values == values).sum(1), runs, odd])
+    return np.array([(~np.isnan(values)).sum(1), runs, odd])
 
 
 def _honest_floors(layer: TableLayer) -> np.ndarray | None:

@@ -148,10 +148,8 @@ class LevelLeaves:
         logs, layout = self._level_logs.copy(), self.given.encoder.layout
         for places, _, _ in self.given.curves.factors.values():
             logs[places] = 0
-        implicit, columns = (
-            logs[np.arange(len(logs)), layout.implicit.numpy()],
-            layout.column.numpy(),
-        )
+        implicit = logs[np.arange(len(logs)), layout.implicit.numpy()]
+        columns = layout.column.numpy()
         return logs[columns, layout.rank.numpy()] - implicit[columns], implicit.sum()
 
     def _points(self, chunk: Chunk, factor: int) -> tuple[np.ndarray, np.ndarray]:

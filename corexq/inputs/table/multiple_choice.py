@@ -165,20 +165,24 @@ def find_question(
         ]
         is_likeliest = is_asked and separator not in " /"
         if is_option.any() and (is_likeliest or _are_ticked(is_option, lists, weights, separator)):
-            late = lists.tally(
-                weights, lists.n_before >= lists.n_after
-            )  # the form's order, roughly
-            alone = lists.tally(weights, lists.n_before + lists.n_after == 0)
-            options = sorted(
-                np.flatnonzero(is_option), key=lambda k: (round(late[k] / counts[k], 9), keys[k])
-            )
-            lone = [
-                k for k in options if says_nothing(keys[k]) and alone[k] > _NEARLY_ALL * counts[k]
-            ]
-            others = [OTHER] * (not all(map(_is_no_answer, keys[~is_option])))
-            listed, exclusive = (*lists.spellings[options], *others), tuple(lists.spellings[lone])
+            listed, exclusive = _options(is_option, lists, weights)
             return Question(cells.name, separator, listed, tuple(sorted(missing)), exclusive)
     return None
+
+
+def _options(
+    is_option: np.ndarray, lists: _Lists, weights: np.ndarray
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The options in about the form's order, and those like "None" that are ticked alone."""
+    counts, keys = lists.tally(weights), lists.keys
+    late = lists.tally(weights, lists.n_before >= lists.n_after)
+    alone = lists.tally(weights, lists.n_before + lists.n_after == 0)
+    order = sorted(
+        np.flatnonzero(is_option), key=lambda k: (round(late[k] / counts[k], 9), keys[k])
+    )
+    lone = [k for k in order if says_nothing(keys[k]) and alone[k] > _NEARLY_ALL * counts[k]]
+    others = [OTHER] * (not all(map(_is_no_answer, keys[~is_option])))
+    return (*lists.spellings[order], *others), tuple(lists.spellings[lone])
 
 
 def _splits(texts: Collection[str], separator: str) -> bool:
