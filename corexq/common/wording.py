@@ -15,6 +15,7 @@ from corexq.common.platforms import known
 _LONGEST_NON_ANSWER = 8  # words; a longer text that holds "don't know" says something else too
 _LONGEST_REFUSAL = 48  # characters
 _NUMBER = re.compile(r"(-?\d+(?:[,. ]\d{3})*)(?:[.,](\d+))?( ?k\b)?")
+_WORD, _APOSTROPHES = re.compile(r"[^\W_]+"), re.compile("['’‘`´ʼ′]")
 _NUDGE = 1e-6  # puts "under 18" before "18 to 24"
 
 
@@ -78,7 +79,7 @@ def _unaccented(text: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _plain(answer: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", _unaccented(re.sub("['’‘`´ʼ′]", "", answer))))
+    return " ".join(_WORD.findall(_unaccented(_APOSTROPHES.sub("", answer))))
 
 
 @cache

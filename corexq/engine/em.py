@@ -15,9 +15,7 @@ Progress = Callable[[], object]
 # EM creeps, so each step is this many times its length, and carries on a share of the last one.
 _STRIDE, _MOMENTUM = 1.3, 0.8
 _GUIDED_STEPS = 6  # on the sample, between two passes
-# A tolerance is for one step of plain EM. A step with momentum goes as far as a few, and the
-# steps between two passes as far as many.
-_STEP_REACH, _CYCLE_REACH = 3, 40
+_CYCLE_REACH = 40  # a tolerance is for one step of plain EM, and those go as far as so many
 
 
 class Family(Protocol[Params]):
@@ -81,7 +79,7 @@ def run_accelerated_em(
             continue
         history = run.history + later.history
         # One step may gain little only because it turns, so two are judged together.
-        converged = _has_converged(history[-3::2], 2 * tolerance * _STEP_REACH)
+        converged = _has_converged(history[-3::2], 2 * tolerance)
         run = later._replace(history=history, converged=converged)
         if run.converged:
             break

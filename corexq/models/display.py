@@ -14,6 +14,7 @@ from corexq.analysis.findings import brief_findings, findings_of, outline_of, st
 from corexq.analysis.row_examples import row_examples
 from corexq.common.warning import each_warning_once
 from corexq.fitted.topics import Topics
+from corexq.inputs.text.memory import cutting_texts_once
 from corexq.models.fitting.options import USUAL_STATES
 from corexq.stream.threads import sparing_threads
 from corexq.views.findings import Study
@@ -61,6 +62,7 @@ def draw(
 
 @sparing_threads()
 @each_warning_once()
+@cutting_texts_once()
 def report(
     self: Any,
     path: str | os.PathLike[str],

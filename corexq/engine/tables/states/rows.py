@@ -30,7 +30,7 @@ _MAX_ENTRIES = 20_000_000  # of the sample in memory: about 200 MB
 # Early steps of EM take this many rows, or more if needed to show so many uncommon answers in all
 # but the sparsest tenth of the columns.
 _FEWEST_ROWS, _UNCOMMON_ANSWERS = 5_000, 1_000
-_EARLY = Stopping(30, 1e-3)
+_EARLY = Stopping(30, 3e-3)
 # About a fit's peak, per factor and state.
 _BYTES_PER_LEVEL, _BYTES_PER_ROW = 120, 30
 _Start = Callable[[int], DiscreteParams]  # for a number of states
