@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-CACHED_CELLS = 32_768  # steps on so many at a time stay in the cache
+from corexq.stream.rows import cached_blocks
 
 
 def scramble(values: np.ndarray) -> np.ndarray:
@@ -30,13 +30,12 @@ def hash_sparse_rows(matrix: sparse.csr_array, seed: int) -> np.ndarray:
 def hash_dense_rows(values: np.ndarray, seed: int) -> np.ndarray:
     """(n_rows,) uint64, from an array of numbers and NaN."""
     salts, hashes = _salts(values.shape[1], seed), np.empty(len(values), np.uint64)
-    step = max(CACHED_CELLS // max(values.shape[1], 1), 1)
-    for start in range(0, len(values), step):
-        cells = np.add(values[start : start + step], 0.0, dtype=np.float64)  # one zero
+    for rows in cached_blocks(*values.shape):
+        cells = np.add(values[rows], 0.0, dtype=np.float64)  # one zero
         bits = np.fmin(cells, np.inf, out=cells).view(np.uint64)  # and one NaN
         # Small whole numbers differ only in their top bits, which a product would push out.
         bits ^= bits >> np.uint64(37)
-        hashes[start : start + step] = np.einsum("rc,c->r", bits, salts)
+        hashes[rows] = np.einsum("rc,c->r", bits, salts)
     return scramble(hashes)
 
 

@@ -9,6 +9,14 @@ from corexq.stream.threads import in_parallel, sparing_threads
 Part = TypeVar("Part")
 Result = TypeVar("Result")
 
+_CACHED_CELLS = 32_768
+
+
+def cached_blocks(n_rows: int, n_columns: int) -> Iterator[slice]:
+    """So few rows at a time that the steps on their cells stay in the processor's cache."""
+    step = max(_CACHED_CELLS // max(n_columns, 1), 1)
+    return (slice(start, start + step) for start in range(0, n_rows, step))
+
 
 def add(left: Any, right: Any) -> Any:
     """Add two statistics: numbers, arrays, tensors, or tuples of those."""

@@ -10,8 +10,7 @@ from torch import Tensor
 from corexq.engine.tables.levels import Layout
 from corexq.engine.tables.quantified import Matrix
 from corexq.stream.batch import Batch
-from corexq.stream.hashing import CACHED_CELLS
-from corexq.stream.rows import Rows
+from corexq.stream.rows import Rows, cached_blocks
 
 # With more than this share of the cells stored, dense products are faster, up to so many cells.
 _DENSE, _MOST_DENSE_CELLS = 0.05, 60_000_000
@@ -88,8 +87,8 @@ class LevelTable:
             stored.eliminate_zeros()
             return Matrix(stored.tocsc(), base)
         values, starts = scores[:, 0].float().numpy(), layout.starts.numpy()
-        dense, step = np.empty(self._ranks.shape, np.float32), CACHED_CELLS // len(starts) + 1
-        for rows in (slice(start, start + step) for start in range(0, len(dense), step)):
+        dense = np.empty(self._ranks.shape, np.float32)
+        for rows in cached_blocks(*dense.shape):
             values.take(self._ranks[rows] + starts, out=dense[rows], mode="wrap")
         return Matrix(dense)
 

@@ -19,6 +19,7 @@ from corexq.inputs.sources import Chunk
 from corexq.inputs.table.cells import FEW_ROWS, Cells
 from corexq.inputs.table.profiling import MAX_LEVELS, Profile, Profiles
 from corexq.stream.batch import Batch
+from corexq.stream.rows import cached_blocks
 
 OTHER = "(other)"
 _LEAST_KNOWN = 0.5  # of a column's answers; new rows with fewer come from another kind of export
@@ -108,8 +109,11 @@ class Encoder:
         is_stored = levels != self._implicit
         indptr = np.zeros(len(levels) + 1, np.int32)
         if np.count_nonzero(is_stored) > _DENSE * levels.size:
-            indices = (levels + self._starts).ravel().compress(is_stored.ravel())
             np.einsum("rc->r", is_stored.view(np.uint8), dtype=np.int32).cumsum(out=indptr[1:])
+            blocks = cached_blocks(*levels.shape)
+            indices = np.concatenate(
+                [(levels[rows] + self._starts).compress(is_stored[rows].ravel()) for rows in blocks]
+            )
         else:
             rows, columns = np.divmod(stored := np.flatnonzero(is_stored), levels.shape[1])
             indices = self._starts[columns] + levels.ravel()[stored]

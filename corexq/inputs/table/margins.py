@@ -7,13 +7,13 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from corexq.inputs.table.profiling import Profile
+from corexq.stream.rows import cached_blocks
 
 # The ranks at which a column's curve bends. Being few, they smooth away the ranks' own noise.
 _SHARES = ndtr(np.array([-2.6, -2.0, -1.4, -0.85, -0.3, 0.3, 0.85, 1.4, 2.0, 2.6]))
 _MIDDLE = np.array([0.05, 0.95])
 # A value is wild if it lies beyond the middle 90% by this many times their range.
 _WILD = 5.0
-_CACHED_CELLS = 32_768
 
 
 @dataclass(frozen=True)
@@ -75,13 +75,12 @@ def _along(cells: np.ndarray, inputs: np.ndarray, outputs: np.ndarray) -> np.nda
     slopes = np.divide(rises, widths, out=np.zeros_like(rises), where=widths > 0)
     n_columns = cells.shape[1]
     results = np.empty(cells.shape)
-    step = max(_CACHED_CELLS // n_columns, 1)
-    for start in range(0, len(cells), step):
-        piece = np.maximum(cells[start : start + step], inputs[0], order="C")
+    for rows in cached_blocks(*cells.shape):
+        piece = np.maximum(cells[rows], inputs[0], order="C")
         passed = np.zeros(piece.shape, np.uint8)
         for knot in inputs[1:]:
             passed += (piece >= knot).view(np.uint8)
         knots = passed * np.intp(n_columns) + np.arange(n_columns)
         piece -= inputs.take(knots)
-        results[start : start + step] = outputs.take(knots) + piece * slopes.take(knots)
+        results[rows] = outputs.take(knots) + piece * slopes.take(knots)
     return results
