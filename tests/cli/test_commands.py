@@ -236,8 +236,8 @@ def test_nothing_is_said_of_empty_layers_or_of_a_deep_trees_scales(survey_file, 
         options = "--layers", layers, "--states", "auto", "--no-stability"
         assert run("tree", survey_file, *options, "--out", tmp_path) == 0
         said, names = capsys.readouterr().out, pd.read_csv(tmp_path / "scores.csv").columns
-        assert "has 0 factors" not in said
-        assert ("CFI" in said) == names.str.endswith("_segment").any() == (layers == "auto")
+        assert "has 0 factors" not in said and "CFI" not in said
+        assert names.str.endswith("_segment").any() == (layers == "auto")
 
 
 def test_one_multiple_choice_is_enough_to_fit_and_one_choice_is_not(survey, tmp_path, capsys):

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from corexq.engine.spectral import leading_eigenvectors, noise_edge
 from corexq.engine.tables.quantified import Quantified
-from corexq.stream.rows import add
 
 # Up to here the matrix is formed. Past it, products with the data stand in for it, unless some
 # pairs need a value of their own and the matrix still fits in about a gigabyte of workspace.
@@ -18,6 +18,7 @@ _MATRIX_COLUMNS, _MATRIX_COLUMNS_IF_NEEDED = 1_000, 5_000
 # outweigh whole scales, and neither the groups nor the factors' correlations change.
 _RIDGE = 0.15
 _SKEWED = 0.05  # of the usual column's variance; with less in its skew, no difficulty factor shows
+_FEW_GAPS = 0.05  # of the cells; so few are quicker taken off than multiplied through
 _COLUMNS_AT_ONCE = 256
 _PRIOR_ROWS = 5  # a pair with this few joint answers is known as well from the other pairs
 _COMPLETION_STEPS, _MOST_RANK = 8, 40
@@ -35,18 +36,13 @@ class PairSums(NamedTuple):
     def of(cls, values: np.ndarray, weights: np.ndarray) -> "PairSums":
         """From (n_rows, n_columns) values with NaN for gaps."""
         gaps = np.isnan(values)
-        has_gap = gaps.any(1)
-        if not has_gap.any():
+        if not gaps.any():
             return cls._of_full_rows(values, weights)
-        if has_gap.mean() < 0.5:  # a row with a gap costs seven times as much
-            rest, rows = values.copy("K"), np.flatnonzero(has_gap)
-            rest[rows] = 0
-            full = cls._of_full_rows(rest, weights)
-            full = full._replace(counts=np.full_like(full.counts, weights @ ~has_gap))
-            return add(full, cls.of(values[rows], weights[rows]))
+        values = np.where(gaps, 0, values)
+        if np.count_nonzero(gaps) < _FEW_GAPS * gaps.size:
+            return cls._of_full_rows(values, weights)._less(gaps, values, weights)
         root = np.sqrt(weights).astype(values.dtype)[:, None]
-        values, answered = np.where(gaps, 0, values), ~gaps * root
-        weighted = values * root
+        answered, weighted = ~gaps * root, values * root
         firsts, squares = answered.T @ weighted, answered.T @ (weighted * values)
         sums = answered.T @ answered, firsts, squares, weighted.T @ weighted
         return cls(*(part.astype(np.float64) for part in sums))
@@ -58,6 +54,17 @@ class PairSums(NamedTuple):
         products = (weighted.T @ weighted).astype(np.float64)
         counts, firsts = np.full((1, values.shape[1]), weights.sum()), own @ values
         return cls(counts, firsts[None].astype(np.float64), products.diagonal()[None], products)
+
+    def _less(self, gaps: np.ndarray, values: np.ndarray, weights: np.ndarray) -> "PairSums":
+        """Without each column's rows of `gaps`, which these sums took for answers of 0."""
+        rows = np.flatnonzero(gaps.any(1))
+        blank, values = sparse.csr_array(gaps[rows]), np.ascontiguousarray(values[rows])
+        lacking = sparse.csc_array(blank.T * weights[rows])
+        both = (lacking @ blank).toarray()
+        counts = self.counts - both.diagonal() - both.diagonal()[:, None] + both
+        is_known = counts > 1e-9 * self.counts  # or rounding would pass for rows
+        firsts, squares = self.firsts - lacking @ values, self.squares - lacking @ values**2
+        return PairSums(counts * is_known, firsts * is_known, squares * is_known, self.products)
 
     @property
     def n_rows(self) -> float:

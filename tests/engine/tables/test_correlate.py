@@ -71,3 +71,17 @@ def test_the_way_for_wide_tables_gives_the_same_tree(layer, module, settings, mo
     np.testing.assert_allclose(
         wide.transform(table, "all"), narrow.transform(table, "all"), atol=0.03
     )
+
+
+@pytest.mark.parametrize("few_gaps", [0, 1])
+def test_pair_sums_are_those_of_the_rows_that_answer_both(few_gaps, monkeypatch):
+    monkeypatch.setattr(correlate, "_FEW_GAPS", few_gaps)
+    rng = np.random.default_rng(0)
+    values, weights = rng.normal(3, size=(60, 5)), rng.random(60)
+    values[rng.random(values.shape) < 0.1] = values[:30, 0] = values[30:, 1] = values[:, 4] = np.nan
+    sums = correlate.PairSums.of(values, weights)
+    for i, j in np.ndindex(5, 5):
+        both = ~np.isnan(values[:, i] + values[:, j])
+        x, y = values[both, i], values[both, j]
+        direct = [weights[both] @ term for term in (x * 0 + 1, y, y * y, x * y)]
+        assert [part[i, j] for part in sums] == pytest.approx(direct, rel=1e-9, abs=0)

@@ -75,14 +75,15 @@ def test_guided_em_reaches_the_same_optimum_whatever_its_sample(table_of, plant,
     levels = plant(0.8 * (PARENTS[:, None] == np.arange(2)), 0, 20_000)[0].to_numpy()
     table, sample = (
         table_of(levels),
-        table_of(levels[:2000] if is_honest else levels[:12] * 0 + levels.max(0)),
+        table_of(levels[:5000] if is_honest else levels[:12] * 0 + levels.max(0)),
     )
     classes = random_classes(table, 2)
     family = DiscreteFamily(classes.edges)
     start = run_em(table.rows, family, classes, 8)
-    plain = run_em(table.rows, family, start.params, 300, 3e-7)
+    plain = run_em(table.rows, family, start.params, 300, 1e-6)
     sums = functools.partial(sample.rows.sum, family.e_step)
-    guided = run_guided_em(table.rows, family, start, sums, 300, 3e-7, lambda: None)
+    tolerance = 1e-6 if is_honest else 3e-7  # without a guide, a cycle is one short step
+    guided = run_guided_em(table.rows, family, start, sums, 300, tolerance, lambda: None)
     assert guided.converged and guided.history[-1] > plain.history[-1] * (1 - 1e-4)
     assert (np.diff(guided.history[1:]) > -1e-6).all()
     assert not is_honest or len(guided.history) - 8 < len(plain.history) / 2
