@@ -88,7 +88,7 @@ class LevelTable:
             return Matrix(stored.tocsc(), base)
         values, starts = scores[:, 0].float().numpy(), layout.starts.numpy()
         dense = np.empty(self._ranks.shape, np.float32)
-        for rows in cached_blocks(*dense.shape):
+        for rows in cached_blocks(len(dense), layout.n_columns):
             values.take(self._ranks[rows] + starts, out=dense[rows], mode="wrap")
         return Matrix(dense)
 
