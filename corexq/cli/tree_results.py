@@ -32,7 +32,7 @@ from corexq.files.notes import counted, listing
 from corexq.files.output import write_csv
 from corexq.files.streams import Table
 from corexq.inputs.sources import open_source
-from corexq.inputs.table.pilot import PILOT_CELLS, PILOT_ROWS, some_rows
+from corexq.inputs.table.pilot import pilot_rows, some_rows
 from corexq.models.display import has_segments, is_deep
 from corexq.models.tree import CorExTree
 from corexq.models.validation import stability
@@ -169,9 +169,7 @@ def _in_memory(table: Table, seed: int) -> pd.DataFrame:
     """All rows, or so many that each half is as large as the pilot that decided the groups."""
     if isinstance(table, pd.DataFrame):
         return table
-    return some_rows(
-        open_source(table), 2 * min(PILOT_ROWS, PILOT_CELLS // len(table.columns)), seed
-    ).data
+    return some_rows(open_source(table), 2 * pilot_rows(len(table.columns)), seed).data
 
 
 @step("Writing the report")

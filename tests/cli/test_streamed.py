@@ -98,7 +98,7 @@ def test_neither_support_nor_unicode_forms_depend_on_where_the_rows_are(
 
 
 def test_options_hold_for_rows_on_disk(survey, tmp_path, leave_on_disk, monkeypatch, capsys):
-    monkeypatch.setattr("corexq.cli.tree_results.PILOT_ROWS", 200)
+    monkeypatch.setattr("corexq.cli.tree_results.pilot_rows", lambda n_columns: 200)
     order = pd.CategoricalDtype(["Never", "Rarely", "Often", "Always"], ordered=True)
     frame = survey.astype({"b1": order}).assign(n=np.arange(600) % 3).drop(columns="id")
     frame.set_axis(pd.RangeIndex(7, 607, name="case")).to_parquet(tmp_path / "a.parquet")

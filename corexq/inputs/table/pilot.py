@@ -27,7 +27,12 @@ def with_pilot(source: Source, seed: int) -> Source:
     n_columns = source.head.shape[1]
     if n_columns > _MOST_COLUMNS:
         return source
-    return _piloted(source, min(PILOT_ROWS, PILOT_CELLS // max(n_columns, 1)), seed)
+    return _piloted(source, pilot_rows(n_columns), seed)
+
+
+def pilot_rows(n_columns: int) -> int:
+    """How many rows the pilot of a table this wide holds."""
+    return min(PILOT_ROWS, PILOT_CELLS // max(n_columns, 1))
 
 
 def _piloted(source: Source, size: int, seed: int) -> Source:
