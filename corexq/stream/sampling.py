@@ -68,6 +68,8 @@ def sample(rows: Rows[Part], size: float, seed: int) -> Part:
         background = np.median(loads)
         chances = (share * np.maximum(loads - background - 4 * np.sqrt(background), 1)).clip(max=1)
         parts = rows.sum(_chosen, chances, share, seed)
+        if len(parts) == 1:  # merged already
+            return parts[0]
     else:
         parts = rows.sum(lambda part: [part])
     return merged(type(parts[0]).stack(parts), seed)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 
 import torch
 
@@ -81,9 +81,10 @@ class DiscreteRows:
         """EM starts on a few rows, from bands of the scores, and ends on all."""
         wanted, few = self.wanted_states(len(above) + 1), self._few()
         table, bands = self._table_of(few), self._bands(structure)
-        first = bands(wanted[0] or USUAL_STATES)
         if structure.n_factors:
             first = self._classes(structure, bands, table, few, FEW_STATES if above else MAX_STATES)
+        else:
+            first = bands(wanted[0] or USUAL_STATES)
         n_states = first.log_priors.shape[1]
         start = _under(first, above, [own or n_states for own in wanted[1:]])
         if above and not wanted[0] and n_states == FEW_STATES:  # the search was cut short
@@ -104,7 +105,7 @@ class DiscreteRows:
         require_discrete_memory(layout, structure.n_factors, n_states, self.table.weight)
         edges = Edges.of(layout, torch.from_numpy(structure.members))
         terms = data.scores * torch.from_numpy(structure.weights)[layout.column, None]
-        return cache(partial(banded_states, edges, terms))
+        return partial(banded_states, edges, terms)
 
     def _classes(
         self, structure: Structure, bands: _Start, table: LevelTable, few: Batch, most: int
